@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""What the guest runner tells a test, and how a test waits."""
+import os
+import time
+import unittest
+
+DRIVER = os.environ.get('RIVET_TEST_DRIVER', 'rivet')
+DEBUG_KERNEL = os.environ.get('RIVET_TEST_DEBUG') == '1'
+
+# Seconds. Only a failing test waits this long.
+DEADLINE = 120 if DEBUG_KERNEL else 30
+
+
+def scaled(count):
+    """A count of rounds or objects that the running kernel can afford."""
+    return max(count // 10, 1) if DEBUG_KERNEL else count
+
+
+def not_on_rxe(reason):
+    """Skip a test where rxe departs from the specification or hardware."""
+    return unittest.skipIf(DRIVER == 'rxe', f'rxe {reason}')
+
+
+def wait_for(condition, what):
+    """Return the first true value of condition(), or fail at the deadline."""
+    start = time.monotonic()
+    while True:
+        waited = time.monotonic() - start
+        value = condition()
+        if value:
+            return value
+        if waited > DEADLINE:
+            raise AssertionError(f'timed out waiting for {what}')
+        time.sleep(min(waited / 10, 0.05))

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Netdevs and RDMA devices, made with the stock tools."""
+import contextlib
+import ipaddress
+import itertools
+import os
+import pathlib
+import subprocess
+
+from lib.env import DRIVER, wait_for
+
+SYS_RDMA = pathlib.Path('/sys/class/infiniband')
+SYS_NET = pathlib.Path('/sys/class/net')
+
+# Room for a path MTU of 4096 and the RoCEv2 headers.
+NETDEV_MTU = 4200
+
+_serial = itertools.count(os.getpid() * 64)
+
+
+class CommandError(Exception):
+    """A command failed; the text holds what it printed."""
+
+
+def run(*argv, stdin=None):
+    """Run a command and return its output."""
+    done = subprocess.run(argv, input=stdin, text=True, capture_output=True)
+    if done.returncode:
+        raise CommandError(f'{" ".join(argv)}: {done.stderr.strip()}')
+    return done.stdout
+
+
+def ip(*commands):
+    """Run ip commands in one process, since starting one is slow."""
+    return run('ip', '-batch', '-', stdin='\n'.join(commands) + '\n')
+
+
+def rdma(command):
+    return run('rdma', *command.split())
+
+
+def unique_name(prefix):
+    return f'{prefix}{next(_serial)}'
+
+
+def unique_ipv4():
+    """The first host of a /24 that no other test uses."""
+    high, low = divmod(next(_serial) % 65536, 256)
+    return f'10.{high}.{low}.1'
+
+
+def gid_of(address):
+    """The RoCEv2 GID of an IP address, as an IPv6Address."""
+    address = str(address)
+    return ipaddress.IPv6Address(
+        address if ':' in address else f'::ffff:{address}')
+
+
+class Device:
+    """An RDMA device of the driver under test, as a context manager.
+
+    It sits on a dummy netdev of its own, unless the caller gives a netdev
+    and the address that this has. Leaving removes whatever entering made
+    and the test has not removed itself.
+    """
+
+    def __init__(self, name=None, netdev=None, address=None):
+        self.name = name or unique_name(DRIVER)
+        self.netdev = netdev or unique_name('dum')
+        self.ip = address or unique_ipv4()
+        self.gid_index = None
+        self._owns_netdev = netdev is None
+
+    def __enter__(self):
+        with contextlib.ExitStack() as undo:
+            undo.push(self)
+            if self._owns_netdev:
+                ip(f'link add {self.netdev} mtu {NETDEV_MTU} type dummy',
+                   f'address add {self.ip}/24 dev {self.netdev}',
+                   f'link set {self.netdev} up')
+            rdma(f'link add {self.name} type {DRIVER} netdev {self.netdev}')
+            self.gid_index = self.wait_for_gid(self.ip)
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        if self.exists():
+            self.delete()
+        if self._owns_netdev and (SYS_NET / self.netdev).exists():
+            ip(f'link delete {self.netdev}')
+
+    @property
+    def sysfs(self):
+        return SYS_RDMA / self.name
+
+    def exists(self):
+        return self.sysfs.exists()
+
+    def delete(self):
+        rdma(f'link delete {self.name}')
+
+    def read(self, attribute):
+        """The text of a file in the device's sysfs folder."""
+        return (self.sysfs / attribute).read_text().strip()
+
+    def find_gid(self, address):
+        """The index of an address in the GID table, or None."""
+        wanted = gid_of(address).exploded
+        for index in itertools.count():
+            try:
+                if self.read(f'ports/1/gids/{index}') == wanted:
+                    return index
+            except FileNotFoundError:
+                return None
+            # The core fills the table from the start, and tests add few.
+            if index == 15:
+                return None
+
+    def wait_for_gid(self, address):
+        wait_for(lambda: self.find_gid(address) is not None,
+                 f'the GID of {address}')
+        return self.find_gid(address)

@@ -21,7 +21,7 @@ def not_on_rxe(reason):
     return unittest.skipIf(DRIVER == 'rxe', f'rxe {reason}')
 
 
-def wait_for(condition, what):
+def wait_for(condition, what, deadline=DEADLINE):
     """Return the first true value of condition(), or fail at the deadline."""
     start = time.monotonic()
     while True:
@@ -29,6 +29,6 @@ def wait_for(condition, what):
         value = condition()
         if value:
             return value
-        if waited > DEADLINE:
+        if waited > deadline:
             raise AssertionError(f'timed out waiting for {what}')
         time.sleep(min(waited / 10, 0.05))

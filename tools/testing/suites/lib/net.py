@@ -15,6 +15,9 @@ SYS_NET = pathlib.Path('/sys/class/net')
 # Room for a path MTU of 4096 and the RoCEv2 headers.
 NETDEV_MTU = 4200
 
+# The core fills a GID table from the start, and no test adds more than this.
+GIDS_IN_USE = 16
+
 _serial = itertools.count(os.getpid() * 64)
 
 
@@ -51,9 +54,15 @@ def unique_ipv4():
 
 def gid_of(address):
     """The RoCEv2 GID of an IP address, as an IPv6Address."""
-    address = str(address)
-    return ipaddress.IPv6Address(
-        address if ':' in address else f'::ffff:{address}')
+    address = ipaddress.ip_address(address)
+    if address.version == 6:
+        return address
+    return ipaddress.IPv6Address(0xffff << 32 | int(address))
+
+
+def gid_text(address):
+    """A GID as sysfs and pyverbs spell it."""
+    return gid_of(address).packed.hex(':', 2)
 
 
 class Device:
@@ -105,16 +114,11 @@ class Device:
 
     def find_gid(self, address):
         """The index of an address in the GID table, or None."""
-        wanted = gid_of(address).exploded
-        for index in itertools.count():
-            try:
-                if self.read(f'ports/1/gids/{index}') == wanted:
-                    return index
-            except FileNotFoundError:
-                return None
-            # The core fills the table from the start, and tests add few.
-            if index == 15:
-                return None
+        wanted = gid_text(address)
+        for index in range(GIDS_IN_USE):
+            if self.read(f'ports/1/gids/{index}') == wanted:
+                return index
+        return None
 
     def wait_for_gid(self, address):
         wait_for(lambda: self.find_gid(address) is not None,

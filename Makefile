@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#
+# The commands that people type. The kernel's build system reads Kbuild instead.
+
+define HELP
+make                 build rivet.ko and the provider for this machine  [KDIR=]
+make install         build and install them                            [KDIR= DESTDIR=]
+make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
+make test            run the tests                                     [T= KERNEL= DRIVER=]
+make test-all        run every suite on every kernel                   [T= DRIVER=]
+make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=
+                     CPUS= MEM= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES=]
+make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ONLY= DRIVERS=]
+make lint            static checks                                     [ONLY=]
+make clean           remove what `make` built
+
+KERNEL is 6.1, 6.12, 7.3 or debug. T is a suite, suite/file or suite/file.Class.test.
+Documentation/testing.md has the rest.
+endef
+
+RUN := tools/testing/run
+PROVIDER = $(MAKE) -C providers/rivet O='$(CURDIR)/build/provider'
+
+# $(call option,name,value) is --name='value', or nothing without a value.
+option = $(if $(2),--$(1)='$(subst ','\'',$(2))')
+
+# The running kernel's headers, else the newest that are installed.
+KDIR ?= $(or $(wildcard /lib/modules/$(shell uname -r)/build/.),\
+	$(shell ls -dv /lib/modules/*/build/. 2> /dev/null | tail -n 1))
+
+# A distribution's headers name the compiler that built the kernel, and record
+# what it could do. This machine may have another one.
+cc-lacks = $(shell $(CC) -Werror $(1) -S -x c -o /dev/null /dev/null 2> /dev/null || echo y)
+KBUILD = $(MAKE) -C '$(KDIR)' M='$(CURDIR)' CC='$(CC)' \
+	$(if $(call cc-lacks,-fmin-function-alignment=16),CONFIG_CC_HAS_MIN_FUNCTION_ALIGNMENT=)
+KERNEL_RELEASE = $(shell cut -s -d '"' -f 2 '$(KDIR)/include/generated/utsrelease.h')
+
+ifeq ($(origin CC),default)
+CC := $(CROSS_COMPILE)gcc
+endif
+
+.PHONY: all module provider install clean help demo test test-all shell bench lint
+
+all: module provider
+
+module:
+	@test -f '$(KDIR)/Makefile' || { \
+		echo "No kernel headers$(if $(KDIR), in $(KDIR)). Install linux-headers-$$(uname -r)," \
+		     "or set KDIR. 'make demo' and 'make test' need neither." >&2; \
+		exit 1; }
+	+$(KBUILD) modules
+
+provider:
+	@mkdir -p build/provider
+	+$(PROVIDER)
+
+install: all
+	install -D -m 644 rivet.ko '$(DESTDIR)/lib/modules/$(KERNEL_RELEASE)/updates/rivet.ko'
+	+$(PROVIDER) install DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))'
+	$(if $(DESTDIR),,depmod -a '$(KERNEL_RELEASE)')
+
+# By hand, so that it needs no kernel headers.
+clean:
+	rm -rf build
+	find . -name .git -prune -o \( -name '*.o' -o -name '*.ko' -o -name '*.mod' \
+		-o -name '*.mod.c' -o -name '.*.cmd' -o -name '.*.d' -o -name Module.symvers \
+		-o -name modules.order -o -name probes.h -o -name .probes -o -name '.tmp_*' \
+		-o -name __pycache__ \) -prune -exec rm -rf {} +
+
+help:
+	@:$(info $(HELP))
+
+demo:
+	@$(RUN) demo $(call option,kernel,$(KERNEL))
+
+test test-all:
+	@$(RUN) test $(if $(filter test-all,$@),--all) $(addprefix --kernel=,$(KERNEL)) \
+		$(call option,driver,$(DRIVER)) $(T)
+
+# CMD is never expanded by make: it reaches the recipe through the environment.
+override CMD := $(value CMD)
+export CMD
+
+shell:
+	@command=$$CMD; unset CMD; \
+	exec $(RUN) shell $(call option,kernel,$(KERNEL)) $(call option,driver,$(DRIVER)) \
+		$(call option,root,$(ROOT)) $(call option,packages,$(PACKAGES)) \
+		$(call option,workdir,$(WORKDIR)) $(call option,cpus,$(CPUS)) \
+		$(call option,mem,$(MEM)) $(call option,timeout,$(TIMEOUT)) \
+		$${command:+bash -c "$$command"}
+
+bench:
+	@$(RUN) bench $(call option,kernel,$(KERNEL)) $(call option,rounds,$(ROUNDS)) \
+		$(call option,only,$(ONLY)) $(call option,drivers,$(DRIVERS))
+
+lint:
+	@$(RUN) lint $(ONLY)

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Building the module, the provider and the test programs for a guest.
+
+Builds run on a copy of the sources in the cache: the checkout stays clean, and
+each checkout keeps its own objects for each kernel and tree.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Callable, Iterator
+
+from . import files, host, layout
+from .cache import CHECKOUT, folder, locked, read_stamp, write_stamp
+from .files import Files
+from .kernels import JOBS, Kernel
+from .process import Command, HarnessError, step
+from .trees import Tree, inside
+
+MODULE_SOURCES = ("Kbuild", "drivers", "include", "kunit", "tools/testing/kmod")
+PROVIDER_SOURCES = ("include", "providers")
+
+_CHECKOUT_KEY = hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:12]
+
+
+def _sync(sources: Files, work: Path) -> None:
+    """Only changed files are written, so make sees just those as new."""
+    manifest = work / "manifest"
+    for name in read_stamp(manifest).splitlines():
+        if Path(name) not in sources:
+            (work / "src" / name).unlink(missing_ok=True)
+    write_stamp(manifest, "\n".join(map(str, sources)))
+    for path, file in sources.items():
+        copy = work / "src" / path
+        if not copy.exists() or files.read(copy) != file:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(file.data)
+            copy.chmod(file.mode & 0o777)
+
+
+@contextmanager
+def workspace(name: str, sources: Files) -> Iterator[Path]:
+    """A locked folder with the sources in its src/."""
+    with locked(f"build-{_CHECKOUT_KEY}-{name}"):
+        work = folder("builds", _CHECKOUT_KEY, name)
+        _sync(sources, work)
+        yield work
+
+
+@contextmanager
+def built(name: str, sources: Files, command: Callable[[Path], Command]) -> Iterator[Path]:
+    """A workspace in which command has succeeded on exactly these sources."""
+    with workspace(name, sources) as work:
+        run = command(work)
+        stamp = work / "built"
+        digest = hashlib.sha256(repr((sorted(sources.items()), run)).encode()).hexdigest()
+        if read_stamp(stamp) != digest:
+            stamp.unlink(missing_ok=True)
+            shutil.rmtree(work / "installed", ignore_errors=True)
+            (work / "out").mkdir(exist_ok=True)
+            sys.stderr.write(step(f"building {name}", run))
+            write_stamp(stamp, digest)
+        yield work
+
+
+def kbuild(kernel: Kernel, source: Path, *arguments: str) -> Command:
+    return kernel.tree.command(["make", "-s", JOBS, "-C", kernel.kdir, f"M={inside(source)}",
+                                *arguments])
+
+
+def module(kernel: Kernel) -> Files:
+    """rivet.ko and the test modules."""
+    options = ["CONFIG_RIVET_TEST_MODULES=m"]
+    if kernel.debug:
+        options.append("CONFIG_RIVET_KUNIT_TEST=y")
+    sources = files.sources(*MODULE_SOURCES)
+    if Path("Kbuild") not in sources:
+        raise HarnessError(f"{CHECKOUT} has no Kbuild file")
+    with built(f"module-{kernel.identity}", sources,
+               lambda work: kbuild(kernel, work / "src", *options)) as work:
+        result = {layout.TEST_MODULES / path.name: files.read(path)
+                  for path in work.glob("src/tools/testing/kmod/*.ko")}
+        return {layout.MODULE: files.read(work / "src/rivet.ko"), **result}
+
+
+def _make_provider(work: Path) -> Command:
+    return ["make", "-s", JOBS, "-C", work / "src/providers/rivet", f"O={work}/out", "install",
+            f"DESTDIR={work}/installed"]
+
+
+def provider(tree: Tree) -> Files:
+    with built(f"provider-{tree.suite}", files.sources(*PROVIDER_SOURCES),
+               lambda work: tree.command(_make_provider(inside(work)))) as work:
+        return files.under(Path("/"), files.read_folder(work / "installed"))
+
+
+def host_provider() -> Files:
+    """The provider for the caller's own libibverbs."""
+    host.require("gcc", "libc6-dev", "libibverbs-dev", "make", "pkg-config")
+    with built(f"provider-host-{host.version('libibverbs-dev')}", files.sources(*PROVIDER_SOURCES),
+               lambda work: [*host.admin_environment(), *_make_provider(work)]) as work:
+        return files.under(layout.HOST_OVERLAY, files.read_folder(work / "installed"))
+
+
+def programs(tree: Tree, directory: str) -> Files:
+    """What the Makefile in a folder of the checkout builds."""
+    if not (CHECKOUT / directory / "Makefile").exists():
+        return {}
+    with built(f"programs-{Path(directory).name}-{tree.suite}",
+               files.sources(directory, *PROVIDER_SOURCES),
+               lambda work: tree.command(["make", "-s", JOBS, "-C", inside(work / "src" / directory),
+                                          f"O={inside(work)}/out"])) as work:
+        return files.under(layout.PROGRAMS, files.read_folder(work / "out"))
+
+
+def driver(kernel: Kernel, name: str) -> Files:
+    """What a guest needs to use a driver from its tree. rxe comes with Debian."""
+    return {**module(kernel), **provider(kernel.tree)} if name == "rivet" else {}

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""The command line of tools/testing/run."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from . import build, kernels, plan, shell, testrun
+from .process import HarnessError, say
+
+# As timeout(1) and env(1) have it: the failure is not the command's own.
+HARNESS_FAILED = 125
+
+COMMAND_SECONDS = 3600
+
+
+def _test(options: argparse.Namespace) -> int:
+    return testrun.main(options.selectors, options.kernel, options.all, options.driver)
+
+
+def _shell(options: argparse.Namespace) -> int:
+    kernel = kernels.get(options.kernel)
+    argv = options.argv[1:] if options.argv[:1] == ["--"] else options.argv
+    session = shell.Session(
+        kernel, argv, driver=options.driver, host_root=options.root == "host",
+        workdir=options.workdir.resolve(), environment=shell.caller_environment(), stdin=True,
+        cpus=options.cpus, memory=options.mem,
+        timeout=COMMAND_SECONDS if argv and options.timeout is None else options.timeout or 0)
+    if not session.host_root:
+        kernel.tree.require(*options.packages.split())
+        session.payload = build.programs(kernel.tree, "tools/testing/c")
+    elif options.packages:
+        raise HarnessError("packages go into the Debian tree: use them with ROOT=tree")
+    return shell.run(session)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tools/testing/run")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    driver = argparse.ArgumentParser(add_help=False)
+    driver.add_argument("--driver", choices=("rivet", "rxe"), default="rivet")
+    kernel = argparse.ArgumentParser(add_help=False)
+    kernel.add_argument("--kernel", choices=kernels.TREES, default=kernels.DEFAULT)
+
+    command = commands.add_parser("test", parents=[driver], help="run tests")
+    command.set_defaults(run=_test)
+    command.add_argument("--kernel", choices=[*kernels.TREES, plan.HOST], action="append",
+                         default=[])
+    command.add_argument("--all", action="store_true", help="every suite on every kernel")
+    command.add_argument("selectors", nargs="*", metavar="SUITE[/FILE[.CLASS[.TEST]]]")
+
+    command = commands.add_parser("shell", parents=[driver, kernel],
+                                  help="run a command, or a shell, in a guest")
+    command.set_defaults(run=_shell)
+    command.add_argument("--root", choices=("host", "tree"), default="host")
+    command.add_argument("--packages", default="", help="to add to the tree first")
+    command.add_argument("--workdir", type=Path, default=Path("."))
+    command.add_argument("--cpus", type=int, default=shell.Session.cpus)
+    command.add_argument("--mem", default=shell.Session.memory, help="MiB, or a size such as 4G")
+    command.add_argument("--timeout", type=float, help="in seconds; 0 for none")
+    command.add_argument("argv", nargs=argparse.REMAINDER)
+    return parser
+
+
+def main() -> int:
+    options = _parser().parse_args()
+    # Unwind, so that guests are stopped and their folders removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        return int(options.run(options))
+    except HarnessError as error:
+        say(str(error))
+        return HARNESS_FAILED
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE

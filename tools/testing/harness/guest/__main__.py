@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Carries out the job that the host put in the guest."""
+
+import json
+import os
+import time
+import traceback
+from pathlib import Path
+
+from .. import layout
+from ..channel import Channel
+from ..process import HarnessError
+
+
+def _open_channel() -> Channel:
+    """The port appears when the host announces it, which can be after boot."""
+    while not (ports := list(Path("/dev").glob("vport*p1"))):
+        time.sleep(0.01)
+    return Channel(os.open(ports[0], os.O_RDWR))
+
+
+def main() -> None:
+    job = json.loads(layout.JOB.read_text())
+    channel = _open_channel()
+    channel.send("booted")
+    # The console was quiet for a fast boot. From here on it is the post-mortem.
+    Path("/proc/sys/kernel/printk").write_text("7")
+    os.environ.update(RIVET_TEST_DRIVER=job["driver"], RIVET_TEST_KO=str(layout.MODULE),
+                      RIVET_TEST_KMOD=str(layout.TEST_MODULES),
+                      RIVET_TEST_BIN=str(layout.PROGRAMS))
+    if job["debug"]:
+        os.environ["RIVET_TEST_DEBUG"] = "1"
+    try:
+        # Imports are slow under emulation, so each job pays only for its own.
+        if job["kind"] == "tests":
+            from . import tests
+            tests.run(channel, job)
+        else:
+            from . import command
+            command.run(channel, job)
+    except HarnessError as error:
+        channel.send("error", text=str(error))
+    except Exception:
+        channel.send("error", text=traceback.format_exc())
+    # The host ends the guest. Exiting would panic it and bury the log.
+    while True:
+        time.sleep(60)
+
+
+main()

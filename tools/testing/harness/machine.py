@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""A running guest, and the conversation with the agent in it."""
+
+from __future__ import annotations
+
+import json
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Iterator
+
+from . import files, initramfs, layout, qemu
+from .cache import folder
+from .channel import Channel, Message
+from .files import File, Files
+from .kernels import Kernel
+from .process import HarnessError, tail
+
+BOOT_SECONDS = 300
+LOG_LINES = 100
+
+
+class GuestError(HarnessError):
+    """The guest panicked, hung or could not do its job."""
+
+
+@dataclass
+class Machine:
+    kernel: Kernel
+    job: Message
+    payload: Files
+    cpus: int = 2
+    memory: str = "3G"
+    kernel_arguments: str = ""
+    devices: list[str] = field(default_factory=list)    # further QEMU arguments
+    terminal: bool = False                              # the caller's, as /dev/hvc0
+
+
+class Guest:
+    def __init__(self, channel: Channel, run: Path) -> None:
+        self.channel = channel
+        self._run = run
+
+    def receive(self, timeout: float | None) -> Message:
+        try:
+            message = self.channel.receive(timeout)
+        except TimeoutError:
+            raise self.error("the guest timed out") from None
+        except EOFError:
+            raise self.error("the guest died") from None
+        if message["kind"] == "error":
+            raise self.error(message["text"])
+        return message
+
+    def error(self, what: str) -> GuestError:
+        """Adds the end of the kernel log, and whatever QEMU had to say."""
+        log = "".join(path.read_text(errors="replace")
+                      for path in (self._run / "console.log", self._run / "qemu.log")
+                      if path.exists())
+        return GuestError(f"{what}\n--- end of the kernel log ---\n{tail(log, LOG_LINES)}")
+
+
+def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
+    kernel, image = machine.kernel, run / "initramfs"
+    agent = files.sources("tools/testing/harness", "tools/testing/suites", "tools/testing/bench")
+    initramfs.write(image, kernel, {**files.under(layout.BASE, agent), **machine.payload,
+                                    layout.JOB: File(json.dumps(machine.job).encode())})
+    command = [
+        *qemu.command(kernel, image, run / "console.log", machine.kernel_arguments),
+        *qemu.accelerator(kernel, image), "-smp", str(machine.cpus), "-m", machine.memory,
+        *qemu.share("tree", kernel.tree.path), *qemu.share("modules", kernel.modules),
+        "-device", "virtio-serial-pci", "-chardev", f"socket,id=agent,fd={agent_fd}",
+        "-device", "virtserialport,chardev=agent,nr=1", *machine.devices,
+    ]
+    if machine.terminal:
+        command += ["-chardev", "stdio,id=terminal,signal=off",
+                    "-device", "virtconsole,chardev=terminal,nr=0"]
+    return command
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """SIGTERM first: it lets QEMU put the terminal back as it was."""
+    process.terminate()
+    try:
+        process.wait(5)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def boot(machine: Machine) -> Iterator[Guest]:
+    """Yields once the agent has started; the guest does not outlive the block."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs, tempfile.TemporaryDirectory(dir=folder("runs")) as name:
+        run = Path(name)
+        terminal = None if machine.terminal else subprocess.DEVNULL
+        with open(run / "qemu.log", "wb") as log:
+            process = subprocess.Popen(_command(machine, run, theirs.fileno()), stdin=terminal,
+                                       stdout=terminal, stderr=log, pass_fds=[theirs.fileno()])
+        try:
+            theirs.close()
+            guest = Guest(Channel(ours.fileno()), run)
+            guest.receive(BOOT_SECONDS)
+            yield guest
+        finally:
+            _stop(process)

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""QEMU's command line, and the choice between KVM and emulation."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from pathlib import Path
+
+from .cache import folder, locked, read_stamp, write_stamp
+from .kernels import Kernel
+from .process import say
+from .trees import TRIXIE
+
+KVM = ["-accel", "kvm", "-cpu", "host"]
+# Emulated `rep movsb` makes every copy three times slower.
+TCG = ["-accel", "tcg,thread=multi", "-cpu", "max,-erms,-fsrm"]
+
+KERNEL_ARGUMENTS = ("console=ttyS0 quiet oops=panic softlockup_panic=1 panic=-1 "
+                    "log_buf_len=4M printk.devkmsg=on")
+
+KVM_PROBE_SECONDS = 15
+
+
+def escape(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def share(tag: str, path: Path, writable: bool = False) -> list[str]:
+    return ["-virtfs", f"local,path={escape(path)},mount_tag={tag},security_model=none,"
+            f"multidevs=remap,readonly={'off' if writable else 'on'}"]
+
+
+def command(kernel: Kernel, initramfs: Path, console: Path, arguments: str) -> list[str]:
+    """A machine with a serial console and nothing else: above all, no network.
+
+    QEMU runs straight from the trixie tree, through that tree's own loader.
+    Debian 12's QEMU 7.2 crashes a two-CPU guest that patches its own code, and
+    this way every host gets the same later release without installing one.
+    """
+    TRIXIE.require("qemu-system-x86")
+    usr = TRIXIE.path / "usr"
+    libraries = usr / "lib/x86_64-linux-gnu"
+    return [
+        "setpriv", "--pdeathsig", "KILL", "env", "-i", f"QEMU_MODULE_DIR={libraries}/qemu",
+        f"{libraries}/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", str(libraries),
+        f"{usr}/bin/qemu-system-x86_64", "-L", f"{usr}/share/qemu", "-L", f"{usr}/share/seabios",
+        "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+        "-chardev", f"file,id=console,path={escape(console)}", "-serial", "chardev:console",
+        "-kernel", str(kernel.image), "-initrd", str(initramfs),
+        "-append", f"{KERNEL_ARGUMENTS} {arguments}",
+    ]
+
+
+def _kvm_boots(kernel: Kernel, initramfs: Path) -> bool:
+    console = initramfs.with_name("kvm-probe.log")
+    probe = command(kernel, initramfs, console, "rdinit=/bin/busybox -- poweroff -f")
+    try:
+        subprocess.run([*probe, *KVM, "-smp", "2", "-m", "1G"], stdin=subprocess.DEVNULL,
+                       capture_output=True, timeout=KVM_PROBE_SECONDS, check=True)
+    except subprocess.SubprocessError:
+        return False
+    return b"reboot: Power down" in console.read_bytes()
+
+
+def accelerator(kernel: Kernel, initramfs: Path) -> list[str]:
+    """/dev/kvm can open on a host where no guest survives, so only a boot counts."""
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return TCG
+    verdict = folder("kvm") / os.uname().release
+    with locked("kvm"):
+        if not verdict.exists():
+            say("trying a boot with KVM")
+            works = _kvm_boots(kernel, initramfs)
+            say("KVM works" if works else "KVM does not work here; guests will be emulated")
+            write_stamp(verdict, "yes" if works else "no")
+    return KVM if read_stamp(verdict) == "yes" else TCG

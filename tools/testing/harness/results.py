@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Test results, and how they are printed and counted."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+
+PASS, FAIL, SKIP = "pass", "FAIL", "skip"
+
+
+@dataclass
+class Result:
+    name: str
+    status: str
+    detail: str = ""
+    seconds: float = 0.0
+
+    def fail(self, detail: str) -> None:
+        self.detail = f"{self.detail}\n{detail}" if self.status == FAIL else detail
+        self.status = FAIL
+
+
+class Report:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._failures: list[str] = []
+
+    def add(self, where: str, result: Result) -> None:
+        self._counts[result.status] += 1
+        title = f"[{where}] {result.name}"
+        note = result.detail if result.status == SKIP else f"{result.seconds:.1f} s"
+        print(f"{result.status} {title} ({note})", flush=True)
+        if result.status == FAIL:
+            self._failures.append(title)
+            print(textwrap.indent(result.detail.rstrip(), "    "), flush=True)
+
+    def finish(self) -> int:
+        """Print the count line and return the exit status."""
+        print()
+        for title in self._failures:
+            print(f"failed: {title}")
+        skipped = f", {self._counts[SKIP]} skipped" if self._counts[SKIP] else ""
+        print(f"{self._counts[PASS]} passed, {self._counts[FAIL]} failed{skipped}", flush=True)
+        return 1 if self._failures or not self._counts else 0

@@ -6,6 +6,7 @@ import itertools
 import os
 import pathlib
 import subprocess
+import unittest
 
 from lib.env import DRIVER, wait_for
 
@@ -52,6 +53,16 @@ def unique_ipv4():
     return f'10.{high}.{low}.1'
 
 
+def unique_ipv6():
+    """The first host of a /64 that no other test uses."""
+    return f'fd00:{next(_serial) % 65536:x}::1'
+
+
+def neighbour(address):
+    """The next address of the same subnet."""
+    return str(ipaddress.ip_address(address) + 1)
+
+
 def gid_of(address):
     """The RoCEv2 GID of an IP address, as an IPv6Address."""
     address = ipaddress.ip_address(address)
@@ -63,6 +74,36 @@ def gid_of(address):
 def gid_text(address):
     """A GID as sysfs and pyverbs spell it."""
     return gid_of(address).packed.hex(':', 2)
+
+
+class Netdev:
+    """A netdev that is up, as a context manager.
+
+    `kind` is what follows its name in `ip link add`. A test is skipped on a
+    kernel that lacks the kind.
+    """
+
+    def __init__(self, kind, address=None):
+        self.name = unique_name('net')
+        self.ip = address
+        self._kind = kind
+
+    def __enter__(self):
+        commands = [f'link add {self.name} {self._kind}',
+                    f'link set {self.name} up']
+        if self.ip:
+            commands.append(f'address add {self.ip}/24 dev {self.name}')
+        try:
+            ip(*commands)
+        except CommandError as error:
+            if 'Unknown device type' not in str(error):
+                raise
+            raise unittest.SkipTest(f'the kernel lacks "{self._kind}"')
+        return self
+
+    def __exit__(self, *exception):
+        if (SYS_NET / self.name).exists():
+            ip(f'link delete {self.name}')
 
 
 class Device:

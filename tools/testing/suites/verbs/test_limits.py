@@ -1,0 +1,198 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""The limits that the device reports are the ones that it keeps."""
+import errno
+import mmap
+import os
+
+import pyverbs.enums as e
+from pyverbs.cq import CQEX, CqInitAttrEx
+from pyverbs.mr import MW
+from pyverbs.qp import QPCap, QPEx, QPInitAttrEx
+from pyverbs.xrcd import XRCD, XRCDInitAttr
+
+from lib.adapter import PORT
+from lib.case import LinkCase, next_completion, poll
+from lib.endpoint import ERR, RC, TYPES, Endpoint
+from lib.env import DEBUG_KERNEL, not_on_rxe
+from lib.memory import ALL_ACCESS, GIB, MIB
+from lib.work import Recv, Send, Write
+
+OWN_LIMITS = 'has other limits'
+MAX_INLINE = 1024
+
+
+class Reported(LinkCase):
+    @not_on_rxe(OWN_LIMITS)
+    def test_device_limits(self):
+        expected = dict(max_qp=262144, max_qp_wr=32768, max_sge=32,
+                        max_sge_rd=32, max_cqe=4194303, max_srq_wr=32768,
+                        max_srq_sge=32, max_qp_rd_atom=128,
+                        max_qp_init_rd_atom=128, max_pkeys=1, phys_port_cnt=1)
+        limits = self.near.limits()
+        self.assertEqual({name: getattr(limits, name) for name in expected},
+                         expected)
+        self.assertEqual(self.near.port().max_msg_sz, 2 * GIB)
+
+    def test_extended_query_agrees(self):
+        plain = self.near.limits()
+        extended = self.near.context.query_device_ex().orig_attr
+        for name in ('node_guid', 'max_qp', 'max_cqe', 'device_cap_flags'):
+            self.assertEqual(getattr(extended, name), getattr(plain, name))
+
+    def test_only_pkey_is_the_default_one(self):
+        self.assertEqual(self.near.port().pkey_tbl_len, 1)
+        self.assertEqual(self.near.context.query_pkey(PORT, 0), 0xffff)
+
+    def test_only_port_is_port_one(self):
+        for port in (0, 2):
+            with self.assert_errno(errno.EINVAL):
+                self.near.context.query_port(port)
+
+    def test_qp_is_at_least_as_large_as_asked_and_query_agrees(self):
+        asked = dict(max_send_wr=37, max_recv_wr=11, max_send_sge=3,
+                     max_recv_sge=5, max_inline_data=77)
+        for qp_type in TYPES.values():
+            a = Endpoint(self.near, qp_type, **asked)
+            queried = a.query().cap
+            for name, size in asked.items():
+                with self.subTest(type=qp_type, cap=name):
+                    self.assertGreaterEqual(getattr(a.cap, name), size)
+                    self.assertEqual(getattr(queried, name),
+                                     getattr(a.cap, name))
+
+    def test_reported_sge_and_inline_sizes_are_usable(self):
+        for asked in (dict(max_send_sge=1, max_inline_data=100),
+                      dict(max_send_sge=7, max_inline_data=1)):
+            with self.subTest(**asked):
+                a, b = self.pair(max_recv_sge=3, **asked)
+                self.assert_delivers(a, b, a.cap.max_inline_data, inline=True)
+                recv = b.post(Recv(b.blank(64)
+                                   for _ in range(b.cap.max_recv_sge)))
+                send = a.post(Send(a.filled(2)
+                                   for _ in range(a.cap.max_send_sge)))
+                self.assert_received(recv, send)
+
+
+class Boundaries(LinkCase):
+    def assert_limit(self, create, limit):
+        create(limit)
+        for beyond in (limit + 1, 2**31 - 1):
+            with self.assert_errno(errno.EINVAL):
+                create(beyond)
+
+    def test_qp_sizes(self):
+        limits = self.near.limits()
+        for name, limit in (('max_send_wr', limits.max_qp_wr),
+                            ('max_recv_wr', limits.max_qp_wr),
+                            ('max_send_sge', limits.max_sge),
+                            ('max_recv_sge', limits.max_sge)):
+            with self.subTest(cap=name):
+                self.assert_limit(
+                    lambda n: Endpoint(self.near, **{name: n}).destroy(),
+                    limit)
+
+    @not_on_rxe(OWN_LIMITS)
+    def test_inline_size(self):
+        self.assert_limit(lambda n: Endpoint(self.near, max_inline_data=n),
+                          MAX_INLINE)
+        a, b = self.pair(max_inline_data=MAX_INLINE)
+        self.assert_delivers(a, b, MAX_INLINE, inline=True)
+
+    def test_srq_sizes(self):
+        limits = self.near.limits()
+        self.assert_limit(lambda n: self.near.srq(max_wr=n).close(),
+                          limits.max_srq_wr)
+        self.assert_limit(lambda n: self.near.srq(max_sge=n),
+                          limits.max_srq_sge)
+
+    def test_cq_size(self):
+        limit = self.near.limits().max_cqe
+        cq = self.near.cq(limit)
+        self.assertEqual(cq.cqe, limit)
+        self.assert_delivers(*self.pair(near=dict(send_cq=cq)))
+        for entries in (0, limit + 1):
+            with self.assert_errno(errno.EINVAL):
+                self.near.cq(entries)
+
+    @not_on_rxe(OWN_LIMITS)
+    def test_deepest_queues_hold_every_request(self):
+        depth = self.near.limits().max_qp_wr
+        cq = self.near.cq(2 * depth)
+        a, _ = self.pair(near=dict(max_send_wr=depth, max_recv_wr=depth,
+                                   send_cq=cq, recv_cq=cq))
+        for kind, post in ((Send, a.qp.post_send), (Recv, a.qp.post_recv)):
+            wr = a.post(kind([])).build()
+            for _ in range(depth - 1):
+                post(wr)
+            self.assert_refused(a, kind([]), errno.ENOMEM)
+        a.move_to(ERR)
+        for _ in range(2 * depth):
+            self.assertEqual(next_completion(cq).status,
+                             e.IBV_WC_WR_FLUSH_ERR)
+        self.assertEqual(poll(cq), [])
+
+
+@not_on_rxe('has these features')
+class Unsupported(LinkCase):
+    def test_extended_post_interface(self):
+        cq = self.near.cq()
+        with self.assert_errno(errno.EOPNOTSUPP):
+            QPEx(self.near.context, QPInitAttrEx(
+                qp_type=RC, scq=cq, rcq=cq, pd=self.near.pd, cap=QPCap(),
+                send_ops_flags=e.IBV_QP_EX_WITH_SEND,
+                comp_mask=(e.IBV_QP_INIT_ATTR_PD |
+                           e.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)))
+
+    def test_extended_cq(self):
+        with self.assert_errno(errno.EOPNOTSUPP):
+            CQEX(self.near.context, CqInitAttrEx())
+
+    def test_memory_windows(self):
+        with self.assert_errno(errno.EOPNOTSUPP):
+            MW(self.near.pd, e.IBV_MW_TYPE_1)
+
+    def test_xrc(self):
+        with self.assert_errno(errno.EOPNOTSUPP):
+            XRCD(self.near.context, XRCDInitAttr(
+                e.IBV_XRCD_INIT_ATTR_FD | e.IBV_XRCD_INIT_ATTR_OFLAGS,
+                os.O_CREAT, -1))
+
+    def test_on_demand_paging(self):
+        with self.assert_errno(errno.EOPNOTSUPP):
+            self.near.blank(8, access=ALL_ACCESS | e.IBV_ACCESS_ON_DEMAND)
+
+    def test_raw_packet_qp(self):
+        with self.assert_errno(errno.EOPNOTSUPP):
+            Endpoint(self.near, e.IBV_QPT_RAW_PACKET)
+
+
+@not_on_rxe('needs minutes for a gigabyte')
+class HugeMessages(LinkCase):
+    """32 SGEs over the same pages make a long message in little memory."""
+
+    part = 4 * MIB if DEBUG_KERNEL else GIB // 32
+
+    def test_gigabyte_message_arrives_while_other_qps_go_on(self):
+        a, b = self.pair(max_send_sge=32, max_recv_sge=32)
+        source, sink = a.filled(self.part), b.blank(self.part)
+        tail = b.blank(self.part)
+        bystanders = self.pair()
+        recv = b.post(Recv([sink] * 31 + [tail]))
+        send = a.post(Send([source] * 32))
+        self.assert_delivers(*bystanders)
+        self.assert_done(send)
+        wc = self.assert_status(recv, e.IBV_WC_SUCCESS)
+        self.assertEqual(wc.byte_len, 32 * self.part)
+        self.assert_data(sink.data, source.data)
+        self.assert_data(tail.data, source.data)
+
+    def test_message_beyond_max_msg_sz_is_a_length_error(self):
+        source = self.near.blank(128 * MIB,
+                                 mapping=mmap.mmap(-1, 129 * MIB))
+        target = self.far.blank(8)
+        # The second length is 0 when it is cut to 32 bits.
+        for spans in ([source] * 16 + [source[:1]], [source] * 32):
+            a, _ = self.pair(max_send_sge=32)
+            self.assert_status(a.post(Write(spans, target)),
+                               e.IBV_WC_LOC_LEN_ERR)
+        self.assert_blank(target)

@@ -5,7 +5,7 @@ import time
 
 import pyverbs.enums as e
 
-from lib import native
+from lib import native, rxe
 from lib.adapter import readable
 from lib.case import SETTLE, LinkCase, poll
 from lib.endpoint import ERR, RTS, TYPES
@@ -118,7 +118,7 @@ class Events(CqCase):
             self.assert_delivers(self.a, self.b)
             self.assert_fires()
 
-    @not_on_rxe('does not see a receive that is posted in ERR')
+    @not_on_rxe(rxe.RECV_IN_ERR)
     def test_receive_posted_in_err_fires(self):
         self.b.move_to(ERR)
         self.cq.req_notify()

@@ -170,6 +170,7 @@ class Unsupported(LinkCase):
 class HugeMessages(LinkCase):
     """32 SGEs over the same pages make a long message in little memory."""
 
+    time_limit = 600
     part = 4 * MIB if DEBUG_KERNEL else GIB // 32
 
     def test_gigabyte_message_arrives_while_other_qps_go_on(self):

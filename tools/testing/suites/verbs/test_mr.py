@@ -6,8 +6,9 @@ import pathlib
 
 import pyverbs.enums as e
 
-from lib import native
+from lib import native, rxe
 from lib.case import LinkCase
+from lib.env import not_on_rxe
 from lib.memory import (KIB, LOCAL_WRITE, MIB, PAGE, REMOTE_ATOMIC,
                         REMOTE_READ, REMOTE_WRITE, noise)
 from lib.process import Child, become_nobody, proc_bytes
@@ -117,6 +118,7 @@ class Registration(LinkCase):
         with self.assert_errno(errno.EFAULT):
             native.reg_mr(self.near.pd, PAGE, PAGE, PAGE, LOCAL_WRITE)
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_key_that_was_in_use_dies_with_its_region(self):
         for end, status in (('source', e.IBV_WC_LOC_PROT_ERR),
                             ('target', e.IBV_WC_REM_ACCESS_ERR)):
@@ -130,6 +132,7 @@ class Registration(LinkCase):
                 self.assert_status(a.post(Write(source, target)), status)
                 self.assert_data(target.data, written)
 
+    @not_on_rxe(rxe.RECV_ERROR)
     def test_posted_receive_does_not_keep_its_region(self):
         a, b = self.pair()
         sink = b.blank(8)

@@ -5,6 +5,7 @@ import time
 
 import pyverbs.enums as e
 
+from lib import rxe
 from lib.case import LinkCase
 from lib.endpoint import ERR, INIT, RESET, RTR, RTS, TYPES, UC, UD
 from lib.env import not_on_rxe
@@ -12,10 +13,11 @@ from lib.process import wait_for_idle_machine
 from lib.work import IMM, CompareSwap, FetchAdd, Read, Recv, Send, Write
 
 LATE = 'finds a bad send only after the post has returned'
+NO_BAD_WR = 'leaves bad_wr unset, which crashes pyverbs'
 
 
 class Refusals(LinkCase):
-    @not_on_rxe(LATE)
+    @not_on_rxe(NO_BAD_WR)
     def test_send_is_refused_before_rts(self):
         for name, qp_type in TYPES.items():
             a, b = self.endpoints(qp_type)
@@ -27,7 +29,7 @@ class Refusals(LinkCase):
             b.bring_up()
             self.assert_delivers(a, b)
 
-    @not_on_rxe('takes receives in RESET')
+    @not_on_rxe(NO_BAD_WR)
     def test_receive_is_refused_in_reset(self):
         a, _ = self.endpoints()
         self.assert_refused(a, Recv(a.blank(8)))
@@ -61,7 +63,7 @@ class Refusals(LinkCase):
         self.assert_refused(a, Send([source[:9], source[9:]], inline=True))
         self.assert_delivers(a, b)
 
-    @not_on_rxe('lets the sum of inline lengths wrap')
+    @not_on_rxe('crashes when the sum of inline lengths wraps')
     def test_inline_lengths_that_wrap_are_refused(self):
         a, _ = self.pair()
         half = a.filled(8).but(length=1 << 31)
@@ -182,6 +184,7 @@ class PollingMode(LinkCase):
     def test_polled_qp_talks_to_an_ordinary_one(self):
         self.assert_traffic(self.near, self.adopt(self.link.open_far()))
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_error_completes_and_flushes(self):
         a, b = self.pair()
         bad = a.post(Send(a.filled(8).but(lkey=0xbad)))

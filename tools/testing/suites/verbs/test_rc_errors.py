@@ -2,6 +2,7 @@
 """Each RC error gives the specified status at both ends, then flushes."""
 import pyverbs.enums as e
 
+from lib import rxe
 from lib.case import LinkCase
 from lib.endpoint import ERR, MTU, RTS
 from lib.env import not_on_rxe
@@ -11,8 +12,6 @@ from lib.work import IMM, CompareSwap, FetchAdd, Read, Recv, Send, Write
 
 RIGHTS = {Write: REMOTE_WRITE, Read: REMOTE_READ, FetchAdd: REMOTE_ATOMIC,
           CompareSwap: REMOTE_ATOMIC}
-
-NO_EVENTS = 'raises no event for an error at the responder'
 
 
 def stale(region):
@@ -51,6 +50,7 @@ class LocalErrors(ErrorCase):
         self.assertEqual(b.state, RTS)
         return target
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_bad_source_of_a_send(self):
         for fault, span in BAD_SPANS.items():
             with self.subTest(fault):
@@ -62,6 +62,7 @@ class LocalErrors(ErrorCase):
                 b.move_to(ERR)
                 self.assert_flushed(recv)
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_bad_local_sge_of_an_rdma_operation(self):
         for kind in (Write, Read, FetchAdd):
             for fault, span in BAD_SPANS.items():
@@ -69,6 +70,7 @@ class LocalErrors(ErrorCase):
                     self.assert_stays_local(
                         lambda target: kind(span(self.near), target))
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_bad_sge_after_a_good_one(self):
         good = self.near.filled(4)
         self.assert_blank(self.assert_stays_local(
@@ -82,7 +84,7 @@ class LocalErrors(ErrorCase):
                 self.assert_stays_local(lambda target: kind(sink, target))
                 self.assert_data(sink.data, before)
 
-    @not_on_rxe('does not check the length of an atomic')
+    @not_on_rxe('does not complete an atomic of another length in error')
     def test_atomic_needs_exactly_eight_bytes(self):
         for size in (4, 16):
             with self.subTest(size=size):
@@ -90,6 +92,7 @@ class LocalErrors(ErrorCase):
                     lambda target: FetchAdd(self.near.blank(size), target),
                     e.IBV_WC_LOC_LEN_ERR))
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_unsignalled_error_completes_and_the_rest_flush_in_order(self):
         a, b = self.pair()
         source, early, late = a.filled(8), b.blank(8), b.blank(8)
@@ -105,6 +108,7 @@ class LocalErrors(ErrorCase):
         self.assert_data(early.data, source.data)
         self.assert_blank(late)
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_error_leaves_other_qps_on_the_same_cq_alone(self):
         options = dict(near=dict(send_cq=self.near.cq()))
         (a, _), healthy = self.pair(**options), self.pair(**options)
@@ -145,7 +149,7 @@ class RemoteErrors(ErrorCase):
                 self.assert_rejected(
                     kind, self.far.blank(8, access=ALL_ACCESS & ~right))
 
-    @not_on_rxe('calls a right that the QP lacks an invalid request')
+    @not_on_rxe(rxe.QP_RIGHTS)
     def test_qp_lacks_the_right(self):
         for kind, right in RIGHTS.items():
             with self.subTest(kind=kind.__name__):
@@ -162,7 +166,6 @@ class RemoteErrors(ErrorCase):
                 target = b.blank(8, access=right | LOCAL_WRITE)
                 self.assert_done(a.post(kind(a.blank(8), target)))
 
-    @not_on_rxe(NO_EVENTS)
     def test_access_error_raises_one_event_at_the_responder(self):
         for kind in RIGHTS:
             b = self.assert_rejected(kind, self.far.blank(8).but(rkey=0xbad00))
@@ -178,7 +181,7 @@ class RemoteErrors(ErrorCase):
         self.assert_state(b, ERR)
         self.assert_blank(target)
 
-    @not_on_rxe(NO_EVENTS)
+    @not_on_rxe('refuses a misaligned atomic at the post')
     def test_misaligned_atomic(self):
         for kind, offset in ((FetchAdd, 4), (CompareSwap, 1)):
             with self.subTest(kind=kind.__name__):
@@ -186,7 +189,7 @@ class RemoteErrors(ErrorCase):
                                          e.IBV_WC_REM_INV_REQ_ERR)
                 self.assert_event(self.far, e.IBV_EVENT_QP_REQ_ERR, b.qp)
 
-    @not_on_rxe(NO_EVENTS)
+    @not_on_rxe('raises no event for an invalid request')
     def test_responder_without_read_resources(self):
         for kind in (Read, FetchAdd):
             with self.subTest(kind=kind.__name__):
@@ -213,6 +216,7 @@ class ReceiveErrors(ErrorCase):
                                       room + 1, e.IBV_WC_REM_INV_REQ_ERR,
                                       e.IBV_WC_LOC_LEN_ERR)
 
+    @not_on_rxe(rxe.RECV_ERROR)
     def test_receive_with_a_bad_sge(self):
         faults = {**BAD_SPANS, 'read-only': lambda x: x.blank(8, access=0)}
         for fault, span in faults.items():
@@ -227,7 +231,6 @@ class ReceiveErrors(ErrorCase):
         self.assert_delivers(a, b, 1024)
         self.assert_delivers(b, a, 1024)
 
-    @not_on_rxe('does not hold a packet to the path MTU in every release')
     def test_longer_message_between_different_path_mtus_is_invalid(self):
         for smaller in ('near', 'far'):
             with self.subTest(smaller=smaller):

@@ -226,7 +226,6 @@ class Psns(LinkCase):
         self.assert_delivers(a, b)
         self.assert_delivers(b, a, size)
 
-    @not_on_rxe('reports the PSNs that were set')
     def test_query_counts_one_psn_for_each_packet(self):
         psn = PSN_COUNT - 4
         a, b = self.pair(sq_psn=psn, path_mtu=e.IBV_MTU_1024)

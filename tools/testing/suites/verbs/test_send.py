@@ -4,7 +4,6 @@ import pyverbs.enums as e
 
 from lib.case import LinkCase
 from lib.endpoint import MTU, RC, UC, UD, Endpoint, connect
-from lib.env import not_on_rxe
 from lib.memory import KIB, MIB, noise
 from lib.work import IMM, Recv, Send
 
@@ -142,7 +141,6 @@ class ConnectedSends(Sends):
         recv = b.post(Recv([]))
         self.assert_received(recv, a.post(Send([], imm=IMM)))
 
-    @not_on_rxe('checks the keys of an empty SGE')
     def test_key_of_an_empty_sge_is_not_checked(self):
         a, b = self.pair()
         source, sink = a.filled(8), b.blank(8)

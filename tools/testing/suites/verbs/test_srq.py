@@ -5,6 +5,7 @@ import errno
 import pyverbs.enums as e
 from pyverbs.srq import SrqAttr
 
+from lib import rxe
 from lib.case import LinkCase, next_completion
 from lib.endpoint import ERR, GRH_SIZE, RC, RESET, TYPES
 from lib.env import not_on_rxe
@@ -105,7 +106,7 @@ class Sharing(SrqCase):
             self.assert_empty(b.recv_cq)
             self.assert_consumes(*survivor, recvs)
 
-    @not_on_rxe('raises no event when a QP is moved to ERR')
+    @not_on_rxe('raises the event at every move to ERR')
     def test_qp_that_enters_err_reaches_its_last_wqe_once(self):
         _, b = self.sharing()
         b.move_to(ERR)
@@ -113,7 +114,7 @@ class Sharing(SrqCase):
         b.move_to(ERR)
         self.assert_no_events(self.far)
 
-    @not_on_rxe('raises no event for an error at the responder')
+    @not_on_rxe(rxe.RECV_ERROR)
     def test_bad_receive_fails_only_the_qp_that_took_it(self):
         (a, b), survivor = self.sharing(), self.sharing()
         bad, = self.offer(Recv(b.blank(8).but(lkey=0xbad00)))

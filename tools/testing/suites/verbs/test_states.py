@@ -4,12 +4,15 @@ import errno
 
 import pyverbs.enums as e
 
+from lib import rxe
 from lib.case import LinkCase
 from lib.endpoint import (ERR, INIT, MASKS, PSN_COUNT, RC, REQUIRED, RESET,
                           RTR, RTS, SQD, SQE, TYPES, UC, UD, connect)
 from lib.env import not_on_rxe, wait_for
 from lib.memory import MIB, REMOTE_READ
 from lib.work import Recv, Send, Write
+
+NO_RESUME = 'does not resume sending when it returns to RTS'
 
 LEGAL = {
     RESET: {RESET, INIT},
@@ -40,7 +43,8 @@ OPTIONAL = {
     (SQD, SQD): {RC: 'port_num ah_attr timeout retry_cnt rnr_retry pkey_index '
                      'max_rd_atomic max_dest_rd_atomic qp_access_flags '
                      'min_rnr_timer',
-                 UC: 'ah_attr qp_access_flags pkey_index',
+                 # No ah_attr: the core adds the port to it, which UC lacks.
+                 UC: 'qp_access_flags pkey_index',
                  UD: 'pkey_index qkey'},
     (RTS, ERR): {RC: '', UC: '', UD: ''},
     (RTS, RESET): {RC: '', UC: '', UD: ''},
@@ -49,7 +53,7 @@ OPTIONAL = {
 
 class StateCase(LinkCase):
     def put_in(self, a, state):
-        if a.state == state:
+        if self.settled_state(a) == state:
             return
         a.move_to(RESET)
         a.bring_up(min(state, RTS))
@@ -58,9 +62,15 @@ class StateCase(LinkCase):
                                e.IBV_WC_LOC_PROT_ERR)
         elif state in (SQD, ERR):
             a.move_to(state)
-        self.assert_state(a, state)
+        self.assertEqual(self.settled_state(a), state)
+
+    @staticmethod
+    def settled_state(a):
+        """A QP may refuse to leave SQD until it has drained."""
+        state = a.state
         if state == SQD:
             wait_for(lambda: not a.query().sq_draining, 'the drain')
+        return state
 
     @staticmethod
     def needed(a, old, new):
@@ -92,7 +102,7 @@ class Transitions(StateCase):
             for old in (RESET, INIT, RTR, RTS, SQD, ERR):
                 self.check_transitions(a, old)
 
-    @not_on_rxe('has no SQE state')
+    @not_on_rxe(rxe.NO_SQE)
     def test_only_legal_transitions_leave_sqe(self):
         for qp_type in (UC, UD):
             self.check_transitions(self.endpoints(qp_type)[0], SQE)
@@ -185,7 +195,7 @@ class Attributes(StateCase):
         a, _ = self.endpoints()
         self.assert_not_moved(a, RTS, cur_qp_state=RTS)
 
-    @not_on_rxe('calls a right that the QP lacks an invalid request')
+    @not_on_rxe(rxe.QP_RIGHTS)
     def test_right_taken_away_in_rts_is_gone(self):
         a, b = self.pair()
         source, target = a.filled(8), b.blank(8)
@@ -196,6 +206,7 @@ class Attributes(StateCase):
 
 
 class Establishment(StateCase):
+    @not_on_rxe('does not raise the event')
     def test_first_message_in_rtr_raises_one_event(self):
         for qp_type in (RC, UC):
             a, b = self.endpoints(qp_type)
@@ -217,6 +228,7 @@ class Establishment(StateCase):
 
 
 class Draining(StateCase):
+    @not_on_rxe(NO_RESUME)
     def test_sqd_holds_new_sends_until_rts_and_still_receives(self):
         for name, qp_type in TYPES.items():
             with self.subTest(type=name):
@@ -242,7 +254,7 @@ class Draining(StateCase):
             self.pair()[0].move_to(SQD, **fields)
         self.assert_no_events(self.near)
 
-    @not_on_rxe('does not retry a send while it drains')
+    @not_on_rxe('is drained while a send waits for a receive')
     def test_drain_waits_for_the_send_that_has_begun(self):
         a, b = self.pair()
         send = a.post(Send(a.filled(8)))
@@ -254,6 +266,7 @@ class Draining(StateCase):
         self.assert_event(self.near, e.IBV_EVENT_SQ_DRAINED, a.qp)
         self.assert_done(send)
 
+    @not_on_rxe(NO_RESUME)
     def test_pause_in_mid_transfer_loses_nothing(self):
         a, b = self.pair()
         source, target = a.filled(4 * MIB), b.blank(4 * MIB)
@@ -296,7 +309,7 @@ class Flushing(StateCase):
             self.assert_flushed(*a.post_all([Send([]),
                                              Send([], signaled=False)]))
 
-    @not_on_rxe('does not see a receive that is posted in ERR')
+    @not_on_rxe(rxe.RECV_IN_ERR)
     def test_receive_posted_in_err_is_flushed(self):
         for qp_type in TYPES.values():
             a, _ = self.pair(qp_type, max_recv_wr=2)
@@ -318,6 +331,7 @@ class Resetting(StateCase):
         self.assert_delivers(b, a)
         self.assert_blank(*old.spans)
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_failed_qp_connects_to_a_new_peer(self):
         for qp_type in TYPES.values():
             a, _ = self.pair(qp_type)
@@ -328,7 +342,7 @@ class Resetting(StateCase):
             self.assert_delivers(a, b)
             self.assert_delivers(b, a)
 
-    @not_on_rxe('leaves the completions of a QP in its CQ')
+    @not_on_rxe(rxe.OLD_COMPLETIONS)
     def test_unpolled_completions_go_with_their_qp(self):
         for name, end in (('reset', lambda a: a.move_to(RESET)),
                           ('destroy', lambda a: a.destroy())):

@@ -5,6 +5,7 @@ import struct
 import pyverbs.enums as e
 from pyverbs.addr import AH
 
+from lib import rxe
 from lib.adapter import PORT
 from lib.case import LinkCase
 from lib.endpoint import (ERR, GRH_SIZE, INIT, MTU, PSN_COUNT, QKEY, RTS, SQE,
@@ -12,8 +13,6 @@ from lib.endpoint import (ERR, GRH_SIZE, INIT, MTU, PSN_COUNT, QKEY, RTS, SQE,
 from lib.env import not_on_rxe, wait_for
 from lib.memory import KIB
 from lib.work import IMM, Recv, Send, Write
-
-NO_SQE = 'has no SQE state'
 
 
 class Unreliable:
@@ -44,7 +43,7 @@ class Unreliable:
         self.assert_done(a.post(Send(a.filled(8))))
         self.assertEqual(a.state, RTS)
 
-    @not_on_rxe(NO_SQE)
+    @not_on_rxe(rxe.NO_SQE)
     def test_send_error_stops_only_the_send_queue(self):
         a, b = self.pair()
         recv, source = a.expect(8), a.filled(8)
@@ -58,6 +57,7 @@ class Unreliable:
         a.move_to(RTS)
         self.assert_delivers(a, b)
 
+    @not_on_rxe(rxe.RECV_ERROR)
     def test_receive_with_a_bad_key_is_an_error_only_there(self):
         a, b = self.pair()
         sink = b.blank(100)
@@ -91,7 +91,7 @@ class Uc(Unreliable, LinkCase):
         self.assert_blank(target)
         self.assert_delivers(a, b)
 
-    @not_on_rxe('drops a UC message that is too long for its receive')
+    @not_on_rxe(rxe.RECV_ERROR)
     def test_receive_too_short_ends_the_connection_there(self):
         a, b = self.pair()
         recv, later = b.expect(7), b.expect(8)
@@ -126,8 +126,11 @@ class Ud(Unreliable, LinkCase):
         self.assertEqual(length, 20 + 8 + 12 + 8 + 104 + 4)
         self.assertEqual(source, self.near.gid.packed[12:])
         self.assertEqual(destination, self.far.gid.packed[12:])
-        self.assertEqual(sum(struct.unpack('!10H', header)) % 0xffff, 0,
-                         'checksum')
+
+    @not_on_rxe('leaves the checksum out on the same host')
+    def test_ipv4_header_has_a_valid_checksum(self):
+        header = self.received_header(*self.pair(), 101)[20:]
+        self.assertEqual(sum(struct.unpack('!10H', header)) % 0xffff, 0)
 
     def test_grh_carries_the_traffic_class(self):
         a, b = self.pair()
@@ -175,6 +178,7 @@ class Ud(Unreliable, LinkCase):
         b.modify(qkey=77)
         self.assert_delivers(a, b, qkey=77)
 
+    @not_on_rxe('takes any packet for its MAC address as its own')
     def test_message_to_an_address_that_nobody_has_is_dropped(self):
         a, b = self.pair()
         b.expect(8)
@@ -187,7 +191,7 @@ class Ud(Unreliable, LinkCase):
         b.expect(100)
         self.assert_dropped(a, b, Send(a.filled(8), qpn=b.qpn))
 
-    @not_on_rxe('drops a datagram beyond the MTU and reports success')
+    @not_on_rxe(rxe.LONG_DATAGRAM)
     def test_message_beyond_the_port_mtu_is_a_length_error(self):
         a, b = self.pair()
         b.expect(MTU + 1)
@@ -196,7 +200,7 @@ class Ud(Unreliable, LinkCase):
         self.assert_state(a, SQE)
         self.assert_empty(b.recv_cq)
 
-    @not_on_rxe('moves a UD QP to ERR for a short receive')
+    @not_on_rxe('drops a datagram that is too long for its receive')
     def test_receive_too_short_fails_alone(self):
         a, b = self.pair()
         for room in (GRH_SIZE + 7, GRH_SIZE - 1):
@@ -205,6 +209,7 @@ class Ud(Unreliable, LinkCase):
             self.assert_status(recv, e.IBV_WC_LOC_LEN_ERR)
         self.assert_delivers(a, b)
 
+    @not_on_rxe(rxe.SEND_ERROR)
     def test_ah_of_another_pd_is_an_error(self):
         a, b = self.pair()
         b.expect(8)

@@ -7,7 +7,7 @@ from pyverbs.addr import AH
 
 from lib import rxe
 from lib.adapter import PORT
-from lib.case import Case
+from lib.case import Case, next_completion
 from lib.endpoint import GRH_SIZE, UD, Endpoint, connect
 from lib.env import not_on_rxe, wait_for
 from lib.net import Device, gid_of, ip, neighbour, unique_ipv6
@@ -145,6 +145,18 @@ class Mtu(PortCase):
                 wait_for(lambda: self.adapter.port().active_mtu == mtu,
                          'the MTU to follow')
                 self.assert_traffic(self.adapter, self.adapter)
+
+    def test_connection_with_a_larger_path_mtu_works_or_fails_in_time(self):
+        a, b = self.working_pair(self.adapter)
+        self.set_link('mtu 1500')
+        source, target = a.filled(10000), b.blank(10000)
+        a.post(Write(source, target))
+        status = next_completion(a.send_cq).status
+        if status == e.IBV_WC_SUCCESS:
+            self.assert_data(target.data, source.data)
+        else:
+            self.assertEqual(status, e.IBV_WC_RETRY_EXC_ERR)
+        self.assert_traffic(self.adapter, self.adapter)
 
     @not_on_rxe(rxe.LONG_DATAGRAM)
     def test_datagram_is_held_to_the_new_mtu(self):

@@ -19,7 +19,7 @@ from .cache import CHECKOUT, folder, locked, read_stamp, write_stamp
 from .files import Files
 from .kernels import JOBS, Kernel
 from .process import Command, HarnessError, step
-from .trees import Tree, inside
+from .trees import Tree, inside, linux_source
 
 MODULE_SOURCES = ("Kbuild", "drivers", "include", "kunit", "tools/testing/kmod")
 PROVIDER_SOURCES = ("include", "providers")
@@ -87,6 +87,15 @@ def module(kernel: Kernel) -> Files:
         return {layout.MODULE: files.read(work / "src/rivet.ko"), **result}
 
 
+def siw(kernel: Kernel) -> Files:
+    """Debian's kernels leave siw out, so it comes from the source of the same series."""
+    member = "drivers/infiniband/sw/siw"
+    sources = files.read_folder(linux_source(kernel.tree, kernel.series, member) / member)
+    with built(f"siw-{kernel.identity}", sources,
+               lambda work: kbuild(kernel, work / "src", "CONFIG_RDMA_SIW=m")) as work:
+        return {layout.BASE / "siw.ko": files.read(work / "src/siw.ko")}
+
+
 def _make_provider(work: Path) -> Command:
     return ["make", "-s", JOBS, "-C", work / "src/providers/rivet", f"O={work}/out", "install",
             f"DESTDIR={work}/installed"]
@@ -110,10 +119,13 @@ def programs(tree: Tree, directory: str) -> Files:
     """What the Makefile in a folder of the checkout builds."""
     if not (CHECKOUT / directory / "Makefile").exists():
         return {}
+
+    def make(work: Path) -> Command:
+        return tree.command(["make", "-s", JOBS, "-C", inside(work / "src" / directory),
+                             f"O={inside(work)}/out"])
+
     with built(f"programs-{Path(directory).name}-{tree.suite}",
-               files.sources(directory, *PROVIDER_SOURCES),
-               lambda work: tree.command(["make", "-s", JOBS, "-C", inside(work / "src" / directory),
-                                          f"O={inside(work)}/out"])) as work:
+               files.sources(directory, *PROVIDER_SOURCES), make) as work:
         return files.under(layout.PROGRAMS, files.read_folder(work / "out"))
 
 

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import build, kernels, plan, shell, testrun
+from . import benchrun, build, kernels, lint, plan, shell, testrun
 from .process import HarnessError, say
 
 # As timeout(1) and env(1) have it: the failure is not the command's own.
@@ -37,6 +37,15 @@ def _shell(options: argparse.Namespace) -> int:
     return shell.run(session)
 
 
+def _bench(options: argparse.Namespace) -> int:
+    return benchrun.bench(kernels.get(options.kernel), options.drivers, options.only,
+                          options.rounds)
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tools/testing/run")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -62,6 +71,19 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--mem", default=shell.Session.memory, help="MiB, or a size such as 4G")
     command.add_argument("--timeout", type=float, help="in seconds; 0 for none")
     command.add_argument("argv", nargs=argparse.REMAINDER)
+
+    command = commands.add_parser("demo", parents=[kernel], help="show rivet at work")
+    command.set_defaults(run=lambda options: benchrun.demo(kernels.get(options.kernel)))
+
+    command = commands.add_parser("bench", parents=[kernel], help="compare with rxe and siw")
+    command.set_defaults(run=_bench)
+    command.add_argument("--rounds", type=int, default=5)
+    command.add_argument("--only", type=_words, default=[], help="the measures to take")
+    command.add_argument("--drivers", type=_words, default=[], help="the columns to fill")
+
+    command = commands.add_parser("lint", help="static checks")
+    command.set_defaults(run=lambda options: lint.main(options.checks))
+    command.add_argument("checks", nargs="*", help=f"any of: {' '.join(lint.CHECKS)}")
     return parser
 
 

@@ -42,7 +42,9 @@ def read_folder(top: Path) -> Files:
 
 def sources(*names: str) -> Files:
     """The named files and folders of the checkout, as far as they exist."""
-    paths = (path for name in names for path in (CHECKOUT / name, *(CHECKOUT / name).rglob("*")))
-    found = (path.relative_to(CHECKOUT) for path in paths if path.is_file())
-    return {path: read((CHECKOUT / path).resolve()) for path in found
-            if not any(map(_PRODUCT.search, path.parts))}
+    result = {}
+    for top in (CHECKOUT / name for name in names):
+        for path in (top, *top.rglob("*")):
+            if path.is_file() and not any(map(_PRODUCT.search, path.relative_to(top).parts)):
+                result[path.relative_to(CHECKOUT)] = read(path.resolve())
+    return result

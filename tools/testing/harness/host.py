@@ -17,7 +17,7 @@ PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 def admin_environment() -> list[str]:
     """An `env` prefix that keeps the caller's settings out of apt and of builds."""
     proxies = [f"{name}={os.environ[name]}" for name in PROXY_VARIABLES if name in os.environ]
-    return ["env", "-i", f"PATH={ADMIN_PATH}", "LC_ALL=C.UTF-8",
+    return ["env", "-i", f"PATH={ADMIN_PATH}", "LC_ALL=C.UTF-8", "HOME=/nonexistent",
             "DEBIAN_FRONTEND=noninteractive", *proxies]
 
 

@@ -53,8 +53,8 @@ def _newest_release(series: str, packages: set[str]) -> str | None:
     pattern = re.compile(rf"linux-image-({re.escape(series)}\.[-+.\ddeb]+-amd64)")
     releases = [match[1] for match in map(pattern.fullmatch, packages)
                 if match and f"linux-headers-{match[1]}" in packages]
-    return max(releases, key=lambda name: [int(n) for n in re.findall(r"\d+", name)],
-               default=None)
+    releases.sort(key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
+    return releases[-1] if releases else None
 
 
 def _stock(series: str) -> Kernel:
@@ -67,6 +67,10 @@ def _stock(series: str) -> Kernel:
     return Kernel(name=series, release=release, image=tree.path / f"boot/vmlinuz-{release}",
                   modules=tree.path / "lib/modules" / release,
                   kdir=Path(f"/usr/src/linux-headers-{release}"), identity=release)
+
+
+def debug_source() -> Path:
+    return linux_source(TRIXIE, DEBUG_SERIES)
 
 
 def _debug() -> Kernel:
@@ -88,13 +92,13 @@ def _debug() -> Kernel:
 def _build_debug(build: Path, config: str) -> None:
     wanted = build / "wanted.config"
     wanted.write_text(config)
-    make = ["make", "-C", str(inside(linux_source(DEBUG_SERIES))), f"O={inside(build)}"]
+    make = ["make", "-C", str(inside(debug_source())), f"O={inside(build)}"]
     step("configuring the debug kernel",
          TRIXIE.command([*make, f"KCONFIG_ALLCONFIG={inside(wanted)}", "allnoconfig"]))
     dropped = set(config.splitlines()) - set((build / ".config").read_text().splitlines())
     if dropped:
         raise HarnessError(f"Kconfig dropped from debug.config: {' '.join(sorted(dropped))}")
-    step("building the debug kernel, once (about ten minutes on two cores)",
+    step("building the debug kernel, once (five to ten minutes on two cores)",
          TRIXIE.command(["nice", "-n", "19", *make, JOBS, "bzImage", "modules"]))
     step("collecting its modules",
          TRIXIE.command([*make, f"INSTALL_MOD_PATH={inside(build)}/installed", "modules_install"]))

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import os
+
 from . import build, kernels, plan
 from .machine import Machine, boot
 from .process import HarnessError, say
@@ -33,7 +35,8 @@ def _in_guest(name: str, selection: plan.Selection, driver: str, report: Report)
                 report.add(name, Result(**message["result"]))
 
 
-def _on_host(selection: plan.Selection, report: Report) -> None:
+def _on_host(selection: plan.Selection, driver: str, report: Report) -> None:
+    os.environ["RIVET_TEST_DRIVER"] = driver
     runner = Runner(plan.suites_folder(plan.HOST), HOST_TEST_SECONDS,
                     lambda result: report.add(plan.HOST, result))
     for file, patterns in selection.files.items():
@@ -50,7 +53,7 @@ def main(selectors: list[str], places: list[str], everything: bool, driver: str)
     for place, selection in selections.items():
         try:
             if place == plan.HOST:
-                _on_host(selection, report)
+                _on_host(selection, driver, report)
             else:
                 _in_guest(place, selection, driver, report)
         except HarnessError as error:

@@ -150,16 +150,16 @@ BOOKWORM = Tree("bookworm")
 TRIXIE = Tree("trixie", extra_suites=("trixie-backports",))
 
 
-def linux_source(series: str, *members: str) -> Path:
+def linux_source(tree: Tree, series: str, *members: str) -> Path:
     """Debian's kernel source, unpacked in the cache: all of it, or only some members."""
     name = f"linux-source-{series}"
     parent = folder("sources", "-".join(Path(member).name for member in members))
     stamp = parent / f"{name}.unpacked"
     with locked(name):
         if not stamp.exists():
-            TRIXIE.require(name, "xz-utils")
+            tree.require(name, "xz-utils")
             shutil.rmtree(parent / name, ignore_errors=True)
-            step(f"unpacking {name}", TRIXIE.command([
+            step(f"unpacking {name}", tree.command([
                 "tar", "-C", inside(parent), "--no-same-owner", "-xf", f"/usr/src/{name}.tar.xz",
                 *(f"{name}/{member}" for member in members)]))
             write_stamp(stamp, "done")

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from .. import layout
 from ..process import HarnessError, capture
 
@@ -14,18 +16,28 @@ _NETWORK = "198.19"
 _MTU = "4200"
 
 
-def _run(*command: str) -> None:
+def _run(*command: str) -> str:
     done = capture(command)
     if done.returncode:
         raise HarnessError(f"{' '.join(command)} failed: {done.stdout.strip()}")
+    return done.stdout.strip()
+
+
+def _loaded(module: str) -> bool:
+    return Path("/sys/module", module, "initstate").exists()
 
 
 def load(driver: str) -> None:
     ours = layout.BASE / f"{MODULES[driver]}.ko"
-    if ours.exists():
-        _run("insmod", str(ours))
-    else:
+    if _loaded(MODULES[driver]):
+        return
+    if not ours.exists():
         _run("modprobe", MODULES[driver])
+        return
+    for module in _run("modinfo", "-F", "depends", str(ours)).split(","):
+        if module and not _loaded(module):
+            _run("modprobe", module)
+    _run("insmod", str(ours))
 
 
 def unload(driver: str) -> None:

@@ -27,7 +27,7 @@ class KernelLog:
         self._taint = 0
 
     def _read(self) -> str:
-        lines = []
+        lines: list[str] = []
         while True:
             try:
                 record = os.read(self._fd, 8192).decode(errors="replace")

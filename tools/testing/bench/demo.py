@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""`make demo`: stock programs on a new device, and a short comparison with rxe."""
+
+import subprocess
+import sys
+
+from harness.guest import pair
+from harness.process import HarnessError
+
+from .adapter import Adapter
+from .table import number
+
+
+def show(*argv: str) -> None:
+    print(f"\n$ {' '.join(argv)}")
+    subprocess.run(argv, check=True)
+
+
+def main() -> None:
+    rivet = Adapter("rivet")
+    print(f"\nMade {rivet.name} on a dummy netdev that has the address {rivet.address}.")
+    show("rdma", "link", "show")
+    show("ibv_devinfo", "-d", rivet.name)
+
+    server = ["ibv_rc_pingpong", "-d", rivet.name, "-g", rivet.gid_index, "-c"]
+    client = [*server, rivet.address]
+    print(f"\n$ {' '.join(server)} &\n$ {' '.join(client)}")
+    print(pair.run(server, client)[1])
+
+    rxe = Adapter("rxe")
+    print("perftest on rivet and on Soft-RoCE (rxe), one short round:")
+    for title, unit, measure in (("ib_send_lat, 2 B", "us", Adapter.latency),
+                                 ("ib_write_bw, 64 B", "M/s", Adapter.message_rate),
+                                 ("ib_write_bw, 1 MiB", "MiB/s", Adapter.bandwidth)):
+        ours, theirs = measure(rivet), measure(rxe)
+        gain = theirs / ours if unit == "us" else ours / theirs
+        print(f"  {title:20} rivet {number(ours):>6} {unit:6} rxe {number(theirs):>6} {unit:6}"
+              f"{gain:5.1f} times as fast")
+    print("\nFigures from a guest are not bare-metal figures. `make bench` takes more care,\n"
+          "and `make shell` gives you such a guest.")
+
+
+try:
+    main()
+except HarnessError as error:
+    sys.exit(str(error))

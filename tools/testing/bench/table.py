@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""What is measured, the targets, and the report that compares the two."""
+
+from __future__ import annotations
+
+import statistics
+from typing import Dict, List, NamedTuple, Tuple
+
+# Each column and its driver. "poll" is rivet with RIVET_POLL=1.
+COLUMNS = {"rivet": "rivet", "poll": "rivet", "rxe": "rxe", "siw": "siw"}
+JUDGED = ("rivet", "poll")
+
+# What ONLY= chooses from. A measure fills one or more rows.
+MEASURES = ("lat", "rate", "bw", "idle")
+
+ROWS = {
+    "lat": "ib_send_lat, 2 B (us)",
+    "rate": "ib_write_bw, 64 B (M/s)",
+    "bw": "ib_write_bw, 1 MiB (MiB/s)",
+    "copy": "process_vm_writev, 1 MiB (MiB/s)",
+    "alone": "latency with no idle QP (us)",
+    "beside": "latency beside 10,000 idle QPs (us)",
+    "cpu": "10,000 idle QPs (% of a CPU)",
+    "bytes": "an idle QP, besides rings (bytes)",
+}
+
+Cell = Tuple[str, str]      # row, column
+Samples = Dict[Cell, List[float]]
+
+OURS = ""                   # in a target, the column that is being judged
+NO_DRIVER = "kernel"        # the column of the copy, which uses no adapter
+
+
+class Target(NamedTuple):
+    title: str
+    value: Cell
+    over: Cell | None
+    bound: float
+    at_least: bool
+
+
+TARGETS = (
+    Target("latency, times lower than rxe", ("lat", "rxe"), ("lat", OURS), 10, True),
+    Target("latency, times lower than siw", ("lat", "siw"), ("lat", OURS), 5, True),
+    Target("64 B rate, times rxe", ("rate", OURS), ("rate", "rxe"), 10, True),
+    Target("1 MiB, share of one kernel copy", ("bw", OURS), ("copy", NO_DRIVER), 0.9, True),
+    Target("1 MiB, times siw", ("bw", OURS), ("bw", "siw"), 1.5, True),
+    Target("latency beside idle QPs, over none", ("beside", OURS), ("alone", OURS), 1.1, False),
+    # "No CPU", as closely as the kernel's idle clock can tell.
+    Target("idle QPs, % of a CPU", ("cpu", OURS), None, 1, False),
+    Target("idle QP, bytes", ("bytes", OURS), None, 2048, False),
+)
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _align(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def medians(samples: Samples) -> str:
+    def text(values: list[float] | None) -> str:
+        if not values:
+            return "-"
+        return (f"{number(statistics.median(values))} "
+                f"[{number(min(values))}..{number(max(values))}]")
+
+    columns = [name for name in (*COLUMNS, NO_DRIVER) if any(name == c for _, c in samples)]
+    return _align([["median [range]", *columns]]
+                  + [[title, *(text(samples.get((row, column))) for column in columns)]
+                     for row, title in ROWS.items() if any(row == r for r, _ in samples)])
+
+
+def _verdict(target: Target, column: str, samples: Samples) -> str:
+    cells = [(cell[0], cell[1] or column) for cell in (target.value, target.over) if cell]
+    if not all(cell in samples for cell in cells):
+        return "not measured"
+    value, *divisor = (statistics.median(samples[cell]) for cell in cells)
+    value /= divisor[0] if divisor else 1
+    met = value >= target.bound if target.at_least else value <= target.bound
+    return f"{number(value)} {'met' if met else 'MISSED'}"
+
+
+def verdicts(samples: Samples) -> str:
+    return _align([["target", "", *JUDGED]]
+                  + [[target.title, f"{'>=' if target.at_least else '<='} {target.bound}",
+                      *(_verdict(target, column, samples) for column in JUDGED)]
+                     for target in TARGETS])

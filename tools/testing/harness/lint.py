@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""`make lint`. The checkers come from the trixie tree, so every host agrees."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Callable, Iterable
+
+from . import build, files, kernels
+from .files import File, Files
+from .process import Command, HarnessError, capture, say
+from .trees import TRIXIE, inside
+
+PACKAGES = ("flake8", "mypy", "perl", "shellcheck", "sparse")
+SOURCES = (".ci", ".flake8", ".checkpatch.conf", "Kbuild", "Makefile", "drivers", "include",
+           "kunit", "providers", "tools")
+TYPED = ("tools/testing/bench", "tools/testing/harness", "tools/testing/host")
+
+# With Debian's headers for 7.3, kbuild skips sparse.
+SPARSE_KERNEL = "6.12"
+WARNING_KERNEL = "7.3"
+
+# The KUnit suites are checked against a stock kernel, which lacks their symbols.
+# The tests' own builds are the check on linking.
+_NOISE = re.compile(r"^(WARNING: modpost: .*(undefined|unresolved)|Skipping BTF generation).*\n",
+                    re.MULTILINE)
+
+_SPARSE_MUST_REFUSE = b"""
+#include <linux/module.h>
+static int peek(int __user *p) { return *p; }
+static int __init start(void) { return peek(0); }
+module_init(start);
+MODULE_LICENSE("GPL");
+"""
+
+
+def _findings(command: Command) -> str:
+    """A clean check is a silent one."""
+    done = capture(command)
+    return _NOISE.sub("", done.stdout) or (f"exit status {done.returncode}" if done.returncode else "")
+
+
+def _check_sources(sources: Files, *command: str | Path) -> str:
+    with build.workspace("lint", sources) as work:
+        return _findings(TRIXIE.command(["env", "-C", inside(work / "src"), *command]))
+
+
+def _named(sources: Files, *suffixes: str) -> Iterable[Path]:
+    return sorted(path for path in sources if path.suffix in suffixes)
+
+
+def _compile(name: str, sources: Files, kernel: str, *options: str) -> str:
+    with build.workspace(f"lint-{name}", sources) as work:
+        # An object that was built with warnings would be silent the next time.
+        for stale in work.glob("src/**/*.o"):
+            stale.unlink()
+        return _findings(build.kbuild(kernels.get(kernel), work / "src", "-k", *options,
+                                      "CONFIG_RIVET_KUNIT_TEST=y", "CONFIG_RIVET_TEST_MODULES=m",
+                                      "KBUILD_MODPOST_WARN=1"))
+
+
+def _warnings(sources: Files) -> str:
+    return _compile("warnings", sources, WARNING_KERNEL, "W=1")
+
+
+def _sparse(sources: Files) -> str:
+    canary = {Path("Kbuild"): File(b"obj-m := canary.o\n"),
+              Path("canary.c"): File(_SPARSE_MUST_REFUSE)}
+    said = _compile("canary", canary, SPARSE_KERNEL, "C=2")
+    if "dereference of noderef expression" not in said:
+        return f"sparse let the dereference of a user pointer pass:\n{said}"
+    return _compile("sparse", sources, SPARSE_KERNEL, "C=2", "W=1")
+
+
+def _checkpatch(sources: Files) -> str:
+    script = inside(kernels.debug_source()) / "scripts/checkpatch.pl"
+    return _check_sources(sources, script, *_named(sources, ".c", ".h"))
+
+
+def _shellcheck(sources: Files) -> str:
+    scripts = [path for path, file in sources.items()
+               if file.data.startswith(b"#!") and file.data.split(b"\n")[0].endswith(b"sh")]
+    return _check_sources(sources, "shellcheck", *sorted({*scripts, *_named(sources, ".sh")}))
+
+
+def _flake8(sources: Files) -> str:
+    return _check_sources(sources, "flake8", *_named(sources, ".py"))
+
+
+def _mypy(sources: Files) -> str:
+    return _check_sources(sources, "mypy", "--strict", "--no-error-summary", *TYPED)
+
+
+def _licence(sources: Files) -> str:
+    return "\n".join(f"{path}: no SPDX line" for path, file in sources.items()
+                     if file.data and b"SPDX-License-Identifier:" not in file.data[:200])
+
+
+CHECKS: dict[str, Callable[[Files], str]] = {
+    "licence": _licence, "flake8": _flake8, "mypy": _mypy, "shellcheck": _shellcheck,
+    "checkpatch": _checkpatch, "warnings": _warnings, "sparse": _sparse,
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(CHECKS):
+        raise HarnessError(f"{' '.join(sorted(unknown))}: choose from {' '.join(CHECKS)}")
+    TRIXIE.require(*PACKAGES)
+    sources = files.sources(*SOURCES)
+    failed = []
+    for name in names or CHECKS:
+        say(f"checking: {name}")
+        if findings := CHECKS[name](sources):
+            print(findings.rstrip(), flush=True)
+            failed.append(name)
+    print(f"lint failed: {' '.join(failed)}" if failed else "lint is clean")
+    return 1 if failed else 0

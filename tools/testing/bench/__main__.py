@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import subprocess
 import sys
@@ -28,7 +29,8 @@ def main(rounds: int, columns: list[str], measures: list[str]) -> None:
 
     def record(column: str, values: dict[str, float]) -> None:
         for row, value in values.items():
-            samples.setdefault((row, column), []).append(value)
+            if not math.isnan(value):
+                samples.setdefault((row, column), []).append(value)
             print(f"  {column:6} {table.ROWS[row]}: {table.number(value)}", file=sys.stderr)
 
     for turn in range(rounds):
@@ -47,7 +49,7 @@ def main(rounds: int, columns: list[str], measures: list[str]) -> None:
     print(f"\nLinux {os.uname().release}, {os.cpu_count()} CPUs, {rounds} rounds. "
           "Figures from a guest are not bare-metal figures.\n")
     if samples:
-        print(table.medians(samples), table.verdicts(samples), sep="\n\n")
+        print(table.medians(samples, rounds), table.verdicts(samples), sep="\n\n")
 
 
 try:

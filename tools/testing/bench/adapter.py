@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import functools
 import ipaddress
+import math
 from pathlib import Path
 
 from harness.guest import driver, pair
@@ -34,7 +35,11 @@ class Adapter:
                     if ipaddress.IPv6Address(path.read_text().strip()) == wanted)
 
     def _perftest(self, program: str, size: int, *options: str) -> list[float]:
-        """The numbers of the client's result line."""
+        """The numbers of the client's result line.
+
+        On a busy host perftest can fail to calibrate its clock, and then prints
+        zero or infinity. Such a figure becomes NaN.
+        """
         # iWARP can only connect through rdma_cm.
         connect = ["-R"] if self.iwarp else ["-x", self.gid_index]
         argv = [*self.prefix, program, "-d", self.name, *connect, "-F", "-s", str(size), *options]
@@ -42,7 +47,7 @@ class Adapter:
                              pair.cm_listens if self.iwarp else pair.tcp_listens, seconds=300)
         for words in map(str.split, output.splitlines()):
             if words[:1] == [str(size)]:
-                return [float(word) for word in words]
+                return [float(word) if 0 < float(word) < math.inf else math.nan for word in words]
         raise HarnessError(f"{program} printed no result:\n{output}")
 
     def latency(self, iterations: int = 10000) -> float:

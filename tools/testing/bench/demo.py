@@ -35,7 +35,7 @@ def main() -> None:
         ours, theirs = measure(rivet), measure(rxe)
         gain = theirs / ours if unit == "us" else ours / theirs
         print(f"  {title:20} rivet {number(ours):>6} {unit:6} rxe {number(theirs):>6} {unit:6}"
-              f"{gain:5.1f} times as fast")
+              f"{number(gain):>5} times as fast")
     print("\nFigures from a guest are not bare-metal figures. `make bench` takes more care,\n"
           "and `make shell` gives you such a guest.")
 

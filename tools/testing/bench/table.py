@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from typing import Dict, List, NamedTuple, Tuple
 
@@ -53,6 +54,8 @@ TARGETS = (
 
 
 def number(value: float) -> str:
+    if math.isnan(value):
+        return "void"
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
@@ -61,12 +64,13 @@ def _align(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def medians(samples: Samples) -> str:
+def medians(samples: Samples, rounds: int) -> str:
     def text(values: list[float] | None) -> str:
         if not values:
             return "-"
         return (f"{number(statistics.median(values))} "
-                f"[{number(min(values))}..{number(max(values))}]")
+                f"[{number(min(values))}..{number(max(values))}]"
+                + (f" of {len(values)}" if len(values) < rounds else ""))
 
     columns = [name for name in (*COLUMNS, NO_DRIVER) if any(name == c for _, c in samples)]
     return _align([["median [range]", *columns]]

@@ -48,7 +48,7 @@ def _machine(session: Session) -> Machine:
     payload = {**build.driver(session.kernel, session.driver), **session.payload}
     devices = []
     if session.host_root:
-        host.require("ibverbs-providers", "ibverbs-utils", "iproute2")
+        host.require("ibverbs-providers", "ibverbs-utils", "iproute2", "kmod")
         if session.driver == "rivet":
             payload.update(build.host_provider())
         devices += qemu.share("host", Path("/"))

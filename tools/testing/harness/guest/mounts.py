@@ -43,7 +43,8 @@ def enter_host_root() -> None:
     shutil.copytree(layout.HOST_OVERLAY, upper, symlinks=True)
     work.mkdir()
     _mount("root", root, "overlay", 0, f"lowerdir={lower},upperdir={upper},workdir={work}")
-    for name in ("dev", "proc", "sys", f"usr/lib/modules/{os.uname().release}"):
+    for name in ("dev", "proc", "sys", f"usr/lib/modules/{os.uname().release}",
+                 layout.BASE.relative_to("/")):
         _mount(f"/{name}", root / name, flags=_MS_BIND | _MS_REC)
     os.chdir(root)
     _mount(".", Path("/"), flags=_MS_MOVE)

@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""`make install`, with a Debian tree standing in for the user's machine."""
+
+from __future__ import annotations
+
+import shutil
+import unittest
+from pathlib import Path
+
+from harness import build, files, kernels, layout, shell
+from harness.process import capture
+from harness.trees import inside
+
+# Older than the compiler that built the kernel, and without some of its options.
+OTHER_GCC = "12"
+
+
+class Install(unittest.TestCase):
+    def setUp(self) -> None:
+        self.kernel = kernels.get(kernels.DEFAULT)
+        self.kernel.tree.require(f"gcc-{OTHER_GCC}")
+        workspace = build.workspace("install", files.sources(
+            "Makefile", *build.MODULE_SOURCES, *build.PROVIDER_SOURCES))
+        self.work = workspace.__enter__()
+        self.addCleanup(workspace.__exit__, None, None, None)
+        for name in ("bin", "dest"):
+            shutil.rmtree(self.work / name, ignore_errors=True)
+            (self.work / name).mkdir()
+        (self.work / "bin/gcc").symlink_to(f"/usr/bin/gcc-{OTHER_GCC}")
+
+    def make(self, *arguments: str, succeeds: bool = True) -> str:
+        done = capture(self.kernel.tree.command([
+            "env", f"PATH={inside(self.work)}/bin:/usr/sbin:/usr/bin", "make", kernels.JOBS, "-C",
+            inside(self.work / "src"), f"KDIR={self.kernel.kdir}", *arguments]))
+        self.assertEqual(done.returncode == 0, succeeds, done.stdout)
+        return done.stdout
+
+    def test_what_the_machines_compiler_installs_works(self) -> None:
+        output = self.make("install", f"DESTDIR={inside(self.work)}/dest")
+        self.assertNotIn("depmod", output)
+        self.assertIn(f"depmod -a '{self.kernel.release}'", self.make("-n", "install"))
+
+        installed = files.read_folder(self.work / "dest")
+        module = installed.pop(Path("lib/modules", self.kernel.release, "updates/rivet.ko"))
+        self.assertRegex(module.data, rb"GCC: \(Debian %s\." % OTHER_GCC.encode())
+        self.assertIn(Path("etc/libibverbs.d/rivet.driver"), installed)
+        # As an rxe guest it holds nothing of rivet but what was installed.
+        self.assertEqual(0, shell.run(shell.Session(
+            self.kernel, ["sh", "-ec", f"insmod {layout.MODULE}; rdma link add r type rivet "
+                          "netdev dummy1; ibv_devinfo -d r"], driver="rxe", timeout=120,
+            payload={layout.MODULE: module, **files.under(Path("/"), installed)})))
+
+        self.make("clean")
+        left = set(files.read_folder(self.work / "src"))
+        self.assertEqual(left, set(map(Path, (self.work / "manifest").read_text().splitlines())))
+
+    def test_missing_headers_are_explained(self) -> None:
+        self.assertIn("No kernel headers in /nowhere",
+                      self.make("module", "KDIR=/nowhere", succeeds=False))

@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+
+rivet-dir := drivers/infiniband/sw/rivet
+
+rivet-files := \
+	base/engine.o base/poller.o base/ring.o base/shm.o \
+	objects/av.o objects/copy.o objects/cq.o objects/mr.o objects/rq.o \
+	objects/srq.o \
+	qp/grh.o qp/modify.o qp/opcode.o qp/post.o qp/qp.o qp/requester.o \
+	qp/responder.o qp/state.o qp/verdict.o \
+	transport/direct.o \
+	front/context.o front/device.o front/doorbell.o front/main.o \
+	front/netdev.o front/parent.o front/port.o front/stage.o \
+	front/verbs_ah.o front/verbs_cq.o front/verbs_mr.o front/verbs_qp.o \
+	front/verbs_srq.o
+
+obj-m += rivet.o
+rivet-y := $(addprefix $(rivet-dir)/,$(rivet-files))
+rivet-$(CONFIG_RIVET_KUNIT_TEST) += \
+	$(patsubst $(src)/%.c,%.o,$(wildcard $(src)/kunit/*.c))
+
+obj-$(CONFIG_RIVET_TEST_MODULES) += \
+	$(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/tools/testing/kmod/Kbuild))
+
+ccflags-y += -I$(src)/include/uapi -I$(src)/$(rivet-dir) -I$(obj)/$(rivet-dir)
+
+include $(src)/$(rivet-dir)/base/probes.mk

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Makes older kernels look like the newest one. probes.c tells which parts a
+ * kernel needs.
+ */
+#ifndef RIVET_COMPAT_H
+#define RIVET_COMPAT_H
+
+#include <linux/hrtimer.h>
+#include <linux/mm.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "probes.h"
+
+#ifndef RIVET_HAVE_VM_FLAGS_SET
+static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags |= flags;
+}
+#endif
+
+#ifndef RIVET_HAVE_VIRT_DMA_TO_PTR
+static inline void *ib_virt_dma_to_ptr(u64 dma_addr)
+{
+	return (void *)(uintptr_t)dma_addr;
+}
+#endif
+
+#ifdef RIVET_HAVE_CREATE_CQ_BUNDLE
+#define rivet_cq_attrs uverbs_attr_bundle
+static inline struct ib_udata *rivet_cq_udata(struct uverbs_attr_bundle *attrs)
+{
+	return attrs ? &attrs->driver_udata : NULL;
+}
+#else
+#define rivet_cq_attrs ib_udata
+static inline struct ib_udata *rivet_cq_udata(struct ib_udata *udata)
+{
+	return udata;
+}
+#endif
+
+#ifndef RIVET_HAVE_NAME_ASSIGNED_BY_USER
+static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev)
+{
+}
+#endif
+
+#ifndef RIVET_HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*fn)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = fn;
+}
+#endif
+
+/*
+ * Newer cores raise port events themselves, but not for a bond. An empty hook
+ * stops them, and leaves the events to the driver as older cores do.
+ */
+#ifdef RIVET_HAVE_REPORT_PORT_EVENT
+static inline void rivet_no_port_event(struct ib_device *ibdev,
+				       struct net_device *ndev,
+				       unsigned long event)
+{
+}
+
+#define RIVET_OWN_PORT_EVENTS .report_port_event = rivet_no_port_event,
+#else
+#define RIVET_OWN_PORT_EVENTS
+#endif
+
+#ifdef RIVET_HAVE_REG_MR_DMAH
+#define RIVET_DMAH_PARAM struct ib_dmah *dmah,
+#else
+#define RIVET_DMAH_PARAM
+#endif
+
+#ifndef RIVET_HAVE_RESIZE_USER_CQ
+#define resize_user_cq resize_cq
+#endif
+
+#ifdef RIVET_HAVE_RESIZE_CQ_UNSIGNED
+#define rivet_cqe_count unsigned int
+#else
+#define rivet_cqe_count int
+#endif
+
+#ifndef RIVET_HAVE_UMEM_GET_VA
+#define ib_umem_get_va ib_umem_get
+#endif
+
+#endif

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/sched.h>
+
+#include "base/compat.h"
+#include "base/engine.h"
+
+/* Held by a CPU while it is in a section. */
+DEFINE_PER_CPU(spinlock_t, rivet_section_lock);
+struct workqueue_struct *rivet_wq;
+
+/*
+ * Returns once every section that was running at the call has ended. RCU would
+ * promise the same, but programs deregister memory by the thousand, and a grace
+ * period takes milliseconds where this takes at most a slice for each CPU.
+ */
+void rivet_wait_sections(void)
+{
+	int cpu;
+
+	might_sleep();
+	for_each_possible_cpu(cpu) {
+		spin_lock_bh(per_cpu_ptr(&rivet_section_lock, cpu));
+		spin_unlock_bh(per_cpu_ptr(&rivet_section_lock, cpu));
+	}
+}
+
+/* Runs the task for a turn. The caller may sleep, and keeps the task alive. */
+void rivet_task_run(struct rivet_task *task)
+{
+	enum rivet_progress progress;
+	int slices = RIVET_TURN;
+
+	while (slices--) {
+		rivet_section_enter();
+		progress = task->run(task, RIVET_SLICE, false);
+		rivet_section_exit();
+		if (progress != RIVET_MORE)
+			return;
+		cond_resched();
+	}
+	rivet_task_kick(task);
+}
+
+static void task_work(struct work_struct *work)
+{
+	rivet_task_run(container_of(work, struct rivet_task, work));
+}
+
+static enum hrtimer_restart task_timer(struct hrtimer *timer)
+{
+	rivet_task_kick(container_of(timer, struct rivet_task, timer));
+	return HRTIMER_NORESTART;
+}
+
+void rivet_task_init(struct rivet_task *task,
+		     enum rivet_progress (*run)(struct rivet_task *, int, bool))
+{
+	task->run = run;
+	INIT_WORK(&task->work, task_work);
+	hrtimer_setup(&task->timer, task_timer, CLOCK_MONOTONIC,
+		      HRTIMER_MODE_ABS);
+}
+
+/* Nothing else may kick the task any more, and running it must set no timer. */
+void rivet_task_stop(struct rivet_task *task)
+{
+	hrtimer_cancel(&task->timer);
+	cancel_work_sync(&task->work);
+}
+
+int rivet_engine_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		spin_lock_init(per_cpu_ptr(&rivet_section_lock, cpu));
+
+	/*
+	 * Unbound, because the CPU that hands work over usually goes on to spin
+	 * on a CQ. Storage consumers write back dirty pages through it.
+	 */
+	rivet_wq = alloc_workqueue("rivet", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	return rivet_wq ? 0 : -ENOMEM;
+}
+
+void rivet_engine_exit(void)
+{
+	destroy_workqueue(rivet_wq);
+}

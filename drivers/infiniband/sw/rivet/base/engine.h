@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The work engine: where and for how long the data path runs.
+ *
+ * The data path runs in sections, which neither sleep nor nest. It finds QPs,
+ * regions and GIDs only inside a section and takes no reference to them. To
+ * free one: make it unfindable, call rivet_wait_sections(), then free it.
+ */
+#ifndef RIVET_ENGINE_H
+#define RIVET_ENGINE_H
+
+#include <linux/hrtimer.h>
+#include <linux/percpu.h>
+#include <linux/rcupdate.h>
+#include <linux/sizes.h>
+#include <linux/spinlock.h>
+#include <linux/workqueue.h>
+
+/* Work is priced in bytes copied. Any step costs this much besides. */
+#define RIVET_STEP_COST		SZ_2K
+/* The work of one section. */
+#define RIVET_SLICE		SZ_256K
+/* The sections that a caller runs before it leaves the rest to a worker. */
+#define RIVET_TURN		8
+
+enum rivet_progress {
+	RIVET_IDLE,	/* there was nothing to do */
+	RIVET_WORKED,	/* there was, and it is done or waiting */
+	RIVET_MORE,	/* the budget ran out */
+};
+
+/**
+ * struct rivet_task - something that the engine runs
+ * @run: Called in a section, maybe on several CPUs at once, to do about
+ *	@budget of work. If @watched, the caller will call again unasked, so
+ *	the task need not ask for doorbells.
+ * @work: runs the task when no caller does
+ * @timer: queues @work
+ * @watch_slot: the task's place in a poller, under that poller's lock
+ */
+struct rivet_task {
+	enum rivet_progress (*run)(struct rivet_task *task, int budget,
+				   bool watched);
+	struct work_struct work;
+	struct hrtimer timer;
+	struct rivet_watch *watch_slot;
+};
+
+DECLARE_PER_CPU(spinlock_t, rivet_section_lock);
+extern struct workqueue_struct *rivet_wq;
+
+static inline void rivet_section_enter(void)
+	__acquires(&rivet_section_lock) __acquires(RCU)
+{
+	local_bh_disable();
+	spin_lock(this_cpu_ptr(&rivet_section_lock));
+	rcu_read_lock();
+}
+
+static inline void rivet_section_exit(void)
+	__releases(&rivet_section_lock) __releases(RCU)
+{
+	rcu_read_unlock();
+	spin_unlock(this_cpu_ptr(&rivet_section_lock));
+	local_bh_enable();
+}
+
+static inline void rivet_assert_in_section(void)
+{
+	lockdep_assert_held(this_cpu_ptr(&rivet_section_lock));
+}
+
+void rivet_wait_sections(void);
+
+void rivet_task_init(struct rivet_task *task,
+		     enum rivet_progress (*run)(struct rivet_task *, int, bool));
+void rivet_task_run(struct rivet_task *task);
+void rivet_task_stop(struct rivet_task *task);
+
+/* Has a worker run the task soon. Any context may call it. */
+static inline void rivet_task_kick(struct rivet_task *task)
+{
+	queue_work(rivet_wq, &task->work);
+}
+
+static inline void rivet_task_kick_at(struct rivet_task *task, ktime_t when)
+{
+	hrtimer_start(&task->timer, when, HRTIMER_MODE_ABS);
+}
+
+int rivet_engine_init(void);
+void rivet_engine_exit(void);
+
+#endif

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What one device offers. */
+#ifndef RIVET_LIMITS_H
+#define RIVET_LIMITS_H
+
+#include <linux/gfp.h>
+#include <linux/sizes.h>
+
+#define RIVET_MAX_QP		262144
+#define RIVET_MAX_CQ		524288
+#define RIVET_MAX_SRQ		262144
+#define RIVET_MAX_PD		1048576
+#define RIVET_MAX_MR		1048576
+#define RIVET_MAX_AH		1048576
+
+#define RIVET_MAX_WR		32768
+#define RIVET_MAX_CQE		4194303
+#define RIVET_MAX_SGE		32
+#define RIVET_MAX_INLINE	1024
+#define RIVET_MAX_RD_ATOMIC	128
+#define RIVET_MAX_MESSAGE	SZ_2G
+#define RIVET_MAX_GIDS		256
+
+/*
+ * For memory whose size a user chooses: it is charged to the caller's cgroup,
+ * and asking for too much fails instead of waking the OOM killer.
+ */
+#define RIVET_GFP \
+	(GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
+
+#endif

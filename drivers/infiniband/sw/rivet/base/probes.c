@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * One section for each kernel API change that rivet follows. Distributions
+ * backport them one by one, so a version number would not tell. This file is
+ * compiled by probes.mk and never linked.
+ */
+#include <linux/hrtimer.h>
+#include <linux/mm.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+
+#define HAS_OP(op) static_assert(sizeof_field(struct ib_device_ops, op))
+#define HAS_FUNCTION(name) static_assert(sizeof(&(name)))
+#define OP_IS(op, type) \
+	static_assert(__same_type(((struct ib_device_ops *)0)->op, type))
+
+#ifdef PROBE_VM_FLAGS_SET
+HAS_FUNCTION(vm_flags_set);
+#endif
+
+#ifdef PROBE_VIRT_DMA_TO_PTR
+HAS_FUNCTION(ib_virt_dma_to_ptr);
+#endif
+
+#ifdef PROBE_CREATE_CQ_BUNDLE
+OP_IS(create_cq, int (*)(struct ib_cq *, const struct ib_cq_init_attr *,
+			 struct uverbs_attr_bundle *));
+#endif
+
+#ifdef PROBE_NAME_ASSIGNED_BY_USER
+HAS_FUNCTION(ib_mark_name_assigned_by_user);
+#endif
+
+#ifdef PROBE_HRTIMER_SETUP
+HAS_FUNCTION(hrtimer_setup);
+#endif
+
+#ifdef PROBE_REPORT_PORT_EVENT
+HAS_OP(report_port_event);
+#endif
+
+#ifdef PROBE_REG_MR_DMAH
+OP_IS(reg_user_mr, struct ib_mr *(*)(struct ib_pd *, u64, u64, u64, int,
+				     struct ib_dmah *, struct ib_udata *));
+#endif
+
+#ifdef PROBE_RESIZE_USER_CQ
+HAS_OP(resize_user_cq);
+#endif
+
+#ifdef PROBE_RESIZE_CQ_UNSIGNED
+OP_IS(resize_user_cq, int (*)(struct ib_cq *, unsigned int, struct ib_udata *));
+#endif
+
+#ifdef PROBE_UMEM_GET_VA
+HAS_FUNCTION(ib_umem_get_va);
+#endif

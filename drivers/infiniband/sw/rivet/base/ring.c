@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/align.h>
+#include <linux/string.h>
+
+#include "base/limits.h"
+#include "base/ring.h"
+
+/* Part of the ABI's layout, so not this CPU's L1_CACHE_BYTES. */
+#define RIVET_RING_ALIGN 64
+
+static_assert(RIVET_MAX_WR <= RIVET_POS_INDEX_MASK);
+
+/**
+ * rivet_ring_plan() - lay a ring out in a mapping
+ * @info: receives the layout
+ * @offset: the first free byte of the mapping
+ * @header: the size of the structure in front of the entries
+ * @depth: how many requests it holds, at most RIVET_MAX_WR
+ * @stride: the size of an entry
+ *
+ * Return: the first free byte behind the ring.
+ */
+size_t rivet_ring_plan(struct rivet_ring_info *info, size_t offset,
+		       size_t header, u32 depth, u32 stride)
+{
+	info->slots = depth + 1;
+	info->stride = stride;
+	info->ring_offset = ALIGN(offset, RIVET_RING_ALIGN);
+	info->state_offset = ALIGN(info->ring_offset + header +
+				   info->slots * stride, RIVET_RING_ALIGN);
+	return info->state_offset + info->slots * sizeof(u64);
+}
+
+void rivet_ring_init(struct rivet_ring *ring, void *base,
+		     const struct rivet_ring_info *info, size_t header)
+{
+	void *start = base + info->ring_offset;
+	u32 i;
+
+	*ring = (struct rivet_ring){
+		.head = start + offsetof(struct rvt_rwq, head),
+		.tail = start + offsetof(struct rvt_rwq, tail),
+		.state = base + info->state_offset,
+		.entries = start + header,
+		.slots = info->slots,
+		.stride = info->stride,
+		.take_pos = RIVET_POS_FIRST,
+		.post_pos = RIVET_POS_FIRST,
+	};
+	for (i = 0; i < ring->slots; i++)
+		atomic64_set(&ring->state[i],
+			     rivet_slot_word(i, RIVET_SLOT_READY));
+}
+
+static bool slot_is(const struct rivet_ring *ring, u64 pos,
+		    enum rivet_slot_tag tag)
+{
+	return atomic64_read_acquire(rivet_ring_state(ring, pos)) ==
+	       rivet_slot_word(pos, tag);
+}
+
+/* Fails if the poster has finished meanwhile, or if the word is corrupt. */
+static bool pass_slot(struct rivet_ring *ring, u64 pos)
+{
+	s64 busy = rivet_slot_word(pos, RIVET_SLOT_BUSY);
+
+	return atomic64_try_cmpxchg(rivet_ring_state(ring, pos), &busy,
+				    rivet_slot_word(pos, RIVET_SLOT_PASSED));
+}
+
+/*
+ * The oldest slot is neither ready nor unclaimed, so a poster should be writing
+ * it. A request whose post has returned may wait behind it.
+ */
+const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word)
+{
+	u64 pos = ring->take_pos;
+	u32 left = ring->slots;
+
+	if (word != rivet_slot_word(pos, RIVET_SLOT_BUSY))
+		return ERR_PTR(-EIO);
+
+	while (--left && slot_is(ring, pos, RIVET_SLOT_BUSY))
+		pos = rivet_ring_next(ring, pos);
+	if (!slot_is(ring, pos, RIVET_SLOT_READY))
+		return NULL;
+
+	while (ring->take_pos != pos && pass_slot(ring, ring->take_pos))
+		rivet_ring_pop(ring);
+	if (!slot_is(ring, ring->take_pos, RIVET_SLOT_READY))
+		return ERR_PTR(-EIO);
+	return rivet_ring_entry(ring, ring->take_pos);
+}
+
+static u64 pos_add(const struct rivet_ring *ring, u64 pos, u32 count)
+{
+	if (rivet_pos_index(pos) + count >= ring->slots)
+		pos += BIT_ULL(RIVET_POS_LAP_SHIFT) - ring->slots;
+	return pos + count;
+}
+
+/* Whether @count slots, from 1 to the ring's depth, are claimed. */
+bool rivet_ring_holds(const struct rivet_ring *ring, u32 count)
+{
+	u64 pos = pos_add(ring, ring->take_pos, count - 1);
+	u64 word = atomic64_read(rivet_ring_state(ring, pos));
+
+	return word >> RIVET_SLOT_POS_SHIFT == pos;
+}
+
+/* Drops every request that has been posted. */
+void rivet_ring_discard(struct rivet_ring *ring)
+{
+	u64 end = pos_add(ring, ring->take_pos, rivet_ring_depth(ring));
+
+	while (ring->take_pos < end && !IS_ERR_OR_NULL(rivet_ring_peek(ring)))
+		rivet_ring_pop(ring);
+}
+
+/*
+ * Closes @from at its first unclaimed slot. A poster that meets the seal goes
+ * on in @to at once, so its first slots are taken beforehand.
+ */
+static int seal(struct rivet_ring *to, struct rivet_ring *from)
+{
+	u32 most = min(rivet_ring_depth(to), rivet_ring_depth(from));
+	/* A slot changes once when it is given up, once when it is claimed. */
+	u32 tries = 3 * from->slots;
+	u32 count = 0;
+
+	while (tries--) {
+		u64 pos = pos_add(from, from->take_pos, count);
+		atomic64_t *state = rivet_ring_state(from, pos);
+		s64 word = atomic64_read(state);
+
+		if ((u64)word >> RIVET_SLOT_POS_SHIFT != pos) {
+			if (atomic64_try_cmpxchg(state, &word,
+						 RIVET_SLOT_SEALED))
+				return count;
+			continue;
+		}
+		if (count == most)
+			return -EINVAL;
+		atomic64_set(&to->state[count],
+			     rivet_slot_word(to->post_pos, RIVET_SLOT_READY));
+		to->post_pos++;
+		count++;
+	}
+	return -EIO;
+}
+
+/**
+ * rivet_ring_move() - move all requests to a new ring while posts go on
+ * @to: an unused ring of the same stride; spoilt if the move fails
+ * @from: the ring to leave
+ *
+ * Return: 0, -EINVAL if the requests do not fit, or -EIO if @from is being
+ * overwritten. After a failure @from is as it was.
+ */
+int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from)
+{
+	int count = seal(to, from);
+
+	if (count < 0)
+		return count;
+
+	/*
+	 * An unfinished post is passed and starts again in the new ring. Copy
+	 * from the back, so that the slots left over are the oldest ones.
+	 */
+	to->take_pos = to->post_pos;
+	while (count--) {
+		u64 pos = pos_add(from, from->take_pos, count);
+
+		if (pass_slot(from, pos) ||
+		    !slot_is(from, pos, RIVET_SLOT_READY))
+			continue;
+		memcpy(rivet_ring_entry(to, --to->take_pos),
+		       rivet_ring_entry(from, pos), to->stride);
+	}
+	WRITE_ONCE(*to->head, rivet_pos_index(to->post_pos));
+	/* As in rivet_ring_pop(). */
+	smp_store_release(to->tail, rivet_pos_index(to->take_pos));
+	return 0;
+}
+
+/* For a ring that is not mapped: the entry to fill, or NULL if it is full. */
+void *rivet_ring_reserve(struct rivet_ring *ring)
+{
+	u64 next = rivet_ring_next(ring, ring->post_pos);
+
+	/* Pairs with rivet_ring_pop(). */
+	if (rivet_pos_index(next) == smp_load_acquire(ring->tail))
+		return NULL;
+	return rivet_ring_entry(ring, ring->post_pos);
+}
+
+void rivet_ring_commit(struct rivet_ring *ring)
+{
+	u64 pos = ring->post_pos;
+
+	atomic64_set_release(rivet_ring_state(ring, pos),
+			     rivet_slot_word(pos, RIVET_SLOT_READY));
+	ring->post_pos = rivet_ring_next(ring, pos);
+	WRITE_ONCE(*ring->head, rivet_pos_index(ring->post_pos));
+}

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The kernel's side of a work ring. rivet-abi.h has the protocol.
+ *
+ * The ring's owner serialises consumers, and separately the kernel's posters.
+ */
+#ifndef RIVET_RING_H
+#define RIVET_RING_H
+
+#include <linux/atomic.h>
+#include <linux/err.h>
+#include <rdma/rivet-abi.h>
+
+struct rivet_ring {
+	/* These point at memory that userspace can write. */
+	u32 *head;
+	u32 *tail;
+	atomic64_t *state;
+	void *entries;
+
+	u32 slots;
+	u32 stride;
+	u64 take_pos;	/* the consumer's: the oldest request */
+	u64 post_pos;	/* the kernel poster's: the next free slot */
+};
+
+size_t rivet_ring_plan(struct rivet_ring_info *info, size_t offset,
+		       size_t header, u32 depth, u32 stride);
+void rivet_ring_init(struct rivet_ring *ring, void *base,
+		     const struct rivet_ring_info *info, size_t header);
+
+const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word);
+bool rivet_ring_holds(const struct rivet_ring *ring, u32 count);
+void rivet_ring_discard(struct rivet_ring *ring);
+int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from);
+
+void *rivet_ring_reserve(struct rivet_ring *ring);
+void rivet_ring_commit(struct rivet_ring *ring);
+
+static inline u32 rivet_pos_index(u64 pos)
+{
+	return pos & RIVET_POS_INDEX_MASK;
+}
+
+static inline u64 rivet_slot_word(u64 pos, enum rivet_slot_tag tag)
+{
+	return pos << RIVET_SLOT_POS_SHIFT | tag;
+}
+
+static inline u64 rivet_ring_next(const struct rivet_ring *ring, u64 pos)
+{
+	if (rivet_pos_index(pos) + 1 == ring->slots)
+		pos |= RIVET_POS_INDEX_MASK;
+	return pos + 1;
+}
+
+static inline atomic64_t *rivet_ring_state(const struct rivet_ring *ring,
+					   u64 pos)
+{
+	return &ring->state[rivet_pos_index(pos)];
+}
+
+static inline void *rivet_ring_entry(const struct rivet_ring *ring, u64 pos)
+{
+	return ring->entries + rivet_pos_index(pos) * ring->stride;
+}
+
+static inline u32 rivet_ring_depth(const struct rivet_ring *ring)
+{
+	return ring->slots - 1;
+}
+
+/**
+ * rivet_ring_peek() - find the oldest request
+ * @ring: the ring
+ *
+ * Return: its entry, which is untrusted; NULL if there is none; or
+ * ERR_PTR(-EIO) if the slot's state breaks the protocol.
+ */
+static inline const void *rivet_ring_peek(struct rivet_ring *ring)
+{
+	u64 pos = ring->take_pos;
+	u64 word = atomic64_read_acquire(rivet_ring_state(ring, pos));
+
+	if (word == rivet_slot_word(pos, RIVET_SLOT_READY))
+		return rivet_ring_entry(ring, pos);
+	if (word >> RIVET_SLOT_POS_SHIFT < pos && word != RIVET_SLOT_SEALED)
+		return NULL;
+	return rivet_ring_peek_slow(ring, word);
+}
+
+/* Gives the oldest slot back to the posters. */
+static inline void rivet_ring_pop(struct rivet_ring *ring)
+{
+	ring->take_pos = rivet_ring_next(ring, ring->take_pos);
+	/* Pairs with a poster's check for room: the entry has been read. */
+	smp_store_release(ring->tail, rivet_pos_index(ring->take_pos));
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Memory that holds rings, and its mapping into a program. */
+#ifndef RIVET_SHM_H
+#define RIVET_SHM_H
+
+#include <rdma/ib_verbs.h>
+#include <rdma/rivet-abi.h>
+
+/* Constant once it is allocated. */
+struct rivet_shm {
+	struct rdma_user_mmap_entry entry;	/* unused without a context */
+	void *base;
+	size_t size;
+};
+
+struct rivet_shm *rivet_shm_alloc(struct ib_ucontext *context, size_t size);
+void rivet_shm_free(struct rivet_shm *shm);
+struct rivet_mmap_info rivet_shm_info(const struct rivet_shm *shm);
+
+int rivet_shm_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
+void rivet_shm_release(struct rdma_user_mmap_entry *entry);
+
+#endif

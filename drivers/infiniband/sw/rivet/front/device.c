@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/module.h>
+#include <linux/random.h>
+#include <linux/rhashtable.h>
+
+#include "base/compat.h"
+#include "front/device.h"
+#include "front/udata.h"
+#include "objects/mr.h"
+#include "transport/direct.h"
+
+/* A locally administered prefix, since rivet has no IEEE one. */
+#define RIVET_VENDOR_ID	0x027276
+#define RIVET_PART_ID	1
+
+static const int resource_limits[RIVET_RESOURCES] = {
+	[RIVET_RES_PD] = RIVET_MAX_PD,
+	[RIVET_RES_MR] = RIVET_MAX_MR,
+	[RIVET_RES_AH] = RIVET_MAX_AH,
+	[RIVET_RES_CQ] = RIVET_MAX_CQ,
+	[RIVET_RES_SRQ] = RIVET_MAX_SRQ,
+	[RIVET_RES_QP] = RIVET_MAX_QP,
+};
+
+int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource)
+{
+	atomic_t *in_use = &to_rivet_device(ibdev)->in_use[resource];
+
+	return atomic_add_unless(in_use, 1, resource_limits[resource]) ? 0 :
+									 -ENOMEM;
+}
+
+void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource)
+{
+	atomic_dec(&to_rivet_device(ibdev)->in_use[resource]);
+}
+
+static int rivet_query_device(struct ib_device *ibdev,
+			      struct ib_device_attr *attr,
+			      struct ib_udata *udata)
+{
+	*attr = (struct ib_device_attr){
+		.sys_image_guid = ibdev->node_guid,
+		.vendor_id = RIVET_VENDOR_ID,
+		.vendor_part_id = RIVET_PART_ID,
+		.device_cap_flags = IB_DEVICE_BAD_PKEY_CNTR |
+				    IB_DEVICE_BAD_QKEY_CNTR |
+				    IB_DEVICE_CURR_QP_STATE_MOD |
+				    IB_DEVICE_PORT_ACTIVE_EVENT |
+				    IB_DEVICE_SYS_IMAGE_GUID |
+				    IB_DEVICE_RC_RNR_NAK_GEN |
+				    IB_DEVICE_SRQ_RESIZE,
+		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
+		.max_mr_size = U64_MAX,
+		.page_size_cap = PAGE_MASK,
+		.max_pd = RIVET_MAX_PD,
+		.max_mr = RIVET_MAX_MR,
+		.max_ah = RIVET_MAX_AH,
+		.max_cq = RIVET_MAX_CQ,
+		.max_cqe = RIVET_MAX_CQE,
+		.max_srq = RIVET_MAX_SRQ,
+		.max_srq_wr = RIVET_MAX_WR,
+		.max_srq_sge = RIVET_MAX_SGE,
+		.max_qp = RIVET_MAX_QP,
+		.max_qp_wr = RIVET_MAX_WR,
+		.max_send_sge = RIVET_MAX_SGE,
+		.max_recv_sge = RIVET_MAX_SGE,
+		.max_sge_rd = RIVET_MAX_SGE,
+		.max_qp_rd_atom = RIVET_MAX_RD_ATOMIC,
+		.max_qp_init_rd_atom = RIVET_MAX_RD_ATOMIC,
+		.max_res_rd_atom = RIVET_MAX_QP * RIVET_MAX_RD_ATOMIC,
+		.atomic_cap = IB_ATOMIC_GLOB,
+		.max_pkeys = 1,
+	};
+	return rivet_udata_none(udata);
+}
+
+static void rivet_dealloc_driver(struct ib_device *ibdev)
+{
+	struct rivet_device *dev = to_rivet_device(ibdev);
+
+	rivet_poller_stop(&dev->poller);
+	rivet_parent_remove(&dev->parent);
+	rhashtable_destroy(&dev->keys);
+	WARN_ON(!xa_empty(&dev->port.qps));
+	xa_destroy(&dev->port.qps);
+}
+
+static const struct ib_device_ops rivet_device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = (enum rdma_driver_id)RIVET_DRIVER_ID,
+	.uverbs_abi_ver = RIVET_ABI_VERSION,
+
+	.dealloc_driver = rivet_dealloc_driver,
+	.query_device = rivet_query_device,
+};
+
+static const struct ib_device_ops *const all_ops[] = {
+	&rivet_device_ops, &rivet_context_ops, &rivet_port_ops, &rivet_ah_ops,
+	&rivet_cq_ops, &rivet_mr_ops, &rivet_qp_ops, &rivet_srq_ops,
+};
+
+static const struct uapi_definition rivet_defs[] = {
+	UAPI_DEF_CHAIN(rivet_doorbell_defs),
+	UAPI_DEF_CHAIN(rivet_stage_defs),
+	{}
+};
+
+/*
+ * Not made from the MAC address: netdevs share those, cloned guests do too, and
+ * rxe or siw on the same netdev would come to the same GUID.
+ */
+static __be64 random_guid(void)
+{
+	const u64 multicast = BIT_ULL(56), local = BIT_ULL(57);
+
+	return cpu_to_be64((get_random_u64() & ~multicast) | local);
+}
+
+/* Returns a device that is ready to register, or an error pointer. */
+struct rivet_device *rivet_device_alloc(void)
+{
+	struct rivet_device *dev;
+	struct ib_device *ibdev;
+	int i, err;
+
+	dev = ib_alloc_device(rivet_device, ibdev);
+	if (!dev)
+		return ERR_PTR(-ENOMEM);
+	ibdev = &dev->ibdev;
+
+	err = rivet_keys_init(&dev->keys);
+	if (err)
+		goto free_device;
+	err = rivet_parent_add(&dev->parent);
+	if (err)
+		goto free_keys;
+
+	rivet_poller_init(&dev->poller);
+	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	dev->port.transport = &rivet_direct;
+
+	ibdev->dev.parent = dev->parent.dev;
+	ibdev->node_type = RDMA_NODE_IB_CA;
+	ibdev->node_guid = random_guid();
+	ibdev->phys_port_cnt = 1;
+	ibdev->num_comp_vectors = num_possible_cpus();
+	ibdev->driver_def = rivet_defs;
+	strscpy(ibdev->node_desc, "rivet", sizeof(ibdev->node_desc));
+	/* From here on ib_dealloc_device() undoes all of the above. */
+	for (i = 0; i < ARRAY_SIZE(all_ops); i++)
+		ib_set_device_ops(ibdev, all_ops[i]);
+	return dev;
+
+free_keys:
+	rhashtable_destroy(&dev->keys);
+free_device:
+	ib_dealloc_device(ibdev);
+	return ERR_PTR(err);
+}

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The adapter, as the RDMA core sees it. */
+#ifndef RIVET_DEVICE_H
+#define RIVET_DEVICE_H
+
+#include <linux/rhashtable-types.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "base/poller.h"
+#include "objects/port.h"
+
+enum rivet_resource {
+	RIVET_RES_PD,
+	RIVET_RES_MR,
+	RIVET_RES_AH,
+	RIVET_RES_CQ,
+	RIVET_RES_SRQ,
+	RIVET_RES_QP,
+	RIVET_RESOURCES,
+};
+
+/* The device's own parent in sysfs. */
+struct rivet_parent {
+	struct device *dev;
+	struct kobject *net_dir;
+	char link_name[IFNAMSIZ];	/* in @net_dir; under the RTNL */
+	int id;
+};
+
+struct rivet_device {
+	struct ib_device ibdev;
+	struct rivet_port port;
+	struct rhashtable keys;
+	struct rivet_poller poller;
+	struct rivet_parent parent;
+	atomic_t in_use[RIVET_RESOURCES];
+	atomic_t last_pd_id;
+};
+
+struct rivet_context {
+	struct ib_ucontext ibucontext;
+	bool polling;			/* constant */
+};
+
+static inline struct rivet_device *to_rivet_device(struct ib_device *ibdev)
+{
+	return container_of(ibdev, struct rivet_device, ibdev);
+}
+
+static inline struct rivet_context *to_rivet_context(struct ib_ucontext *ibuc)
+{
+	return container_of(ibuc, struct rivet_context, ibucontext);
+}
+
+/* device.c */
+struct rivet_device *rivet_device_alloc(void);
+int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource);
+void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource);
+
+/* parent.c */
+int rivet_parent_add(struct rivet_parent *parent);
+void rivet_parent_remove(struct rivet_parent *parent);
+int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev);
+
+/* netdev.c */
+int rivet_netdev_init(void);
+void rivet_netdev_exit(void);
+
+/* Each of the other files contributes its own operations. */
+extern const struct ib_device_ops rivet_context_ops;
+extern const struct ib_device_ops rivet_port_ops;
+extern const struct ib_device_ops rivet_ah_ops;
+extern const struct ib_device_ops rivet_cq_ops;
+extern const struct ib_device_ops rivet_mr_ops;
+extern const struct ib_device_ops rivet_qp_ops;
+extern const struct ib_device_ops rivet_srq_ops;
+extern const struct uapi_definition rivet_doorbell_defs[];
+extern const struct uapi_definition rivet_stage_defs[];
+
+#endif

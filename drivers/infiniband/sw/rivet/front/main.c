@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/module.h>
+#include <rdma/rdma_netlink.h>
+
+#include "front/device.h"
+
+static int __init rivet_init(void)
+{
+	int err;
+
+	err = rivet_engine_init();
+	if (err)
+		return err;
+
+	err = rivet_netdev_init();
+	if (err)
+		rivet_engine_exit();
+	return err;
+}
+
+static void __exit rivet_exit(void)
+{
+	rivet_netdev_exit();
+	rivet_engine_exit();
+}
+
+module_init(rivet_init);
+module_exit(rivet_exit);
+
+MODULE_DESCRIPTION("Software RDMA adapter");
+MODULE_LICENSE("Dual BSD/GPL");
+MODULE_ALIAS_RDMA_LINK("rivet");

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * A command's driver data. A structure may grow at its end: what the kernel
+ * does not know must be zero, and what it does not fill reads as zero.
+ */
+#ifndef RIVET_UDATA_H
+#define RIVET_UDATA_H
+
+#include <linux/uaccess.h>
+#include <rdma/uverbs_ioctl.h>
+
+/* NULL for a kernel consumer. It tells whose rings they are, never trust. */
+static inline struct ib_ucontext *rivet_udata_context(struct ib_udata *udata)
+{
+	return udata ? container_of(udata, struct uverbs_attr_bundle,
+				    driver_udata)->context : NULL;
+}
+
+/* Whether the request holds only zeros behind its first @size bytes. */
+static inline bool rivet_udata_ends_at(struct ib_udata *udata, size_t size)
+{
+	return !udata || udata->inlen <= size ||
+	       ib_is_udata_cleared(udata, size, udata->inlen - size);
+}
+
+static inline int rivet_udata_write(struct ib_udata *udata, const void *resp,
+				    size_t size)
+{
+	if (!udata)
+		return 0;
+	if (udata->outlen < size)
+		return -EINVAL;
+	if ((size && copy_to_user(udata->outbuf, resp, size)) ||
+	    (udata->outlen > size &&
+	     clear_user(udata->outbuf + size, udata->outlen - size)))
+		return -EFAULT;
+	return 0;
+}
+
+static inline int rivet_udata_no_request(struct ib_udata *udata)
+{
+	return rivet_udata_ends_at(udata, 0) ? 0 : -EOPNOTSUPP;
+}
+
+static inline int rivet_udata_none(struct ib_udata *udata)
+{
+	return rivet_udata_no_request(udata) ?: rivet_udata_write(udata, NULL, 0);
+}
+
+#endif

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Address vectors. A UD request carries its vector, as on hardware, so the data
+ * path never looks an address handle up. No value of one can do harm.
+ */
+#ifndef RIVET_AV_H
+#define RIVET_AV_H
+
+#include <rdma/ib_verbs.h>
+#include <rdma/rivet-abi.h>
+
+struct rivet_ah {
+	struct ib_ah ibah;
+	struct rivet_av av;	/* constant */
+};
+
+static inline struct rivet_ah *to_rivet_ah(struct ib_ah *ibah)
+{
+	return container_of(ibah, struct rivet_ah, ibah);
+}
+
+int rivet_av_from_attr(struct rivet_av *av, const struct rdma_ah_attr *attr,
+		       u32 pd_id);
+void rivet_av_to_attr(const struct rivet_av *av, struct rdma_ah_attr *attr);
+
+#endif

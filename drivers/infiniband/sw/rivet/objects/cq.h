@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Completion queues. rivet-abi.h has the protocol. */
+#ifndef RIVET_CQ_H
+#define RIVET_CQ_H
+
+#include <linux/mutex.h>
+#include <linux/workqueue.h>
+
+#include "base/shm.h"
+
+/*
+ * One generation of a CQ's ring. A kernel consumer's ring is not mapped, and
+ * its entries are struct ib_wc.
+ */
+struct rivet_cq_ring {
+	struct rivet_shm *shm;
+	struct rvt_cq_wc *queue;
+	u32 mask;
+};
+
+struct rivet_cq {
+	struct ib_cq ibcq;
+
+	/* Constant. */
+	struct rivet_shm *home;		/* the first ring, which holds @ctl */
+	struct rivet_cq_ctl *ctl;
+	bool user;
+	bool has_listener;
+
+	spinlock_t lock;		/* producers, and the fields below */
+	struct rivet_cq_ring ring;	/* changes under @resize_lock too */
+	u32 produced;
+	u32 consumed;			/* ctl->consumed when last read */
+	u32 generation;
+	bool overrun;
+
+	struct mutex resize_lock;	/* resizing, purging, and @staged */
+	struct rivet_cq_ring staged;
+
+	/* For kernel consumers, which may poll from any context. */
+	spinlock_t poll_lock;
+	struct work_struct notify_work;
+};
+
+static inline struct rivet_cq *to_rivet_cq(struct ib_cq *ibcq)
+{
+	return container_of(ibcq, struct rivet_cq, ibcq);
+}
+
+int rivet_cq_init(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe);
+void rivet_cq_cleanup(struct rivet_cq *cq);
+struct rivet_create_cq_resp rivet_cq_describe(const struct rivet_cq_ring *ring);
+
+bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited);
+void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp);
+
+int rivet_cq_stage(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe,
+		   struct rivet_create_cq_resp *resp);
+int rivet_cq_resize(struct rivet_cq *cq, u32 cqe);
+
+int rivet_cq_poll(struct ib_cq *ibcq, int count, struct ib_wc *wc);
+int rivet_cq_arm(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
+
+#endif

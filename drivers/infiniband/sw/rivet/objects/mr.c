@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/random.h>
+#include <linux/rhashtable.h>
+
+#include "base/compat.h"
+#include "base/engine.h"
+#include "objects/mr.h"
+
+#define RIVET_KEY_INDEX_SHIFT 8
+
+#define RIVET_REMOTE_ACCESS \
+	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
+
+/* Keys are random and nobody chooses them, so they are their own hash. */
+static inline u32 key_hash(const void *index, u32 length, u32 seed)
+{
+	return *(const u32 *)index;
+}
+
+static inline int key_compare(struct rhashtable_compare_arg *arg,
+			      const void *obj)
+{
+	const struct rivet_mr *mr = obj;
+
+	return mr->index != *(const u32 *)arg->key;
+}
+
+static const struct rhashtable_params key_params = {
+	.head_offset = offsetof(struct rivet_mr, node),
+	.key_offset = offsetof(struct rivet_mr, index),
+	.key_len = sizeof_field(struct rivet_mr, index),
+	.hashfn = key_hash,
+	.obj_cmpfn = key_compare,
+	.min_size = 256,
+	.automatic_shrinking = true,
+};
+
+int rivet_keys_init(struct rhashtable *keys)
+{
+	return rhashtable_init(keys, &key_params);
+}
+
+/* Gives a finished region a key that cannot be guessed from earlier ones. */
+int rivet_mr_publish(struct rivet_mr *mr)
+{
+	int err;
+
+	do {
+		/* Programs use small numbers to mean "no key". */
+		do {
+			mr->key = get_random_u32();
+			mr->index = mr->key >> RIVET_KEY_INDEX_SHIFT;
+		} while (!mr->index);
+		err = rhashtable_lookup_insert_fast(mr->pd->keys, &mr->node,
+						    key_params);
+	} while (err == -EEXIST);
+
+	return err;
+}
+
+/* On return no copy touches the region, and none will. */
+void rivet_mr_revoke(struct rivet_mr *mr)
+{
+	rhashtable_remove_fast(mr->pd->keys, &mr->node, key_params);
+	rivet_wait_sections();
+}
+
+/* A kernel consumer's own addresses are trusted. Those from its peer are not. */
+static bool is_kernel_memory(u64 addr, u32 length)
+{
+	u64 page;
+
+	for (page = addr & ~(u64)(PAGE_SIZE - 1); page < addr + length;
+	     page += PAGE_SIZE)
+		if (!virt_addr_valid(ib_virt_dma_to_ptr(page)))
+			return false;
+	return true;
+}
+
+/**
+ * rivet_mr_resolve() - check an access, and find the memory of a part of it
+ * @pd: the domain that the region must be in
+ * @sge: the key and the whole range
+ * @access: the rights needed; none for a local read
+ * @offset: where the part starts in the range
+ * @length: its length; it must end within the range
+ * @span: receives the part
+ *
+ * Return: RIVET_GRANTED, or the reason for refusing.
+ */
+enum rivet_refusal rivet_mr_resolve(const struct rivet_pd *pd,
+				    const struct rvt_wqe_sge *sge, u32 access,
+				    u32 offset, u32 length,
+				    struct rivet_span *span)
+{
+	u32 index = sge->lkey >> RIVET_KEY_INDEX_SHIFT;
+	const struct rivet_mr *mr;
+	u64 start;
+
+	rivet_assert_in_section();
+
+	mr = rhashtable_lookup(pd->keys, &index, key_params);
+	if (unlikely(!mr || mr->key != sge->lkey))
+		return RIVET_BAD_KEY;
+	if (unlikely(mr->pd != pd))
+		return RIVET_BAD_PD;
+	if (unlikely(access & ~mr->access))
+		return RIVET_BAD_RIGHTS;
+
+	start = sge->addr - mr->iova;
+	if (unlikely(sge->addr < mr->iova || start > mr->length ||
+		     sge->length > mr->length - start))
+		return RIVET_BAD_BOUNDS;
+	start += offset;
+
+	if (mr->kind == RIVET_MR_DMA) {
+		if ((access & RIVET_REMOTE_ACCESS) &&
+		    !is_kernel_memory(start, length))
+			return RIVET_BAD_BOUNDS;
+		*span = rivet_linear_span(ib_virt_dma_to_ptr(start), length);
+		return RIVET_GRANTED;
+	}
+
+	span->pages = mr->pages;
+	span->start = mr->page_offset + start;
+	span->length = length;
+	return RIVET_GRANTED;
+}
+
+/**
+ * rivet_sgl_resolve() - rivet_mr_resolve() for a scatter list
+ * @pd: the domain that the regions must be in
+ * @sge: a private list of at least @offset + @length bytes
+ * @access: the rights needed
+ * @offset: where the part starts in the list
+ * @length: its length
+ * @spans: receives the part; has room for as many entries as the list
+ *
+ * Only the entries that the part touches are checked.
+ *
+ * Return: RIVET_GRANTED, or the reason for refusing.
+ */
+enum rivet_refusal rivet_sgl_resolve(const struct rivet_pd *pd,
+				     const struct rvt_wqe_sge *sge, u32 access,
+				     u32 offset, u32 length,
+				     struct rivet_span *spans)
+{
+	enum rivet_refusal refusal;
+	u32 part;
+
+	for (; length; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		part = min(length, sge->length - offset);
+		refusal = rivet_mr_resolve(pd, sge, access, offset, part,
+					   spans++);
+		if (refusal)
+			return refusal;
+		offset = 0;
+		length -= part;
+	}
+	return RIVET_GRANTED;
+}

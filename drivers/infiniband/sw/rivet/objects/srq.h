@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Shared receive queues. */
+#ifndef RIVET_SRQ_H
+#define RIVET_SRQ_H
+
+#include "base/shm.h"
+#include "objects/rq.h"
+
+/* One generation of an SRQ's ring. */
+struct rivet_srq_ring {
+	struct rivet_shm *shm;
+	struct rivet_ring ring;
+};
+
+struct rivet_srq {
+	struct ib_srq ibsrq;
+
+	spinlock_t post_lock;		/* kernel posters, in any context */
+	spinlock_t lock;		/* consumers, and the fields below */
+	struct rivet_rq rq;		/* resized under @post_lock too */
+	struct rivet_shm *shm;
+	struct rivet_srq_ring staged;
+	u32 limit;			/* 0 when not armed */
+	bool failed;
+};
+
+static inline struct rivet_srq *to_rivet_srq(struct ib_srq *ibsrq)
+{
+	return container_of(ibsrq, struct rivet_srq, ibsrq);
+}
+
+int rivet_srq_init(struct rivet_srq *srq, struct ib_ucontext *context,
+		   const struct ib_srq_attr *attr,
+		   struct rivet_create_srq_resp *resp);
+void rivet_srq_cleanup(struct rivet_srq *srq);
+int rivet_srq_take(struct rivet_srq *srq, struct rivet_recv *recv);
+int rivet_srq_post(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+		   const struct ib_recv_wr **bad_wr);
+int rivet_srq_stage(struct rivet_srq *srq, struct ib_ucontext *context,
+		    u32 depth, struct rivet_create_srq_resp *resp);
+int rivet_srq_modify(struct rivet_srq *srq, const struct ib_srq_attr *attr,
+		     enum ib_srq_attr_mask mask);
+void rivet_srq_query(struct rivet_srq *srq, struct ib_srq_attr *attr);
+
+#endif

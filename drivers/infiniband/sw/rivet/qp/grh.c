@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The 40 bytes in front of a datagram: on RoCEv2, its packet's IP header. */
+#include <net/ip.h>
+#include <net/ipv6.h>
+#include <rdma/ib_pack.h>
+
+#include "qp/segment.h"
+
+static u16 udp_length(const struct rivet_segment *seg)
+{
+	return IB_UDP_BYTES + IB_BTH_BYTES + IB_DETH_BYTES +
+	       (seg->op->immediate ? sizeof(seg->imm_data) : 0) +
+	       ALIGN(seg->length, 4) + IB_ICRC_BYTES;
+}
+
+static void build_ipv4(struct iphdr *ip, const struct rivet_segment *seg)
+{
+	const size_t at = sizeof(union ib_gid) - sizeof(ip->saddr);
+
+	ip->version = 4;
+	ip->ihl = sizeof(*ip) / 4;
+	ip->tos = seg->av->traffic_class;
+	ip->tot_len = htons(sizeof(*ip) + udp_length(seg));
+	ip->frag_off = htons(IP_DF);
+	ip->ttl = seg->av->hop_limit;
+	ip->protocol = IPPROTO_UDP;
+	memcpy(&ip->saddr, seg->sgid->raw + at, sizeof(ip->saddr));
+	memcpy(&ip->daddr, seg->av->dgid + at, sizeof(ip->daddr));
+	ip_send_check(ip);
+}
+
+static void build_ipv6(struct ib_grh *grh, const struct rivet_segment *seg)
+{
+	u32 flow = seg->av->flow_label & IB_GRH_FLOWLABEL_MASK;
+
+	grh->version_tclass_flow =
+		htonl(6 << 28 | seg->av->traffic_class << 20 | flow);
+	grh->paylen = htons(udp_length(seg));
+	grh->next_hdr = IPPROTO_UDP;
+	grh->hop_limit = seg->av->hop_limit;
+	grh->sgid = *seg->sgid;
+	memcpy(grh->dgid.raw, seg->av->dgid, sizeof(grh->dgid));
+}
+
+void rivet_grh_build(union rdma_network_hdr *hdr,
+		     const struct rivet_segment *seg)
+{
+	memset(hdr, 0, sizeof(*hdr));
+	if (ipv6_addr_v4mapped((const struct in6_addr *)seg->sgid))
+		build_ipv4(&hdr->roce4grh, seg);
+	else
+		build_ipv6(&hdr->ibgrh, seg);
+}

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Changing and reading a QP's state and attributes. */
+#include <rdma/ib_mad.h>
+
+#include "objects/av.h"
+#include "qp/state.h"
+
+static void lock_both(struct rivet_qp *qp)
+	__acquires(&qp->req.lock) __acquires(&qp->resp.lock)
+{
+	spin_lock_bh(&qp->req.lock);
+	spin_lock(&qp->resp.lock);
+}
+
+static void unlock_both(struct rivet_qp *qp)
+	__releases(&qp->req.lock) __releases(&qp->resp.lock)
+{
+	spin_unlock(&qp->resp.lock);
+	spin_unlock_bh(&qp->req.lock);
+}
+
+static bool values_ok(const struct ib_qp_attr *attr, int mask)
+{
+	const struct {
+		int bit;
+		u32 value, least, most;
+	} ranges[] = {
+		{ IB_QP_STATE, attr->qp_state, IB_QPS_RESET, IB_QPS_ERR },
+		{ IB_QP_PORT, attr->port_num, RIVET_PORT_NUM, RIVET_PORT_NUM },
+		{ IB_QP_PKEY_INDEX, attr->pkey_index, 0, 0 },
+		{ IB_QP_PATH_MTU, attr->path_mtu, IB_MTU_256, IB_MTU_4096 },
+		{ IB_QP_DEST_QPN, attr->dest_qp_num, 0, RIVET_QPN_MASK },
+		{ IB_QP_TIMEOUT, attr->timeout, 0, RIVET_MAX_TIMER },
+		{ IB_QP_MIN_RNR_TIMER, attr->min_rnr_timer, 0, RIVET_MAX_TIMER },
+		{ IB_QP_RETRY_CNT, attr->retry_cnt, 0, RIVET_MAX_RETRY },
+		{ IB_QP_RNR_RETRY, attr->rnr_retry, 0, RIVET_MAX_RETRY },
+		{ IB_QP_MAX_QP_RD_ATOMIC, attr->max_rd_atomic, 0,
+		  RIVET_MAX_RD_ATOMIC },
+		{ IB_QP_MAX_DEST_RD_ATOMIC, attr->max_dest_rd_atomic, 0,
+		  RIVET_MAX_RD_ATOMIC },
+		/* There is no alternate path to arm. */
+		{ IB_QP_PATH_MIG_STATE, attr->path_mig_state, IB_MIG_MIGRATED,
+		  IB_MIG_MIGRATED },
+	};
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(ranges); i++)
+		if ((mask & ranges[i].bit) &&
+		    (ranges[i].value < ranges[i].least ||
+		     ranges[i].value > ranges[i].most))
+			return false;
+	return !(mask & IB_QP_ALT_PATH);
+}
+
+static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
+		  const struct rivet_av *av)
+{
+	struct rivet_qp_attrs *attrs = &qp->attrs;
+
+	if (mask & IB_QP_AV)
+		attrs->av = *av;
+	if (mask & IB_QP_DEST_QPN)
+		attrs->dest_qpn = attr->dest_qp_num;
+	if (mask & IB_QP_QKEY)
+		attrs->qkey = attr->qkey;
+	if (mask & IB_QP_ACCESS_FLAGS)
+		attrs->access = attr->qp_access_flags;
+	if (mask & IB_QP_PKEY_INDEX)
+		attrs->pkey = IB_DEFAULT_PKEY_FULL;
+	if (mask & IB_QP_PATH_MTU)
+		attrs->mtu = attr->path_mtu;
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		attrs->min_rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_MAX_QP_RD_ATOMIC)
+		attrs->max_rd_atomic = attr->max_rd_atomic;
+	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
+		attrs->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	if (mask & IB_QP_TIMEOUT)
+		attrs->retry.timeout = attr->timeout;
+	if (mask & IB_QP_RETRY_CNT)
+		attrs->retry.retry_cnt = attr->retry_cnt;
+	if (mask & IB_QP_RNR_RETRY)
+		attrs->retry.rnr_retry = attr->rnr_retry;
+	if (mask & IB_QP_SQ_PSN)
+		qp->req.psn = attr->sq_psn & RIVET_PSN_MASK;
+	if (mask & IB_QP_RQ_PSN)
+		qp->resp.psn = attr->rq_psn & RIVET_PSN_MASK;
+}
+
+/* The rings' positions go on, so a poster need not know of a reset. */
+static void discard_requests(struct rivet_qp *qp)
+{
+	rivet_ring_discard(&qp->req.ring);
+	if (!qp->srq)
+		rivet_ring_discard(&qp->resp.rq.ring);
+}
+
+static void reset(struct rivet_qp *qp)
+{
+	memset(&qp->attrs, 0, sizeof(qp->attrs));
+	qp->req.op = NULL;
+	qp->req.psn = 0;
+	qp->req.waiting = false;
+	qp->resp.psn = 0;
+	qp->resp.established = false;
+	qp->resp.has_recv = false;
+	qp->resp.in_message = false;
+	discard_requests(qp);
+}
+
+static void enter(struct rivet_qp *qp, enum ib_qp_state next, bool notify)
+{
+	if (next == qp->state)
+		return;
+
+	qp->req.notify_drained = notify;
+	if (next == IB_QPS_ERR) {
+		rivet_qp_error(qp, RIVET_CAUSE_MODIFY);
+		return;
+	}
+
+	/* A post that raced with the reset must not reach the next peer. */
+	if (qp->state == IB_QPS_RESET)
+		discard_requests(qp);
+	rivet_qp_set_state(qp, next);
+	if (next == IB_QPS_RESET)
+		reset(qp);
+}
+
+/* A failure changes nothing. */
+int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	enum ib_qp_state old, next;
+	struct rivet_av av = {};
+
+	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
+		return -EOPNOTSUPP;
+	if (!values_ok(attr, mask) ||
+	    ((mask & IB_QP_AV) &&
+	     rivet_av_from_attr(&av, &attr->ah_attr, qp->pd->id)))
+		return -EINVAL;
+
+	lock_both(qp);
+	old = qp->state;
+	next = mask & IB_QP_STATE ? attr->qp_state : old;
+	if (((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != old) ||
+	    !ib_modify_qp_is_ok(old, next, qp->ibqp.qp_type, mask)) {
+		unlock_both(qp);
+		return -EINVAL;
+	}
+	apply(qp, attr, mask, &av);
+	enter(qp, next,
+	      (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify);
+	unlock_both(qp);
+
+	if (next == IB_QPS_RESET && old != IB_QPS_RESET) {
+		rivet_cq_purge(qp->send_cq, &qp->ibqp);
+		if (qp->recv_cq != qp->send_cq)
+			rivet_cq_purge(qp->recv_cq, &qp->ibqp);
+	}
+	rivet_task_run(&qp->task);
+	return 0;
+}
+
+void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr)
+{
+	const struct rivet_qp_attrs *attrs = &qp->attrs;
+
+	lock_both(qp);
+	*attr = (struct ib_qp_attr){
+		.qp_state = qp->state,
+		.cur_qp_state = qp->state,
+		.sq_draining = qp->state == IB_QPS_SQD && qp->req.op,
+		.path_mig_state = IB_MIG_MIGRATED,
+		.port_num = RIVET_PORT_NUM,
+		.cap = rivet_qp_caps(qp),
+		.sq_psn = qp->req.psn,
+		.rq_psn = qp->resp.psn,
+		.dest_qp_num = attrs->dest_qpn,
+		.qkey = attrs->qkey,
+		.qp_access_flags = attrs->access,
+		.path_mtu = attrs->mtu,
+		.min_rnr_timer = attrs->min_rnr_timer,
+		.max_rd_atomic = attrs->max_rd_atomic,
+		.max_dest_rd_atomic = attrs->max_dest_rd_atomic,
+		.timeout = attrs->retry.timeout,
+		.retry_cnt = attrs->retry.retry_cnt,
+		.rnr_retry = attrs->retry.rnr_retry,
+	};
+	if (attrs->mtu)
+		rivet_av_to_attr(&attrs->av, &attr->ah_attr);
+	unlock_both(qp);
+}

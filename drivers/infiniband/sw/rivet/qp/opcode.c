@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "qp/opcode.h"
+
+#define RELIABLE	BIT(RIVET_RC)
+#define CONNECTED	(RELIABLE | BIT(RIVET_UC))
+#define ANY		(CONNECTED | BIT(RIVET_UD))
+
+const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
+	[IB_WR_SEND] = {
+		.action = RIVET_SEND,
+		.services = ANY,
+		.completion = IB_WC_SEND,
+	},
+	[IB_WR_SEND_WITH_IMM] = {
+		.action = RIVET_SEND,
+		.services = ANY,
+		.completion = IB_WC_SEND,
+		.immediate = true,
+	},
+	[IB_WR_RDMA_WRITE] = {
+		.action = RIVET_WRITE,
+		.services = CONNECTED,
+		.remote_access = IB_ACCESS_REMOTE_WRITE,
+		.completion = IB_WC_RDMA_WRITE,
+	},
+	[IB_WR_RDMA_WRITE_WITH_IMM] = {
+		.action = RIVET_WRITE,
+		.services = CONNECTED,
+		.remote_access = IB_ACCESS_REMOTE_WRITE,
+		.completion = IB_WC_RDMA_WRITE,
+		.immediate = true,
+	},
+	[IB_WR_RDMA_READ] = {
+		.action = RIVET_READ,
+		.services = RELIABLE,
+		.local_access = IB_ACCESS_LOCAL_WRITE,
+		.remote_access = IB_ACCESS_REMOTE_READ,
+		.completion = IB_WC_RDMA_READ,
+	},
+	[IB_WR_ATOMIC_CMP_AND_SWP] = {
+		.action = RIVET_COMPARE_SWAP,
+		.services = RELIABLE,
+		.local_access = IB_ACCESS_LOCAL_WRITE,
+		.remote_access = IB_ACCESS_REMOTE_ATOMIC,
+		.completion = IB_WC_COMP_SWAP,
+	},
+	[IB_WR_ATOMIC_FETCH_AND_ADD] = {
+		.action = RIVET_FETCH_ADD,
+		.services = RELIABLE,
+		.local_access = IB_ACCESS_LOCAL_WRITE,
+		.remote_access = IB_ACCESS_REMOTE_ATOMIC,
+		.completion = IB_WC_FETCH_ADD,
+	},
+};
+
+/* A bit for each opcode that the service takes, or takes with inline data. */
+u32 rivet_opcode_mask(enum rivet_service service, bool is_inline)
+{
+	const struct rivet_opcode *op;
+	u32 opcode, mask = 0;
+
+	for (opcode = 0; opcode < RIVET_OPCODES; opcode++) {
+		op = rivet_opcode_find(opcode, service);
+		if (op && !(is_inline && op->local_access))
+			mask |= BIT(opcode);
+	}
+	return mask;
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Creating and destroying a QP. */
+#include "qp/qp.h"
+#include "qp/state.h"
+
+#define RIVET_GSI_QPN		1
+#define RIVET_SWQE_ALIGN	64
+
+/* The lowest numbers are special, and the highest one means multicast. */
+#define RIVET_QPN_RANGE		XA_LIMIT(16, RIVET_QPN_MASK - 1)
+
+static int choose_service(struct rivet_qp *qp, enum ib_qp_type type)
+{
+	switch (type) {
+	case IB_QPT_RC:
+		qp->service = RIVET_RC;
+		return 0;
+	case IB_QPT_UC:
+		qp->service = RIVET_UC;
+		return 0;
+	case IB_QPT_UD:
+	case IB_QPT_GSI:
+		qp->service = RIVET_UD;
+		return 0;
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+static bool caps_fit(const struct ib_qp_cap *cap, bool has_rq)
+{
+	return cap->max_send_wr <= RIVET_MAX_WR &&
+	       cap->max_send_sge <= RIVET_MAX_SGE &&
+	       cap->max_inline_data <= RIVET_MAX_INLINE &&
+	       (!has_rq || (cap->max_recv_wr <= RIVET_MAX_WR &&
+			    cap->max_recv_sge <= RIVET_MAX_SGE));
+}
+
+struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp)
+{
+	return (struct ib_qp_cap){
+		.max_send_wr = rivet_ring_depth(&qp->req.ring),
+		.max_send_sge = qp->max_sge,
+		.max_inline_data = qp->max_inline,
+		.max_recv_wr = qp->srq ? 0 : rivet_ring_depth(&qp->resp.rq.ring),
+		.max_recv_sge = qp->resp.rq.max_sge,
+	};
+}
+
+/* One mapping holds the control block and both rings. */
+static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
+		       struct rivet_create_qp_resp *resp)
+{
+	u32 room = max_t(u32, cap->max_inline_data,
+			 cap->max_send_sge * sizeof(struct rvt_wqe_sge));
+	size_t size;
+
+	room = ALIGN(room, RIVET_SWQE_ALIGN);
+	qp->max_sge = cap->max_send_sge;
+	qp->max_inline = room;
+
+	size = rivet_ring_plan(&resp->sq, sizeof(*qp->ctl),
+			       sizeof(struct rivet_swq), cap->max_send_wr,
+			       sizeof(struct rivet_swqe) + room);
+	if (!qp->srq)
+		size = rivet_rq_plan(&resp->rq, size, cap->max_recv_wr,
+				     cap->max_recv_sge);
+
+	qp->shm = rivet_shm_alloc(qp->context, size);
+	if (!qp->shm)
+		return -ENOMEM;
+	resp->map = rivet_shm_info(qp->shm);
+
+	qp->ctl = qp->shm->base;
+	qp->ctl->need_doorbell = true;
+	qp->req.need_doorbell = true;
+	rivet_ring_init(&qp->req.ring, qp->shm->base, &resp->sq,
+			sizeof(struct rivet_swq));
+	if (!qp->srq)
+		rivet_rq_init(&qp->resp.rq, qp->shm->base, &resp->rq,
+			      cap->max_recv_sge);
+	return 0;
+}
+
+/* The private copies of one send and one receive, in one allocation. */
+static int alloc_copies(struct rivet_qp *qp)
+{
+	u32 recv_sge = (qp->srq ? &qp->srq->rq : &qp->resp.rq)->max_sge;
+	/* Inline data takes one span, even on a QP without scatter lists. */
+	u32 send_spans = max_t(u32, qp->max_sge, 1);
+	struct rivet_swqe *wqe;
+
+	wqe = kzalloc(struct_size(wqe, sg_list, qp->max_sge + recv_sge) +
+		      (send_spans + recv_sge) * sizeof(struct rivet_span),
+		      RIVET_GFP);
+	if (!wqe)
+		return -ENOMEM;
+
+	qp->req.wqe = wqe;
+	qp->resp.recv.sge = wqe->sg_list + qp->max_sge;
+	qp->req.spans = (struct rivet_span *)(qp->resp.recv.sge + recv_sge);
+	qp->resp.spans = qp->req.spans + send_spans;
+	return 0;
+}
+
+/* Numbers go round, so that a stale peer does not meet a new QP. */
+static int publish(struct rivet_qp *qp, enum ib_qp_type type)
+{
+	struct rivet_port *port = qp->port;
+	int err;
+
+	if (type == IB_QPT_GSI) {
+		qp->ibqp.qp_num = RIVET_GSI_QPN;
+		return xa_insert(&port->qps, RIVET_GSI_QPN, qp, GFP_KERNEL);
+	}
+
+	err = xa_alloc_cyclic(&port->qps, &qp->ibqp.qp_num, qp, RIVET_QPN_RANGE,
+			      &port->next_qpn, GFP_KERNEL);
+	return min(err, 0);
+}
+
+/**
+ * rivet_qp_init() - set a new QP up, and give it a number
+ * @qp: zeroed, but for what the core sets and for port, context and poller
+ * @init: the request; its capabilities are updated
+ * @resp: zeroed; receives what a provider needs
+ *
+ * Return: 0 or an errno.
+ */
+int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
+		  struct rivet_create_qp_resp *resp)
+{
+	int err;
+
+	err = choose_service(qp, init->qp_type);
+	if (err)
+		return err;
+	if (init->create_flags)
+		return -EOPNOTSUPP;
+	if (!init->send_cq || !init->recv_cq || !caps_fit(&init->cap, !init->srq))
+		return -EINVAL;
+
+	qp->pd = to_rivet_pd(qp->ibqp.pd);
+	qp->recv_pd = init->srq ? to_rivet_pd(init->srq->pd) : qp->pd;
+	qp->srq = init->srq ? to_rivet_srq(init->srq) : NULL;
+	qp->send_cq = to_rivet_cq(init->send_cq);
+	qp->recv_cq = to_rivet_cq(init->recv_cq);
+	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	spin_lock_init(&qp->req.lock);
+	spin_lock_init(&qp->post_lock);
+	spin_lock_init(&qp->resp.lock);
+	rivet_task_init(&qp->task, rivet_requester_run);
+
+	err = alloc_rings(qp, &init->cap, resp);
+	if (err)
+		return err;
+	err = alloc_copies(qp);
+	if (err)
+		goto free_rings;
+	err = publish(qp, init->qp_type);
+	if (err)
+		goto free_copies;
+
+	init->cap = rivet_qp_caps(qp);
+	resp->opcodes = rivet_opcode_mask(qp->service, false);
+	resp->inline_opcodes = rivet_opcode_mask(qp->service, true);
+	return 0;
+
+free_copies:
+	kfree(qp->req.wqe);
+free_rings:
+	rivet_shm_free(qp->shm);
+	return err;
+}
+
+void rivet_qp_cleanup(struct rivet_qp *qp)
+{
+	const struct ib_qp_attr reset = { .qp_state = IB_QPS_RESET };
+
+	/* In RESET it starts no work, and sets no timer. */
+	rivet_qp_modify(qp, &reset, IB_QP_STATE);
+
+	/* The completion that led here can come before its post has returned. */
+	spin_lock_irq(&qp->post_lock);
+	spin_unlock_irq(&qp->post_lock);
+
+	xa_erase(&qp->port->qps, qp->ibqp.qp_num);
+	rivet_wait_sections();
+	if (qp->poller)
+		rivet_poller_forget(qp->poller, &qp->task);
+	rivet_task_stop(&qp->task);
+
+	WRITE_ONCE(qp->ctl->state, RIVET_QP_STATE_GONE);
+	kfree(qp->req.wqe);
+	rivet_shm_free(qp->shm);
+}

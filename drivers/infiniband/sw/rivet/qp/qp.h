@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Queue pairs.
+ *
+ * Locks nest in this order: section, requester, responder, SRQ, CQ. Only one
+ * requester's and one responder's lock are held at a time, so QPs can send to
+ * each other and to themselves.
+ */
+#ifndef RIVET_QP_H
+#define RIVET_QP_H
+
+#include "base/engine.h"
+#include "base/poller.h"
+#include "objects/cq.h"
+#include "objects/srq.h"
+#include "qp/segment.h"
+
+/* Under @lock, apart from the posters' end of @ring. */
+struct rivet_requester {
+	spinlock_t lock;		/* held while the engine runs the queue */
+	struct rivet_ring ring;
+	u32 psn;
+	bool need_doorbell;		/* what the mapped flag was set to */
+	bool notify_drained;
+
+	/* The oldest request. It keeps its slot until it is complete. */
+	const struct rivet_opcode *op;	/* NULL until it has been started */
+	struct rivet_swqe *wqe;		/* the checked copy */
+	struct rivet_span *spans;	/* the current segment's memory */
+	u32 length;
+	u32 offset;
+
+	struct rivet_retries retries;
+	bool waiting;
+	enum ib_wc_status after_wait;	/* see struct rivet_outcome */
+	ktime_t deadline;
+};
+
+/* Under @lock, apart from the posters' end of @rq. */
+struct rivet_responder {
+	spinlock_t lock;		/* held while a segment is executed */
+	u32 psn;			/* the one expected next */
+	struct rivet_rq rq;		/* unused with an SRQ */
+	bool established;
+	bool has_recv;
+	struct rivet_recv recv;
+	struct rivet_span *spans;	/* the current segment's part of @recv */
+
+	/* The send or write whose last segment has not come yet. */
+	bool in_message;
+	enum rivet_action action;
+	u32 offset;
+	struct rvt_wqe_sge target;
+};
+
+/* Written under both locks, so either one is enough to read them. */
+struct rivet_qp_attrs {
+	struct rivet_av av;
+	u32 dest_qpn;
+	u32 qkey;
+	u32 access;
+	u16 pkey;
+	u8 mtu;				/* enum ib_mtu */
+	u8 min_rnr_timer;
+	u8 max_rd_atomic;
+	u8 max_dest_rd_atomic;
+	struct rivet_retry_limits retry;
+};
+
+struct rivet_qp {
+	struct ib_qp ibqp;
+
+	/* Constant. */
+	struct rivet_port *port;
+	const struct rivet_pd *pd;
+	const struct rivet_pd *recv_pd;	/* the SRQ's, if there is one */
+	struct rivet_srq *srq;
+	struct rivet_cq *send_cq;
+	struct rivet_cq *recv_cq;
+	struct ib_ucontext *context;	/* who may ring its doorbell */
+	struct rivet_poller *poller;	/* set in polling mode */
+	struct rivet_shm *shm;
+	struct rivet_qp_ctl *ctl;	/* mapped: write it, never read it */
+	enum rivet_service service;
+	u16 max_sge;
+	u16 max_inline;
+	bool signal_all;
+
+	/*
+	 * Written under the responder's lock, and read anywhere with
+	 * READ_ONCE(). Without the requester's lock it changes only to ERR.
+	 */
+	enum ib_qp_state state;
+	struct rivet_qp_attrs attrs;
+
+	struct rivet_requester req;
+	struct rivet_responder resp;
+	struct rivet_task task;
+	spinlock_t post_lock;		/* kernel posters, in any context */
+};
+
+static inline struct rivet_qp *to_rivet_qp(struct ib_qp *ibqp)
+{
+	return container_of(ibqp, struct rivet_qp, ibqp);
+}
+
+/* The QP stays valid until the section ends. */
+static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
+{
+	rivet_assert_in_section();
+	return xa_load(&port->qps, qpn);
+}
+
+/* qp.c */
+int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
+		  struct rivet_create_qp_resp *resp);
+void rivet_qp_cleanup(struct rivet_qp *qp);
+struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
+
+/* modify.c */
+int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr,
+		    int mask);
+void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr);
+
+/* post.c */
+int rivet_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
+		    const struct ib_send_wr **bad_wr);
+int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
+		    const struct ib_recv_wr **bad_wr);
+
+/* requester.c */
+enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
+					bool watched);
+
+#endif

@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The send queue: takes requests, cuts them into segments and completes them. */
+#include "qp/state.h"
+
+/* A Q_Key with this bit in a request stands for the QP's own. */
+#define RIVET_QKEY_OWN BIT(31)
+
+static void enter_error(struct rivet_qp *qp, enum rivet_cause cause)
+{
+	spin_lock(&qp->resp.lock);
+	/* An unreliable QP goes on receiving after a send has failed. */
+	if (cause == RIVET_CAUSE_SEND_FAILED && qp->service != RIVET_RC &&
+	    qp->state != IB_QPS_ERR)
+		rivet_qp_set_state(qp, IB_QPS_SQE);
+	else
+		rivet_qp_error(qp, cause);
+	spin_unlock(&qp->resp.lock);
+}
+
+/* The slot is free by the time that the completion can be seen. */
+static void complete_send(struct rivet_qp *qp, enum ib_wc_status status)
+{
+	struct rivet_requester *req = &qp->req;
+	const struct rivet_opcode *op = req->op;
+
+	req->op = NULL;
+	req->waiting = false;
+	rivet_ring_pop(&req->ring);
+
+	if (status || qp->signal_all || (req->wqe->flags & RIVET_SEND_SIGNALED)) {
+		struct ib_wc wc = {
+			.wr_id = req->wqe->wr_id,
+			.status = status,
+			.opcode = op ? op->completion : IB_WC_SEND,
+			.byte_len = status ? 0 : req->length,
+			.qp = &qp->ibqp,
+			.port_num = RIVET_PORT_NUM,
+		};
+
+		if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false)))
+			enter_error(qp, RIVET_CAUSE_CQ_OVERRUN);
+	}
+}
+
+static void fail_send(struct rivet_qp *qp, enum ib_wc_status status)
+{
+	enter_error(qp, RIVET_CAUSE_SEND_FAILED);
+	complete_send(qp, status);
+}
+
+/* Copies the oldest request's header, if there is a request. */
+static const struct rivet_swqe *fetch(struct rivet_qp *qp)
+{
+	struct rivet_requester *req = &qp->req;
+	const struct rivet_swqe *entry = rivet_ring_peek(&req->ring);
+
+	if (IS_ERR_OR_NULL(entry)) {
+		if (entry)
+			enter_error(qp, RIVET_CAUSE_RING_CORRUPT);
+		return NULL;
+	}
+
+	*req->wqe = *entry;
+	/* Or the compiler could read the ring again in place of the copy. */
+	barrier();
+	req->op = rivet_opcode_find(req->wqe->opcode, qp->service);
+	return entry;
+}
+
+static u32 max_length(const struct rivet_qp *qp)
+{
+	if (qp->service == RIVET_UD)
+		return rivet_mtu_bytes(READ_ONCE(qp->port->mtu));
+	return RIVET_MAX_MESSAGE;
+}
+
+static bool header_ok(const struct rivet_qp *qp, const struct rivet_swqe *wqe,
+		      const struct rivet_opcode *op)
+{
+	if (!op || wqe->reserved || wqe->flags >= RIVET_SEND_INLINE << 1)
+		return false;
+	if (qp->service == RIVET_UD ?
+	    wqe->ud.av.reserved || wqe->ud.av.pd_id != qp->pd->id :
+	    wqe->rdma.reserved)
+		return false;
+	if (wqe->flags & RIVET_SEND_INLINE)
+		return !op->local_access && wqe->count <= qp->max_inline;
+	return wqe->count <= qp->max_sge;
+}
+
+/* Checks the fetched header, and copies the rest of the request. */
+static enum ib_wc_status start(struct rivet_qp *qp,
+			       const struct rivet_swqe *entry)
+{
+	struct rivet_requester *req = &qp->req;
+	struct rivet_swqe *wqe = req->wqe;
+	u64 length = wqe->count;
+
+	if (unlikely(!header_ok(qp, wqe, req->op)))
+		return IB_WC_LOC_QP_OP_ERR;
+
+	/* Inline bytes are only payload, so they can stay where they are. */
+	if (wqe->flags & RIVET_SEND_INLINE)
+		req->spans[0] = rivet_linear_span(entry + 1, wqe->count);
+	else
+		length = rivet_sgl_fetch(wqe->sg_list, entry->sg_list, wqe->count);
+
+	if (unlikely(length > max_length(qp) ||
+		     (rivet_opcode_is_atomic(req->op) &&
+		      length != RIVET_ATOMIC_SIZE)))
+		return IB_WC_LOC_LEN_ERR;
+
+	req->length = length;
+	req->offset = 0;
+	req->retries = (struct rivet_retries){};
+	return IB_WC_SUCCESS;
+}
+
+static void cut_segment(const struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	const struct rivet_requester *req = &qp->req;
+	const struct rivet_swqe *wqe = req->wqe;
+	u32 left = req->length - req->offset;
+
+	seg->op = req->op;
+	seg->service = qp->service;
+	seg->length = min(left, qp->port->transport->max_segment);
+	seg->first = !req->offset;
+	seg->last = seg->length == left;
+	seg->solicited = wqe->flags & RIVET_SEND_SOLICITED;
+	seg->src_qpn = qp->ibqp.qp_num;
+	seg->psn = req->psn;
+	seg->pkey = qp->attrs.pkey;
+	seg->imm_data = wqe->imm_data;
+	seg->data = req->spans;
+
+	if (qp->service == RIVET_UD) {
+		seg->mtu = IB_MTU_4096;
+		seg->av = &wqe->ud.av;
+		seg->dest_qpn = wqe->ud.qpn & RIVET_QPN_MASK;
+		seg->qkey = wqe->ud.qkey & RIVET_QKEY_OWN ? qp->attrs.qkey :
+							    wqe->ud.qkey;
+		return;
+	}
+
+	seg->mtu = qp->attrs.mtu;
+	seg->av = &qp->attrs.av;
+	seg->dest_qpn = qp->attrs.dest_qpn;
+	seg->remote.addr = wqe->rdma.addr;
+	seg->remote.length = req->length;
+	seg->remote.lkey = wqe->rdma.rkey;
+	seg->read_offset = req->offset;
+	seg->compare_add = wqe->rdma.compare_add;
+	seg->swap = wqe->rdma.swap;
+}
+
+static void begin_wait(struct rivet_qp *qp, struct rivet_outcome outcome)
+{
+	struct rivet_requester *req = &qp->req;
+
+	req->waiting = true;
+	req->after_wait = outcome.status;
+	req->deadline = KTIME_MAX;
+	if (outcome.wait_ns != RIVET_WAIT_FOREVER) {
+		req->deadline = ktime_add_ns(ktime_get(), outcome.wait_ns);
+		rivet_task_kick_at(&qp->task, req->deadline);
+	}
+}
+
+/* Returns the bytes that it moved. Keys are looked up anew for each segment. */
+static u32 send_segment(struct rivet_qp *qp)
+{
+	struct rivet_requester *req = &qp->req;
+	struct rivet_outcome outcome = {};
+	struct rivet_segment seg = {};
+	enum rivet_verdict verdict;
+
+	cut_segment(qp, &seg);
+	if (!(req->wqe->flags & RIVET_SEND_INLINE) &&
+	    rivet_sgl_resolve(qp->pd, req->wqe->sg_list, req->op->local_access,
+			      req->offset, seg.length, req->spans)) {
+		fail_send(qp, IB_WC_LOC_PROT_ERR);
+		return 0;
+	}
+
+	verdict = qp->port->transport->carry(qp->port, &seg);
+	if (qp->service == RIVET_RC)
+		outcome = rivet_judge(verdict, seg.rnr_timer, &qp->attrs.retry,
+				      &req->retries);
+
+	if (unlikely(outcome.wait_ns)) {
+		begin_wait(qp, outcome);
+		return 0;
+	}
+	if (unlikely(outcome.status)) {
+		fail_send(qp, outcome.status);
+		return 0;
+	}
+
+	req->psn = rivet_psn_after(&seg);
+	req->offset += seg.length;
+	if (seg.last)
+		complete_send(qp, IB_WC_SUCCESS);
+	return seg.length;
+}
+
+static bool flush_send(struct rivet_qp *qp)
+{
+	if (!qp->req.op && !fetch(qp))
+		return false;
+	complete_send(qp, IB_WC_WR_FLUSH_ERR);
+	return true;
+}
+
+static bool flush_recv(struct rivet_qp *qp)
+{
+	bool found;
+	int err;
+
+	if (qp->srq || !(rivet_qp_rules(qp) & RIVET_FLUSH_RECV))
+		return false;
+
+	spin_lock(&qp->resp.lock);
+	err = rivet_rq_take(&qp->resp.rq, &qp->resp.recv);
+	found = !err || err == -EINVAL;
+	if (found)
+		rivet_qp_fail_recv(qp, IB_WC_WR_FLUSH_ERR);
+	spin_unlock(&qp->resp.lock);
+	return found;
+}
+
+/*
+ * Does the next thing, and returns its cost: 0 if there is nothing to do now.
+ * Requests run one at a time, so every fence holds.
+ */
+static int step(struct rivet_qp *qp)
+{
+	struct rivet_requester *req = &qp->req;
+	enum ib_wc_status status = IB_WC_SUCCESS;
+	u8 rules = rivet_qp_rules(qp);
+	const struct rivet_swqe *entry;
+
+	if (unlikely(rules & RIVET_FLUSH_SEND))
+		return flush_send(qp) || flush_recv(qp) ? RIVET_STEP_COST : 0;
+
+	if (!req->op) {
+		if (unlikely(!(rules & RIVET_START_SEND))) {
+			if (req->notify_drained)
+				rivet_qp_event(qp, IB_EVENT_SQ_DRAINED);
+			req->notify_drained = false;
+			return 0;
+		}
+		entry = fetch(qp);
+		if (!entry)
+			return 0;
+		status = start(qp, entry);
+	} else if (req->waiting) {
+		if (ktime_before(ktime_get(), req->deadline))
+			return 0;
+		req->waiting = false;
+		status = req->after_wait;
+	}
+
+	if (unlikely(status)) {
+		fail_send(qp, status);
+		return RIVET_STEP_COST;
+	}
+	return RIVET_STEP_COST + send_segment(qp);
+}
+
+static void set_need_doorbell(struct rivet_qp *qp, bool need)
+{
+	if (qp->req.need_doorbell == need)
+		return;
+
+	qp->req.need_doorbell = need;
+	WRITE_ONCE(qp->ctl->need_doorbell, need);
+}
+
+/* See struct rivet_task. */
+enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
+					bool watched)
+{
+	struct rivet_qp *qp = container_of(task, struct rivet_qp, task);
+	enum rivet_progress progress = RIVET_IDLE;
+	struct rivet_requester *req = &qp->req;
+	int cost;
+
+	rivet_assert_in_section();
+
+	spin_lock(&req->lock);
+	set_need_doorbell(qp, false);
+	for (;;) {
+		cost = step(qp);
+		if (cost) {
+			set_need_doorbell(qp, false);
+			budget -= cost;
+			progress = budget > 0 ? RIVET_WORKED : RIVET_MORE;
+			if (progress == RIVET_MORE)
+				break;
+			continue;
+		}
+
+		/* While a request waits, a new one changes nothing. */
+		if (watched || req->waiting || req->need_doorbell)
+			break;
+		set_need_doorbell(qp, true);
+		/* Pairs with posting a send: the flag first, then the ring. */
+		smp_mb();
+	}
+	spin_unlock(&req->lock);
+	return progress;
+}

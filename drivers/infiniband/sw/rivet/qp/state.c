@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "qp/state.h"
+
+#define POST_BOTH (RIVET_POST_RECV | RIVET_POST_SEND)
+
+const u8 rivet_state_rules[IB_QPS_ERR + 1] = {
+	[IB_QPS_RESET]	= 0,
+	[IB_QPS_INIT]	= RIVET_POST_RECV,
+	[IB_QPS_RTR]	= RIVET_POST_RECV | RIVET_RESPOND,
+	[IB_QPS_RTS]	= POST_BOTH | RIVET_RESPOND | RIVET_START_SEND,
+	[IB_QPS_SQD]	= POST_BOTH | RIVET_RESPOND,
+	[IB_QPS_SQE]	= POST_BOTH | RIVET_RESPOND | RIVET_FLUSH_SEND,
+	[IB_QPS_ERR]	= POST_BOTH | RIVET_FLUSH_SEND | RIVET_FLUSH_RECV,
+};
+
+#define NO_EVENT -1
+
+/* An error that no completion can report is reported by an event. */
+static const struct {
+	enum ib_wc_status recv_status;	/* of the receive in use, if any */
+	int event;
+	enum rivet_verdict verdict;	/* for the segment that caused it */
+} causes[] = {
+	[RIVET_CAUSE_MODIFY] = {
+		IB_WC_WR_FLUSH_ERR, NO_EVENT, RIVET_DROPPED },
+	[RIVET_CAUSE_SEND_FAILED] = {
+		IB_WC_WR_FLUSH_ERR, NO_EVENT, RIVET_DROPPED },
+	[RIVET_CAUSE_RECV_TOO_SHORT] = {
+		IB_WC_LOC_LEN_ERR, NO_EVENT, RIVET_NAK_INVALID },
+	[RIVET_CAUSE_RECV_PROTECTION] = {
+		IB_WC_LOC_PROT_ERR, NO_EVENT, RIVET_NAK_OPERATION },
+	[RIVET_CAUSE_RECV_MALFORMED] = {
+		IB_WC_LOC_QP_OP_ERR, NO_EVENT, RIVET_NAK_OPERATION },
+	[RIVET_CAUSE_INVALID_REQUEST] = {
+		IB_WC_WR_FLUSH_ERR, IB_EVENT_QP_REQ_ERR, RIVET_NAK_INVALID },
+	[RIVET_CAUSE_ACCESS_REFUSED] = {
+		IB_WC_WR_FLUSH_ERR, IB_EVENT_QP_ACCESS_ERR, RIVET_NAK_ACCESS },
+	[RIVET_CAUSE_CQ_OVERRUN] = {
+		IB_WC_WR_FLUSH_ERR, IB_EVENT_QP_FATAL, RIVET_NAK_OPERATION },
+	[RIVET_CAUSE_RING_CORRUPT] = {
+		IB_WC_WR_FLUSH_ERR, IB_EVENT_QP_FATAL, RIVET_NAK_OPERATION },
+};
+
+void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type)
+{
+	struct ib_event event = {
+		.device = qp->ibqp.device,
+		.element.qp = &qp->ibqp,
+		.event = type,
+	};
+
+	if (qp->ibqp.event_handler)
+		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
+}
+
+void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
+{
+	lockdep_assert_held(&qp->resp.lock);
+
+	WRITE_ONCE(qp->state, state);
+	WRITE_ONCE(qp->ctl->state, state);
+	/* Pairs with posting a receive: the state first, then the ring. */
+	smp_mb();
+}
+
+/* Completes the receive in use with an error. False if its CQ has overrun. */
+bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status)
+{
+	struct ib_wc wc = {
+		.wr_id = qp->resp.recv.wr_id,
+		.status = status,
+		.opcode = IB_WC_RECV,
+		.qp = &qp->ibqp,
+		.port_num = RIVET_PORT_NUM,
+	};
+
+	lockdep_assert_held(&qp->resp.lock);
+
+	qp->resp.has_recv = false;
+	return rivet_cq_push(qp->recv_cq, &wc, false);
+}
+
+/**
+ * rivet_qp_error() - the one way into the error state
+ * @qp: its responder's lock is held
+ * @cause: why
+ *
+ * The state changes before any completion or event tells of it. The engine then
+ * flushes both queues.
+ *
+ * Return: the verdict for a segment that was the cause.
+ */
+enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause)
+{
+	if (qp->state == IB_QPS_ERR)
+		return causes[cause].verdict;
+
+	rivet_qp_set_state(qp, IB_QPS_ERR);
+	if (qp->resp.has_recv)
+		rivet_qp_fail_recv(qp, causes[cause].recv_status);
+	if (causes[cause].event != NO_EVENT)
+		rivet_qp_event(qp, causes[cause].event);
+	if (qp->srq)
+		rivet_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
+	rivet_task_kick(&qp->task);
+	return causes[cause].verdict;
+}

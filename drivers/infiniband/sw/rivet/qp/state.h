@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What a QP does in each state, and how it gets into the error states. */
+#ifndef RIVET_STATE_H
+#define RIVET_STATE_H
+
+#include "qp/qp.h"
+
+enum rivet_state_rule {
+	RIVET_POST_RECV		= BIT(0),
+	RIVET_POST_SEND		= BIT(1),
+	RIVET_RESPOND		= BIT(2),
+	RIVET_START_SEND	= BIT(3),
+	RIVET_FLUSH_SEND	= BIT(4),
+	RIVET_FLUSH_RECV	= BIT(5),
+};
+
+/* Why a QP goes into error. */
+enum rivet_cause {
+	RIVET_CAUSE_MODIFY,
+	RIVET_CAUSE_SEND_FAILED,
+	RIVET_CAUSE_RECV_TOO_SHORT,
+	RIVET_CAUSE_RECV_PROTECTION,
+	RIVET_CAUSE_RECV_MALFORMED,
+	RIVET_CAUSE_INVALID_REQUEST,
+	RIVET_CAUSE_ACCESS_REFUSED,
+	RIVET_CAUSE_CQ_OVERRUN,
+	RIVET_CAUSE_RING_CORRUPT,
+};
+
+extern const u8 rivet_state_rules[IB_QPS_ERR + 1];
+
+/* The enum rivet_state_rule bits that hold now. */
+static inline u8 rivet_qp_rules(const struct rivet_qp *qp)
+{
+	return rivet_state_rules[READ_ONCE(qp->state)];
+}
+
+void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type);
+void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state);
+enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause);
+bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status);
+
+#endif

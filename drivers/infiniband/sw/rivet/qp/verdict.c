@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "qp/verdict.h"
+
+#define RIVET_ACK_UNIT_NS	4096ULL
+#define RIVET_RNR_UNIT_NS	10000ULL
+
+/*
+ * The RNR timer's encoding: 1 is 0.01 ms, then 0.02, 0.03, 0.04, 0.06, 0.08,
+ * 0.12 and so on, doubling every second step. 0 stands for step 32.
+ */
+static u64 rnr_timer_ns(u8 timer)
+{
+	u32 step = (timer & RIVET_MAX_TIMER) ?: RIVET_MAX_TIMER + 1;
+
+	if (step == 1)
+		return RIVET_RNR_UNIT_NS;
+	return (2 + step % 2) * RIVET_RNR_UNIT_NS << (step / 2 - 1);
+}
+
+/* The last attempt is given its time to be answered too. */
+static struct rivet_outcome lost(const struct rivet_retry_limits *limits,
+				 struct rivet_retries *retries)
+{
+	struct rivet_outcome outcome = { .wait_ns = RIVET_WAIT_FOREVER };
+
+	if (!limits->timeout)
+		return outcome;
+
+	outcome.wait_ns = RIVET_ACK_UNIT_NS << limits->timeout;
+	if (retries->lost++ >= limits->retry_cnt)
+		outcome.status = IB_WC_RETRY_EXC_ERR;
+	return outcome;
+}
+
+static struct rivet_outcome not_ready(u8 rnr_timer,
+				      const struct rivet_retry_limits *limits,
+				      struct rivet_retries *retries)
+{
+	u64 wait = rnr_timer_ns(rnr_timer);
+
+	/* It is an answer, so the peer is there. */
+	retries->lost = 0;
+
+	if (limits->rnr_retry != RIVET_RNR_ENDLESS) {
+		if (retries->not_ready++ >= limits->rnr_retry)
+			return (struct rivet_outcome){
+				.status = IB_WC_RNR_RETRY_EXC_ERR,
+			};
+		return (struct rivet_outcome){ .wait_ns = wait };
+	}
+
+	/* The timer is a minimum. Spinning at 0.01 ms would eat a CPU. */
+	if (wait < RIVET_RNR_SLOWEST_NS) {
+		if (retries->not_ready > RIVET_RNR_BRISK_TRIES)
+			wait <<= retries->not_ready - RIVET_RNR_BRISK_TRIES;
+		if (wait < RIVET_RNR_SLOWEST_NS)
+			retries->not_ready++;
+		else
+			wait = RIVET_RNR_SLOWEST_NS;
+	}
+	return (struct rivet_outcome){ .wait_ns = wait };
+}
+
+/**
+ * rivet_judge() - turn a verdict into progress, a retry or an error
+ * @verdict: the answer to a segment of a reliable QP
+ * @rnr_timer: the responder's timer, with RIVET_NOT_READY
+ * @limits: the requester's attributes
+ * @retries: updated
+ *
+ * Return: what to do.
+ */
+struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
+				 const struct rivet_retry_limits *limits,
+				 struct rivet_retries *retries)
+{
+	struct rivet_outcome outcome = { .status = IB_WC_SUCCESS };
+
+	switch (verdict) {
+	case RIVET_DONE:
+		*retries = (struct rivet_retries){};
+		break;
+	/* Nothing earlier is unanswered, so sending again at once cannot help. */
+	case RIVET_BAD_SEQUENCE:
+	case RIVET_DROPPED:
+		return lost(limits, retries);
+	case RIVET_NOT_READY:
+		return not_ready(rnr_timer, limits, retries);
+	case RIVET_NAK_INVALID:
+		outcome.status = IB_WC_REM_INV_REQ_ERR;
+		break;
+	case RIVET_NAK_ACCESS:
+		outcome.status = IB_WC_REM_ACCESS_ERR;
+		break;
+	case RIVET_NAK_OPERATION:
+		outcome.status = IB_WC_REM_OP_ERR;
+		break;
+	}
+	return outcome;
+}

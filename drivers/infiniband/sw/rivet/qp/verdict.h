@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The responder's answer to a segment, and what a reliable requester does next. */
+#ifndef RIVET_VERDICT_H
+#define RIVET_VERDICT_H
+
+#include <linux/time64.h>
+#include <rdma/ib_verbs.h>
+
+enum rivet_verdict {
+	RIVET_DONE,
+	RIVET_DROPPED,		/* no answer comes */
+	RIVET_NOT_READY,	/* no receive is posted */
+	RIVET_BAD_SEQUENCE,
+	RIVET_NAK_INVALID,
+	RIVET_NAK_ACCESS,
+	RIVET_NAK_OPERATION,
+};
+
+#define RIVET_MAX_RETRY		7
+#define RIVET_RNR_ENDLESS	7
+#define RIVET_MAX_TIMER		31
+#define RIVET_WAIT_FOREVER	U64_MAX
+
+/* Endless RNR retries slow down after this many, and to at most this pace. */
+#define RIVET_RNR_BRISK_TRIES	8
+#define RIVET_RNR_SLOWEST_NS	(32 * NSEC_PER_MSEC)
+
+/* The QP attributes of the same names. */
+struct rivet_retry_limits {
+	u8 timeout;
+	u8 retry_cnt;
+	u8 rnr_retry;
+};
+
+/* Retries since the last progress. */
+struct rivet_retries {
+	u8 lost;
+	u8 not_ready;
+};
+
+/**
+ * struct rivet_outcome - what follows from a verdict
+ * @wait_ns: how long to wait first
+ * @status: after that, fail the request with this. IB_WC_SUCCESS means send
+ *	the segment again if there was a wait, and go on if there was none.
+ */
+struct rivet_outcome {
+	u64 wait_ns;
+	enum ib_wc_status status;
+};
+
+struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
+				 const struct rivet_retry_limits *limits,
+				 struct rivet_retries *retries);
+
+#endif

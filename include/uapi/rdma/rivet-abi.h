@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause) */
+/*
+ * What the rivet module and its provider share.
+ *
+ * The ordering contract
+ * =====================
+ *
+ * Every ring has a wrapped head and tail and one spare slot. The index that
+ * the kernel writes is exact. A wrapped index cannot be advanced by several
+ * threads without a lock, so the index that userspace writes is only a hint
+ * for observers, and the kernel acts on a word beside the ring instead.
+ *
+ * Work rings (send queue, receive queue, SRQ)
+ * -------------------------------------------
+ * A position is (lap << RIVET_POS_LAP_SHIFT | index), so it never repeats. The
+ * first one is RIVET_POS_FIRST. Each slot has a state word, which is
+ * (position << RIVET_SLOT_POS_SHIFT | tag). A slot whose word names an earlier
+ * position is unclaimed.
+ *
+ *  poster                               kernel
+ *  ------                               ------
+ *  load-acquire tail: is there room?
+ *  CAS-acquire state: -> BUSY
+ *  write the entry
+ *  CAS state: BUSY -> READY             load-acquire state: READY?
+ *                                       copy the entry, check the copy
+ *                                       store-release tail
+ *
+ * The kernel does not wait for a BUSY slot that has a READY one behind it: it
+ * swaps BUSY for PASSED and goes on. The slot still belongs to its poster. A
+ * poster that meets it on a later lap renews it as BUSY for that lap and takes
+ * the next slot. An owner that finds PASSED gives the slot up, by making it
+ * READY at the position that the kernel has left behind, and posts again.
+ *
+ * RIVET_SLOT_SEALED ends an SRQ's ring: posts go on in the resized one.
+ *
+ * Completion rings
+ * ----------------
+ * The size is a power of two, and completion number N is in slot N % size.
+ *
+ *  kernel                               poller
+ *  ------                               ------
+ *  load-acquire consumed: room?
+ *  write the payload and the entry
+ *  store-release head                   load-acquire consumed, then head
+ *                                       copy entries
+ *                                       read barrier, check generation
+ *                                       CAS-release consumed
+ *
+ * A resize copies the unread entries to the new ring and then advances
+ * generation with a release. Only the first ring's control block is used.
+ *
+ * Sleeping and waking
+ * -------------------
+ * Each side stores, runs a FULL barrier, then loads what the other side
+ * stores. So at least one of them sees the other.
+ *
+ *  userspace stores, then loads         the kernel stores, then loads
+ *  ----------------------------         -----------------------------
+ *  send slot READY; need_doorbell       need_doorbell; send slot state
+ *  receive slot READY; QP state         QP state ERR; receive slot state
+ *  CQ arm; head                         head; CQ arm
+ *
+ * Userspace may write any mapped byte at any time. That can fail its own
+ * queues, and nothing else.
+ *
+ * Reserved fields and unknown flags must be zero.
+ */
+#ifndef RIVET_ABI_USER_H
+#define RIVET_ABI_USER_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/rvt-abi.h>
+
+#define RIVET_ABI_VERSION	1
+
+/* "rivt": far above the ids that enum rdma_driver_id hands out. */
+#define RIVET_DRIVER_ID		0x72697674
+
+/* Work rings */
+
+#define RIVET_POS_LAP_SHIFT	16
+#define RIVET_POS_INDEX_MASK	0xffff
+#define RIVET_POS_FIRST		0x10000
+
+#define RIVET_SLOT_POS_SHIFT	2
+#define RIVET_SLOT_TAG_MASK	3
+
+enum rivet_slot_tag {
+	RIVET_SLOT_SEALED = 0,	/* the whole word is zero */
+	RIVET_SLOT_BUSY = 1,
+	RIVET_SLOT_PASSED = 2,
+	RIVET_SLOT_READY = 3,
+};
+
+/* A destination. Userspace copies it from an address handle as it is. */
+struct rivet_av {
+	__u8 dgid[16];
+	__u32 flow_label;
+	__u32 pd_id;
+	__u8 sgid_index;
+	__u8 hop_limit;
+	__u8 traffic_class;
+	__u8 sl;
+	__u32 reserved;
+};
+
+/* The same values as enum ibv_send_flags. */
+enum rivet_send_flags {
+	RIVET_SEND_FENCE = 1,
+	RIVET_SEND_SIGNALED = 2,
+	RIVET_SEND_SOLICITED = 4,
+	RIVET_SEND_INLINE = 8,
+};
+
+struct rivet_swqe {
+	__aligned_u64 wr_id;
+	__u8 opcode;		/* enum ib_uverbs_wr_opcode */
+	__u8 flags;		/* enum rivet_send_flags */
+	__u16 count;		/* of SGEs, or of inline bytes */
+	__be32 imm_data;
+	__aligned_u64 reserved;
+	union {
+		struct {
+			__aligned_u64 addr;
+			__u32 rkey;
+			__u32 reserved;
+			__aligned_u64 compare_add;
+			__aligned_u64 swap;
+		} rdma;
+		struct {
+			__u32 qpn;
+			__u32 qkey;
+			struct rivet_av av;
+		} ud;
+	};
+	struct rvt_wqe_sge sg_list[];	/* or the inline bytes */
+};
+
+/* The send ring: struct rvt_rwq with entries that start on a cache line. */
+struct rivet_swq {
+	__u32 head;
+	__u32 tail;
+	__u32 reserved[14];
+	__u8 wq[];
+};
+
+/* The values of enum ibv_qp_state, and one more. */
+#define RIVET_QP_STATE_GONE	0xff
+
+/* Starts a QP's mapping. The kernel writes it and never reads it. */
+struct rivet_qp_ctl {
+	__u32 need_doorbell;
+	__u32 state;
+	__u32 reserved[14];
+};
+
+/* Completion rings */
+
+enum rivet_cq_arm {
+	RIVET_CQ_ARM_NEXT = 1,
+	RIVET_CQ_ARM_SOLICITED = 2,
+};
+
+/* In ib_uverbs_wc.reserved: the QP was reset or destroyed; skip the entry. */
+#define RIVET_WC_VOID		1
+
+/* Starts a CQ's mapping, and struct rvt_cq_wc follows it. */
+struct rivet_cq_ctl {
+	__aligned_u64 consumed;	/* completions polled so far */
+	__u32 reserved0[14];
+	__u32 arm;		/* set by userspace, cleared by the kernel */
+	__u32 generation;	/* resizes so far */
+	__u32 gone;		/* the kernel has destroyed the CQ */
+	__u32 reserved1[13];
+};
+
+/* Commands */
+
+/* Arguments for mmap() on the context's command descriptor. */
+struct rivet_mmap_info {
+	__aligned_u64 offset;
+	__aligned_u64 length;
+};
+
+/* A work ring's place in its mapping. It holds slots - 1 requests. */
+struct rivet_ring_info {
+	__u32 ring_offset;	/* struct rivet_swq or struct rvt_rwq */
+	__u32 state_offset;	/* a 64-bit word for each slot */
+	__u32 slots;
+	__u32 stride;
+};
+
+enum rivet_context_flags {
+	RIVET_CONTEXT_POLL = 1,
+};
+
+struct rivet_alloc_context_req {
+	__u32 abi_version;
+	__u32 flags;
+	__aligned_u64 reserved;
+};
+
+struct rivet_alloc_context_resp {
+	__u32 abi_version;
+	__u32 max_qp;
+	__u32 max_wr;
+	__u32 max_sge;
+	__u32 max_inline;
+	__u32 max_cqe;
+};
+
+struct rivet_create_ah_resp {
+	struct rivet_av av;
+};
+
+struct rivet_create_cq_resp {
+	struct rivet_mmap_info map;
+	__u32 slots;
+	__u32 reserved;
+};
+
+struct rivet_create_srq_resp {
+	struct rivet_mmap_info map;
+	struct rivet_ring_info ring;
+};
+
+struct rivet_create_qp_resp {
+	struct rivet_mmap_info map;
+	struct rivet_ring_info sq;
+	struct rivet_ring_info rq;	/* all zero with an SRQ */
+	__u32 opcodes;			/* a bit for each that the QP takes */
+	__u32 inline_opcodes;
+};
+
+/*
+ * Methods for RDMA_VERBS_IOCTL.
+ *
+ * A resize takes two steps, so that the new ring is mapped before it is used:
+ * a STAGE method allocates it, and the standard resize command moves to it.
+ */
+enum rivet_objects {
+	RIVET_OBJECT_DOORBELL = (1U << UVERBS_ID_NS_SHIFT),
+	RIVET_OBJECT_RING,
+};
+
+enum rivet_doorbell_methods {
+	RIVET_METHOD_DOORBELL_OPEN = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+enum rivet_doorbell_open_attrs {
+	RIVET_ATTR_DOORBELL_FD = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+enum rivet_ring_methods {
+	RIVET_METHOD_STAGE_CQ = (1U << UVERBS_ID_NS_SHIFT),
+	RIVET_METHOD_STAGE_SRQ,
+};
+
+enum rivet_stage_attrs {
+	RIVET_ATTR_STAGE_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	RIVET_ATTR_STAGE_DEPTH,		/* __u32 */
+	RIVET_ATTR_STAGE_RESP,		/* the object's create response */
+};
+
+/* On a doorbell descriptor. The argument is the QP's number. */
+#define RIVET_IOCTL_DOORBELL	_IO(0x1b, 0xd0)
+
+#endif /* RIVET_ABI_USER_H */

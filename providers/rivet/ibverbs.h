@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The part of libibverbs' provider interface that rivet uses, for private ABI
+ * 34. No package ships that header. Layouts must match the library's.
+ */
+#ifndef RIVET_IBVERBS_H
+#define RIVET_IBVERBS_H
+
+#include <infiniband/verbs.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdbool.h>
+
+struct verbs_sysfs_dev;
+
+#define VERBS_MATCH_DRIVER_ID 3
+
+struct verbs_match_ent {
+	void *driver_data;
+	uint64_t driver_id;
+	uint16_t vendor;
+	uint16_t device;
+	uint8_t kind;
+};
+
+struct verbs_device {
+	struct ibv_device device;
+	const struct verbs_device_ops *ops;
+	int refcount;
+	void *list_entry[2];
+	struct verbs_sysfs_dev *sysfs;
+	uint64_t core_support;
+};
+
+struct verbs_device_ops {
+	const char *name;
+	uint32_t match_min_abi_version;
+	uint32_t match_max_abi_version;
+	const struct verbs_match_ent *match_table;
+	const void *static_providers;
+	const void *match_device;
+	struct verbs_context *(*alloc_context)(struct ibv_device *device,
+					       int cmd_fd, void *private_data);
+	const void *import_context;
+	struct verbs_device *(*alloc_device)(struct verbs_sysfs_dev *sysfs);
+	void (*uninit_device)(struct verbs_device *device);
+};
+
+struct verbs_mr {
+	struct ibv_mr ibv_mr;
+	int mr_type;
+	int access;
+};
+
+/* The library may take any QP for this, and any SRQ for the next. */
+struct verbs_qp {
+	union {
+		struct ibv_qp qp;
+		struct ibv_qp_ex qp_ex;
+	};
+	uint32_t comp_mask;
+	void *xrcd;
+};
+
+struct verbs_srq {
+	struct ibv_srq srq;
+	enum ibv_srq_type srq_type;
+	void *xrcd;
+	struct ibv_cq *cq;
+	uint32_t srq_num;
+};
+
+/* Positional. Operations that rivet leaves to the library are untyped. */
+struct verbs_context_ops {
+	const void *advise_mr, *alloc_dm, *alloc_mw, *alloc_null_mr;
+	const void *alloc_parent_domain;
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
+	const void *alloc_td, *async_event, *attach_counters_point_flow;
+	const void *attach_mcast, *bind_mw, *close_xrcd, *cq_event;
+	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+	const void *create_counters;
+	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe,
+				    struct ibv_comp_channel *channel,
+				    int comp_vector);
+	const void *create_cq_ex, *create_flow, *create_flow_action_esp;
+	struct ibv_qp *(*create_qp)(struct ibv_pd *pd,
+				    struct ibv_qp_init_attr *attr);
+	const void *create_qp_ex, *create_rwq_ind_table;
+	struct ibv_srq *(*create_srq)(struct ibv_pd *pd,
+				      struct ibv_srq_init_attr *attr);
+	const void *create_srq_ex, *create_wq, *dealloc_mw;
+	int (*dealloc_pd)(struct ibv_pd *pd);
+	const void *dealloc_td;
+	int (*dereg_mr)(struct verbs_mr *mr);
+	int (*destroy_ah)(struct ibv_ah *ah);
+	const void *destroy_counters;
+	int (*destroy_cq)(struct ibv_cq *cq);
+	const void *destroy_flow, *destroy_flow_action;
+	int (*destroy_qp)(struct ibv_qp *qp);
+	const void *destroy_rwq_ind_table;
+	int (*destroy_srq)(struct ibv_srq *srq);
+	const void *destroy_wq, *detach_mcast;
+	void (*free_context)(struct ibv_context *context);
+	const void *free_dm, *get_srq_num, *import_dm, *import_mr, *import_pd;
+	const void *modify_cq, *modify_flow_action_esp;
+	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+	const void *modify_qp_rate_limit;
+	int (*modify_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr,
+			  int mask);
+	const void *modify_wq, *open_qp, *open_xrcd;
+	int (*poll_cq)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr,
+			 struct ibv_recv_wr **bad_wr);
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr,
+			 struct ibv_send_wr **bad_wr);
+	const void *post_srq_ops;
+	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr,
+			     struct ibv_recv_wr **bad_wr);
+	int (*query_device_ex)(struct ibv_context *context,
+			       const struct ibv_query_device_ex_input *input,
+			       struct ibv_device_attr_ex *attr, size_t size);
+	const void *query_ece;
+	int (*query_port)(struct ibv_context *context, uint8_t port,
+			  struct ibv_port_attr *attr);
+	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+			struct ibv_qp_init_attr *init);
+	const void *query_qp_data_in_order, *query_rt_values;
+	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+	const void *read_counters, *reg_dm_mr, *reg_dmabuf_mr;
+	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length,
+				 uint64_t iova, int access);
+	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
+	const void *rereg_mr;
+	int (*resize_cq)(struct ibv_cq *cq, int cqe);
+	const void *set_ece, *unimport_dm, *unimport_mr, *unimport_pd;
+};
+
+/*
+ * Room for a command, which the library fills: a header, then the kernel's
+ * structure. Driver data follows it, and follows the kernel's response.
+ */
+#define IBV_CMD_SIZE(name) \
+	(sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name))
+#define IBV_CMD(name)						\
+	struct {						\
+		uint64_t words[IBV_CMD_SIZE(name) / 8];		\
+	}
+
+void verbs_register_driver_34(const struct verbs_device_ops *ops);
+void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd,
+				    size_t size, struct verbs_context *offset,
+				    uint32_t driver_id);
+void verbs_uninit_context(struct verbs_context *context);
+void verbs_set_ops(struct verbs_context *context,
+		   const struct verbs_context_ops *ops);
+
+int ibv_cmd_get_context(struct verbs_context *context, void *cmd, size_t cmd_size,
+			struct ib_uverbs_get_context_resp *resp,
+			size_t resp_size);
+int ibv_cmd_query_device_any(struct ibv_context *context,
+			     const struct ibv_query_device_ex_input *input,
+			     struct ibv_device_attr_ex *attr, size_t attr_size,
+			     struct ib_uverbs_ex_query_device_resp *resp,
+			     size_t *resp_size);
+int ibv_cmd_query_port(struct ibv_context *context, uint8_t port,
+		       struct ibv_port_attr *attr, void *cmd, size_t cmd_size);
+
+int ibv_cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd, void *cmd,
+		     size_t cmd_size, struct ib_uverbs_alloc_pd_resp *resp,
+		     size_t resp_size);
+int ibv_cmd_dealloc_pd(struct ibv_pd *pd);
+int ibv_cmd_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+		   int access, struct verbs_mr *mr, void *cmd, size_t cmd_size,
+		   struct ib_uverbs_reg_mr_resp *resp, size_t resp_size);
+int ibv_cmd_dereg_mr(struct verbs_mr *mr);
+int ibv_cmd_create_ah(struct ibv_pd *pd, struct ibv_ah *ah,
+		      struct ibv_ah_attr *attr,
+		      struct ib_uverbs_create_ah_resp *resp, size_t resp_size);
+int ibv_cmd_destroy_ah(struct ibv_ah *ah);
+
+int ibv_cmd_create_cq(struct ibv_context *context, int cqe,
+		      struct ibv_comp_channel *channel, int comp_vector,
+		      struct ibv_cq *cq, void *cmd, size_t cmd_size,
+		      struct ib_uverbs_create_cq_resp *resp, size_t resp_size);
+int ibv_cmd_resize_cq(struct ibv_cq *cq, int cqe, void *cmd, size_t cmd_size,
+		      struct ib_uverbs_resize_cq_resp *resp, size_t resp_size);
+int ibv_cmd_destroy_cq(struct ibv_cq *cq);
+
+int ibv_cmd_create_srq(struct ibv_pd *pd, struct ibv_srq *srq,
+		       struct ibv_srq_init_attr *attr, void *cmd,
+		       size_t cmd_size, struct ib_uverbs_create_srq_resp *resp,
+		       size_t resp_size);
+int ibv_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask,
+		       void *cmd, size_t cmd_size);
+int ibv_cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, void *cmd,
+		      size_t cmd_size);
+int ibv_cmd_destroy_srq(struct ibv_srq *srq);
+
+int ibv_cmd_create_qp(struct ibv_pd *pd, struct ibv_qp *qp,
+		      struct ibv_qp_init_attr *attr, void *cmd, size_t cmd_size,
+		      struct ib_uverbs_create_qp_resp *resp, size_t resp_size);
+int ibv_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		      void *cmd, size_t cmd_size);
+int ibv_cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		     struct ibv_qp_init_attr *init, void *cmd, size_t cmd_size);
+int ibv_cmd_destroy_qp(struct ibv_qp *qp);
+
+#endif

@@ -3,12 +3,19 @@
 
 import subprocess
 import sys
+from typing import Callable
 
 from harness.guest import pair
 from harness.process import HarnessError
 
 from .adapter import Adapter
 from .table import number
+
+MEASURES: tuple[tuple[str, str, Callable[[Adapter], float]], ...] = (
+    ("ib_send_lat, 2 B", "us", lambda adapter: adapter.latency(iterations=1000)),
+    ("ib_write_bw, 64 B", "M/s", Adapter.message_rate),
+    ("ib_write_bw, 1 MiB", "MiB/s", Adapter.bandwidth),
+)
 
 
 def show(*argv: str) -> None:
@@ -29,9 +36,7 @@ def main() -> None:
 
     rxe = Adapter("rxe")
     print("perftest on rivet and on Soft-RoCE (rxe), one short round:")
-    for title, unit, measure in (("ib_send_lat, 2 B", "us", Adapter.latency),
-                                 ("ib_write_bw, 64 B", "M/s", Adapter.message_rate),
-                                 ("ib_write_bw, 1 MiB", "MiB/s", Adapter.bandwidth)):
+    for title, unit, measure in MEASURES:
         ours, theirs = measure(rivet), measure(rxe)
         gain = theirs / ours if unit == "us" else ours / theirs
         print(f"  {title:20} rivet {number(ours):>6} {unit:6} rxe {number(theirs):>6} {unit:6}"

@@ -13,8 +13,8 @@ from .process import Command, HarnessError, capture, say
 from .trees import TRIXIE, inside
 
 PACKAGES = ("flake8", "mypy", "perl", "shellcheck", "sparse")
-SOURCES = (".ci", ".flake8", ".checkpatch.conf", "Kbuild", "Makefile", "drivers", "include",
-           "kunit", "providers", "tools")
+SOURCES = (".ci", ".flake8", ".checkpatch.conf", ".checkpatch.types", "Kbuild", "Makefile",
+           "drivers", "include", "kunit", "providers", "tools")
 TYPED = ("tools/testing/bench", "tools/testing/harness", "tools/testing/host")
 
 # With Debian's headers for 7.3, kbuild skips sparse.
@@ -25,6 +25,10 @@ WARNING_KERNEL = "7.3"
 # The tests' own builds are the check on linking.
 _NOISE = re.compile(r"^(WARNING: modpost: .*(undefined|unresolved)|Skipping BTF generation).*\n",
                     re.MULTILINE)
+
+# Userspace has <stdint.h>, C11's _Atomic, and verbs that return a positive errno.
+_USERSPACE = ("--ignore=PREFER_KERNEL_TYPES,CAMELCASE,USE_NEGATIVE_ERRNO,BIT_MACRO",
+              "--typedefsfile=.checkpatch.types")
 
 _SPARSE_MUST_REFUSE = b"""
 #include <linux/module.h>
@@ -38,7 +42,8 @@ MODULE_LICENSE("GPL");
 def _findings(command: Command) -> str:
     """A clean check is a silent one."""
     done = capture(command)
-    return _NOISE.sub("", done.stdout) or (f"exit status {done.returncode}" if done.returncode else "")
+    said = _NOISE.sub("", done.stdout)
+    return f"exit status {done.returncode}" if done.returncode and not said else said
 
 
 def _check_sources(sources: Files, *command: str | Path) -> str:
@@ -74,8 +79,12 @@ def _sparse(sources: Files) -> str:
 
 
 def _checkpatch(sources: Files) -> str:
-    script = inside(kernels.debug_source()) / "scripts/checkpatch.pl"
-    return _check_sources(sources, script, *_named(sources, ".c", ".h"))
+    linux = inside(kernels.debug_source())
+    script = (f"{linux}/scripts/checkpatch.pl", f"--root={linux}")
+    paths = set(_named(sources, ".c", ".h"))
+    kernel = {path for path in paths if str(path).startswith(build.MODULE_SOURCES)}
+    return (_check_sources(sources, *script, *sorted(kernel))
+            + _check_sources(sources, *script, *_USERSPACE, *sorted(paths - kernel)))
 
 
 def _shellcheck(sources: Files) -> str:
@@ -93,8 +102,10 @@ def _mypy(sources: Files) -> str:
 
 
 def _licence(sources: Files) -> str:
+    # libibverbs' configuration file is a single line of data.
     return "\n".join(f"{path}: no SPDX line" for path, file in sources.items()
-                     if file.data and b"SPDX-License-Identifier:" not in file.data[:200])
+                     if path.suffix != ".driver"
+                     and b"SPDX-License-Identifier:" not in file.data[:200])
 
 
 CHECKS: dict[str, Callable[[Files], str]] = {

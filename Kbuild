@@ -24,4 +24,7 @@ obj-$(CONFIG_RIVET_TEST_MODULES) += \
 
 ccflags-y += -I$(src)/include/uapi -I$(src)/$(rivet-dir) -I$(obj)/$(rivet-dir)
 
+# The kernel's own struct rvt_rwq is such an array.
+CHECKFLAGS += -Wno-flexible-array-array
+
 include $(src)/$(rivet-dir)/base/probes.mk

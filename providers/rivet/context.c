@@ -21,9 +21,9 @@ static int rivet_query_device(struct ibv_context *context,
 static int rivet_query_port(struct ibv_context *context, uint8_t port,
 			    struct ibv_port_attr *attr)
 {
-	IBV_CMD(query_port) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(query_port)];
 
-	return ibv_cmd_query_port(context, port, attr, &cmd, sizeof(cmd));
+	return ibv_cmd_query_port(context, port, attr, cmd, sizeof(cmd));
 }
 
 static void rivet_free_context(struct ibv_context *ibctx)
@@ -73,7 +73,7 @@ static bool wants_polling(void)
 static int handshake(struct rivet_context *context, const char *name)
 {
 	struct {
-		IBV_CMD(get_context) core;
+		uint64_t core[IBV_CMD_WORDS(get_context)];
 		struct rivet_alloc_context_req driver;
 	} cmd = {
 		.driver.abi_version = RIVET_ABI_VERSION,

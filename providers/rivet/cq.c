@@ -37,13 +37,13 @@ struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
 		struct ib_uverbs_create_cq_resp core;
 		struct rivet_create_cq_resp driver;
 	} resp = {};
-	IBV_CMD(create_cq) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(create_cq)];
 	int err;
 
 	if (!cq)
 		return NULL;
 
-	err = ibv_cmd_create_cq(context, cqe, channel, vector, &cq->ibv, &cmd,
+	err = ibv_cmd_create_cq(context, cqe, channel, vector, &cq->ibv, cmd,
 				sizeof(cmd), &resp.core, sizeof(resp));
 	if (err)
 		return rivet_fail(cq, err);
@@ -66,7 +66,7 @@ static int move_to(struct rivet_cq *cq, struct rivet_cq_ring *ring, int cqe)
 	struct rivet_cq_ring *old = cq->ring;
 	struct rivet_create_cq_resp staged;
 	struct ib_uverbs_resize_cq_resp resp;
-	IBV_CMD(resize_cq) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(resize_cq)];
 	int err;
 
 	err = rivet_stage(cq->ibv.context, RIVET_METHOD_STAGE_CQ, cq->ibv.handle,
@@ -78,7 +78,7 @@ static int move_to(struct rivet_cq *cq, struct rivet_cq_ring *ring, int cqe)
 
 	ring->generation = old->generation + 1;
 	old->next = ring;
-	err = ibv_cmd_resize_cq(&cq->ibv, cqe, &cmd, sizeof(cmd), &resp,
+	err = ibv_cmd_resize_cq(&cq->ibv, cqe, cmd, sizeof(cmd), &resp,
 				sizeof(resp));
 	if (err) {
 		old->next = NULL;
@@ -130,7 +130,7 @@ int rivet_destroy_cq(struct ibv_cq *ibcq)
 }
 
 /* Copies from completion *@n on, and leaves it at the first one not taken. */
-static int copy_out(const struct rivet_cq_ring *ring, uint64_t *n, int count,
+static int copy_out(const struct rivet_cq_ring *ring, __u64 *n, int count,
 		    struct ibv_wc *wc)
 {
 	uint32_t head = atomic_load(SHARED32(ring->queue->head)) & ring->mask;
@@ -156,12 +156,12 @@ static int copy_out(const struct rivet_cq_ring *ring, uint64_t *n, int count,
 int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
 {
 	struct rivet_cq *cq = to_cq(ibcq);
-	_Atomic(uint64_t) *consumed = SHARED64(cq->ctl->consumed);
+	atomic_ullong *consumed = SHARED64(cq->ctl->consumed);
 	struct rivet_cq_ring *ring = cq->ring;
 
 	while (ring) {
-		uint64_t start = atomic_load(consumed);
-		uint64_t end = start;
+		__u64 start = atomic_load(consumed);
+		__u64 end = start;
 		int copied = copy_out(ring, &end, count, wc);
 
 		/* What was read counts only if the ring was still the CQ's. */

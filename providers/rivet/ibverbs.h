@@ -140,10 +140,7 @@ struct verbs_context_ops {
  */
 #define IBV_CMD_SIZE(name) \
 	(sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name))
-#define IBV_CMD(name)						\
-	struct {						\
-		uint64_t words[IBV_CMD_SIZE(name) / 8];		\
-	}
+#define IBV_CMD_WORDS(name) (IBV_CMD_SIZE(name) / sizeof(uint64_t))
 
 void verbs_register_driver_34(const struct verbs_device_ops *ops);
 void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd,

@@ -6,13 +6,13 @@ struct ibv_pd *rivet_alloc_pd(struct ibv_context *context)
 {
 	struct ibv_pd *pd = calloc(1, sizeof(*pd));
 	struct ib_uverbs_alloc_pd_resp resp;
-	IBV_CMD(alloc_pd) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(alloc_pd)];
 	int err;
 
 	if (!pd)
 		return NULL;
 
-	err = ibv_cmd_alloc_pd(context, pd, &cmd, sizeof(cmd), &resp,
+	err = ibv_cmd_alloc_pd(context, pd, cmd, sizeof(cmd), &resp,
 			       sizeof(resp));
 	return err ? rivet_fail(pd, err) : pd;
 }
@@ -31,13 +31,13 @@ struct ibv_mr *rivet_reg_mr(struct ibv_pd *pd, void *addr, size_t length,
 {
 	struct verbs_mr *mr = calloc(1, sizeof(*mr));
 	struct ib_uverbs_reg_mr_resp resp;
-	IBV_CMD(reg_mr) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(reg_mr)];
 	int err;
 
 	if (!mr)
 		return NULL;
 
-	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd,
+	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, cmd,
 			     sizeof(cmd), &resp, sizeof(resp));
 	return err ? rivet_fail(mr, err) : &mr->ibv_mr;
 }

@@ -9,13 +9,13 @@ struct ibv_qp *rivet_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 		struct ib_uverbs_create_qp_resp core;
 		struct rivet_create_qp_resp driver;
 	} resp = {};
-	IBV_CMD(create_qp) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(create_qp)];
 	int err;
 
 	if (!qp)
 		return NULL;
 
-	err = ibv_cmd_create_qp(pd, &qp->verbs.qp, attr, &cmd, sizeof(cmd),
+	err = ibv_cmd_create_qp(pd, &qp->verbs.qp, attr, cmd, sizeof(cmd),
 				&resp.core, sizeof(resp));
 	if (err)
 		return rivet_fail(qp, err);
@@ -47,8 +47,8 @@ static void drop_void_completions(struct ibv_qp *ibqp)
 
 int rivet_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask)
 {
-	IBV_CMD(modify_qp) cmd = {};
-	int err = ibv_cmd_modify_qp(ibqp, attr, mask, &cmd, sizeof(cmd));
+	uint64_t cmd[IBV_CMD_WORDS(modify_qp)] = {};
+	int err = ibv_cmd_modify_qp(ibqp, attr, mask, cmd, sizeof(cmd));
 
 	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
 		drop_void_completions(ibqp);
@@ -58,9 +58,9 @@ int rivet_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask)
 int rivet_query_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask,
 		   struct ibv_qp_init_attr *init)
 {
-	IBV_CMD(query_qp) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(query_qp)];
 
-	return ibv_cmd_query_qp(ibqp, attr, mask, init, &cmd, sizeof(cmd));
+	return ibv_cmd_query_qp(ibqp, attr, mask, init, cmd, sizeof(cmd));
 }
 
 int rivet_destroy_qp(struct ibv_qp *ibqp)

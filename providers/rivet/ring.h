@@ -17,12 +17,12 @@
 
 struct rivet_ring {
 	/* The first unclaimed position, or one that is behind it. */
-	_Atomic(uint64_t) next;
+	atomic_ullong next;
 
 	/* Constant. */
-	_Atomic(uint32_t) *head;
-	_Atomic(uint32_t) *tail;
-	_Atomic(uint64_t) *state;
+	atomic_uint *head;
+	atomic_uint *tail;
+	atomic_ullong *state;
 	char *entries;
 	uint32_t slots;
 	uint32_t stride;
@@ -31,8 +31,8 @@ struct rivet_ring {
 /* A slot that one thread has claimed. */
 struct rivet_claim {
 	void *entry;
-	_Atomic(uint64_t) *state;
-	uint64_t word;
+	atomic_ullong *state;
+	__u64 word;
 };
 
 static inline void rivet_ring_init(struct rivet_ring *ring, char *base,
@@ -50,13 +50,13 @@ static inline void rivet_ring_init(struct rivet_ring *ring, char *base,
 	ring->stride = info->stride;
 }
 
-static inline uint32_t rivet_pos_index(uint64_t pos)
+static inline uint32_t rivet_pos_index(__u64 pos)
 {
 	return pos & RIVET_POS_INDEX_MASK;
 }
 
-static inline uint64_t rivet_ring_next(const struct rivet_ring *ring,
-				       uint64_t pos)
+static inline __u64 rivet_ring_next(const struct rivet_ring *ring,
+				       __u64 pos)
 {
 	if (rivet_pos_index(pos) + 1 == ring->slots)
 		pos |= RIVET_POS_INDEX_MASK;
@@ -75,11 +75,11 @@ static inline int rivet_ring_claim(struct rivet_ring *ring,
 				   struct rivet_claim *claim)
 {
 	for (;;) {
-		uint64_t pos = atomic_load(&ring->next);
-		uint64_t after = rivet_ring_next(ring, pos);
-		uint64_t busy = pos << RIVET_SLOT_POS_SHIFT | RIVET_SLOT_BUSY;
-		_Atomic(uint64_t) *state = &ring->state[rivet_pos_index(pos)];
-		uint64_t word = atomic_load(state);
+		__u64 pos = atomic_load(&ring->next);
+		__u64 after = rivet_ring_next(ring, pos);
+		__u64 busy = pos << RIVET_SLOT_POS_SHIFT | RIVET_SLOT_BUSY;
+		atomic_ullong *state = &ring->state[rivet_pos_index(pos)];
+		__u64 word = atomic_load(state);
 		bool mine = false;
 
 		if (word == RIVET_SLOT_SEALED)
@@ -128,7 +128,7 @@ static inline int rivet_ring_claim(struct rivet_ring *ring,
  */
 static inline bool rivet_ring_commit(const struct rivet_claim *claim)
 {
-	uint64_t word = claim->word;
+	__u64 word = claim->word;
 
 	while (!atomic_compare_exchange_strong(claim->state, &word,
 					       word | RIVET_SLOT_READY))

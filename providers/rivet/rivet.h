@@ -10,8 +10,8 @@
 #include "ring.h"
 
 /* Views a word of a mapping as the atomic that it is. */
-#define SHARED32(word) ((_Atomic(uint32_t) *)&(word))
-#define SHARED64(word) ((_Atomic(uint64_t) *)&(word))
+#define SHARED32(word) ((atomic_uint *)&(word))
+#define SHARED64(word) ((atomic_ullong *)&(word))
 
 struct rivet_mapping {
 	void *base;

@@ -21,13 +21,13 @@ struct ibv_srq *rivet_create_srq(struct ibv_pd *pd,
 		struct ib_uverbs_create_srq_resp core;
 		struct rivet_create_srq_resp driver;
 	} resp = {};
-	IBV_CMD(create_srq) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(create_srq)];
 	int err;
 
 	if (!srq)
 		return NULL;
 
-	err = ibv_cmd_create_srq(pd, &srq->verbs.srq, attr, &cmd, sizeof(cmd),
+	err = ibv_cmd_create_srq(pd, &srq->verbs.srq, attr, cmd, sizeof(cmd),
 				 &resp.core, sizeof(resp));
 	if (err)
 		return rivet_fail(srq, err);
@@ -46,9 +46,9 @@ struct ibv_srq *rivet_create_srq(struct ibv_pd *pd,
 
 static int modify(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 {
-	IBV_CMD(modify_srq) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(modify_srq)];
 
-	return ibv_cmd_modify_srq(ibsrq, attr, mask, &cmd, sizeof(cmd));
+	return ibv_cmd_modify_srq(ibsrq, attr, mask, cmd, sizeof(cmd));
 }
 
 /* Posters can reach @ring before the kernel seals the old one. */
@@ -103,9 +103,9 @@ int rivet_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 
 int rivet_query_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr)
 {
-	IBV_CMD(query_srq) cmd;
+	uint64_t cmd[IBV_CMD_WORDS(query_srq)];
 
-	return ibv_cmd_query_srq(ibsrq, attr, &cmd, sizeof(cmd));
+	return ibv_cmd_query_srq(ibsrq, attr, cmd, sizeof(cmd));
 }
 
 int rivet_destroy_srq(struct ibv_srq *ibsrq)

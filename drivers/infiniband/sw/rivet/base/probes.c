@@ -9,10 +9,11 @@
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
-#define HAS_OP(op) static_assert(sizeof_field(struct ib_device_ops, op))
-#define HAS_FUNCTION(name) static_assert(sizeof(&(name)))
-#define OP_IS(op, type) \
-	static_assert(__same_type(((struct ib_device_ops *)0)->op, type))
+static const struct ib_device_ops ops;
+
+#define HAS_OP(op) static_assert(sizeof(ops.op))
+#define HAS_FUNCTION(name) static_assert(sizeof(typeof(name) *))
+#define OP_IS(op, type) static_assert(__same_type(ops.op, type))
 
 #ifdef PROBE_VM_FLAGS_SET
 HAS_FUNCTION(vm_flags_set);

@@ -34,6 +34,8 @@ shift 2
 mount --rbind "$cache" "$tree/cache"
 mount --rbind /dev "$tree/dev"
 mount -t proc proc "$tree/proc"
+# Private, because make names files there by process id, and those repeat here.
+mount -t tmpfs tmp "$tree/tmp"
 exec chroot "$@"
 """
 

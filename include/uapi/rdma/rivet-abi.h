@@ -27,10 +27,11 @@
  *                                       store-release tail
  *
  * The kernel does not wait for a BUSY slot that has a READY one behind it: it
- * swaps BUSY for PASSED and goes on. The slot still belongs to its poster. A
- * poster that meets it on a later lap renews it as BUSY for that lap and takes
- * the next slot. An owner that finds PASSED gives the slot up, by making it
- * READY at the position that the kernel has left behind, and posts again.
+ * advances the tail, swaps BUSY for PASSED and goes on. The slot still belongs
+ * to its poster. A poster that meets it on a later lap renews it as BUSY for
+ * that lap and takes the next slot. An owner that finds PASSED gives the slot
+ * up, by making it READY at the position that the kernel has left behind, and
+ * posts again.
  *
  * RIVET_SLOT_SEALED ends an SRQ's ring: posts go on in the resized one.
  *

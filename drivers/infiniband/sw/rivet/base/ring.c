@@ -59,11 +59,21 @@ static bool slot_is(const struct rivet_ring *ring, u64 pos,
 	       rivet_slot_word(pos, tag);
 }
 
-/* Fails if the poster has finished meanwhile, or if the word is corrupt. */
-static bool pass_slot(struct rivet_ring *ring, u64 pos)
+/*
+ * Passes the slot at @pos if it is still busy. Its poster will post again in
+ * @again, maybe at once, so room for that comes first: the tail there goes one
+ * past @oldest. If the poster finishes after all, the tail stays ahead until the
+ * next pop. That is safe, for the slot behind the tail is the spare one.
+ */
+static bool pass_slot(struct rivet_ring *ring, u64 pos, struct rivet_ring *again,
+		      u64 oldest)
 {
 	s64 busy = rivet_slot_word(pos, RIVET_SLOT_BUSY);
 
+	if (!slot_is(ring, pos, RIVET_SLOT_BUSY))
+		return false;
+
+	rivet_ring_set_tail(again, rivet_ring_next(again, oldest));
 	return atomic64_try_cmpxchg(rivet_ring_state(ring, pos), &busy,
 				    rivet_slot_word(pos, RIVET_SLOT_PASSED));
 }
@@ -85,7 +95,8 @@ const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word)
 	if (!slot_is(ring, pos, RIVET_SLOT_READY))
 		return NULL;
 
-	while (ring->take_pos != pos && pass_slot(ring, ring->take_pos))
+	while (ring->take_pos != pos &&
+	       pass_slot(ring, ring->take_pos, ring, ring->take_pos))
 		rivet_ring_pop(ring);
 	if (!slot_is(ring, ring->take_pos, RIVET_SLOT_READY))
 		return ERR_PTR(-EIO);
@@ -111,7 +122,7 @@ bool rivet_ring_holds(const struct rivet_ring *ring, u32 count)
 /* Drops every request that has been posted. */
 void rivet_ring_discard(struct rivet_ring *ring)
 {
-	u64 end = pos_add(ring, ring->take_pos, rivet_ring_depth(ring));
+	u64 end = pos_add(ring, ring->take_pos, ring->slots);
 
 	while (ring->take_pos < end && !IS_ERR_OR_NULL(rivet_ring_peek(ring)))
 		rivet_ring_pop(ring);
@@ -160,6 +171,7 @@ static int seal(struct rivet_ring *to, struct rivet_ring *from)
 int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from)
 {
 	int count = seal(to, from);
+	u64 copied = to->post_pos;
 
 	if (count < 0)
 		return count;
@@ -168,19 +180,17 @@ int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from)
 	 * An unfinished post is passed and starts again in the new ring. Copy
 	 * from the back, so that the slots left over are the oldest ones.
 	 */
-	to->take_pos = to->post_pos;
 	while (count--) {
 		u64 pos = pos_add(from, from->take_pos, count);
 
-		if (pass_slot(from, pos) ||
+		if (pass_slot(from, pos, to, to->take_pos) ||
 		    !slot_is(from, pos, RIVET_SLOT_READY))
-			continue;
-		memcpy(rivet_ring_entry(to, --to->take_pos),
-		       rivet_ring_entry(from, pos), to->stride);
+			rivet_ring_pop(to);
+		else
+			memcpy(rivet_ring_entry(to, --copied),
+			       rivet_ring_entry(from, pos), to->stride);
 	}
 	WRITE_ONCE(*to->head, rivet_pos_index(to->post_pos));
-	/* As in rivet_ring_pop(). */
-	smp_store_release(to->tail, rivet_pos_index(to->take_pos));
 	return 0;
 }
 
@@ -189,7 +199,7 @@ void *rivet_ring_reserve(struct rivet_ring *ring)
 {
 	u64 next = rivet_ring_next(ring, ring->post_pos);
 
-	/* Pairs with rivet_ring_pop(). */
+	/* Pairs with rivet_ring_set_tail(). */
 	if (rivet_pos_index(next) == smp_load_acquire(ring->tail))
 		return NULL;
 	return rivet_ring_entry(ring, ring->post_pos);

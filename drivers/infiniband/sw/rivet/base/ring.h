@@ -89,12 +89,17 @@ static inline const void *rivet_ring_peek(struct rivet_ring *ring)
 	return rivet_ring_peek_slow(ring, word);
 }
 
+static inline void rivet_ring_set_tail(struct rivet_ring *ring, u64 pos)
+{
+	/* Pairs with a poster's check for room: earlier entries have been read. */
+	smp_store_release(ring->tail, rivet_pos_index(pos));
+}
+
 /* Gives the oldest slot back to the posters. */
 static inline void rivet_ring_pop(struct rivet_ring *ring)
 {
 	ring->take_pos = rivet_ring_next(ring, ring->take_pos);
-	/* Pairs with a poster's check for room: the entry has been read. */
-	smp_store_release(ring->tail, rivet_pos_index(ring->take_pos));
+	rivet_ring_set_tail(ring, ring->take_pos);
 }
 
 #endif

@@ -19,7 +19,8 @@ from .files import File, Files
 from .kernels import Kernel
 from .process import HarnessError, tail
 
-BOOT_SECONDS = 300
+# The debug kernel takes minutes when it is emulated on a busy host.
+BOOT_SECONDS = 900
 LOG_LINES = 100
 
 

@@ -67,7 +67,9 @@ class TwoDevices(Case):
     @classmethod
     def setUpClass(cls):
         cls.one = cls.enterClassContext(Device())
-        cls.other = cls.enterClassContext(Device())
+        # rdma_cm rejects a client that the server's netdev has no route to.
+        cls.other = cls.enterClassContext(
+            Device(address=neighbour(cls.one.ip)))
 
     def test_each_works_alone(self):
         for device in (self.one, self.other):

@@ -32,7 +32,8 @@ static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata
 				       "the provider has ABI version %u; this module takes %u to %u\n",
 				       req.abi_version, RIVET_OLDEST_ABI,
 				       RIVET_ABI_VERSION);
-		return -EPROTONOSUPPORT;
+		/* The core keeps EPROTONOSUPPORT for itself, and warns of it. */
+		return -EPROTO;
 	}
 	if (req.flags & ~RIVET_CONTEXT_POLL || req.reserved ||
 	    !rivet_udata_ends_at(udata, sizeof(req)))

@@ -87,7 +87,8 @@ static int handshake(struct rivet_context *context, const char *name)
 
 	err = ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp.core,
 				  sizeof(resp));
-	if (!err && resp.driver.abi_version < RIVET_ABI_VERSION)
+	/* The module cannot say EPROTONOSUPPORT: the core keeps that for itself. */
+	if (err == EPROTO || (!err && resp.driver.abi_version < RIVET_ABI_VERSION))
 		err = EPROTONOSUPPORT;
 	if (err == EPROTONOSUPPORT)
 		fprintf(stderr,

@@ -56,7 +56,7 @@ static inline uint32_t rivet_pos_index(__u64 pos)
 }
 
 static inline __u64 rivet_ring_next(const struct rivet_ring *ring,
-				       __u64 pos)
+				    __u64 pos)
 {
 	if (rivet_pos_index(pos) + 1 == ring->slots)
 		pos |= RIVET_POS_INDEX_MASK;

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#
+# The programs behind suites/rings. Each lists its cases when run without
+# arguments, and runs one as: PROGRAM CASE DEVICE GID_INDEX
+
+O ?= .
+CFLAGS ?= -O2 -g
+
+uapi := ../../../include/uapi
+provider := ../../../providers/rivet
+
+flags := -std=gnu11 -Wall -Wextra -Werror -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
+	-I$(uapi) -iquote $(provider) $(CFLAGS)
+libs := -libverbs -pthread
+headers := $(wildcard *.h $(provider)/*.h $(uapi)/rdma/*.h) Makefile
+
+shared := fixture ledger
+plain := capacity freeze guards ordering scribble stress syscalls
+sanitized := race stress
+
+all: $(addprefix $(O)/,$(plain) $(sanitized:=-tsan) layout layout-32 uapi.h)
+
+$(O)/capacity $(O)/guards: $(O)/raw.o
+$(O)/scribble: $(O)/bystander.o
+
+$(addprefix $(O)/,$(plain)): $(O)/%: $(O)/%.o $(shared:%=$(O)/%.o)
+	$(CC) -o $@ $^ $(libs)
+
+$(O)/%.o: %.c $(headers)
+	$(CC) $(flags) -c -o $@ $<
+
+# These carry their own copy of the provider. See tsan.c.
+tsan := -fsanitize=thread -Wno-tsan
+tsan_objects := $(patsubst %,$(O)/%.tsan.o,$(shared) tsan) \
+	$(patsubst $(provider)/%.c,$(O)/provider-%.tsan.o,$(wildcard $(provider)/*.c))
+
+$(sanitized:%=$(O)/%-tsan): $(O)/%-tsan: $(O)/%.tsan.o $(tsan_objects)
+	$(CC) $(tsan) -Wl,--wrap=mmap64,--wrap=ibv_open_device -o $@ $^ $(libs)
+
+$(O)/%.tsan.o: %.c $(headers)
+	$(CC) $(flags) $(tsan) -c -o $@ $<
+
+$(O)/provider-%.tsan.o: $(provider)/%.c $(headers)
+	$(CC) $(flags) $(tsan) -Wno-unused-parameter -c -o $@ $<
+
+$(O)/layout-32: flags += -m32
+$(O)/layout $(O)/layout-32: layout.c $(headers)
+	$(CC) $(flags) -o $@ $<
+
+# For the test that nothing in these headers is left out of layout.c.
+$(O)/uapi.h: $(wildcard $(uapi)/rdma/*.h)
+	cat $^ > $@
+
+.PHONY: all

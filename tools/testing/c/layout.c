@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * The ABI in plain numbers, which are the same for every word size. A change to
+ * one of them breaks programs that have been built already.
+ *
+ * Prints the word size, then a line for each: name, actual and pinned numbers.
+ */
+#include <rdma/rivet-abi.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#define MEMBER(type, ...) (((struct type *)0)->__VA_ARGS__)
+
+#define STRUCT(type, size) pin(#type, 0, sizeof(struct type), 0, size)
+#define CONSTANT(name, value) pin(#name, name, 0, value, 0)
+#define FIELD(type, field, offset, size)					\
+	do {									\
+		__auto_type at = &MEMBER(type, field);				\
+										\
+		pin(#type "." #field, (size_t)at, sizeof(*at), offset, size);	\
+	} while (0)
+
+static void pin(const char *name, size_t place, size_t size, size_t pinned_place,
+		size_t pinned_size)
+{
+	printf("%s %zu,%zu %zu,%zu\n", name, place, size, pinned_place, pinned_size);
+}
+
+static void pin_own_structures(void)
+{
+	STRUCT(rivet_av, 32);
+	FIELD(rivet_av, dgid, 0, 16);
+	FIELD(rivet_av, flow_label, 16, 4);
+	FIELD(rivet_av, pd_id, 20, 4);
+	FIELD(rivet_av, sgid_index, 24, 1);
+	FIELD(rivet_av, hop_limit, 25, 1);
+	FIELD(rivet_av, traffic_class, 26, 1);
+	FIELD(rivet_av, sl, 27, 1);
+	FIELD(rivet_av, reserved, 28, 4);
+
+	STRUCT(rivet_swqe, 64);
+	FIELD(rivet_swqe, wr_id, 0, 8);
+	FIELD(rivet_swqe, opcode, 8, 1);
+	FIELD(rivet_swqe, flags, 9, 1);
+	FIELD(rivet_swqe, count, 10, 2);
+	FIELD(rivet_swqe, imm_data, 12, 4);
+	FIELD(rivet_swqe, reserved, 16, 8);
+	FIELD(rivet_swqe, rdma, 24, 32);
+	FIELD(rivet_swqe, rdma.addr, 24, 8);
+	FIELD(rivet_swqe, rdma.rkey, 32, 4);
+	FIELD(rivet_swqe, rdma.reserved, 36, 4);
+	FIELD(rivet_swqe, rdma.compare_add, 40, 8);
+	FIELD(rivet_swqe, rdma.swap, 48, 8);
+	FIELD(rivet_swqe, ud, 24, 40);
+	FIELD(rivet_swqe, ud.qpn, 24, 4);
+	FIELD(rivet_swqe, ud.qkey, 28, 4);
+	FIELD(rivet_swqe, ud.av, 32, 32);
+	FIELD(rivet_swqe, sg_list[0], 64, 16);
+
+	STRUCT(rivet_swq, 64);
+	FIELD(rivet_swq, head, 0, 4);
+	FIELD(rivet_swq, tail, 4, 4);
+	FIELD(rivet_swq, reserved, 8, 56);
+	FIELD(rivet_swq, wq[0], 64, 1);
+
+	STRUCT(rivet_qp_ctl, 64);
+	FIELD(rivet_qp_ctl, need_doorbell, 0, 4);
+	FIELD(rivet_qp_ctl, state, 4, 4);
+	FIELD(rivet_qp_ctl, reserved, 8, 56);
+
+	STRUCT(rivet_cq_ctl, 128);
+	FIELD(rivet_cq_ctl, consumed, 0, 8);
+	FIELD(rivet_cq_ctl, reserved0, 8, 56);
+	FIELD(rivet_cq_ctl, arm, 64, 4);
+	FIELD(rivet_cq_ctl, generation, 68, 4);
+	FIELD(rivet_cq_ctl, gone, 72, 4);
+	FIELD(rivet_cq_ctl, reserved1, 76, 52);
+
+	STRUCT(rivet_mmap_info, 16);
+	FIELD(rivet_mmap_info, offset, 0, 8);
+	FIELD(rivet_mmap_info, length, 8, 8);
+
+	STRUCT(rivet_ring_info, 16);
+	FIELD(rivet_ring_info, ring_offset, 0, 4);
+	FIELD(rivet_ring_info, state_offset, 4, 4);
+	FIELD(rivet_ring_info, slots, 8, 4);
+	FIELD(rivet_ring_info, stride, 12, 4);
+
+	STRUCT(rivet_alloc_context_req, 16);
+	FIELD(rivet_alloc_context_req, abi_version, 0, 4);
+	FIELD(rivet_alloc_context_req, flags, 4, 4);
+	FIELD(rivet_alloc_context_req, reserved, 8, 8);
+
+	STRUCT(rivet_alloc_context_resp, 24);
+	FIELD(rivet_alloc_context_resp, abi_version, 0, 4);
+	FIELD(rivet_alloc_context_resp, max_qp, 4, 4);
+	FIELD(rivet_alloc_context_resp, max_wr, 8, 4);
+	FIELD(rivet_alloc_context_resp, max_sge, 12, 4);
+	FIELD(rivet_alloc_context_resp, max_inline, 16, 4);
+	FIELD(rivet_alloc_context_resp, max_cqe, 20, 4);
+
+	STRUCT(rivet_create_ah_resp, 32);
+	FIELD(rivet_create_ah_resp, av, 0, 32);
+
+	STRUCT(rivet_create_cq_resp, 24);
+	FIELD(rivet_create_cq_resp, map, 0, 16);
+	FIELD(rivet_create_cq_resp, slots, 16, 4);
+	FIELD(rivet_create_cq_resp, reserved, 20, 4);
+
+	STRUCT(rivet_create_srq_resp, 32);
+	FIELD(rivet_create_srq_resp, map, 0, 16);
+	FIELD(rivet_create_srq_resp, ring, 16, 16);
+
+	STRUCT(rivet_create_qp_resp, 56);
+	FIELD(rivet_create_qp_resp, map, 0, 16);
+	FIELD(rivet_create_qp_resp, sq, 16, 16);
+	FIELD(rivet_create_qp_resp, rq, 32, 16);
+	FIELD(rivet_create_qp_resp, opcodes, 48, 4);
+	FIELD(rivet_create_qp_resp, inline_opcodes, 52, 4);
+}
+
+/* What rivet takes from the kernel's headers. */
+static void pin_borrowed_structures(void)
+{
+	STRUCT(rvt_wqe_sge, 16);
+	FIELD(rvt_wqe_sge, addr, 0, 8);
+	FIELD(rvt_wqe_sge, length, 8, 4);
+	FIELD(rvt_wqe_sge, lkey, 12, 4);
+
+	STRUCT(rvt_cq_wc, 8);
+	FIELD(rvt_cq_wc, head, 0, 4);
+	FIELD(rvt_cq_wc, tail, 4, 4);
+	FIELD(rvt_cq_wc, uqueue[0], 8, 48);
+
+	STRUCT(rvt_rwqe, 16);
+	FIELD(rvt_rwqe, wr_id, 0, 8);
+	FIELD(rvt_rwqe, num_sge, 8, 1);
+	FIELD(rvt_rwqe, padding, 9, 7);
+	FIELD(rvt_rwqe, sg_list[0], 16, 16);
+
+	STRUCT(rvt_rwq, 8);
+	FIELD(rvt_rwq, head, 0, 4);
+	FIELD(rvt_rwq, tail, 4, 4);
+	FIELD(rvt_rwq, wq[0], 8, 16);
+
+	STRUCT(ib_uverbs_wc, 48);
+	FIELD(ib_uverbs_wc, wr_id, 0, 8);
+	FIELD(ib_uverbs_wc, status, 8, 4);
+	FIELD(ib_uverbs_wc, opcode, 12, 4);
+	FIELD(ib_uverbs_wc, vendor_err, 16, 4);
+	FIELD(ib_uverbs_wc, byte_len, 20, 4);
+	FIELD(ib_uverbs_wc, ex, 24, 4);
+	FIELD(ib_uverbs_wc, qp_num, 28, 4);
+	FIELD(ib_uverbs_wc, src_qp, 32, 4);
+	FIELD(ib_uverbs_wc, wc_flags, 36, 4);
+	FIELD(ib_uverbs_wc, pkey_index, 40, 2);
+	FIELD(ib_uverbs_wc, slid, 42, 2);
+	FIELD(ib_uverbs_wc, sl, 44, 1);
+	FIELD(ib_uverbs_wc, dlid_path_bits, 45, 1);
+	FIELD(ib_uverbs_wc, port_num, 46, 1);
+	FIELD(ib_uverbs_wc, reserved, 47, 1);
+}
+
+static void pin_constants(void)
+{
+	CONSTANT(RIVET_ABI_VERSION, 1);
+	CONSTANT(RIVET_DRIVER_ID, 0x72697674);
+	CONSTANT(RIVET_POS_LAP_SHIFT, 16);
+	CONSTANT(RIVET_POS_INDEX_MASK, 0xffff);
+	CONSTANT(RIVET_POS_FIRST, 0x10000);
+	CONSTANT(RIVET_SLOT_POS_SHIFT, 2);
+	CONSTANT(RIVET_SLOT_TAG_MASK, 3);
+	CONSTANT(RIVET_SLOT_SEALED, 0);
+	CONSTANT(RIVET_SLOT_BUSY, 1);
+	CONSTANT(RIVET_SLOT_PASSED, 2);
+	CONSTANT(RIVET_SLOT_READY, 3);
+	CONSTANT(RIVET_SEND_FENCE, 1);
+	CONSTANT(RIVET_SEND_SIGNALED, 2);
+	CONSTANT(RIVET_SEND_SOLICITED, 4);
+	CONSTANT(RIVET_SEND_INLINE, 8);
+	CONSTANT(RIVET_QP_STATE_GONE, 0xff);
+	CONSTANT(RIVET_CQ_ARM_NEXT, 1);
+	CONSTANT(RIVET_CQ_ARM_SOLICITED, 2);
+	CONSTANT(RIVET_WC_VOID, 1);
+	CONSTANT(RIVET_CONTEXT_POLL, 1);
+	CONSTANT(RIVET_OBJECT_DOORBELL, 0x1000);
+	CONSTANT(RIVET_OBJECT_RING, 0x1001);
+	CONSTANT(RIVET_METHOD_DOORBELL_OPEN, 0x1000);
+	CONSTANT(RIVET_ATTR_DOORBELL_FD, 0x1000);
+	CONSTANT(RIVET_METHOD_STAGE_CQ, 0x1000);
+	CONSTANT(RIVET_METHOD_STAGE_SRQ, 0x1001);
+	CONSTANT(RIVET_ATTR_STAGE_HANDLE, 0x1000);
+	CONSTANT(RIVET_ATTR_STAGE_DEPTH, 0x1001);
+	CONSTANT(RIVET_ATTR_STAGE_RESP, 0x1002);
+	CONSTANT(RIVET_IOCTL_DOORBELL, 0x1bd0);
+}
+
+int main(void)
+{
+	printf("%zu\n", 8 * sizeof(void *));
+	pin_own_structures();
+	pin_borrowed_structures();
+	pin_constants();
+	return 0;
+}

@@ -7,6 +7,7 @@ import os
 import pyverbs.enums as e
 from pyverbs.cq import CQEX, CqInitAttrEx
 from pyverbs.mr import MW
+from pyverbs.pyverbs_error import PyverbsRDMAError
 from pyverbs.qp import QPCap, QPEx, QPInitAttrEx
 from pyverbs.xrcd import XRCD, XRCDInitAttr
 
@@ -158,8 +159,13 @@ class Unsupported(LinkCase):
                 os.O_CREAT, -1))
 
     def test_on_demand_paging(self):
-        with self.assert_errno(errno.EOPNOTSUPP):
+        caps = self.near.context.query_device_ex().odp_caps
+        self.assertEqual(caps.general_caps, 0)
+        with self.assertRaises(PyverbsRDMAError) as caught:
             self.near.blank(8, access=ALL_ACCESS | e.IBV_ACCESS_ON_DEMAND)
+        # The RDMA core refuses this itself, and on 6.1 with EINVAL.
+        self.assertIn(caught.exception.error_code,
+                      (errno.EOPNOTSUPP, errno.EINVAL))
 
     def test_raw_packet_qp(self):
         with self.assert_errno(errno.EOPNOTSUPP):

@@ -3,7 +3,6 @@
 
 SEND_ERROR = 'reports a local send error as a flush'
 RECV_ERROR = 'reports a bad receive as a QP operation error'
-QP_RIGHTS = 'calls a right that the QP lacks an invalid request'
 RECV_IN_ERR = 'does not see a receive that is posted in ERR'
 OLD_COMPLETIONS = 'leaves the completions of a QP in its CQ'
 LONG_DATAGRAM = 'drops a datagram beyond the MTU and reports success'

@@ -149,14 +149,13 @@ class RemoteErrors(ErrorCase):
                 self.assert_rejected(
                     kind, self.far.blank(8, access=ALL_ACCESS & ~right))
 
-    @not_on_rxe(rxe.QP_RIGHTS)
-    def test_qp_lacks_the_right(self):
+    def test_operation_that_the_qp_forbids_is_an_invalid_request(self):
         for kind, right in RIGHTS.items():
             with self.subTest(kind=kind.__name__):
                 b = self.assert_rejected(
-                    kind, self.far.blank(8),
+                    kind, self.far.blank(8), e.IBV_WC_REM_INV_REQ_ERR,
                     far=dict(qp_access_flags=REMOTE_ALL & ~right))
-                self.assert_event(self.far, e.IBV_EVENT_QP_ACCESS_ERR, b.qp)
+                self.assert_event(self.far, e.IBV_EVENT_QP_REQ_ERR, b.qp)
 
     def test_the_one_right_is_enough(self):
         for kind, right in RIGHTS.items():

@@ -195,14 +195,13 @@ class Attributes(StateCase):
         a, _ = self.endpoints()
         self.assert_not_moved(a, RTS, cur_qp_state=RTS)
 
-    @not_on_rxe(rxe.QP_RIGHTS)
     def test_right_taken_away_in_rts_is_gone(self):
         a, b = self.pair()
         source, target = a.filled(8), b.blank(8)
         self.assert_done(a.post(Write(source, target)))
         b.modify(qp_access_flags=REMOTE_READ)
         self.assert_status(a.post(Write(source, target)),
-                           e.IBV_WC_REM_ACCESS_ERR)
+                           e.IBV_WC_REM_INV_REQ_ERR)
 
 
 class Establishment(StateCase):

@@ -11,7 +11,7 @@
 #include "rivet.h"
 
 #define DEPTH	4
-#define LAPS	4
+#define LAPS	(1 + scaled(3))
 
 enum victim { SEND_LIST, SEND_INLINE, RECV, SRQ_RECV };
 

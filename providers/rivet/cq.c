@@ -11,6 +11,9 @@ static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc) &&
 	      offsetof(struct ib_uverbs_wc, dlid_path_bits),
 	      "completion layouts differ");
 
+/* In place of a completion's QP number: it was taken back, so skip it. */
+#define VOID_QPN UINT32_MAX
+
 static struct rivet_cq *to_cq(struct ibv_cq *ibcq)
 {
 	return (struct rivet_cq *)ibcq;
@@ -140,11 +143,13 @@ static int copy_out(const struct rivet_cq_ring *ring, __u64 *n, int count,
 		const struct ib_uverbs_wc *entry =
 			&ring->queue->uqueue[*n & ring->mask];
 
-		if (entry->reserved == RIVET_WC_VOID)
+		if (atomic_load(SHARED32(entry->qp_num)) == VOID_QPN)
 			continue;
 		if (copied >= count)
 			break;
-		memcpy(&wc[copied++], entry, sizeof(*wc));
+		memcpy(&wc[copied], entry, sizeof(*wc));
+		if (wc[copied].qp_num != VOID_QPN)
+			copied++;
 	}
 	return copied;
 }
@@ -186,6 +191,37 @@ int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
 		}
 	}
 	return -EIO;
+}
+
+/*
+ * Takes back the unread completions of a QP that can add no more. A slot may be
+ * polled and filled again meanwhile, but then with another QP's number.
+ */
+void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn)
+{
+	struct rivet_cq *cq = to_cq(ibcq);
+	struct rivet_cq_ring *ring;
+	__u32 head;
+	__u64 n;
+
+	pthread_mutex_lock(&cq->resize_lock);
+	ring = cq->ring;
+	do {
+		n = atomic_load(SHARED64(cq->ctl->consumed));
+		head = atomic_load(SHARED32(ring->queue->head)) & ring->mask;
+	} while (n != atomic_load(SHARED64(cq->ctl->consumed)));
+
+	for (; (n & ring->mask) != head; n++) {
+		atomic_uint *owner = SHARED32(ring->queue->uqueue[n & ring->mask].qp_num);
+		__u32 expected = qpn;
+
+		if (atomic_load(owner) == qpn)
+			atomic_compare_exchange_strong(owner, &expected, VOID_QPN);
+	}
+	pthread_mutex_unlock(&cq->resize_lock);
+
+	/* An empty poll frees the void entries at the front. */
+	rivet_poll_cq(ibcq, 0, NULL);
 }
 
 /* Sequentially consistent, as is the load of the head in a poll that follows. */

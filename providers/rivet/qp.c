@@ -38,11 +38,11 @@ struct ibv_qp *rivet_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 	return &qp->verbs.qp;
 }
 
-/* The kernel has voided the QP's completions. An empty poll frees their slots. */
-static void drop_void_completions(struct ibv_qp *ibqp)
+static void purge_completions(struct ibv_qp *ibqp)
 {
-	rivet_poll_cq(ibqp->send_cq, 0, NULL);
-	rivet_poll_cq(ibqp->recv_cq, 0, NULL);
+	rivet_cq_purge(ibqp->send_cq, ibqp->qp_num);
+	if (ibqp->recv_cq != ibqp->send_cq)
+		rivet_cq_purge(ibqp->recv_cq, ibqp->qp_num);
 }
 
 int rivet_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask)
@@ -51,7 +51,7 @@ int rivet_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask)
 	int err = ibv_cmd_modify_qp(ibqp, attr, mask, cmd, sizeof(cmd));
 
 	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
-		drop_void_completions(ibqp);
+		purge_completions(ibqp);
 	return err;
 }
 
@@ -71,7 +71,7 @@ int rivet_destroy_qp(struct ibv_qp *ibqp)
 	if (err)
 		return err;
 
-	drop_void_completions(ibqp);
+	purge_completions(ibqp);
 	rivet_unmap(&qp->map);
 	free(qp);
 	return 0;

@@ -115,6 +115,7 @@ struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
 int rivet_resize_cq(struct ibv_cq *ibcq, int cqe);
 int rivet_destroy_cq(struct ibv_cq *ibcq);
 int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc);
+void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn);
 int rivet_req_notify_cq(struct ibv_cq *ibcq, int solicited_only);
 
 /* srq.c */

@@ -165,9 +165,6 @@ enum rivet_cq_arm {
 	RIVET_CQ_ARM_SOLICITED = 2,
 };
 
-/* In ib_uverbs_wc.reserved: the QP was reset or destroyed; skip the entry. */
-#define RIVET_WC_VOID		1
-
 /* Starts a CQ's mapping, and struct rvt_cq_wc follows it. */
 struct rivet_cq_ctl {
 	__aligned_u64 consumed;	/* completions polled so far */

@@ -149,7 +149,8 @@ static void write_user_entry(struct ib_uverbs_wc *to, const struct ib_wc *wc)
 	to->vendor_err = wc->vendor_err;
 	to->byte_len = wc->byte_len;
 	to->ex.imm_data = wc->ex.imm_data;
-	to->qp_num = wc->qp->qp_num;
+	/* In one store: the provider voids old entries by swapping this word. */
+	WRITE_ONCE(to->qp_num, wc->qp->qp_num);
 	to->src_qp = wc->src_qp;
 	to->wc_flags = wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM);
 	to->pkey_index = wc->pkey_index;
@@ -197,16 +198,7 @@ static u32 unread(const struct rivet_cq *cq)
 static void void_entries(struct rivet_cq *cq, const struct ib_qp *qp, u32 n,
 			 u32 count)
 {
-	if (cq->user) {
-		for (; count--; n++) {
-			struct ib_uverbs_wc *wc = user_entry(&cq->ring, n);
-
-			if (READ_ONCE(wc->qp_num) == qp->qp_num)
-				WRITE_ONCE(wc->reserved, RIVET_WC_VOID);
-		}
-		return;
-	}
-
+	spin_lock_bh(&cq->lock);
 	spin_lock_irq(&cq->poll_lock);
 	for (; count--; n++) {
 		struct ib_wc *wc = kernel_entry(&cq->ring, n);
@@ -215,14 +207,21 @@ static void void_entries(struct rivet_cq *cq, const struct ib_qp *qp, u32 n,
 			wc->qp = NULL;
 	}
 	spin_unlock_irq(&cq->poll_lock);
+	spin_unlock_bh(&cq->lock);
 }
 
-/* Takes back the unread completions of a QP that can add no more. */
+/*
+ * Takes back the unread completions of a QP that can add no more. A provider
+ * does that for its own CQs: here, a program could make device removal scan
+ * millions of entries for each of its QPs.
+ */
 void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp)
 {
 	u32 n, left, count;
 
-	mutex_lock(&cq->resize_lock);
+	if (cq->user)
+		return;
+
 	spin_lock_bh(&cq->lock);
 	left = unread(cq);
 	n = cq->produced - left;
@@ -230,12 +229,11 @@ void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp)
 
 	for (; left; left -= count, n += count) {
 		count = min_t(u32, left, RIVET_CQ_BATCH);
-		spin_lock_bh(&cq->lock);
 		void_entries(cq, qp, n, count);
-		spin_unlock_bh(&cq->lock);
 		cond_resched();
 	}
-	mutex_unlock(&cq->resize_lock);
+	/* An empty poll frees the void entries at the front. */
+	rivet_cq_poll(&cq->ibcq, 0, NULL);
 
 	/*
 	 * ib_free_cq() stops its own poller before it tells the driver, so no
@@ -337,12 +335,14 @@ int rivet_cq_poll(struct ib_cq *ibcq, int count, struct ib_wc *wc)
 	u32 n;
 
 	spin_lock_irqsave(&cq->poll_lock, flags);
-	for (n = read_consumed(cq); polled < count && !kernel_ring_empty(cq, n);
-	     n++) {
+	for (n = read_consumed(cq); !kernel_ring_empty(cq, n); n++) {
 		const struct ib_wc *entry = kernel_entry(&cq->ring, n);
 
-		if (entry->qp)
-			wc[polled++] = *entry;
+		if (!entry->qp)
+			continue;
+		if (polled >= count)
+			break;
+		wc[polled++] = *entry;
 	}
 	atomic64_set_release((atomic64_t *)&cq->ctl->consumed, n);
 	spin_unlock_irqrestore(&cq->poll_lock, flags);

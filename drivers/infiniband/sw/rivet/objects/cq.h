@@ -34,7 +34,7 @@ struct rivet_cq {
 	u32 generation;
 	bool overrun;
 
-	struct mutex resize_lock;	/* resizing, purging, and @staged */
+	struct mutex resize_lock;	/* resizing, and @staged */
 	struct rivet_cq_ring staged;
 
 	/* For kernel consumers, which may poll from any context. */

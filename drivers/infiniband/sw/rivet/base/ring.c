@@ -8,6 +8,12 @@
 /* Part of the ABI's layout, so not this CPU's L1_CACHE_BYTES. */
 #define RIVET_RING_ALIGN 64
 
+/*
+ * How many stalled posts in a row the kernel sees past. A sender pays for the
+ * look into its peer's ring, so it must be short.
+ */
+#define RIVET_RING_LOOKAHEAD 256
+
 static_assert(RIVET_MAX_WR <= RIVET_POS_INDEX_MASK);
 
 /**
@@ -85,12 +91,12 @@ static bool pass_slot(struct rivet_ring *ring, u64 pos, struct rivet_ring *again
 const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word)
 {
 	u64 pos = ring->take_pos;
-	u32 left = ring->slots;
+	u32 left = RIVET_RING_LOOKAHEAD;
 
 	if (word != rivet_slot_word(pos, RIVET_SLOT_BUSY))
 		return ERR_PTR(-EIO);
 
-	while (--left && slot_is(ring, pos, RIVET_SLOT_BUSY))
+	while (left-- && slot_is(ring, pos, RIVET_SLOT_BUSY))
 		pos = rivet_ring_next(ring, pos);
 	if (!slot_is(ring, pos, RIVET_SLOT_READY))
 		return NULL;

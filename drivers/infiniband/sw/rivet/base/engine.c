@@ -6,7 +6,10 @@
 
 /* Held by a CPU while it is in a section. */
 DEFINE_PER_CPU(spinlock_t, rivet_section_lock);
-struct workqueue_struct *rivet_wq;
+
+/* Apart, so that programs' streams cannot delay the connection manager. */
+struct workqueue_struct *rivet_kernel_wq;
+static struct workqueue_struct *user_wq;
 
 /*
  * Returns once every section that was running at the call has ended. RCU would
@@ -52,10 +55,11 @@ static enum hrtimer_restart task_timer(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-void rivet_task_init(struct rivet_task *task,
+void rivet_task_init(struct rivet_task *task, bool for_user,
 		     enum rivet_progress (*run)(struct rivet_task *, int, bool))
 {
 	task->run = run;
+	task->wq = for_user ? user_wq : rivet_kernel_wq;
 	INIT_WORK(&task->work, task_work);
 	hrtimer_setup(&task->timer, task_timer, CLOCK_MONOTONIC,
 		      HRTIMER_MODE_ABS);
@@ -77,13 +81,24 @@ int rivet_engine_init(void)
 
 	/*
 	 * Unbound, because the CPU that hands work over usually goes on to spin
-	 * on a CQ. Storage consumers write back dirty pages through it.
+	 * on a CQ. However many streams there are, they get one worker a CPU.
 	 */
-	rivet_wq = alloc_workqueue("rivet", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	return rivet_wq ? 0 : -ENOMEM;
+	user_wq = alloc_workqueue("rivet-user", WQ_UNBOUND,
+				  min_t(int, num_possible_cpus(), WQ_MAX_ACTIVE));
+	if (!user_wq)
+		return -ENOMEM;
+
+	/* Storage consumers write dirty pages back through this one. */
+	rivet_kernel_wq = alloc_workqueue("rivet", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!rivet_kernel_wq) {
+		destroy_workqueue(user_wq);
+		return -ENOMEM;
+	}
+	return 0;
 }
 
 void rivet_engine_exit(void)
 {
-	destroy_workqueue(rivet_wq);
+	destroy_workqueue(rivet_kernel_wq);
+	destroy_workqueue(user_wq);
 }

@@ -35,6 +35,7 @@ enum rivet_progress {
  *	@budget of work. If @watched, the caller will call again unasked, so
  *	the task need not ask for doorbells.
  * @work: runs the task when no caller does
+ * @wq: where @work goes
  * @timer: queues @work
  * @watch_slot: the task's place in a poller, under that poller's lock
  */
@@ -42,12 +43,13 @@ struct rivet_task {
 	enum rivet_progress (*run)(struct rivet_task *task, int budget,
 				   bool watched);
 	struct work_struct work;
+	struct workqueue_struct *wq;
 	struct hrtimer timer;
 	struct rivet_watch *watch_slot;
 };
 
 DECLARE_PER_CPU(spinlock_t, rivet_section_lock);
-extern struct workqueue_struct *rivet_wq;
+extern struct workqueue_struct *rivet_kernel_wq;
 
 static inline void rivet_section_enter(void)
 	__acquires(&rivet_section_lock) __acquires(RCU)
@@ -72,7 +74,7 @@ static inline void rivet_assert_in_section(void)
 
 void rivet_wait_sections(void);
 
-void rivet_task_init(struct rivet_task *task,
+void rivet_task_init(struct rivet_task *task, bool for_user,
 		     enum rivet_progress (*run)(struct rivet_task *, int, bool));
 void rivet_task_run(struct rivet_task *task);
 void rivet_task_stop(struct rivet_task *task);
@@ -80,7 +82,7 @@ void rivet_task_stop(struct rivet_task *task);
 /* Has a worker run the task soon. Any context may call it. */
 static inline void rivet_task_kick(struct rivet_task *task)
 {
-	queue_work(rivet_wq, &task->work);
+	queue_work(task->wq, &task->work);
 }
 
 static inline void rivet_task_kick_at(struct rivet_task *task, ktime_t when)

@@ -113,7 +113,7 @@ static void notify(struct rivet_cq *cq, bool solicited)
 	if (cq->user)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 	else if (cq->ibcq.comp_handler)
-		queue_work(rivet_wq, &cq->notify_work);
+		queue_work(rivet_kernel_wq, &cq->notify_work);
 }
 
 static bool has_room(struct rivet_cq *cq)

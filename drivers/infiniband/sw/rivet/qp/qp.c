@@ -149,7 +149,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	spin_lock_init(&qp->req.lock);
 	spin_lock_init(&qp->post_lock);
 	spin_lock_init(&qp->resp.lock);
-	rivet_task_init(&qp->task, rivet_requester_run);
+	rivet_task_init(&qp->task, qp->context, rivet_requester_run);
 
 	err = alloc_rings(qp, &init->cap, resp);
 	if (err)

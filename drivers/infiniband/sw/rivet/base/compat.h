@@ -14,6 +14,14 @@
 
 #include "probes.h"
 
+#ifndef CONFIG_INFINIBAND_VIRT_DMA
+#error "rivet needs a kernel with CONFIG_INFINIBAND and without CONFIG_HIGHMEM"
+#endif
+
+#ifndef TIF_NEED_RESCHED_LAZY
+#define TIF_NEED_RESCHED_LAZY TIF_NEED_RESCHED
+#endif
+
 #ifndef RIVET_HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {

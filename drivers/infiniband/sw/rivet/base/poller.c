@@ -7,6 +7,7 @@
 #include <linux/kthread.h>
 #include <linux/sched.h>
 
+#include "base/compat.h"
 #include "base/poller.h"
 
 #define RIVET_WATCH_IDLE_MS 20
@@ -54,11 +55,19 @@ static void visit(struct rivet_poller *poller, struct rivet_watch *slot,
 	}
 }
 
+/* With lazy preemption, a task that wakes up sets only the second flag. */
+static bool cpu_is_wanted(void)
+{
+	return need_resched() || test_thread_flag(TIF_NEED_RESCHED_LAZY);
+}
+
 static void sweep(struct rivet_poller *poller, bool leaving)
 {
 	unsigned int i;
 
 	for_each_set_bit(i, poller->used, RIVET_MAX_WATCHED) {
+		if (!leaving && cpu_is_wanted())
+			return;
 		rivet_section_enter();
 		visit(poller, &poller->slots[i], leaving);
 		rivet_section_exit();
@@ -76,7 +85,7 @@ static void poll_until_needed_elsewhere(struct rivet_poller *poller)
 	if (!IS_ENABLED(CONFIG_PREEMPT_RT))
 		preempt_disable();
 
-	while (has_tasks(poller) && !need_resched()) {
+	while (has_tasks(poller) && !cpu_is_wanted()) {
 		sweep(poller, false);
 		cpu_relax();
 	}
@@ -101,7 +110,7 @@ static int poller_thread(void *arg)
 		}
 		__set_current_state(TASK_RUNNING);
 		poll_until_needed_elsewhere(poller);
-		cond_resched();
+		schedule();
 	}
 	__set_current_state(TASK_RUNNING);
 	return 0;

@@ -11,12 +11,6 @@
 #define RIVET_REMOTE_ACCESS \
 	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
-/* Keys are random and nobody chooses them, so they are their own hash. */
-static inline u32 key_hash(const void *index, u32 length, u32 seed)
-{
-	return *(const u32 *)index;
-}
-
 static inline int key_compare(struct rhashtable_compare_arg *arg,
 			      const void *obj)
 {
@@ -29,7 +23,6 @@ static const struct rhashtable_params key_params = {
 	.head_offset = offsetof(struct rivet_mr, node),
 	.key_offset = offsetof(struct rivet_mr, index),
 	.key_len = sizeof_field(struct rivet_mr, index),
-	.hashfn = key_hash,
 	.obj_cmpfn = key_compare,
 	.min_size = 256,
 	.automatic_shrinking = true,

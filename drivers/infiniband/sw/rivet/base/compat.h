@@ -14,6 +14,12 @@
 
 #include "probes.h"
 
+#if __has_include(<linux/unaligned.h>)
+#include <linux/unaligned.h>
+#else
+#include <asm/unaligned.h>
+#endif
+
 #ifndef CONFIG_INFINIBAND_VIRT_DMA
 #error "rivet needs a kernel with CONFIG_INFINIBAND and without CONFIG_HIGHMEM"
 #endif

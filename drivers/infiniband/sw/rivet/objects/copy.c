@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include <linux/string.h>
 
+#include "base/compat.h"
 #include "objects/copy.h"
 
 struct cursor {
@@ -25,38 +26,53 @@ static __always_inline void *cursor_peek(struct cursor *cur, u32 *length)
 	return addr;
 }
 
+static __always_inline void gather(void *to, struct cursor *src, u32 length)
+{
+	while (length) {
+		u32 chunk = length;
+		const void *from = cursor_peek(src, &chunk);
+
+		memcpy(to, from, chunk);
+		src->offset += chunk;
+		to += chunk;
+		length -= chunk;
+	}
+}
+
 /*
  * Programs poll on the last byte or word of a message, and memcpy() stores in
  * any order. So the last aligned word is stored whole, after all the rest.
  */
-static void copy_ending(void *to, const void *from, u32 length)
+static void copy_ending(void *to, struct cursor *src, u32 length)
 {
 	unsigned long end = (unsigned long)to + length;
-	u32 last = 1;
-	u64 word64;
-	u32 word32;
+	u32 last = 1, contiguous;
+	u8 pieces[sizeof(u64)];
+	const void *from;
 
 	if (length >= sizeof(u64) && IS_ALIGNED(end, sizeof(u64)))
 		last = sizeof(u64);
 	else if (length >= sizeof(u32) && IS_ALIGNED(end, sizeof(u32)))
 		last = sizeof(u32);
 
-	length -= last;
-	memcpy(to, from, length);
-	to += length;
-	from += length;
+	gather(to, src, length - last);
+	to += length - last;
+
+	contiguous = last;
+	from = cursor_peek(src, &contiguous);
+	if (unlikely(contiguous < last)) {
+		gather(pieces, src, last);
+		from = pieces;
+	}
 
 	/* Pairs with the program's barrier after it has seen the last word. */
 	smp_wmb();
-	if (last == sizeof(u64)) {
-		memcpy(&word64, from, sizeof(word64));
-		WRITE_ONCE(*(u64 *)to, word64);
-	} else if (last == sizeof(u32)) {
-		memcpy(&word32, from, sizeof(word32));
-		WRITE_ONCE(*(u32 *)to, word32);
-	} else {
+	if (last == sizeof(u64))
+		WRITE_ONCE(*(u64 *)to, get_unaligned((const u64 *)from));
+	else if (last == sizeof(u32))
+		WRITE_ONCE(*(u32 *)to, get_unaligned((const u32 *)from));
+	else
 		WRITE_ONCE(*(u8 *)to, *(const u8 *)from);
-	}
 }
 
 /**
@@ -73,16 +89,14 @@ void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
 
 	while (length) {
 		u32 chunk = length;
-		void *dst_addr = cursor_peek(&dst, &chunk);
-		void *src_addr = cursor_peek(&src, &chunk);
+		void *addr = cursor_peek(&dst, &chunk);
 
 		if (chunk == length) {
-			copy_ending(dst_addr, src_addr, chunk);
+			copy_ending(addr, &src, chunk);
 			return;
 		}
-		memcpy(dst_addr, src_addr, chunk);
+		gather(addr, &src, chunk);
 		dst.offset += chunk;
-		src.offset += chunk;
 		length -= chunk;
 	}
 }

@@ -86,20 +86,14 @@ static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
 static int alloc_copies(struct rivet_qp *qp)
 {
 	u32 recv_sge = (qp->srq ? &qp->srq->rq : &qp->resp.rq)->max_sge;
-	/* Inline data takes one span, even on a QP without scatter lists. */
-	u32 send_spans = max_t(u32, qp->max_sge, 1);
 	struct rivet_swqe *wqe;
 
-	wqe = kzalloc(struct_size(wqe, sg_list, qp->max_sge + recv_sge) +
-		      (send_spans + recv_sge) * sizeof(struct rivet_span),
-		      RIVET_GFP);
+	wqe = kzalloc(struct_size(wqe, sg_list, qp->max_sge + recv_sge), RIVET_GFP);
 	if (!wqe)
 		return -ENOMEM;
 
 	qp->req.wqe = wqe;
 	qp->resp.recv.sge = wqe->sg_list + qp->max_sge;
-	qp->req.spans = (struct rivet_span *)(qp->resp.recv.sge + recv_sge);
-	qp->resp.spans = qp->req.spans + send_spans;
 	return 0;
 }
 

@@ -26,7 +26,6 @@ struct rivet_requester {
 	/* The oldest request. It keeps its slot until it is complete. */
 	const struct rivet_opcode *op;	/* NULL until it has been started */
 	struct rivet_swqe *wqe;		/* the checked copy */
-	struct rivet_span *spans;	/* the current segment's memory */
 	u32 length;
 	u32 offset;
 
@@ -44,7 +43,6 @@ struct rivet_responder {
 	bool established;
 	bool has_recv;
 	struct rivet_recv recv;
-	struct rivet_span *spans;	/* the current segment's part of @recv */
 
 	/* The send or write whose last segment has not come yet. */
 	bool in_message;

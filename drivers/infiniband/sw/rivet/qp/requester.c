@@ -5,6 +5,9 @@
 /* A Q_Key with this bit in a request stands for the QP's own. */
 #define RIVET_QKEY_OWN BIT(31)
 
+/* The memory of the segment that this CPU's section is sending. */
+static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], send_spans);
+
 static void enter_error(struct rivet_qp *qp, enum rivet_cause cause)
 {
 	spin_lock(&qp->resp.lock);
@@ -99,10 +102,7 @@ static enum ib_wc_status start(struct rivet_qp *qp,
 	if (unlikely(!header_ok(qp, wqe, req->op)))
 		return IB_WC_LOC_QP_OP_ERR;
 
-	/* Inline bytes are only payload, so they can stay where they are. */
-	if (wqe->flags & RIVET_SEND_INLINE)
-		req->spans[0] = rivet_linear_span(entry + 1, wqe->count);
-	else
+	if (!(wqe->flags & RIVET_SEND_INLINE))
 		length = rivet_sgl_fetch(wqe->sg_list, entry->sg_list, wqe->count);
 
 	if (unlikely(length > max_length(qp) ||
@@ -132,7 +132,6 @@ static void cut_segment(const struct rivet_qp *qp, struct rivet_segment *seg)
 	seg->psn = req->psn;
 	seg->pkey = qp->attrs.pkey;
 	seg->imm_data = wqe->imm_data;
-	seg->data = req->spans;
 
 	if (qp->service == RIVET_UD) {
 		seg->mtu = IB_MTU_4096;
@@ -154,6 +153,25 @@ static void cut_segment(const struct rivet_qp *qp, struct rivet_segment *seg)
 	seg->swap = wqe->rdma.swap;
 }
 
+/* Keys are looked up anew for each segment. */
+static bool find_data(const struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_span *spans = this_cpu_ptr(&send_spans[0]);
+	const struct rivet_requester *req = &qp->req;
+	const struct rivet_swqe *entry;
+
+	seg->data = spans;
+	if (!(req->wqe->flags & RIVET_SEND_INLINE))
+		return !rivet_sgl_resolve(qp->pd, req->wqe->sg_list,
+					  req->op->local_access, req->offset,
+					  seg->length, spans);
+
+	/* Inline bytes are only payload, so they can stay in the ring. */
+	entry = rivet_ring_entry(&req->ring, req->ring.take_pos);
+	*spans = rivet_linear_span((void *)(entry + 1) + req->offset, seg->length);
+	return true;
+}
+
 static void begin_wait(struct rivet_qp *qp, struct rivet_outcome outcome)
 {
 	struct rivet_requester *req = &qp->req;
@@ -167,7 +185,7 @@ static void begin_wait(struct rivet_qp *qp, struct rivet_outcome outcome)
 	}
 }
 
-/* Returns the bytes that it moved. Keys are looked up anew for each segment. */
+/* Returns the bytes that it moved. */
 static u32 send_segment(struct rivet_qp *qp)
 {
 	struct rivet_requester *req = &qp->req;
@@ -176,9 +194,7 @@ static u32 send_segment(struct rivet_qp *qp)
 	enum rivet_verdict verdict;
 
 	cut_segment(qp, &seg);
-	if (!(req->wqe->flags & RIVET_SEND_INLINE) &&
-	    rivet_sgl_resolve(qp->pd, req->wqe->sg_list, req->op->local_access,
-			      req->offset, seg.length, req->spans)) {
+	if (unlikely(!find_data(qp, &seg))) {
 		fail_send(qp, IB_WC_LOC_PROT_ERR);
 		return 0;
 	}

@@ -9,6 +9,9 @@
 
 #define RIVET_PKEY_FULL BIT(15)
 
+/* The part of a receive that this CPU's section is filling. */
+static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], recv_spans);
+
 /* An unreliable responder tells nobody, and waits for the next message. */
 static enum rivet_verdict refuse(struct rivet_qp *qp, enum rivet_cause cause)
 {
@@ -42,13 +45,13 @@ static enum rivet_verdict take_recv(struct rivet_qp *qp,
 static enum rivet_verdict fill_recv(struct rivet_qp *qp, u32 offset,
 				    const struct rivet_span *data, u32 length)
 {
-	struct rivet_responder *resp = &qp->resp;
+	struct rivet_span *spans = this_cpu_ptr(&recv_spans[0]);
 
-	if (rivet_sgl_resolve(qp->recv_pd, resp->recv.sge, IB_ACCESS_LOCAL_WRITE,
-			      offset, length, resp->spans))
+	if (rivet_sgl_resolve(qp->recv_pd, qp->resp.recv.sge,
+			      IB_ACCESS_LOCAL_WRITE, offset, length, spans))
 		return rivet_qp_error(qp, RIVET_CAUSE_RECV_PROTECTION);
 
-	rivet_copy(resp->spans, data, length);
+	rivet_copy(spans, data, length);
 	return RIVET_DONE;
 }
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * Address vectors. A UD request carries its vector, as on hardware, so the data
- * path never looks an address handle up. No value of one can do harm.
+ * path never looks an address handle up. A forged vector reaches nothing that
+ * a real address handle could not.
  */
 #ifndef RIVET_AV_H
 #define RIVET_AV_H

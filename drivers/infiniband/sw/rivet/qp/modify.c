@@ -101,6 +101,7 @@ static void reset(struct rivet_qp *qp)
 	qp->req.op = NULL;
 	qp->req.psn = 0;
 	qp->req.waiting = false;
+	qp->req.told_last_wqe = false;
 	qp->resp.psn = 0;
 	qp->resp.established = false;
 	qp->resp.has_recv = false;
@@ -158,7 +159,12 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 		if (qp->recv_cq != qp->send_cq)
 			rivet_cq_purge(qp->recv_cq, &qp->ibqp);
 	}
-	rivet_task_run(&qp->task);
+
+	/* A kernel consumer must not be called back from within its own verb. */
+	if (qp->context)
+		rivet_task_run(&qp->task);
+	else
+		rivet_task_kick(&qp->task);
 	return 0;
 }
 

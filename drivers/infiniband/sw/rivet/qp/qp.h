@@ -22,6 +22,7 @@ struct rivet_requester {
 	u32 psn;
 	bool need_doorbell;		/* what the mapped flag was set to */
 	bool notify_drained;
+	bool told_last_wqe;
 
 	/* The oldest request. It keeps its slot until it is complete. */
 	const struct rivet_opcode *op;	/* NULL until it has been started */

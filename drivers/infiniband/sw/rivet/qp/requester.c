@@ -228,17 +228,23 @@ static bool flush_send(struct rivet_qp *qp)
 	return true;
 }
 
+/* An SRQ's receives stay for its other QPs. An event says that this one is done. */
 static bool flush_recv(struct rivet_qp *qp)
 {
-	bool found;
+	bool found = false;
 	int err;
 
-	if (qp->srq || !(rivet_qp_rules(qp) & RIVET_FLUSH_RECV))
+	if (!(rivet_qp_rules(qp) & RIVET_FLUSH_RECV))
 		return false;
 
 	spin_lock(&qp->resp.lock);
-	err = rivet_rq_take(&qp->resp.rq, &qp->resp.recv);
-	found = !err || err == -EINVAL;
+	if (!qp->srq) {
+		err = rivet_rq_take(&qp->resp.rq, &qp->resp.recv);
+		found = !err || err == -EINVAL;
+	} else if (!qp->req.told_last_wqe) {
+		qp->req.told_last_wqe = true;
+		rivet_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
+	}
 	if (found)
 		rivet_qp_fail_recv(qp, IB_WC_WR_FLUSH_ERR);
 	spin_unlock(&qp->resp.lock);

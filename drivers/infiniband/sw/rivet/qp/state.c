@@ -100,8 +100,6 @@ enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause)
 		rivet_qp_fail_recv(qp, causes[cause].recv_status);
 	if (causes[cause].event != NO_EVENT)
 		rivet_qp_event(qp, causes[cause].event);
-	if (qp->srq)
-		rivet_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
 	rivet_task_kick(&qp->task);
 	return causes[cause].verdict;
 }

@@ -168,24 +168,28 @@ static void a_purge_reaches_the_end_of_a_long_queue(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, take(f), 0);
 }
 
-static void a_purge_marks_a_programs_entries_void(struct kunit *test)
+static void a_purge_frees_the_slots_at_the_front(struct kunit *test)
+{
+	struct fixture *f = kernel_cq(test, 3);
+
+	fill(test, f, 3);
+	rivet_cq_purge(f->cq, &f->qps[0]);
+	rivet_cq_purge(f->cq, &f->qps[1]);
+	fill(test, f, 3);
+	expect_exactly(test, f, 3);
+}
+
+/* Its size and fill are the program's to choose, so a scan has no fair bound. */
+static void a_purge_leaves_a_programs_ring_alone(struct kunit *test)
 {
 	struct fixture *f = user_cq(test, 3);
-	struct ib_uverbs_wc *entries = f->cq->ring.queue->uqueue;
+	struct ib_uverbs_wc before[4];
 
 	fill(test, f, 3);
-	f->cq->ctl->consumed = 1;
+	memcpy(before, f->cq->ring.queue->uqueue, sizeof(before));
 	rivet_cq_purge(f->cq, &f->qps[1]);
-	KUNIT_EXPECT_EQ(test, entries[0].reserved, 0);
-	KUNIT_EXPECT_EQ(test, entries[1].reserved, 0);
-	KUNIT_EXPECT_EQ(test, entries[2].reserved, 1);
-
-	/* The mark goes when the slot is used again. */
-	f->cq->ctl->consumed = 3;
-	fill(test, f, 3);
-	f->cq->ctl->consumed = 6;
-	fill(test, f, 1);
-	KUNIT_EXPECT_EQ(test, entries[2].reserved, 0);
+	KUNIT_EXPECT_MEMEQ(test, f->cq->ring.queue->uqueue, before, sizeof(before));
+	KUNIT_EXPECT_EQ(test, f->cq->ctl->consumed, 0);
 }
 
 static void arming_gives_one_notice_for_a_later_completion(struct kunit *test)
@@ -261,7 +265,8 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_counter_ahead_of_the_kernel_is_an_overrun),
 	KUNIT_CASE(a_purge_takes_one_qps_completions),
 	KUNIT_CASE(a_purge_reaches_the_end_of_a_long_queue),
-	KUNIT_CASE(a_purge_marks_a_programs_entries_void),
+	KUNIT_CASE(a_purge_frees_the_slots_at_the_front),
+	KUNIT_CASE(a_purge_leaves_a_programs_ring_alone),
 	KUNIT_CASE(arming_gives_one_notice_for_a_later_completion),
 	KUNIT_CASE(solicited_arming_waits_for_a_request_or_an_error),
 	KUNIT_CASE(solicited_arming_does_not_narrow_an_armed_queue),

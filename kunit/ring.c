@@ -388,7 +388,22 @@ static void garbage_stays_bounded(struct kunit *test)
 	KUNIT_EXPECT_GT(test, moves, 100);
 }
 
+static void the_look_past_busy_slots_has_a_bound(struct kunit *test)
+{
+	struct rivet_ring *ring;
+	u32 busy, i;
+
+	for (busy = 256; busy <= 257; busy++) {
+		ring = new_ring(test, 1000);
+		for (i = 0; i < busy; i++)
+			mark(ring, 0x10000 + i, RIVET_SLOT_BUSY);
+		user_post(ring, 0x10000 + busy, 7);
+		KUNIT_EXPECT_EQ(test, take(ring), busy == 256 ? 7 : NONE);
+	}
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(the_look_past_busy_slots_has_a_bound),
 	KUNIT_CASE(layout_starts_each_part_on_a_cache_line),
 	KUNIT_CASE(indexes_wrap_and_positions_do_not),
 	KUNIT_CASE(a_ring_is_full_at_its_depth_on_every_lap),

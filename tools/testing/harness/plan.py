@@ -18,7 +18,7 @@ ALL = "*"
 DEFAULT_PLAN = {
     "7.3": (ALL,),
     "6.12": ("stock",),
-    "6.1": ("stock", "verbs"),
+    "6.1": ("stock", "verbs", "kernel"),
     kernels.DEBUG: (ALL, "-stock"),
     HOST: (ALL,),
 }

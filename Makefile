@@ -6,8 +6,8 @@ define HELP
 make                 build rivet.ko and the provider for this machine  [KDIR=]
 make install         build and install them                            [KDIR= DESTDIR=]
 make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
-make test            run the tests                                     [T= KERNEL= DRIVER=]
-make test-all        run every suite on every kernel                   [T= DRIVER=]
+make test            run the tests                                     [T= KERNEL= DRIVER= JOBS=]
+make test-all        run every suite on every kernel                   [T= DRIVER= JOBS=]
 make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=
                      CPUS= MEM= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES=]
 make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ONLY= DRIVERS=]
@@ -75,7 +75,7 @@ demo:
 
 test test-all:
 	@$(RUN) test $(if $(filter test-all,$@),--all) $(addprefix --kernel=,$(KERNEL)) \
-		$(call option,driver,$(DRIVER)) $(T)
+		$(call option,driver,$(DRIVER)) $(call option,jobs,$(JOBS)) $(T)
 
 # CMD is never expanded by make: it reaches the recipe through the environment.
 override CMD := $(value CMD)

@@ -18,7 +18,8 @@ COMMAND_SECONDS = 3600
 
 
 def _test(options: argparse.Namespace) -> int:
-    return testrun.main(options.selectors, options.kernel, options.all, options.driver)
+    return testrun.main(options.selectors, options.kernel, options.all, options.driver,
+                        max(options.jobs, 1))
 
 
 def _shell(options: argparse.Namespace) -> int:
@@ -59,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--kernel", choices=[*kernels.TREES, plan.HOST], action="append",
                          default=[])
     command.add_argument("--all", action="store_true", help="every suite on every kernel")
+    command.add_argument("--jobs", type=int, default=2, help="guests at a time")
     command.add_argument("selectors", nargs="*", metavar="SUITE[/FILE[.CLASS[.TEST]]]")
 
     command = commands.add_parser("shell", parents=[driver, kernel],

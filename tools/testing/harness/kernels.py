@@ -99,6 +99,6 @@ def _build_debug(build: Path, config: str) -> None:
     if dropped:
         raise HarnessError(f"Kconfig dropped from debug.config: {' '.join(sorted(dropped))}")
     step("building the debug kernel, once (five to ten minutes on two cores)",
-         TRIXIE.command([*make, JOBS, "bzImage", "modules"]))
+         TRIXIE.command(["nice", *make, JOBS, "bzImage", "modules"]))
     step("collecting its modules",
          TRIXIE.command([*make, f"INSTALL_MOD_PATH={inside(build)}/installed", "modules_install"]))

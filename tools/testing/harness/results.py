@@ -31,10 +31,16 @@ class Report:
         self._counts[result.status] += 1
         title = f"[{where}] {result.name}"
         note = result.detail if result.status == SKIP else f"{result.seconds:.1f} s"
-        print(f"{result.status} {title} ({note})", flush=True)
+        text = f"{result.status} {title} ({note})\n"
         if result.status == FAIL:
             self._failures.append(title)
-            print(textwrap.indent(result.detail.rstrip(), "    "), flush=True)
+            text += textwrap.indent(result.detail.rstrip(), "    ") + "\n"
+        # In one piece, since several guests report at once.
+        print(text, end="", flush=True)
+
+    def merge(self, other: Report) -> None:
+        self._counts += other._counts
+        self._failures += other._failures
 
     def finish(self) -> int:
         """Print the count line and return the exit status."""

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 
 from . import build, kernels, plan
@@ -10,6 +11,7 @@ from .machine import Machine, boot
 from .process import HarnessError, say
 from .results import FAIL, Report, Result
 from .runner import Runner
+from .trees import TRIXIE
 
 TEST_SECONDS = 120
 DEBUG_TEST_SECONDS = 300
@@ -43,19 +45,33 @@ def _on_host(selection: plan.Selection, driver: str, report: Report) -> None:
         runner.run(file, patterns)
 
 
-def main(selectors: list[str], places: list[str], everything: bool, driver: str) -> int:
+def _run(place: str, selection: plan.Selection, driver: str) -> Report:
+    report = Report()
+    try:
+        if place == plan.HOST:
+            _on_host(selection, driver, report)
+        else:
+            _in_guest(place, selection, driver, report)
+    except HarnessError as error:
+        report.add(place, Result("the run did not finish", FAIL, str(error)))
+    return report
+
+
+def main(selectors: list[str], places: list[str], everything: bool, driver: str,
+         jobs: int) -> int:
     report = Report()
     selections = {}
     try:
         selections = plan.make(selectors, places, everything, driver)
+        # Every guest needs this tree, and only one process should ask for a password.
+        TRIXIE.require()
     except HarnessError as error:
         report.add("plan", Result(" ".join(selectors), FAIL, str(error)))
-    for place, selection in selections.items():
-        try:
-            if place == plan.HOST:
-                _on_host(selection, driver, report)
-            else:
-                _in_guest(place, selection, driver, report)
-        except HarnessError as error:
-            report.add(place, Result("the run did not finish", FAIL, str(error)))
+
+    # The debug kernel takes longest, so it starts first.
+    order = sorted(selections, key=lambda place: place != kernels.DEBUG)
+    with multiprocessing.get_context("fork").Pool(jobs) as pool:
+        for part in pool.starmap(_run, [(place, selections[place], driver) for place in order],
+                                 chunksize=1):
+            report.merge(part)
     return report.finish()

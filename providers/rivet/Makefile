@@ -28,7 +28,7 @@ $(O)/$(provider): $(sources) $(headers) $(here)Makefile
 	@mkdir -p $(O)
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -Wno-unused-parameter \
 		-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(uapi) \
-		-fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) \
+		-fPIC -fno-plt -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) \
 		$(shell $(PKG_CONFIG) --cflags libibverbs) \
 		-shared -Wl,--no-undefined $(LDFLAGS) -o $@ $(sources) \
 		$(shell $(PKG_CONFIG) --libs libibverbs) -pthread

@@ -51,18 +51,21 @@ struct rivet_task {
 DECLARE_PER_CPU(spinlock_t, rivet_section_lock);
 extern struct workqueue_struct *rivet_kernel_wq;
 
+/* A section is an RCU reader as it is. Only lockdep needs to be told. */
 static inline void rivet_section_enter(void)
-	__acquires(&rivet_section_lock) __acquires(RCU)
+	__acquires(&rivet_section_lock)
 {
 	local_bh_disable();
 	spin_lock(this_cpu_ptr(&rivet_section_lock));
-	rcu_read_lock();
+	if (IS_ENABLED(CONFIG_PROVE_RCU))
+		rcu_read_lock();
 }
 
 static inline void rivet_section_exit(void)
-	__releases(&rivet_section_lock) __releases(RCU)
+	__releases(&rivet_section_lock)
 {
-	rcu_read_unlock();
+	if (IS_ENABLED(CONFIG_PROVE_RCU))
+		rcu_read_unlock();
 	spin_unlock(this_cpu_ptr(&rivet_section_lock));
 	local_bh_enable();
 }

@@ -64,10 +64,42 @@ enum rivet_refusal rivet_mr_resolve(const struct rivet_pd *pd,
 				    const struct rvt_wqe_sge *sge, u32 access,
 				    u32 offset, u32 length,
 				    struct rivet_span *span);
-enum rivet_refusal rivet_sgl_resolve(const struct rivet_pd *pd,
-				     const struct rvt_wqe_sge *sge, u32 access,
-				     u32 offset, u32 length,
-				     struct rivet_span *spans);
+
+/**
+ * rivet_sgl_resolve() - rivet_mr_resolve() for a scatter list
+ * @pd: the domain that the regions must be in
+ * @sge: a private list of at least @offset + @length bytes
+ * @access: the rights needed
+ * @offset: where the part starts in the list
+ * @length: its length
+ * @spans: receives the part; has room for as many entries as the list
+ *
+ * Only the entries that the part touches are checked.
+ *
+ * Return: RIVET_GRANTED, or the reason for refusing.
+ */
+static __always_inline enum rivet_refusal
+rivet_sgl_resolve(const struct rivet_pd *pd, const struct rvt_wqe_sge *sge,
+		  u32 access, u32 offset, u32 length, struct rivet_span *spans)
+{
+	enum rivet_refusal refusal;
+	u32 part;
+
+	for (; length; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		part = min(length, sge->length - offset);
+		refusal = rivet_mr_resolve(pd, sge, access, offset, part,
+					   spans++);
+		if (refusal)
+			return refusal;
+		offset = 0;
+		length -= part;
+	}
+	return RIVET_GRANTED;
+}
 
 /**
  * rivet_sgl_fetch() - copy a scatter list out of a ring

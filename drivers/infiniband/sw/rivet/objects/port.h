@@ -11,6 +11,9 @@
 /* A device has one port. */
 #define RIVET_PORT_NUM 1
 
+#define RIVET_RECENT_QPS 1024
+
+struct rivet_qp;
 struct rivet_transport;
 
 /* An entry of the GID table. Found in sections; constant while it can be. */
@@ -37,6 +40,9 @@ struct rivet_port {
 
 	/* The core serialises changes. */
 	struct rivet_gid __rcu *gids[RIVET_MAX_GIDS];
+
+	/* Saves a walk of @qps. By number; filled in sections, on a miss. */
+	struct rivet_qp *recent[RIVET_RECENT_QPS];
 
 	atomic_t pkey_violations;
 	atomic_t qkey_violations;

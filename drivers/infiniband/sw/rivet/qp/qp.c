@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Creating and destroying a QP. */
+/* Creating, finding and destroying a QP. */
 #include "qp/qp.h"
 #include "qp/state.h"
 
@@ -108,9 +108,38 @@ static int publish(struct rivet_qp *qp, enum ib_qp_type type)
 		return xa_insert(&port->qps, RIVET_GSI_QPN, qp, GFP_KERNEL);
 	}
 
-	err = xa_alloc_cyclic(&port->qps, &qp->ibqp.qp_num, qp, RIVET_QPN_RANGE,
+	/* It can be found only once it knows its number. */
+	err = xa_alloc_cyclic(&port->qps, &qp->ibqp.qp_num, NULL, RIVET_QPN_RANGE,
 			      &port->next_qpn, GFP_KERNEL);
-	return min(err, 0);
+	if (err < 0)
+		return err;
+	/* The entry is reserved, so this allocates nothing. */
+	xa_store(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);
+	return 0;
+}
+
+struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
+{
+	struct rivet_qp *qp = xa_load(&port->qps, qpn);
+
+	/* Pairs with rivet_qp_find() on another CPU, which goes on to use it. */
+	if (qp)
+		smp_store_release(&port->recent[qpn % RIVET_RECENT_QPS], qp);
+	return qp;
+}
+
+/* On return no section has the QP, and none can find it. */
+static void unpublish(struct rivet_qp *qp)
+{
+	struct rivet_port *port = qp->port;
+	u32 qpn = qp->ibqp.qp_num;
+
+	xa_erase(&port->qps, qpn);
+	rivet_wait_sections();
+
+	/* Only now can no section put it back. */
+	cmpxchg(&port->recent[qpn % RIVET_RECENT_QPS], qp, NULL);
+	rivet_wait_sections();
 }
 
 /**
@@ -178,8 +207,7 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 	spin_lock_irq(&qp->post_lock);
 	spin_unlock_irq(&qp->post_lock);
 
-	xa_erase(&qp->port->qps, qp->ibqp.qp_num);
-	rivet_wait_sections();
+	unpublish(qp);
 	if (qp->poller)
 		rivet_poller_forget(qp->poller, &qp->task);
 	rivet_task_stop(&qp->task);

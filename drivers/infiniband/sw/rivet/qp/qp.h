@@ -103,11 +103,17 @@ static inline struct rivet_qp *to_rivet_qp(struct ib_qp *ibqp)
 	return container_of(ibqp, struct rivet_qp, ibqp);
 }
 
+struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn);
+
 /* The QP stays valid until the section ends. */
 static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
 {
+	struct rivet_qp *qp = READ_ONCE(port->recent[qpn % RIVET_RECENT_QPS]);
+
 	rivet_assert_in_section();
-	return xa_load(&port->qps, qpn);
+	if (likely(qp && qp->ibqp.qp_num == qpn))
+		return qp;
+	return rivet_qp_find_slow(port, qpn);
 }
 
 /* qp.c */

@@ -5,10 +5,18 @@
 /* A Q_Key with this bit in a request stands for the QP's own. */
 #define RIVET_QKEY_OWN BIT(31)
 
-/* The memory of the segment that this CPU's section is sending. */
-static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], send_spans);
+/*
+ * The segment that this CPU's section is sending. On the stack, hardened
+ * kernels would clear it for each message.
+ */
+struct outgoing {
+	struct rivet_segment seg;
+	struct rivet_span spans[RIVET_MAX_SGE];
+};
 
-static void enter_error(struct rivet_qp *qp, enum rivet_cause cause)
+static DEFINE_PER_CPU(struct outgoing, outgoing);
+
+static noinline void enter_error(struct rivet_qp *qp, enum rivet_cause cause)
 {
 	spin_lock(&qp->resp.lock);
 	/* An unreliable QP goes on receiving after a send has failed. */
@@ -20,8 +28,26 @@ static void enter_error(struct rivet_qp *qp, enum rivet_cause cause)
 	spin_unlock(&qp->resp.lock);
 }
 
+static noinline void report_send(struct rivet_qp *qp,
+				 const struct rivet_opcode *op,
+				 enum ib_wc_status status)
+{
+	struct ib_wc wc = {
+		.wr_id = qp->req.wqe->wr_id,
+		.status = status,
+		.opcode = op ? op->completion : IB_WC_SEND,
+		.byte_len = status ? 0 : qp->req.length,
+		.qp = &qp->ibqp,
+		.port_num = RIVET_PORT_NUM,
+	};
+
+	if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false)))
+		enter_error(qp, RIVET_CAUSE_CQ_OVERRUN);
+}
+
 /* The slot is free by the time that the completion can be seen. */
-static void complete_send(struct rivet_qp *qp, enum ib_wc_status status)
+static __always_inline void complete_send(struct rivet_qp *qp,
+					  enum ib_wc_status status)
 {
 	struct rivet_requester *req = &qp->req;
 	const struct rivet_opcode *op = req->op;
@@ -30,29 +56,18 @@ static void complete_send(struct rivet_qp *qp, enum ib_wc_status status)
 	req->waiting = false;
 	rivet_ring_pop(&req->ring);
 
-	if (status || qp->signal_all || (req->wqe->flags & RIVET_SEND_SIGNALED)) {
-		struct ib_wc wc = {
-			.wr_id = req->wqe->wr_id,
-			.status = status,
-			.opcode = op ? op->completion : IB_WC_SEND,
-			.byte_len = status ? 0 : req->length,
-			.qp = &qp->ibqp,
-			.port_num = RIVET_PORT_NUM,
-		};
-
-		if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false)))
-			enter_error(qp, RIVET_CAUSE_CQ_OVERRUN);
-	}
+	if (status || qp->signal_all || (req->wqe->flags & RIVET_SEND_SIGNALED))
+		report_send(qp, op, status);
 }
 
-static void fail_send(struct rivet_qp *qp, enum ib_wc_status status)
+static noinline void fail_send(struct rivet_qp *qp, enum ib_wc_status status)
 {
 	enter_error(qp, RIVET_CAUSE_SEND_FAILED);
 	complete_send(qp, status);
 }
 
 /* Copies the oldest request's header, if there is a request. */
-static const struct rivet_swqe *fetch(struct rivet_qp *qp)
+static __always_inline const struct rivet_swqe *fetch(struct rivet_qp *qp)
 {
 	struct rivet_requester *req = &qp->req;
 	const struct rivet_swqe *entry = rivet_ring_peek(&req->ring);
@@ -154,9 +169,9 @@ static void cut_segment(const struct rivet_qp *qp, struct rivet_segment *seg)
 }
 
 /* Keys are looked up anew for each segment. */
-static bool find_data(const struct rivet_qp *qp, struct rivet_segment *seg)
+static bool find_data(const struct rivet_qp *qp, struct rivet_segment *seg,
+		      struct rivet_span *spans)
 {
-	struct rivet_span *spans = this_cpu_ptr(&send_spans[0]);
 	const struct rivet_requester *req = &qp->req;
 	const struct rivet_swqe *entry;
 
@@ -172,9 +187,23 @@ static bool find_data(const struct rivet_qp *qp, struct rivet_segment *seg)
 	return true;
 }
 
-static void begin_wait(struct rivet_qp *qp, struct rivet_outcome outcome)
+/* Returns whether the segment counts as sent. */
+static noinline bool act_on(struct rivet_qp *qp, enum rivet_verdict verdict,
+			    const struct rivet_segment *seg)
 {
 	struct rivet_requester *req = &qp->req;
+	struct rivet_outcome outcome;
+
+	if (qp->service != RIVET_RC)
+		return true;
+
+	outcome = rivet_judge(verdict, seg->rnr_timer, &qp->attrs.retry,
+			      &req->retries);
+	if (!outcome.wait_ns) {
+		if (outcome.status)
+			fail_send(qp, outcome.status);
+		return !outcome.status;
+	}
 
 	req->waiting = true;
 	req->after_wait = outcome.status;
@@ -183,44 +212,36 @@ static void begin_wait(struct rivet_qp *qp, struct rivet_outcome outcome)
 		req->deadline = ktime_add_ns(ktime_get(), outcome.wait_ns);
 		rivet_task_kick_at(&qp->task, req->deadline);
 	}
+	return false;
 }
 
 /* Returns the bytes that it moved. */
-static u32 send_segment(struct rivet_qp *qp)
+static __always_inline u32 send_segment(struct rivet_qp *qp)
 {
+	struct outgoing *out = this_cpu_ptr(&outgoing);
 	struct rivet_requester *req = &qp->req;
-	struct rivet_outcome outcome = {};
-	struct rivet_segment seg = {};
+	struct rivet_segment *seg = &out->seg;
 	enum rivet_verdict verdict;
 
-	cut_segment(qp, &seg);
-	if (unlikely(!find_data(qp, &seg))) {
+	cut_segment(qp, seg);
+	if (unlikely(!find_data(qp, seg, out->spans))) {
 		fail_send(qp, IB_WC_LOC_PROT_ERR);
 		return 0;
 	}
 
-	verdict = qp->port->transport->carry(qp->port, &seg);
-	if (qp->service == RIVET_RC)
-		outcome = rivet_judge(verdict, seg.rnr_timer, &qp->attrs.retry,
-				      &req->retries);
-
-	if (unlikely(outcome.wait_ns)) {
-		begin_wait(qp, outcome);
+	verdict = qp->port->transport->carry(qp->port, seg);
+	if (unlikely(!rivet_is_plain_success(verdict, &req->retries)) &&
+	    !act_on(qp, verdict, seg))
 		return 0;
-	}
-	if (unlikely(outcome.status)) {
-		fail_send(qp, outcome.status);
-		return 0;
-	}
 
-	req->psn = rivet_psn_after(&seg);
-	req->offset += seg.length;
-	if (seg.last)
+	req->psn = rivet_psn_after(seg);
+	req->offset += seg->length;
+	if (seg->last)
 		complete_send(qp, IB_WC_SUCCESS);
-	return seg.length;
+	return seg->length;
 }
 
-static bool flush_send(struct rivet_qp *qp)
+static noinline bool flush_send(struct rivet_qp *qp)
 {
 	if (!qp->req.op && !fetch(qp))
 		return false;
@@ -229,7 +250,7 @@ static bool flush_send(struct rivet_qp *qp)
 }
 
 /* An SRQ's receives stay for its other QPs. An event says that this one is done. */
-static bool flush_recv(struct rivet_qp *qp)
+static noinline bool flush_recv(struct rivet_qp *qp)
 {
 	bool found = false;
 	int err;

@@ -75,25 +75,30 @@ static enum rivet_verdict complete_recv(struct rivet_qp *qp,
 	return RIVET_DONE;
 }
 
+static noinline enum rivet_verdict
+complete_message(struct rivet_qp *qp, const struct rivet_segment *seg)
+{
+	struct ib_wc wc = {
+		.opcode = seg->op->action == RIVET_SEND ? IB_WC_RECV :
+							  IB_WC_RECV_RDMA_WITH_IMM,
+		.byte_len = qp->resp.offset,
+	};
+
+	return complete_recv(qp, seg, &wc);
+}
+
 /* Accounts for a segment of a send or a write that has landed. */
-static enum rivet_verdict advance(struct rivet_qp *qp,
-				  const struct rivet_segment *seg)
+static __always_inline enum rivet_verdict
+advance(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
 	struct rivet_responder *resp = &qp->resp;
-	bool is_send = seg->op->action == RIVET_SEND;
 
 	resp->offset += seg->length;
 	resp->action = seg->op->action;
 	resp->in_message = !seg->last;
 
-	if (seg->last && (is_send || seg->op->immediate)) {
-		struct ib_wc wc = {
-			.opcode = is_send ? IB_WC_RECV : IB_WC_RECV_RDMA_WITH_IMM,
-			.byte_len = resp->offset,
-		};
-
-		return complete_recv(qp, seg, &wc);
-	}
+	if (seg->last && (resp->action == RIVET_SEND || seg->op->immediate))
+		return complete_message(qp, seg);
 	return RIVET_DONE;
 }
 

@@ -49,6 +49,13 @@ struct rivet_outcome {
 	enum ib_wc_status status;
 };
 
+/* The common case, in which rivet_judge() would have nothing to do. */
+static inline bool rivet_is_plain_success(enum rivet_verdict verdict,
+					  const struct rivet_retries *retries)
+{
+	return verdict == RIVET_DONE && !retries->lost && !retries->not_ready;
+}
+
 struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 				 const struct rivet_retry_limits *limits,
 				 struct rivet_retries *retries);

@@ -75,8 +75,7 @@ def _sparse(sources: Files) -> str:
     said = _compile("canary", canary, SPARSE_KERNEL, "C=2")
     if "dereference of noderef expression" not in said:
         return f"sparse let the dereference of a user pointer pass:\n{said}"
-    # The kernel's own rvt-abi.h, which rivet takes unchanged, has such an array.
-    return _compile("sparse", sources, SPARSE_KERNEL, "C=2", "W=1", "CF=-Wno-flexible-array-array")
+    return _compile("sparse", sources, SPARSE_KERNEL, "C=2", "W=1")
 
 
 def _checkpatch(sources: Files) -> str:

@@ -14,7 +14,7 @@
 
 #include "probes.h"
 
-#if __has_include(<linux/unaligned.h>)
+#ifdef RIVET_HAVE_LINUX_UNALIGNED
 #include <linux/unaligned.h>
 #else
 #include <asm/unaligned.h>

@@ -32,6 +32,10 @@ OP_IS(create_cq, int (*)(struct ib_cq *, const struct ib_cq_init_attr *,
 HAS_FUNCTION(ib_mark_name_assigned_by_user);
 #endif
 
+#ifdef PROBE_LINUX_UNALIGNED
+#include <linux/unaligned.h>
+#endif
+
 #ifdef PROBE_HRTIMER_SETUP
 HAS_FUNCTION(hrtimer_setup);
 #endif

@@ -122,9 +122,10 @@ struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
 {
 	struct rivet_qp *qp = xa_load(&port->qps, qpn);
 
+	if (!qp)
+		return NULL;
 	/* Pairs with rivet_qp_find() on another CPU, which goes on to use it. */
-	if (qp)
-		smp_store_release(&port->recent[qpn % RIVET_RECENT_QPS], qp);
+	smp_store_release(&port->recent[qpn % RIVET_RECENT_QPS], qp);
 	return qp;
 }
 

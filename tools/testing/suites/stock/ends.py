@@ -4,7 +4,7 @@ import unittest
 
 from harness.guest import pair
 from lib.env import not_on_rxe
-from lib.net import Device
+from lib.net import Device, neighbour
 
 
 class Ends(unittest.TestCase):
@@ -15,7 +15,10 @@ class Ends(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.server = cls.enterClassContext(Device())
-        cls.client = cls.enterClassContext(Device()) if cls.two_devices else cls.server
+        cls.client = cls.server
+        if cls.two_devices:
+            # rdma_cm takes a request only if its netdev has a route back to the client.
+            cls.client = cls.enterClassContext(Device(address=neighbour(cls.server.ip)))
 
     def gid_index(self, device):
         return device.gid_index

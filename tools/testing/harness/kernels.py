@@ -18,6 +18,13 @@ DEBUG_SERIES = "6.12"
 DEFAULT = "7.3"
 TREES = {"6.1": BOOKWORM, "6.12": TRIXIE, "7.3": TRIXIE, DEBUG: TRIXIE}
 
+# These two shorten the debug kernel's build. rivet itself is built as usual, and
+# hands none of its memory to code in the folders that go without sanitizers.
+_OPTIMISATION = "-O1"
+_UNCHECKED = ("arch/x86/events% arch/x86/kernel% block% crypto% drivers/acpi% drivers/input% "
+              "drivers/pci% drivers/tty% drivers/virtio% fs/9p% fs/netfs% fs/overlayfs% fs/proc% "
+              "io_uring% ipc% kernel/events% net/9p%")
+
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 
 
@@ -76,7 +83,8 @@ def debug_source() -> Path:
 def _debug() -> Kernel:
     lines = Path(__file__).with_name("debug.config").read_text().splitlines(keepends=True)
     config = "".join(line for line in lines if line.startswith("CONFIG_"))
-    identity = "debug-" + hashlib.sha256(config.encode()).hexdigest()[:12]
+    recipe = config + _OPTIMISATION + _UNCHECKED
+    identity = "debug-" + hashlib.sha256(recipe.encode()).hexdigest()[:12]
     build = folder("kernels", identity)
     TRIXIE.require("bc", "bison", "flex", "libelf-dev")
     with locked(identity):
@@ -92,13 +100,16 @@ def _debug() -> Kernel:
 def _build_debug(build: Path, config: str) -> None:
     wanted = build / "wanted.config"
     wanted.write_text(config)
-    make = ["make", "-C", str(inside(debug_source())), f"O={inside(build)}"]
+    # In the environment, so that the kernel's own exceptions still hold.
+    unchecked = f"$(if $(filter {_UNCHECKED},$(obj)),n)"
+    make = ["env", f"KASAN_SANITIZE={unchecked}", f"UBSAN_SANITIZE={unchecked}", "make", "-C",
+            str(inside(debug_source())), f"O={inside(build)}", f"KCFLAGS={_OPTIMISATION}"]
     step("configuring the debug kernel",
          TRIXIE.command([*make, f"KCONFIG_ALLCONFIG={inside(wanted)}", "allnoconfig"]))
     dropped = set(config.splitlines()) - set((build / ".config").read_text().splitlines())
     if dropped:
         raise HarnessError(f"Kconfig dropped from debug.config: {' '.join(sorted(dropped))}")
-    step("building the debug kernel, once (five to ten minutes on two cores)",
+    step("building the debug kernel, once (about ten minutes on two cores)",
          TRIXIE.command(["nice", *make, JOBS, "bzImage", "modules"]))
     step("collecting its modules",
          TRIXIE.command([*make, f"INSTALL_MOD_PATH={inside(build)}/installed", "modules_install"]))

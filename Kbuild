@@ -3,16 +3,21 @@
 rivet-dir := drivers/infiniband/sw/rivet
 
 rivet-files := \
-	base/engine.o base/poller.o base/ring.o base/shm.o \
-	objects/av.o objects/copy.o objects/cq.o objects/mr.o objects/rq.o \
-	objects/srq.o \
-	qp/grh.o qp/modify.o qp/opcode.o qp/post.o qp/qp.o qp/requester.o \
-	qp/responder.o qp/state.o qp/verdict.o \
+	base/counters.o base/engine.o base/poller.o base/ring.o base/shm.o \
+	base/trace.o base/why.o \
+	objects/av.o objects/copy.o objects/cq.o objects/failures.o objects/mr.o \
+	objects/rq.o objects/srq.o \
+	qp/grh.o qp/modify.o qp/opcode.o qp/post.o qp/qp.o qp/report.o \
+	qp/requester.o qp/responder.o qp/state.o qp/verdict.o \
 	transport/direct.o \
-	front/context.o front/device.o front/doorbell.o front/main.o \
-	front/netdev.o front/parent.o front/port.o front/stage.o \
-	front/verbs_ah.o front/verbs_cq.o front/verbs_mr.o front/verbs_qp.o \
-	front/verbs_srq.o
+	front/context.o front/device.o front/doorbell.o front/hw_stats.o \
+	front/main.o front/netdev.o front/parent.o front/port.o front/restrack.o \
+	front/stage.o front/verbs_ah.o front/verbs_cq.o front/verbs_mr.o \
+	front/verbs_qp.o front/verbs_srq.o \
+	front/agents/device_mgmt.o front/agents/dispatch.o front/agents/ioc_api.o \
+	front/agents/performance.o front/agents/unit.o \
+	front/netlink/connections.o front/netlink/counters.o \
+	front/netlink/registry.o front/netlink/units.o
 
 obj-m += rivet.o
 rivet-y := $(addprefix $(rivet-dir)/,$(rivet-files))
@@ -22,7 +27,8 @@ rivet-$(CONFIG_RIVET_KUNIT_TEST) += \
 obj-$(CONFIG_RIVET_TEST_MODULES) += \
 	$(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/tools/testing/kmod/Kbuild))
 
-ccflags-y += -I$(src)/include/uapi -I$(src)/$(rivet-dir) -I$(obj)/$(rivet-dir)
+subdir-ccflags-y += -I$(src)/include -I$(src)/include/uapi
+ccflags-y += -I$(src)/$(rivet-dir) -I$(obj)/$(rivet-dir)
 
 # The kernel's own struct rvt_rwq is such an array.
 CHECKFLAGS += -Wno-flexible-array-array

@@ -16,6 +16,27 @@ void rivet_test_defer(struct kunit *test, kunit_action_t *action, void *data)
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, action, data), 0);
 }
 
+static void cleanup_port(void *data)
+{
+	struct rivet_port *port = data;
+
+	xa_destroy(&port->qps);
+	rivet_failure_log_cleanup(&port->failures);
+	rivet_counters_cleanup(&port->counters);
+}
+
+struct rivet_port *rivet_test_port(struct kunit *test)
+{
+	struct rivet_port *port = rivet_test_alloc(test, sizeof(*port));
+
+	KUNIT_ASSERT_EQ(test, rivet_counters_init(&port->counters), 0);
+	rivet_failure_log_init(&port->failures);
+	xa_init_flags(&port->qps, XA_FLAGS_ALLOC);
+	port->mtu = IB_MTU_256;
+	rivet_test_defer(test, cleanup_port, port);
+	return port;
+}
+
 static void destroy_keys(void *keys)
 {
 	rhashtable_destroy(keys);
@@ -68,6 +89,7 @@ struct rivet_cq *rivet_test_cq(struct kunit *test, u32 cqe)
 {
 	struct rivet_cq *cq = rivet_test_alloc(test, sizeof(*cq));
 
+	cq->counters = rivet_test_port(test)->counters.own;
 	KUNIT_ASSERT_EQ(test, rivet_cq_init(cq, NULL, cqe), 0);
 	rivet_test_defer(test, cleanup_cq, cq);
 	return cq;
@@ -78,12 +100,9 @@ static void record_event(struct ib_event *event, void *events)
 	set_bit(event->event, events);
 }
 
-static void cleanup_qp(void *data)
+static void cleanup_qp(void *qp)
 {
-	struct rivet_test_qp *t = data;
-
-	rivet_qp_cleanup(&t->qp);
-	xa_destroy(&t->port.qps);
+	rivet_qp_cleanup(qp);
 }
 
 static void bring_to_rtr(struct kunit *test, struct rivet_test_qp *t)
@@ -123,24 +142,24 @@ struct rivet_test_qp *rivet_test_qp(struct kunit *test, enum ib_qp_type type)
 		.cap = { .max_send_wr = 1, .max_recv_wr = 4, .max_recv_sge = 1 },
 	};
 
+	t->port = rivet_test_port(test);
 	t->pd = rivet_test_pd(test);
 	t->cq = rivet_test_cq(test, 15);
 	init.send_cq = &t->cq->ibcq;
 	init.recv_cq = &t->cq->ibcq;
 
 	t->gid.addr = (union ib_gid){ .raw = { 0xfd, [15] = 1 } };
-	t->gid.port = &t->port;
-	t->port.mtu = IB_MTU_256;
-	RCU_INIT_POINTER(t->port.gids[0], &t->gid);
-	xa_init_flags(&t->port.qps, XA_FLAGS_ALLOC);
+	t->gid.port = t->port;
+	t->gid.ndev = init_net.loopback_dev;
+	RCU_INIT_POINTER(t->port->gids[0], &t->gid);
 
-	t->qp.port = &t->port;
+	t->qp.port = t->port;
 	t->qp.ibqp.pd = &t->pd->ibpd;
 	t->qp.ibqp.qp_type = type;
 	t->qp.ibqp.event_handler = record_event;
 	t->qp.ibqp.qp_context = &t->events;
 	KUNIT_ASSERT_EQ(test, rivet_qp_init(&t->qp, &init, &resp), 0);
-	rivet_test_defer(test, cleanup_qp, t);
+	rivet_test_defer(test, cleanup_qp, &t->qp);
 
 	bring_to_rtr(test, t);
 	return t;

@@ -19,7 +19,7 @@
 /* A QP in RTR with a path MTU of 256, whose peer has the same address. */
 struct rivet_test_qp {
 	struct rivet_qp qp;
-	struct rivet_port port;
+	struct rivet_port *port;
 	struct rivet_gid gid;
 	struct rivet_pd *pd;
 	struct rivet_cq *cq;
@@ -29,6 +29,7 @@ struct rivet_test_qp {
 void *rivet_test_alloc(struct kunit *test, size_t size);
 void rivet_test_defer(struct kunit *test, kunit_action_t *action, void *data);
 
+struct rivet_port *rivet_test_port(struct kunit *test);
 struct rivet_pd *rivet_test_pd(struct kunit *test);
 struct rivet_mr *rivet_test_mr(struct kunit *test, struct rivet_pd *pd, u64 iova,
 			       u32 length, u32 page_offset, u32 access);

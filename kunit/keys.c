@@ -5,33 +5,32 @@
 #define IOVA	0x10000
 #define LENGTH	10000
 
-static enum rivet_refusal resolve(const struct rivet_pd *pd,
-				  const struct rvt_wqe_sge *sge, u32 access,
-				  u32 offset, u32 length, struct rivet_span *span)
+static enum rivet_reason resolve(const struct rivet_pd *pd,
+				 const struct rvt_wqe_sge *sge, u32 access,
+				 u32 offset, u32 length, struct rivet_span *span)
 {
-	enum rivet_refusal refusal;
+	struct rivet_why why;
 
 	rivet_section_enter();
-	refusal = rivet_mr_resolve(pd, sge, access, offset, length, span);
+	why = rivet_mr_resolve(pd, sge, access, offset, length, span);
 	rivet_section_exit();
-	return refusal;
+	return why.reason;
 }
 
-static enum rivet_refusal resolve_list(const struct rivet_pd *pd,
-				       const struct rvt_wqe_sge *list, u32 offset,
-				       u32 length, struct rivet_span *spans)
+static enum rivet_reason resolve_list(const struct rivet_pd *pd,
+				      const struct rvt_wqe_sge *list, u32 offset,
+				      u32 length, struct rivet_span *spans)
 {
-	enum rivet_refusal refusal;
+	struct rivet_why why;
 
 	rivet_section_enter();
-	refusal = rivet_sgl_resolve(pd, list, IB_ACCESS_LOCAL_WRITE, offset,
-				    length, spans);
+	why = rivet_sgl_resolve(pd, list, IB_ACCESS_LOCAL_WRITE, offset, length, spans);
 	rivet_section_exit();
-	return refusal;
+	return why.reason;
 }
 
-static enum rivet_refusal try(const struct rivet_pd *pd, u32 key, u64 addr,
-			      u32 length, u32 access)
+static enum rivet_reason try(const struct rivet_pd *pd, u32 key, u64 addr,
+			     u32 length, u32 access)
 {
 	struct rvt_wqe_sge sge = { .addr = addr, .length = length, .lkey = key };
 	struct rivet_span span;
@@ -42,10 +41,10 @@ static enum rivet_refusal try(const struct rivet_pd *pd, u32 key, u64 addr,
 static bool in_bounds(struct kunit *test, const struct rivet_mr *mr, u64 addr,
 		      u32 length)
 {
-	enum rivet_refusal refusal = try(mr->pd, mr->key, addr, length, 0);
+	enum rivet_reason refusal = try(mr->pd, mr->key, addr, length, 0);
 
 	if (refusal)
-		KUNIT_EXPECT_EQ(test, refusal, RIVET_BAD_BOUNDS);
+		KUNIT_EXPECT_TRUE(test, refusal == RIVET_PAST_END || refusal == RIVET_OUTSIDE);
 	return !refusal;
 }
 
@@ -60,7 +59,7 @@ static void every_bit_of_a_key_counts(struct kunit *test)
 	struct rivet_mr *mr = region_at(test, IOVA);
 	u32 bit;
 
-	KUNIT_EXPECT_EQ(test, try(mr->pd, mr->key, IOVA, 1, 0), RIVET_GRANTED);
+	KUNIT_EXPECT_EQ(test, try(mr->pd, mr->key, IOVA, 1, 0), RIVET_NO_REASON);
 	KUNIT_EXPECT_EQ(test, try(mr->pd, 0, IOVA, 1, 0), RIVET_BAD_KEY);
 	for (bit = 1; bit; bit <<= 1)
 		KUNIT_EXPECT_EQ_MSG(test, try(mr->pd, mr->key ^ bit, IOVA, 1, 0),
@@ -90,10 +89,10 @@ static void no_right_implies_another(struct kunit *test)
 
 	for (has = 0; has < ARRAY_SIZE(rights); has++) {
 		mr = rivet_test_mr(test, pd, IOVA, 8, 0, rights[has]);
-		KUNIT_EXPECT_EQ(test, try(pd, mr->key, IOVA, 8, 0), RIVET_GRANTED);
+		KUNIT_EXPECT_EQ(test, try(pd, mr->key, IOVA, 8, 0), RIVET_NO_REASON);
 		for (wants = 0; wants < ARRAY_SIZE(rights); wants++)
 			KUNIT_EXPECT_EQ(test, try(pd, mr->key, IOVA, 8, rights[wants]),
-					has == wants ? RIVET_GRANTED : RIVET_BAD_RIGHTS);
+					has == wants ? RIVET_NO_REASON : RIVET_BAD_RIGHTS);
 	}
 }
 
@@ -134,7 +133,37 @@ static void the_whole_range_is_checked_for_any_part(struct kunit *test)
 	struct rvt_wqe_sge sge = { IOVA, LENGTH + 1, mr->key };
 	struct rivet_span span;
 
-	KUNIT_EXPECT_EQ(test, resolve(mr->pd, &sge, 0, 0, 1, &span), RIVET_BAD_BOUNDS);
+	KUNIT_EXPECT_EQ(test, resolve(mr->pd, &sge, 0, 0, 1, &span), RIVET_PAST_END);
+}
+
+/* Any other distance, with the address that was tried, would give the region's. */
+static void only_an_overrun_from_inside_is_measured(struct kunit *test)
+{
+	static const struct {
+		u64 addr;
+		u32 length, reason, detail;
+	} rows[] = {
+		{ IOVA, LENGTH + 16, RIVET_PAST_END, 16 },
+		{ IOVA + LENGTH - 1, 2, RIVET_PAST_END, 1 },
+		{ IOVA + LENGTH, U32_MAX, RIVET_PAST_END, U32_MAX },
+		{ IOVA + LENGTH + 1, 8, RIVET_OUTSIDE, 0 },
+		{ 0, IOVA + 8, RIVET_OUTSIDE, 0 },
+	};
+	struct rivet_mr *mr = region_at(test, IOVA);
+	struct rvt_wqe_sge sge;
+	struct rivet_span span;
+	struct rivet_why why;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(rows); i++) {
+		sge = (struct rvt_wqe_sge){ rows[i].addr, rows[i].length, mr->key };
+		rivet_section_enter();
+		why = rivet_mr_resolve(mr->pd, &sge, 0, 0, 1, &span);
+		rivet_section_exit();
+		KUNIT_EXPECT_EQ(test, why.reason, rows[i].reason);
+		KUNIT_EXPECT_EQ(test, why.detail, rows[i].detail);
+	}
+	KUNIT_EXPECT_EQ(test, rivet_mr_count(mr, RIVET_MR_REFUSED), ARRAY_SIZE(rows));
 }
 
 static void a_part_is_found_whatever_the_iovas_alignment(struct kunit *test)
@@ -143,7 +172,7 @@ static void a_part_is_found_whatever_the_iovas_alignment(struct kunit *test)
 	struct rvt_wqe_sge sge = { 0x777 + 20, 5000, mr->key };
 	struct rivet_span span;
 
-	KUNIT_ASSERT_EQ(test, resolve(mr->pd, &sge, 0, 3, 50, &span), RIVET_GRANTED);
+	KUNIT_ASSERT_EQ(test, resolve(mr->pd, &sge, 0, 3, 50, &span), RIVET_NO_REASON);
 	KUNIT_EXPECT_PTR_EQ(test, rivet_span_addr(&span, 0), mr->pages[0] + 123);
 	KUNIT_EXPECT_EQ(test, span.length, 50);
 }
@@ -156,7 +185,7 @@ static void a_revoked_key_is_refused(struct kunit *test)
 
 	rivet_mr_revoke(gone);
 	KUNIT_EXPECT_EQ(test, try(pd, gone->key, IOVA, 8, 0), RIVET_BAD_KEY);
-	KUNIT_EXPECT_EQ(test, try(pd, kept->key, IOVA, 8, 0), RIVET_GRANTED);
+	KUNIT_EXPECT_EQ(test, try(pd, kept->key, IOVA, 8, 0), RIVET_NO_REASON);
 }
 
 /* Random keys fail this less than once in 2^100 runs. */
@@ -192,7 +221,7 @@ static void a_list_is_cut_at_its_entries(struct kunit *test)
 	};
 	struct rivet_span spans[4] = {};
 
-	KUNIT_ASSERT_EQ(test, resolve_list(mr->pd, list, 14, 21, spans), RIVET_GRANTED);
+	KUNIT_ASSERT_EQ(test, resolve_list(mr->pd, list, 14, 21, spans), RIVET_NO_REASON);
 	KUNIT_EXPECT_PTR_EQ(test, rivet_span_addr(&spans[0], 0), mr->pages[0] + 604);
 	KUNIT_EXPECT_EQ(test, spans[0].length, 16);
 	KUNIT_EXPECT_PTR_EQ(test, rivet_span_addr(&spans[1], 0), mr->pages[0] + 300);
@@ -210,9 +239,9 @@ static void a_list_is_checked_where_it_is_touched(struct kunit *test)
 	};
 	struct rivet_span spans[3];
 
-	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 10, 10, spans), RIVET_GRANTED);
+	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 10, 10, spans), RIVET_NO_REASON);
 	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 9, 11, spans), RIVET_BAD_KEY);
-	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 10, 11, spans), RIVET_BAD_BOUNDS);
+	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 10, 11, spans), RIVET_PAST_END);
 }
 
 static void a_lists_length_does_not_wrap(struct kunit *test)
@@ -231,6 +260,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(bounds_are_exact_at_any_iova),
 	KUNIT_CASE(no_sum_wraps_into_a_region),
 	KUNIT_CASE(the_whole_range_is_checked_for_any_part),
+	KUNIT_CASE(only_an_overrun_from_inside_is_measured),
 	KUNIT_CASE(a_part_is_found_whatever_the_iovas_alignment),
 	KUNIT_CASE(a_revoked_key_is_refused),
 	KUNIT_CASE(keys_follow_no_sequence),

@@ -143,7 +143,8 @@ static void pkeys_need_one_partition_and_a_full_member(struct kunit *test)
 			KUNIT_EXPECT_EQ_MSG(test, deliver(f, IB_WR_SEND, ONLY, 8),
 					    rows[i].match ? RIVET_DONE : RIVET_DROPPED,
 					    "%#x to %#x", rows[i].sent, rows[i].own);
-			KUNIT_EXPECT_EQ(test, atomic_read(&f->t->port.pkey_violations),
+			KUNIT_EXPECT_EQ(test, rivet_event_total(&f->t->port->counters,
+								RIVET_C_drop_bad_pkey),
 					!rows[i].match);
 			KUNIT_EXPECT_EQ(test, f->t->qp.state, IB_QPS_RTR);
 			if (!rows[i].match)

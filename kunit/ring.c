@@ -243,6 +243,21 @@ static void holds_counts_claimed_slots(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, rivet_ring_holds(ring, 3));
 }
 
+static void fill_is_exact_on_every_lap(struct kunit *test)
+{
+	struct rivet_ring *ring = new_ring(test, 6);
+	u32 round, count;
+
+	for (round = 0; round < 20; round++) {
+		fill(test, ring, round % 7);
+		for (count = round % 7; count; count--) {
+			KUNIT_EXPECT_EQ(test, rivet_ring_fill(ring), count);
+			take(ring);
+		}
+		KUNIT_EXPECT_EQ(test, rivet_ring_fill(ring), 0);
+	}
+}
+
 static void discard_empties_a_full_ring(struct kunit *test)
 {
 	struct rivet_ring *ring = about_to_wrap(test);
@@ -415,6 +430,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_ring_of_busy_slots_ends_the_search),
 	KUNIT_CASE(a_word_outside_the_protocol_is_an_error),
 	KUNIT_CASE(holds_counts_claimed_slots),
+	KUNIT_CASE(fill_is_exact_on_every_lap),
 	KUNIT_CASE(discard_empties_a_full_ring),
 	KUNIT_CASE(discard_leaves_only_the_last_unfinished_post),
 	KUNIT_CASE(a_move_keeps_the_order_and_seals_the_old_ring),

@@ -47,11 +47,14 @@ static void sqe_flushes_sends_and_err_flushes_both(struct kunit *test)
 
 static enum rivet_verdict enter_error(struct rivet_test_qp *t, enum rivet_cause cause)
 {
+	const struct rivet_incident incident = { .why.reason = RIVET_MALFORMED };
 	enum rivet_verdict verdict;
 
-	spin_lock_bh(&t->qp.resp.lock);
-	verdict = rivet_qp_error(&t->qp, cause);
-	spin_unlock_bh(&t->qp.resp.lock);
+	rivet_section_enter();
+	spin_lock(&t->qp.resp.lock);
+	verdict = rivet_qp_error(&t->qp, cause, &incident);
+	spin_unlock(&t->qp.resp.lock);
+	rivet_section_exit();
 	flush_work(&t->qp.task.work);
 	return verdict;
 }

@@ -6,8 +6,11 @@
  * Prints the word size, then a line for each: name, actual and pinned numbers.
  */
 #include <rdma/rivet-abi.h>
+#include <rdma/rivet-dm.h>
+#include <rdma/rivet-netlink.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 
 #define MEMBER(type, ...) (((struct type *)0)->__VA_ARGS__)
 
@@ -194,11 +197,143 @@ static void pin_constants(void)
 	CONSTANT(RIVET_IOCTL_DOORBELL, 0x1bd0);
 }
 
+static void pin_netlink(void)
+{
+	pin("RIVET_NL_FAMILY", strcmp(RIVET_NL_FAMILY, "rivet"), 0, 0, 0);
+	CONSTANT(RIVET_NL_VERSION, 1);
+	CONSTANT(RIVET_NL_CMD_DUMP, 1);
+	CONSTANT(RIVET_NL_CMD_CHANGE, 2);
+	CONSTANT(RIVET_NL_A_PAD, 0);
+	CONSTANT(RIVET_NL_A_CLIENT, 1);
+	CONSTANT(RIVET_NL_A_OP, 2);
+	CONSTANT(RIVET_NL_A_DEVICE, 3);
+	CONSTANT(RIVET_NL_A_DATA, 4);
+	CONSTANT(RIVET_NL_CONNECTIONS, 1);
+	CONSTANT(RIVET_NL_COUNTERS, 2);
+	CONSTANT(RIVET_NL_UNITS, 3);
+	CONSTANT(RIVET_NL_FIRST_FOREIGN_CLIENT, 32);
+	CONSTANT(RIVET_NL_CLIENT_LIMIT, 64);
+	CONSTANT(RIVET_LIST_A_ENTRY, 1);
+	CONSTANT(RIVET_ENTRY_A_NAME, 1);
+	CONSTANT(RIVET_ENTRY_A_VALUE, 2);
+	CONSTANT(RIVET_CONN_OP_LIST, 0);
+	CONSTANT(RIVET_CONN_OP_FAILURES, 1);
+	CONSTANT(RIVET_CONN_A_QPN, 1);
+	CONSTANT(RIVET_CONN_A_TYPE, 2);
+	CONSTANT(RIVET_CONN_A_PORT, 3);
+	CONSTANT(RIVET_CONN_A_PID, 4);
+	CONSTANT(RIVET_CONN_A_OWNER, 5);
+	CONSTANT(RIVET_CONN_A_IFINDEX, 6);
+	CONSTANT(RIVET_CONN_A_IFNAME, 7);
+	CONSTANT(RIVET_CONN_A_SRC_GID, 8);
+	CONSTANT(RIVET_CONN_A_DST_GID, 9);
+	CONSTANT(RIVET_CONN_A_PEER_QPN, 10);
+	CONSTANT(RIVET_CONN_A_FAILURE, 11);
+	CONSTANT(RIVET_CONN_A_STATE, 12);
+	CONSTANT(RIVET_CONN_A_TRANSPORT, 13);
+	CONSTANT(RIVET_CONN_A_SQ_FILL, 14);
+	CONSTANT(RIVET_CONN_A_RQ_FILL, 15);
+	CONSTANT(RIVET_CONN_A_COUNTERS, 16);
+	CONSTANT(RIVET_CONN_A_WAITING_FOR, 17);
+	CONSTANT(RIVET_CONN_A_ENDLESS, 18);
+	CONSTANT(RIVET_CONN_A_REFUSAL, 19);
+	CONSTANT(RIVET_INCIDENT_A_AGE_NS, 1);
+	CONSTANT(RIVET_INCIDENT_A_REASON, 2);
+	CONSTANT(RIVET_INCIDENT_A_DETAIL, 3);
+	CONSTANT(RIVET_INCIDENT_A_PLACE, 4);
+	CONSTANT(RIVET_INCIDENT_A_INCOMING, 5);
+	CONSTANT(RIVET_INCIDENT_A_OPERATION, 6);
+	CONSTANT(RIVET_INCIDENT_A_LENGTH, 7);
+	CONSTANT(RIVET_INCIDENT_A_PSN, 8);
+	CONSTANT(RIVET_INCIDENT_A_STATUS, 9);
+	CONSTANT(RIVET_INCIDENT_A_SERIAL, 10);
+	CONSTANT(RIVET_COUNTERS_OP_LIST, 0);
+	CONSTANT(RIVET_COUNTERS_A_PORT, 1);
+	CONSTANT(RIVET_COUNTERS_A_VALUES, 2);
+	CONSTANT(RIVET_UNIT_OP_LIST, 0);
+	CONSTANT(RIVET_UNIT_OP_CONTROLLERS, 1);
+	CONSTANT(RIVET_UNIT_OP_ADD, 2);
+	CONSTANT(RIVET_UNIT_OP_UPDATE, 3);
+	CONSTANT(RIVET_UNIT_OP_DELETE, 4);
+	CONSTANT(RIVET_UNIT_A_CHANGE_ID, 1);
+	CONSTANT(RIVET_UNIT_A_SLOTS, 2);
+	CONSTANT(RIVET_UNIT_A_CONTROLLERS, 3);
+	CONSTANT(RIVET_IOC_A_GUID, 1);
+	CONSTANT(RIVET_IOC_A_SLOT, 2);
+	CONSTANT(RIVET_IOC_A_KERNEL, 3);
+	CONSTANT(RIVET_IOC_A_ID, 4);
+	CONSTANT(RIVET_IOC_A_SERVICES, 5);
+	CONSTANT(RIVET_IOC_A_VENDOR_ID, 6);
+	CONSTANT(RIVET_IOC_A_DEVICE_ID, 7);
+	CONSTANT(RIVET_IOC_A_DEVICE_VERSION, 8);
+	CONSTANT(RIVET_IOC_A_SUBSYS_VENDOR_ID, 9);
+	CONSTANT(RIVET_IOC_A_SUBSYS_DEVICE_ID, 10);
+	CONSTANT(RIVET_IOC_A_IO_CLASS, 11);
+	CONSTANT(RIVET_IOC_A_IO_SUBCLASS, 12);
+	CONSTANT(RIVET_IOC_A_PROTOCOL, 13);
+	CONSTANT(RIVET_IOC_A_PROTOCOL_VERSION, 14);
+	CONSTANT(RIVET_IOC_A_SEND_QUEUE_DEPTH, 15);
+	CONSTANT(RIVET_IOC_A_RDMA_READ_DEPTH, 16);
+	CONSTANT(RIVET_IOC_A_SEND_SIZE, 17);
+	CONSTANT(RIVET_IOC_A_RDMA_SIZE, 18);
+	CONSTANT(RIVET_IOC_A_OP_CAP_MASK, 19);
+}
+
+static void pin_device_management(void)
+{
+	CONSTANT(RIVET_DM_STATUS_NO_IOC, 0x0100);
+	CONSTANT(RIVET_DM_VENDOR_SHIFT, 8);
+	CONSTANT(RIVET_DM_SERVICES_PER_MAD, 4);
+	CONSTANT(RIVET_DM_CLASS_PORT_INFO, 0x01);
+	CONSTANT(RIVET_DM_UNIT_INFO, 0x10);
+	CONSTANT(RIVET_DM_PROFILE, 0x11);
+	CONSTANT(RIVET_DM_SERVICES, 0x12);
+	CONSTANT(RIVET_DM_SLOT_EMPTY, 0);
+	CONSTANT(RIVET_DM_SLOT_USED, 1);
+	CONSTANT(RIVET_DM_SLOT_ABSENT, 0xf);
+
+	STRUCT(rivet_dm_unit_info, 132);
+	FIELD(rivet_dm_unit_info, change_id, 0, 2);
+	FIELD(rivet_dm_unit_info, max_controllers, 2, 1);
+	FIELD(rivet_dm_unit_info, flags, 3, 1);
+	FIELD(rivet_dm_unit_info, slots, 4, 128);
+
+	STRUCT(rivet_dm_profile, 128);
+	FIELD(rivet_dm_profile, guid, 0, 8);
+	FIELD(rivet_dm_profile, vendor_id, 8, 4);
+	FIELD(rivet_dm_profile, device_id, 12, 4);
+	FIELD(rivet_dm_profile, device_version, 16, 2);
+	FIELD(rivet_dm_profile, reserved0, 18, 2);
+	FIELD(rivet_dm_profile, subsys_vendor_id, 20, 4);
+	FIELD(rivet_dm_profile, subsys_device_id, 24, 4);
+	FIELD(rivet_dm_profile, io_class, 28, 2);
+	FIELD(rivet_dm_profile, io_subclass, 30, 2);
+	FIELD(rivet_dm_profile, protocol, 32, 2);
+	FIELD(rivet_dm_profile, protocol_version, 34, 2);
+	FIELD(rivet_dm_profile, reserved1, 36, 4);
+	FIELD(rivet_dm_profile, send_queue_depth, 40, 2);
+	FIELD(rivet_dm_profile, reserved2, 42, 1);
+	FIELD(rivet_dm_profile, rdma_read_depth, 43, 1);
+	FIELD(rivet_dm_profile, send_size, 44, 4);
+	FIELD(rivet_dm_profile, rdma_size, 48, 4);
+	FIELD(rivet_dm_profile, op_cap_mask, 52, 1);
+	FIELD(rivet_dm_profile, reserved3, 53, 1);
+	FIELD(rivet_dm_profile, num_services, 54, 1);
+	FIELD(rivet_dm_profile, reserved4, 55, 9);
+	FIELD(rivet_dm_profile, id, 64, 64);
+
+	STRUCT(rivet_dm_service, 48);
+	FIELD(rivet_dm_service, name, 0, 40);
+	FIELD(rivet_dm_service, id, 40, 8);
+}
+
 int main(void)
 {
 	printf("%zu\n", 8 * sizeof(void *));
 	pin_own_structures();
 	pin_borrowed_structures();
 	pin_constants();
+	pin_netlink();
+	pin_device_management();
 	return 0;
 }

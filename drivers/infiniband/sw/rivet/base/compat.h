@@ -104,6 +104,35 @@ static inline void rivet_no_port_event(struct ib_device *ibdev,
 #define rivet_cqe_count int
 #endif
 
+#ifdef RIVET_HAVE_FILL_SRQ
+#define RIVET_FILL_SRQ .fill_res_srq_entry = rivet_fill_srq,
+#else
+#define RIVET_FILL_SRQ
+#endif
+
+/* Newer cores let a driver extend struct rdma_counter, and insist on it. */
+#ifdef RIVET_HAVE_COUNTER_INIT
+static inline void rivet_no_counter_init(struct rdma_counter *counter)
+{
+}
+
+#define RIVET_COUNTER_INIT .counter_init = rivet_no_counter_init,
+#else
+#define RIVET_COUNTER_INIT
+#endif
+
+#ifdef RIVET_HAVE_COUNTER_SIZE
+#define RIVET_COUNTER_SIZE .size_rdma_counter = sizeof(struct rdma_counter),
+#else
+#define RIVET_COUNTER_SIZE
+#endif
+
+#ifdef RIVET_HAVE_COUNTER_BIND_PORT
+#define RIVET_AND_PORT(param) param, u32 port_num
+#else
+#define RIVET_AND_PORT(param) param
+#endif
+
 #ifndef RIVET_HAVE_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get
 #endif

@@ -57,6 +57,22 @@ HAS_OP(resize_user_cq);
 OP_IS(resize_user_cq, int (*)(struct ib_cq *, unsigned int, struct ib_udata *));
 #endif
 
+#ifdef PROBE_FILL_SRQ
+HAS_OP(fill_res_srq_entry);
+#endif
+
+#ifdef PROBE_COUNTER_INIT
+HAS_OP(counter_init);
+#endif
+
+#ifdef PROBE_COUNTER_SIZE
+HAS_OP(size_rdma_counter);
+#endif
+
+#ifdef PROBE_COUNTER_BIND_PORT
+OP_IS(counter_unbind_qp, int (*)(struct ib_qp *, u32));
+#endif
+
 #ifdef PROBE_UMEM_GET_VA
 HAS_FUNCTION(ib_umem_get_va);
 #endif

@@ -125,6 +125,22 @@ bool rivet_ring_holds(const struct rivet_ring *ring, u32 count)
 	return word >> RIVET_SLOT_POS_SHIFT == pos;
 }
 
+/* How many slots are claimed. They lie in a row, so bisection finds the end. */
+u32 rivet_ring_fill(const struct rivet_ring *ring)
+{
+	u32 least = 0, most = rivet_ring_depth(ring);
+
+	while (least < most) {
+		u32 middle = most - (most - least) / 2;
+
+		if (rivet_ring_holds(ring, middle))
+			least = middle;
+		else
+			most = middle - 1;
+	}
+	return least;
+}
+
 /* Drops every request that has been posted. */
 void rivet_ring_discard(struct rivet_ring *ring)
 {

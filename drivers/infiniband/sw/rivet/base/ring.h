@@ -31,6 +31,7 @@ void rivet_ring_init(struct rivet_ring *ring, void *base,
 
 const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word);
 bool rivet_ring_holds(const struct rivet_ring *ring, u32 count);
+u32 rivet_ring_fill(const struct rivet_ring *ring);
 void rivet_ring_discard(struct rivet_ring *ring);
 int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from);
 

@@ -13,6 +13,9 @@
 #define RIVET_VENDOR_ID	0x027276
 #define RIVET_PART_ID	1
 
+/* By the core's index, from their registration until they are freed. */
+static DEFINE_XARRAY(devices);
+
 static const int resource_limits[RIVET_RESOURCES] = {
 	[RIVET_RES_PD] = RIVET_MAX_PD,
 	[RIVET_RES_MR] = RIVET_MAX_MR,
@@ -75,29 +78,54 @@ static int rivet_query_device(struct ib_device *ibdev,
 	return rivet_udata_none(udata);
 }
 
+/* The registered device with the lowest index from @index on. Put it after use. */
+struct ib_device *rivet_device_get_from(unsigned long index)
+{
+	struct ib_device *ibdev;
+
+	xa_lock(&devices);
+	xa_for_each_start(&devices, index, ibdev, index)
+		if (ib_device_try_get(ibdev))
+			break;
+	xa_unlock(&devices);
+	return ibdev;
+}
+
+/* The core calls it again when the device moves to another namespace. */
+static int rivet_enable_driver(struct ib_device *ibdev)
+{
+	return xa_err(xa_store(&devices, ibdev->index, ibdev, GFP_KERNEL));
+}
+
 static void rivet_dealloc_driver(struct ib_device *ibdev)
 {
 	struct rivet_device *dev = to_rivet_device(ibdev);
 
+	xa_cmpxchg(&devices, ibdev->index, ibdev, NULL, 0);
+	rivet_unit_close(&dev->unit);
 	rivet_poller_stop(&dev->poller);
 	rivet_parent_remove(&dev->parent);
 	rhashtable_destroy(&dev->keys);
 	WARN_ON(!xa_empty(&dev->port.qps));
 	xa_destroy(&dev->port.qps);
+	rivet_failure_log_cleanup(&dev->port.failures);
+	rivet_counters_cleanup(&dev->port.counters);
 }
 
 static const struct ib_device_ops rivet_device_ops = {
 	.owner = THIS_MODULE,
-	.driver_id = (enum rdma_driver_id)RIVET_DRIVER_ID,
+	.driver_id = RIVET_DRIVER,
 	.uverbs_abi_ver = RIVET_ABI_VERSION,
 
 	.dealloc_driver = rivet_dealloc_driver,
+	.enable_driver = rivet_enable_driver,
 	.query_device = rivet_query_device,
 };
 
 static const struct ib_device_ops *const all_ops[] = {
 	&rivet_device_ops, &rivet_context_ops, &rivet_port_ops, &rivet_ah_ops,
 	&rivet_cq_ops, &rivet_mr_ops, &rivet_qp_ops, &rivet_srq_ops,
+	&rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
 };
 
 static const struct uapi_definition rivet_defs[] = {
@@ -132,10 +160,15 @@ struct rivet_device *rivet_device_alloc(void)
 	err = rivet_keys_init(&dev->keys);
 	if (err)
 		goto free_device;
-	err = rivet_parent_add(&dev->parent);
+	err = rivet_counters_init(&dev->port.counters);
 	if (err)
 		goto free_keys;
+	err = rivet_parent_add(&dev->parent);
+	if (err)
+		goto free_counters;
 
+	rivet_failure_log_init(&dev->port.failures);
+	rivet_unit_init(&dev->unit);
 	rivet_poller_init(&dev->poller);
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	dev->port.transport = &rivet_direct;
@@ -152,6 +185,8 @@ struct rivet_device *rivet_device_alloc(void)
 		ib_set_device_ops(ibdev, all_ops[i]);
 	return dev;
 
+free_counters:
+	rivet_counters_cleanup(&dev->port.counters);
 free_keys:
 	rhashtable_destroy(&dev->keys);
 free_device:

@@ -4,10 +4,14 @@
 #define RIVET_DEVICE_H
 
 #include <linux/rhashtable-types.h>
+#include <rdma/rivet-abi.h>
 #include <rdma/uverbs_ioctl.h>
 
 #include "base/poller.h"
+#include "front/agents/unit.h"
 #include "objects/port.h"
+
+#define RIVET_DRIVER ((enum rdma_driver_id)RIVET_DRIVER_ID)
 
 enum rivet_resource {
 	RIVET_RES_PD,
@@ -33,6 +37,8 @@ struct rivet_device {
 	struct rhashtable keys;
 	struct rivet_poller poller;
 	struct rivet_parent parent;
+	struct rivet_unit unit;
+	atomic_t port_caps;		/* that other agents have asked for */
 	atomic_t in_use[RIVET_RESOURCES];
 	atomic_t last_pd_id;
 };
@@ -54,6 +60,7 @@ static inline struct rivet_context *to_rivet_context(struct ib_ucontext *ibuc)
 
 /* device.c */
 struct rivet_device *rivet_device_alloc(void);
+struct ib_device *rivet_device_get_from(unsigned long index);
 int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource);
 void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource);
 
@@ -74,6 +81,9 @@ extern const struct ib_device_ops rivet_cq_ops;
 extern const struct ib_device_ops rivet_mr_ops;
 extern const struct ib_device_ops rivet_qp_ops;
 extern const struct ib_device_ops rivet_srq_ops;
+extern const struct ib_device_ops rivet_stats_ops;
+extern const struct ib_device_ops rivet_restrack_ops;
+extern const struct ib_device_ops rivet_agent_ops;
 extern const struct uapi_definition rivet_doorbell_defs[];
 extern const struct uapi_definition rivet_stage_defs[];
 

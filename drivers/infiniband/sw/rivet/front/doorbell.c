@@ -19,7 +19,7 @@ struct rivet_doorbell {
 };
 
 /* Returns an enum rivet_progress, or an errno. */
-static int run_slice(struct rivet_doorbell *bell, u32 qpn, bool last)
+static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice)
 {
 	struct rivet_port *port = rcu_dereference(bell->port);
 	enum rivet_progress progress;
@@ -31,8 +31,10 @@ static int run_slice(struct rivet_doorbell *bell, u32 qpn, bool last)
 	if (unlikely(!qp || qp->context != bell->context))
 		return -EINVAL;
 
+	if (!slice)
+		rivet_count(READ_ONCE(qp->counters), RIVET_C_doorbells);
 	progress = rivet_requester_run(&qp->task, RIVET_SLICE, false);
-	if (last && progress == RIVET_MORE)
+	if (slice == RIVET_TURN - 1 && progress == RIVET_MORE)
 		rivet_task_kick(&qp->task);
 	if (qp->poller)
 		rivet_poller_watch(qp->poller, &qp->task);
@@ -45,7 +47,7 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 {
 	struct rivet_doorbell *bell =
 		container_of(file->private_data, struct rivet_doorbell, uobj);
-	int slices = RIVET_TURN;
+	int slice = 0;
 	int ret;
 
 	if (unlikely(cmd != RIVET_IOCTL_DOORBELL))
@@ -55,9 +57,9 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 
 	for (;;) {
 		rivet_section_enter();
-		ret = run_slice(bell, qpn, !--slices);
+		ret = run_slice(bell, qpn, slice++);
 		rivet_section_exit();
-		if (ret != RIVET_MORE || !slices)
+		if (ret != RIVET_MORE || slice == RIVET_TURN)
 			return min(ret, 0);
 		cond_resched();
 	}

@@ -3,6 +3,7 @@
 #include <rdma/rdma_netlink.h>
 
 #include "front/device.h"
+#include "front/netlink/clients.h"
 
 static int __init rivet_init(void)
 {
@@ -11,16 +12,25 @@ static int __init rivet_init(void)
 	err = rivet_engine_init();
 	if (err)
 		return err;
-
+	err = rivet_nl_init();
+	if (err)
+		goto exit_engine;
 	err = rivet_netdev_init();
 	if (err)
-		rivet_engine_exit();
+		goto exit_netlink;
+	return 0;
+
+exit_netlink:
+	rivet_nl_exit();
+exit_engine:
+	rivet_engine_exit();
 	return err;
 }
 
 static void __exit rivet_exit(void)
 {
 	rivet_netdev_exit();
+	rivet_nl_exit();
 	rivet_engine_exit();
 }
 

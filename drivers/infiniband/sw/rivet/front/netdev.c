@@ -4,12 +4,9 @@
 #include <linux/rtnetlink.h>
 #include <rdma/ib_addr.h>
 #include <rdma/rdma_netlink.h>
-#include <rdma/rivet-abi.h>
 
 #include "base/compat.h"
 #include "front/device.h"
-
-#define RIVET_DRIVER ((enum rdma_driver_id)RIVET_DRIVER_ID)
 
 /* Keeps two devices from taking one netdev. */
 static DEFINE_MUTEX(newlink_lock);
@@ -25,6 +22,7 @@ static bool read_netdev(struct rivet_port *port, const struct net_device *ndev)
 	WRITE_ONCE(port->mtu, iboe_get_mtu(ndev->mtu) ?: IB_MTU_256);
 	WRITE_ONCE(port->enabled, netif_running(ndev));
 	WRITE_ONCE(port->active, active);
+	WRITE_ONCE(port->times_down, port->times_down + (changed && !active));
 	return changed;
 }
 

@@ -18,15 +18,36 @@ static struct rivet_port *to_rivet_port(struct ib_device *ibdev)
 }
 
 /* The counters in PortInfo stop at their largest value. */
-static u32 violations(const atomic_t *count)
+static u32 violations(struct rivet_port *port, enum rivet_counter counter)
 {
-	return min_t(u32, atomic_read(count), U16_MAX);
+	return min_t(u64, rivet_event_total(&port->counters, counter), U16_MAX);
+}
+
+static u32 capabilities(const struct rivet_device *dev)
+{
+	return atomic_read(&dev->port_caps) | IB_PORT_CM_SUP |
+	       (READ_ONCE(dev->unit.count) ? IB_PORT_DEVICE_MGMT_SUP : 0);
+}
+
+/* Agents announce themselves with this. */
+static int rivet_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
+			     struct ib_port_modify *change)
+{
+	atomic_t *caps = &to_rivet_device(ibdev)->port_caps;
+
+	if (mask || ((change->set_port_cap_mask | change->clr_port_cap_mask) &
+		     ~(IB_PORT_CM_SUP | IB_PORT_DEVICE_MGMT_SUP)))
+		return -EOPNOTSUPP;
+
+	atomic_or(change->set_port_cap_mask, caps);
+	atomic_andnot(change->clr_port_cap_mask, caps);
+	return 0;
 }
 
 static int rivet_query_port(struct ib_device *ibdev, u32 port_num,
 			    struct ib_port_attr *attr)
 {
-	const struct rivet_port *port = to_rivet_port(ibdev);
+	struct rivet_port *port = to_rivet_port(ibdev);
 
 	*attr = (struct ib_port_attr){
 		.state = IB_PORT_DOWN,
@@ -36,10 +57,10 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num,
 		.gid_tbl_len = RIVET_MAX_GIDS,
 		.ip_gids = true,
 		.pkey_tbl_len = 1,
-		.port_cap_flags = IB_PORT_CM_SUP,
+		.port_cap_flags = capabilities(to_rivet_device(ibdev)),
 		.max_msg_sz = RIVET_MAX_MESSAGE,
-		.bad_pkey_cntr = violations(&port->pkey_violations),
-		.qkey_viol_cntr = violations(&port->qkey_violations),
+		.bad_pkey_cntr = violations(port, RIVET_C_drop_bad_pkey),
+		.qkey_viol_cntr = violations(port, RIVET_C_drop_bad_qkey),
 		.max_vl_num = 1,
 		/* 100 Gb/s: memory sets the pace, whatever the netdev's is. */
 		.active_width = IB_WIDTH_4X,
@@ -123,6 +144,7 @@ const struct ib_device_ops rivet_port_ops = {
 	.del_gid = rivet_del_gid,
 	.get_link_layer = rivet_link_layer,
 	.get_port_immutable = rivet_port_immutable,
+	.modify_port = rivet_modify_port,
 	.query_pkey = rivet_query_pkey,
 	.query_port = rivet_query_port,
 	RIVET_OWN_PORT_EVENTS

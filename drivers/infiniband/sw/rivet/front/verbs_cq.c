@@ -19,6 +19,7 @@ static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	if (err)
 		return err;
 
+	cq->counters = to_rivet_device(ibcq->device)->port.counters.own;
 	err = rivet_cq_init(cq, rivet_udata_context(udata), attr->cqe);
 	if (err)
 		goto put;

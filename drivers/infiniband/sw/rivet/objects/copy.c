@@ -75,8 +75,18 @@ static void copy_ending(void *to, struct cursor *src, u32 length)
 		WRITE_ONCE(*(u8 *)to, *(const u8 *)from);
 }
 
+static __always_inline void count(const struct rivet_span *span, u32 length)
+{
+	u32 part;
+
+	for (; length; length -= part, span++) {
+		part = min(length, span->length);
+		rivet_span_count(span, part);
+	}
+}
+
 /**
- * rivet_copy() - copy between two lists of spans
+ * rivet_copy() - copy between two lists of spans, and count it for their regions
  * @to: a list of at least @length bytes
  * @from: likewise
  * @length: in bytes
@@ -87,6 +97,8 @@ void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
 	struct cursor dst = { .span = to };
 	struct cursor src = { .span = from };
 
+	count(to, length);
+	count(from, length);
 	while (length) {
 		u32 chunk = length;
 		void *addr = cursor_peek(&dst, &chunk);

@@ -3,6 +3,7 @@
 
 #include "base/engine.h"
 #include "base/limits.h"
+#include "base/trace.h"
 #include "objects/cq.h"
 
 /* Entries that a purge or a resize handles before it lets producers in. */
@@ -88,6 +89,10 @@ int rivet_cq_init(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe)
 
 void rivet_cq_cleanup(struct rivet_cq *cq)
 {
+	spin_lock_bh(&cq->lock);
+	cq->destroyed = true;
+	spin_unlock_bh(&cq->lock);
+
 	WRITE_ONCE(cq->ctl->gone, 1);
 	cancel_work_sync(&cq->notify_work);
 	rivet_shm_free(cq->staged.shm);
@@ -131,6 +136,7 @@ static bool has_room(struct rivet_cq *cq)
 		return true;
 
 	cq->overrun = true;
+	rivet_count(cq->counters, RIVET_C_cq_overruns);
 	event = (struct ib_event){
 		.device = cq->ibcq.device,
 		.element.cq = &cq->ibcq,
@@ -176,6 +182,7 @@ bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited)
 		spin_unlock(&cq->lock);
 		return false;
 	}
+	trace_rivet_completion(wc);
 	if (cq->user)
 		write_user_entry(user_entry(&cq->ring, cq->produced), wc);
 	else
@@ -193,6 +200,24 @@ static u32 unread(const struct rivet_cq *cq)
 {
 	lockdep_assert_held(&cq->lock);
 	return min(cq->produced - read_consumed(cq), cq->ring.mask);
+}
+
+/* Returns false if the CQ has been destroyed. */
+bool rivet_cq_report(struct rivet_cq *cq, struct rivet_cq_report *report)
+{
+	bool exists;
+
+	spin_lock_bh(&cq->lock);
+	exists = !cq->destroyed;
+	if (exists)
+		*report = (struct rivet_cq_report){
+			.fill = unread(cq),
+			.depth = cq->ring.mask,
+			.arm = READ_ONCE(cq->ctl->arm),
+			.overrun = cq->overrun,
+		};
+	spin_unlock_bh(&cq->lock);
+	return exists;
 }
 
 static void void_entries(struct rivet_cq *cq, const struct ib_qp *qp, u32 n,

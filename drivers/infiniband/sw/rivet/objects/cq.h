@@ -6,6 +6,7 @@
 #include <linux/mutex.h>
 #include <linux/workqueue.h>
 
+#include "base/counters.h"
 #include "base/shm.h"
 
 /*
@@ -24,6 +25,7 @@ struct rivet_cq {
 	/* Constant. */
 	struct rivet_shm *home;		/* the first ring, which holds @ctl */
 	struct rivet_cq_ctl *ctl;
+	struct rivet_counter_set __percpu *counters;
 	bool user;
 	bool has_listener;
 
@@ -33,6 +35,7 @@ struct rivet_cq {
 	u32 consumed;			/* ctl->consumed when last read */
 	u32 generation;
 	bool overrun;
+	bool destroyed;			/* older cores can still ask about it */
 
 	struct mutex resize_lock;	/* resizing, and @staged */
 	struct rivet_cq_ring staged;
@@ -40,6 +43,13 @@ struct rivet_cq {
 	/* For kernel consumers, which may poll from any context. */
 	spinlock_t poll_lock;
 	struct work_struct notify_work;
+};
+
+struct rivet_cq_report {
+	u32 fill;
+	u32 depth;
+	u32 arm;			/* enum rivet_cq_arm bits */
+	bool overrun;
 };
 
 static inline struct rivet_cq *to_rivet_cq(struct ib_cq *ibcq)
@@ -53,6 +63,7 @@ struct rivet_create_cq_resp rivet_cq_describe(const struct rivet_cq_ring *ring);
 
 bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited);
 void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp);
+bool rivet_cq_report(struct rivet_cq *cq, struct rivet_cq_report *report);
 
 int rivet_cq_stage(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe,
 		   struct rivet_create_cq_resp *resp);

@@ -7,6 +7,7 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rivet-abi.h>
 
+#include "base/why.h"
 #include "objects/copy.h"
 
 /* Constant. */
@@ -21,6 +22,21 @@ enum rivet_mr_kind {
 	RIVET_MR_DMA,		/* an address is a kernel address */
 };
 
+/* The bytes come in the order of the access flags that they need. */
+enum rivet_mr_counter {
+	RIVET_MR_LOCAL_READ,
+	RIVET_MR_LOCAL_WRITE,
+	RIVET_MR_REMOTE_WRITE,
+	RIVET_MR_REMOTE_READ,
+	RIVET_MR_REMOTE_ATOMIC,
+	RIVET_MR_REFUSED,
+	RIVET_MR_COUNTERS,
+};
+
+struct rivet_mr_counters {
+	local64_t value[RIVET_MR_COUNTERS];
+};
+
 /* Found by key in sections; constant while it can be. */
 struct rivet_mr {
 	struct rhash_head node;
@@ -33,17 +49,9 @@ struct rivet_mr {
 	u64 length;
 	void **pages;
 	u32 page_offset;	/* of @iova in the first page */
+	struct rivet_mr_counters __percpu *counters;
 	struct ib_umem *umem;
 	struct ib_mr ibmr;
-};
-
-/* Why an access was refused. */
-enum rivet_refusal {
-	RIVET_GRANTED,
-	RIVET_BAD_KEY,
-	RIVET_BAD_PD,
-	RIVET_BAD_RIGHTS,
-	RIVET_BAD_BOUNDS,
 };
 
 static inline struct rivet_pd *to_rivet_pd(struct ib_pd *ibpd)
@@ -59,11 +67,11 @@ static inline struct rivet_mr *to_rivet_mr(struct ib_mr *ibmr)
 int rivet_keys_init(struct rhashtable *keys);
 int rivet_mr_publish(struct rivet_mr *mr);
 void rivet_mr_revoke(struct rivet_mr *mr);
+u64 rivet_mr_count(const struct rivet_mr *mr, enum rivet_mr_counter counter);
 
-enum rivet_refusal rivet_mr_resolve(const struct rivet_pd *pd,
-				    const struct rvt_wqe_sge *sge, u32 access,
-				    u32 offset, u32 length,
-				    struct rivet_span *span);
+struct rivet_why rivet_mr_resolve(const struct rivet_pd *pd,
+				  const struct rvt_wqe_sge *sge, u32 access,
+				  u32 offset, u32 length, struct rivet_span *span);
 
 /**
  * rivet_sgl_resolve() - rivet_mr_resolve() for a scatter list
@@ -76,13 +84,13 @@ enum rivet_refusal rivet_mr_resolve(const struct rivet_pd *pd,
  *
  * Only the entries that the part touches are checked.
  *
- * Return: RIVET_GRANTED, or the reason for refusing.
+ * Return: the reason for refusing, or RIVET_NO_REASON.
  */
-static __always_inline enum rivet_refusal
+static __always_inline struct rivet_why
 rivet_sgl_resolve(const struct rivet_pd *pd, const struct rvt_wqe_sge *sge,
 		  u32 access, u32 offset, u32 length, struct rivet_span *spans)
 {
-	enum rivet_refusal refusal;
+	struct rivet_why why;
 	u32 part;
 
 	for (; length; sge++) {
@@ -91,14 +99,13 @@ rivet_sgl_resolve(const struct rivet_pd *pd, const struct rvt_wqe_sge *sge,
 			continue;
 		}
 		part = min(length, sge->length - offset);
-		refusal = rivet_mr_resolve(pd, sge, access, offset, part,
-					   spans++);
-		if (refusal)
-			return refusal;
+		why = rivet_mr_resolve(pd, sge, access, offset, part, spans++);
+		if (why.reason)
+			return why;
 		offset = 0;
 		length -= part;
 	}
-	return RIVET_GRANTED;
+	return rivet_why(RIVET_NO_REASON, 0);
 }
 
 /**

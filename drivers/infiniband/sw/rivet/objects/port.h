@@ -6,7 +6,9 @@
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 
+#include "base/counters.h"
 #include "base/limits.h"
+#include "objects/failures.h"
 
 /* A device has one port. */
 #define RIVET_PORT_NUM 1
@@ -37,6 +39,9 @@ struct rivet_port {
 	bool active;
 	bool enabled;
 	enum ib_mtu mtu;
+	u32 times_down;
+
+	struct rivet_port_counters counters;
 
 	/* The core serialises changes. */
 	struct rivet_gid __rcu *gids[RIVET_MAX_GIDS];
@@ -44,8 +49,7 @@ struct rivet_port {
 	/* Saves a walk of @qps. By number; filled in sections, on a miss. */
 	struct rivet_qp *recent[RIVET_RECENT_QPS];
 
-	atomic_t pkey_violations;
-	atomic_t qkey_violations;
+	struct rivet_failure_log failures;
 };
 
 /* Whether anything can leave from this address, or arrive at it. */

@@ -40,6 +40,10 @@ int rivet_srq_init(struct rivet_srq *srq, struct ib_ucontext *context,
 
 void rivet_srq_cleanup(struct rivet_srq *srq)
 {
+	spin_lock_bh(&srq->lock);
+	srq->destroyed = true;
+	spin_unlock_bh(&srq->lock);
+
 	rivet_shm_free(srq->staged.shm);
 	rivet_shm_free(srq->shm);
 }
@@ -174,4 +178,22 @@ void rivet_srq_query(struct rivet_srq *srq, struct ib_srq_attr *attr)
 	attr->max_sge = srq->rq.max_sge;
 	attr->srq_limit = srq->limit;
 	spin_unlock_bh(&srq->lock);
+}
+
+/* Returns false if the SRQ has been destroyed. */
+bool rivet_srq_report(struct rivet_srq *srq, struct rivet_srq_report *report)
+{
+	bool exists;
+
+	spin_lock_bh(&srq->lock);
+	exists = !srq->destroyed;
+	if (exists)
+		*report = (struct rivet_srq_report){
+			.fill = rivet_ring_fill(&srq->rq.ring),
+			.depth = rivet_ring_depth(&srq->rq.ring),
+			.limit = srq->limit,
+			.failed = srq->failed,
+		};
+	spin_unlock_bh(&srq->lock);
+	return exists;
 }

@@ -22,6 +22,14 @@ struct rivet_srq {
 	struct rivet_srq_ring staged;
 	u32 limit;			/* 0 when not armed */
 	bool failed;
+	bool destroyed;			/* older cores can still ask about it */
+};
+
+struct rivet_srq_report {
+	u32 fill;
+	u32 depth;
+	u32 limit;
+	bool failed;
 };
 
 static inline struct rivet_srq *to_rivet_srq(struct ib_srq *ibsrq)
@@ -41,5 +49,6 @@ int rivet_srq_stage(struct rivet_srq *srq, struct ib_ucontext *context,
 int rivet_srq_modify(struct rivet_srq *srq, const struct ib_srq_attr *attr,
 		     enum ib_srq_attr_mask mask);
 void rivet_srq_query(struct rivet_srq *srq, struct ib_srq_attr *attr);
+bool rivet_srq_report(struct rivet_srq *srq, struct rivet_srq_report *report);
 
 #endif

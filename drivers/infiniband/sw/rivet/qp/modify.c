@@ -5,20 +5,6 @@
 #include "objects/av.h"
 #include "qp/state.h"
 
-static void lock_both(struct rivet_qp *qp)
-	__acquires(&qp->req.lock) __acquires(&qp->resp.lock)
-{
-	spin_lock_bh(&qp->req.lock);
-	spin_lock(&qp->resp.lock);
-}
-
-static void unlock_both(struct rivet_qp *qp)
-	__releases(&qp->req.lock) __releases(&qp->resp.lock)
-{
-	spin_unlock(&qp->resp.lock);
-	spin_unlock_bh(&qp->req.lock);
-}
-
 static bool values_ok(const struct ib_qp_attr *attr, int mask)
 {
 	const struct {
@@ -100,23 +86,30 @@ static void reset(struct rivet_qp *qp)
 	memset(&qp->attrs, 0, sizeof(qp->attrs));
 	qp->req.op = NULL;
 	qp->req.psn = 0;
+	qp->req.started = 0;
 	qp->req.waiting = false;
 	qp->req.told_last_wqe = false;
 	qp->resp.psn = 0;
 	qp->resp.established = false;
 	qp->resp.has_recv = false;
 	qp->resp.in_message = false;
+	qp->history->refusal = (struct rivet_incident){};
 	discard_requests(qp);
 }
 
 static void enter(struct rivet_qp *qp, enum ib_qp_state next, bool notify)
 {
+	static const struct rivet_incident modified = {
+		.why.reason = RIVET_MODIFIED,
+		.opcode = RIVET_NO_OPCODE,
+	};
+
 	if (next == qp->state)
 		return;
 
 	qp->req.notify_drained = notify;
 	if (next == IB_QPS_ERR) {
-		rivet_qp_error(qp, RIVET_CAUSE_MODIFY);
+		rivet_qp_error(qp, RIVET_CAUSE_MODIFY, &modified);
 		return;
 	}
 
@@ -141,18 +134,18 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 	     rivet_av_from_attr(&av, &attr->ah_attr, qp->pd->id)))
 		return -EINVAL;
 
-	lock_both(qp);
+	rivet_qp_lock(qp);
 	old = qp->state;
 	next = mask & IB_QP_STATE ? attr->qp_state : old;
 	if (((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != old) ||
 	    !ib_modify_qp_is_ok(old, next, qp->ibqp.qp_type, mask)) {
-		unlock_both(qp);
+		rivet_qp_unlock(qp);
 		return -EINVAL;
 	}
 	apply(qp, attr, mask, &av);
 	enter(qp, next,
 	      (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify);
-	unlock_both(qp);
+	rivet_qp_unlock(qp);
 
 	if (next == IB_QPS_RESET && old != IB_QPS_RESET) {
 		rivet_cq_purge(qp->send_cq, &qp->ibqp);
@@ -172,7 +165,7 @@ void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr)
 {
 	const struct rivet_qp_attrs *attrs = &qp->attrs;
 
-	lock_both(qp);
+	rivet_qp_lock(qp);
 	*attr = (struct ib_qp_attr){
 		.qp_state = qp->state,
 		.cur_qp_state = qp->state,
@@ -195,5 +188,5 @@ void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr)
 	};
 	if (attrs->mtu)
 		rivet_av_to_attr(&attrs->av, &attr->ah_attr);
-	unlock_both(qp);
+	rivet_qp_unlock(qp);
 }

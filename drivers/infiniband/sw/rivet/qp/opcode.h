@@ -5,6 +5,8 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "base/why.h"
+
 enum rivet_service {
 	RIVET_RC,
 	RIVET_UC,
@@ -23,7 +25,9 @@ enum rivet_action {
 
 /**
  * struct rivet_opcode - one opcode
+ * @name: for observers
  * @action: what the responder does
+ * @kind: the enum rivet_kind that it is counted as
  * @services: a bit for each enum rivet_service that takes it
  * @local_access: the rights needed on the scatter list. None means that the
  *	list is the source, and may be inline.
@@ -32,7 +36,9 @@ enum rivet_action {
  * @immediate: whether it carries immediate data
  */
 struct rivet_opcode {
+	const char *name;
 	enum rivet_action action;
+	u8 kind;
 	u8 services;
 	u8 local_access;
 	u8 remote_access;
@@ -54,6 +60,12 @@ rivet_opcode_find(u32 opcode, enum rivet_service service)
 	    !(rivet_opcodes[opcode].services & BIT(service)))
 		return NULL;
 	return &rivet_opcodes[opcode];
+}
+
+/* For struct rivet_incident. */
+static inline u8 rivet_opcode_number(const struct rivet_opcode *op)
+{
+	return op ? op - rivet_opcodes : RIVET_NO_OPCODE;
 }
 
 static inline bool rivet_opcode_is_atomic(const struct rivet_opcode *op)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Creating, finding and destroying a QP. */
-#include "qp/qp.h"
+#include "qp/report.h"
 #include "qp/state.h"
 
 #define RIVET_GSI_QPN		1
@@ -170,6 +170,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	qp->send_cq = to_rivet_cq(init->send_cq);
 	qp->recv_cq = to_rivet_cq(init->recv_cq);
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	qp->counters = qp->port->counters.own;
 	spin_lock_init(&qp->req.lock);
 	spin_lock_init(&qp->post_lock);
 	spin_lock_init(&qp->resp.lock);
@@ -181,15 +182,20 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	err = alloc_copies(qp);
 	if (err)
 		goto free_rings;
-	err = publish(qp, init->qp_type);
+	err = rivet_history_init(qp);
 	if (err)
 		goto free_copies;
+	err = publish(qp, init->qp_type);
+	if (err)
+		goto free_history;
 
 	init->cap = rivet_qp_caps(qp);
 	resp->opcodes = rivet_opcode_mask(qp->service, false);
 	resp->inline_opcodes = rivet_opcode_mask(qp->service, true);
 	return 0;
 
+free_history:
+	rivet_history_cleanup(qp);
 free_copies:
 	kfree(qp->req.wqe);
 free_rings:
@@ -212,6 +218,7 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 	if (qp->poller)
 		rivet_poller_forget(qp->poller, &qp->task);
 	rivet_task_stop(&qp->task);
+	rivet_history_cleanup(qp);
 
 	WRITE_ONCE(qp->ctl->state, RIVET_QP_STATE_GONE);
 	kfree(qp->req.wqe);

@@ -2,9 +2,9 @@
 /*
  * Queue pairs.
  *
- * Locks nest in this order: section, requester, responder, SRQ, CQ. Only one
- * requester's and one responder's lock are held at a time, so QPs can send to
- * each other and to themselves.
+ * Locks nest in this order: section, requester, responder, SRQ, CQ or failure
+ * log. Only one requester's and one responder's lock are held at a time, so QPs
+ * can send to each other and to themselves.
  */
 #ifndef RIVET_QP_H
 #define RIVET_QP_H
@@ -14,6 +14,28 @@
 #include "objects/cq.h"
 #include "objects/srq.h"
 #include "qp/segment.h"
+
+/* A QP's own counts, since it was created. */
+struct rivet_requester_counts {
+	u64 requests;
+	u64 bytes;
+	u64 errors;
+	u64 retries;
+	u64 lost;
+};
+
+struct rivet_responder_counts {
+	u64 requests;
+	u64 bytes;
+	u64 errors;
+};
+
+/* What only observers need. It lies apart, to keep a QP within 1 KiB. */
+struct rivet_history {
+	struct rivet_owner owner;	/* constant */
+	struct rivet_incident refusal;	/* the last; under the requester's lock */
+	struct rivet_incident failure;	/* under the responder's lock */
+};
 
 /* Under @lock, apart from the posters' end of @ring. */
 struct rivet_requester {
@@ -29,11 +51,14 @@ struct rivet_requester {
 	struct rivet_swqe *wqe;		/* the checked copy */
 	u32 length;
 	u32 offset;
+	ktime_t started;		/* 0 unless requests are being timed */
 
 	struct rivet_retries retries;
 	bool waiting;
 	enum ib_wc_status after_wait;	/* see struct rivet_outcome */
 	ktime_t deadline;
+
+	struct rivet_requester_counts counts;
 };
 
 /* Under @lock, apart from the posters' end of @rq. */
@@ -50,6 +75,8 @@ struct rivet_responder {
 	enum rivet_action action;
 	u32 offset;
 	struct rvt_wqe_sge target;
+
+	struct rivet_responder_counts counts;
 };
 
 /* Written under both locks, so either one is enough to read them. */
@@ -92,6 +119,10 @@ struct rivet_qp {
 	enum ib_qp_state state;
 	struct rivet_qp_attrs attrs;
 
+	/* Written under both locks. */
+	struct rivet_counter_set __percpu *counters;
+	struct rivet_history *history;	/* NULL once the QP is destroyed */
+
 	struct rivet_requester req;
 	struct rivet_responder resp;
 	struct rivet_task task;
@@ -101,6 +132,20 @@ struct rivet_qp {
 static inline struct rivet_qp *to_rivet_qp(struct ib_qp *ibqp)
 {
 	return container_of(ibqp, struct rivet_qp, ibqp);
+}
+
+static inline void rivet_qp_lock(struct rivet_qp *qp)
+	__acquires(&qp->req.lock) __acquires(&qp->resp.lock)
+{
+	spin_lock_bh(&qp->req.lock);
+	spin_lock(&qp->resp.lock);
+}
+
+static inline void rivet_qp_unlock(struct rivet_qp *qp)
+	__releases(&qp->req.lock) __releases(&qp->resp.lock)
+{
+	spin_unlock(&qp->resp.lock);
+	spin_unlock_bh(&qp->req.lock);
 }
 
 struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn);

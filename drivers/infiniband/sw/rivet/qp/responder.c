@@ -5,6 +5,7 @@
  */
 #include <net/ipv6.h>
 
+#include "base/trace.h"
 #include "qp/state.h"
 
 #define RIVET_PKEY_FULL BIT(15)
@@ -12,11 +13,65 @@
 /* The part of a receive that this CPU's section is filling. */
 static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], recv_spans);
 
-/* An unreliable responder tells nobody, and waits for the next message. */
-static enum rivet_verdict refuse(struct rivet_qp *qp, enum rivet_cause cause)
+/* A send's length shows only in its last segment. */
+static u32 message_length(const struct rivet_qp *qp, const struct rivet_segment *seg)
 {
-	return qp->service == RIVET_RC ? rivet_qp_error(qp, cause) :
-					 RIVET_DROPPED;
+	if (seg->op->action == RIVET_WRITE && !seg->first)
+		return qp->resp.target.length;
+	if (seg->op->action != RIVET_SEND)
+		return seg->remote.length;
+	return seg->last ? (seg->first ? 0 : qp->resp.offset) + seg->length : 0;
+}
+
+static noinline enum rivet_verdict fail(struct rivet_qp *qp, struct rivet_segment *seg,
+					enum rivet_cause cause, struct rivet_why why)
+{
+	const struct rivet_incident incident = {
+		.why = why,
+		.length = message_length(qp, seg),
+		.psn = seg->psn,
+		.opcode = rivet_opcode_number(seg->op),
+		.role = RIVET_RESPONDER,
+	};
+
+	seg->why = why;
+	qp->resp.counts.errors++;
+	return rivet_qp_error(qp, cause, &incident);
+}
+
+static struct rivet_why recv_fault(enum rivet_reason reason, u32 detail)
+{
+	return rivet_why_in(RIVET_IN_RECV, rivet_why(reason, detail));
+}
+
+/* An unreliable responder tells nobody, and waits for the next message. */
+static noinline enum rivet_verdict refuse(struct rivet_qp *qp, struct rivet_segment *seg,
+					  struct rivet_why why)
+{
+	bool access = why.place == RIVET_IN_TARGET;
+
+	rivet_count(qp->counters, access ? RIVET_C_resp_remote_access_errors :
+					   RIVET_C_resp_invalid_request);
+	if (qp->service == RIVET_RC)
+		return fail(qp, seg, access ? RIVET_CAUSE_ACCESS_REFUSED :
+					      RIVET_CAUSE_INVALID_REQUEST, why);
+
+	seg->why = why;
+	qp->resp.counts.errors++;
+	return RIVET_DROPPED;
+}
+
+static noinline enum rivet_verdict drop(struct rivet_qp *qp, struct rivet_segment *seg,
+					enum rivet_reason reason, u32 detail)
+{
+	return rivet_segment_drop(seg, qp->counters, reason, detail);
+}
+
+static __always_inline void count(struct rivet_qp *qp, const struct rivet_segment *seg)
+{
+	rivet_segment_count(seg, qp->counters, RIVET_RESPONDER);
+	qp->resp.counts.requests += seg->last;
+	qp->resp.counts.bytes += seg->length;
 }
 
 /* A receive that a dropped message has taken serves the next one. */
@@ -33,23 +88,32 @@ static enum rivet_verdict take_recv(struct rivet_qp *qp,
 			rivet_rq_take(&resp->rq, &resp->recv);
 	if (err == -EAGAIN) {
 		seg->rnr_timer = qp->attrs.min_rnr_timer;
-		return RIVET_NOT_READY;
+		return drop(qp, seg, RIVET_NO_RECV, 0);
 	}
 	if (unlikely(err == -EIO))
-		return rivet_qp_error(qp, RIVET_CAUSE_RING_CORRUPT);
+		return fail(qp, seg, RIVET_CAUSE_RING_CORRUPT,
+			    recv_fault(RIVET_RING_CORRUPT, 0));
 
 	resp->has_recv = true;
-	return err ? rivet_qp_error(qp, RIVET_CAUSE_RECV_MALFORMED) : RIVET_DONE;
+	if (unlikely(err))
+		return fail(qp, seg, RIVET_CAUSE_RECV_MALFORMED,
+			    recv_fault(RIVET_MALFORMED, 0));
+	trace_rivet_post(&qp->ibqp, "recv", resp->recv.wr_id, resp->recv.length);
+	return RIVET_DONE;
 }
 
-static enum rivet_verdict fill_recv(struct rivet_qp *qp, u32 offset,
-				    const struct rivet_span *data, u32 length)
+static enum rivet_verdict fill_recv(struct rivet_qp *qp, struct rivet_segment *seg,
+				    u32 offset, const struct rivet_span *data,
+				    u32 length)
 {
 	struct rivet_span *spans = this_cpu_ptr(&recv_spans[0]);
+	struct rivet_why why;
 
-	if (rivet_sgl_resolve(qp->recv_pd, qp->resp.recv.sge,
-			      IB_ACCESS_LOCAL_WRITE, offset, length, spans))
-		return rivet_qp_error(qp, RIVET_CAUSE_RECV_PROTECTION);
+	why = rivet_sgl_resolve(qp->recv_pd, qp->resp.recv.sge,
+				IB_ACCESS_LOCAL_WRITE, offset, length, spans);
+	if (unlikely(why.reason))
+		return fail(qp, seg, RIVET_CAUSE_RECV_PROTECTION,
+			    rivet_why_in(RIVET_IN_RECV, why));
 
 	rivet_copy(spans, data, length);
 	return RIVET_DONE;
@@ -57,7 +121,7 @@ static enum rivet_verdict fill_recv(struct rivet_qp *qp, u32 offset,
 
 /* @wc has the opcode, the length and what only a datagram has. */
 static enum rivet_verdict complete_recv(struct rivet_qp *qp,
-					const struct rivet_segment *seg,
+					struct rivet_segment *seg,
 					struct ib_wc *wc)
 {
 	wc->wr_id = qp->resp.recv.wr_id;
@@ -71,17 +135,18 @@ static enum rivet_verdict complete_recv(struct rivet_qp *qp,
 
 	qp->resp.has_recv = false;
 	if (unlikely(!rivet_cq_push(qp->recv_cq, wc, seg->solicited)))
-		return rivet_qp_error(qp, RIVET_CAUSE_CQ_OVERRUN);
+		return fail(qp, seg, RIVET_CAUSE_CQ_OVERRUN,
+			    recv_fault(RIVET_CQ_OVERRUN, 0));
 	return RIVET_DONE;
 }
 
 static noinline enum rivet_verdict
-complete_message(struct rivet_qp *qp, const struct rivet_segment *seg)
+complete_message(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct ib_wc wc = {
 		.opcode = seg->op->action == RIVET_SEND ? IB_WC_RECV :
 							  IB_WC_RECV_RDMA_WITH_IMM,
-		.byte_len = qp->resp.offset,
+		.byte_len = qp->resp.offset + seg->length,
 	};
 
 	return complete_recv(qp, seg, &wc);
@@ -89,17 +154,24 @@ complete_message(struct rivet_qp *qp, const struct rivet_segment *seg)
 
 /* Accounts for a segment of a send or a write that has landed. */
 static __always_inline enum rivet_verdict
-advance(struct rivet_qp *qp, const struct rivet_segment *seg)
+advance(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_responder *resp = &qp->resp;
 
-	resp->offset += seg->length;
+	count(qp, seg);
 	resp->action = seg->op->action;
 	resp->in_message = !seg->last;
 
 	if (seg->last && (resp->action == RIVET_SEND || seg->op->immediate))
 		return complete_message(qp, seg);
+	resp->offset += seg->length;
 	return RIVET_DONE;
+}
+
+static struct rivet_why too_short(const struct rivet_qp *qp)
+{
+	return recv_fault(RIVET_RECV_TOO_SHORT,
+			  min_t(u64, qp->resp.recv.length, RIVET_MAX_MESSAGE));
 }
 
 static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg)
@@ -112,20 +184,27 @@ static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg
 	if (verdict)
 		return verdict;
 	if (unlikely(end > resp->recv.length || end > RIVET_MAX_MESSAGE))
-		return rivet_qp_error(qp, RIVET_CAUSE_RECV_TOO_SHORT);
+		return fail(qp, seg, RIVET_CAUSE_RECV_TOO_SHORT, too_short(qp));
 
-	return fill_recv(qp, resp->offset, seg->data, seg->length) ?:
+	return fill_recv(qp, seg, resp->offset, seg->data, seg->length) ?:
 	       advance(qp, seg);
 }
 
 /* The key of an empty range is not checked. */
-static bool reach(struct rivet_qp *qp, const struct rivet_segment *seg,
-		  const struct rvt_wqe_sge *range, u32 offset,
-		  struct rivet_span *span)
+static __always_inline enum rivet_verdict
+find_target(struct rivet_qp *qp, struct rivet_segment *seg,
+	    const struct rvt_wqe_sge *range, u32 offset, struct rivet_span *span)
 {
-	return !range->length ||
-	       !rivet_mr_resolve(qp->pd, range, seg->op->remote_access, offset,
-				 seg->length, span);
+	struct rivet_why why;
+
+	if (!range->length)
+		return RIVET_DONE;
+
+	why = rivet_mr_resolve(qp->pd, range, seg->op->remote_access, offset,
+			       seg->length, span);
+	if (unlikely(why.reason))
+		return refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
+	return RIVET_DONE;
 }
 
 static enum rivet_verdict do_write(struct rivet_qp *qp,
@@ -140,61 +219,65 @@ static enum rivet_verdict do_write(struct rivet_qp *qp,
 		resp->target = seg->remote;
 	left = resp->target.length - resp->offset;
 	if (unlikely(seg->last ? seg->length != left : seg->length >= left))
-		return refuse(qp, RIVET_CAUSE_INVALID_REQUEST);
-	if (unlikely(!reach(qp, seg, &resp->target, resp->offset, &span)))
-		return refuse(qp, RIVET_CAUSE_ACCESS_REFUSED);
+		return refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
 
-	if (seg->last && seg->op->immediate) {
+	verdict = find_target(qp, seg, &resp->target, resp->offset, &span);
+	if (!verdict && seg->last && seg->op->immediate)
 		verdict = take_recv(qp, seg);
-		if (verdict)
-			return verdict;
-	}
+	if (unlikely(verdict))
+		return verdict;
 
 	rivet_copy(&span, seg->data, seg->length);
 	return advance(qp, seg);
 }
 
-static enum rivet_verdict do_read(struct rivet_qp *qp,
-				  const struct rivet_segment *seg)
+static enum rivet_verdict do_read(struct rivet_qp *qp, struct rivet_segment *seg)
 {
+	enum rivet_verdict verdict;
 	struct rivet_span span;
 
 	if (unlikely((u64)seg->read_offset + seg->length > seg->remote.length))
-		return refuse(qp, RIVET_CAUSE_INVALID_REQUEST);
-	if (unlikely(!reach(qp, seg, &seg->remote, seg->read_offset, &span)))
-		return refuse(qp, RIVET_CAUSE_ACCESS_REFUSED);
+		return refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+	verdict = find_target(qp, seg, &seg->remote, seg->read_offset, &span);
+	if (unlikely(verdict))
+		return verdict;
 
 	rivet_copy(seg->data, &span, seg->length);
+	count(qp, seg);
 	return RIVET_DONE;
 }
 
 /* The CPU's own atomics make these atomic against programs too. */
-static enum rivet_verdict do_atomic(struct rivet_qp *qp,
-				    const struct rivet_segment *seg)
+static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *seg)
 {
+	enum rivet_verdict verdict;
 	struct rivet_span span;
 	atomic64_t *word;
 	u64 old;
 
 	if (unlikely(seg->length != RIVET_ATOMIC_SIZE ||
-		     seg->remote.length != RIVET_ATOMIC_SIZE ||
-		     !IS_ALIGNED(seg->remote.addr, RIVET_ATOMIC_SIZE)))
-		return refuse(qp, RIVET_CAUSE_INVALID_REQUEST);
-	if (unlikely(!reach(qp, seg, &seg->remote, 0, &span)))
-		return refuse(qp, RIVET_CAUSE_ACCESS_REFUSED);
+		     seg->remote.length != RIVET_ATOMIC_SIZE))
+		return refuse(qp, seg, rivet_why(RIVET_ATOMIC_LENGTH, 0));
+	if (unlikely(!IS_ALIGNED(seg->remote.addr, RIVET_ATOMIC_SIZE)))
+		return refuse(qp, seg, rivet_why(RIVET_MISALIGNED, 0));
+	verdict = find_target(qp, seg, &seg->remote, 0, &span);
+	if (unlikely(verdict))
+		return verdict;
 
 	/* A region's memory need not be aligned as its iova is. */
 	word = rivet_span_addr(&span, 0);
 	if (unlikely(!IS_ALIGNED((unsigned long)word, RIVET_ATOMIC_SIZE)))
-		return refuse(qp, RIVET_CAUSE_INVALID_REQUEST);
+		return refuse(qp, seg, rivet_why(RIVET_MISALIGNED, 0));
 
 	if (seg->op->action == RIVET_FETCH_ADD)
 		old = atomic64_fetch_add(seg->compare_add, word);
 	else
 		old = atomic64_cmpxchg(word, seg->compare_add, seg->swap);
+	rivet_span_count(&span, sizeof(old));
 
 	span = rivet_linear_span(&old, sizeof(old));
 	rivet_copy(seg->data, &span, sizeof(old));
+	count(qp, seg);
 	return RIVET_DONE;
 }
 
@@ -223,7 +306,8 @@ static bool continues_message(const struct rivet_responder *resp,
 	return resp->in_message && resp->action == seg->op->action;
 }
 
-static bool request_ok(const struct rivet_qp *qp, const struct rivet_segment *seg)
+static struct rivet_why check_request(const struct rivet_qp *qp,
+				      const struct rivet_segment *seg)
 {
 	const struct rivet_opcode *op = seg->op;
 	const struct rivet_qp_attrs *attrs = &qp->attrs;
@@ -232,19 +316,23 @@ static bool request_ok(const struct rivet_qp *qp, const struct rivet_segment *se
 	if (seg->mtu != attrs->mtu &&
 	    (!seg->last ||
 	     seg->length > rivet_mtu_bytes(min(seg->mtu, attrs->mtu))))
-		return false;
+		return rivet_why(RIVET_OTHER_MTU, rivet_mtu_bytes(attrs->mtu));
 	if (op->remote_access & ~attrs->access)
-		return false;
-	if (op->local_access)
-		return attrs->max_dest_rd_atomic && !qp->resp.in_message;
-	return seg->first ? !qp->resp.in_message :
-			    continues_message(&qp->resp, seg);
+		return rivet_why(RIVET_QP_RIGHTS, 0);
+	if (op->local_access && !attrs->max_dest_rd_atomic)
+		return rivet_why(RIVET_NO_READ_DEPTH, 0);
+	if (op->local_access || seg->first ? qp->resp.in_message :
+					     !continues_message(&qp->resp, seg))
+		return rivet_why(RIVET_BAD_FRAMING, 0);
+	return rivet_why(RIVET_NO_REASON, 0);
 }
 
 static enum rivet_verdict execute(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	if (unlikely(!request_ok(qp, seg)))
-		return refuse(qp, RIVET_CAUSE_INVALID_REQUEST);
+	struct rivet_why why = check_request(qp, seg);
+
+	if (unlikely(why.reason))
+		return refuse(qp, seg, why);
 	if (seg->first)
 		qp->resp.offset = 0;
 
@@ -268,7 +356,7 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	enum rivet_verdict verdict;
 
 	if (unlikely(!is_peer(qp, dest, seg)))
-		return RIVET_DROPPED;
+		return drop(qp, seg, RIVET_OTHER_PEER, qp->attrs.dest_qpn);
 
 	/* UC gives up the old message when a new one starts, at any PSN. */
 	if (qp->service == RIVET_UC && seg->first) {
@@ -276,7 +364,8 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 		resp->psn = seg->psn;
 	}
 	if (unlikely(seg->psn != resp->psn))
-		return RIVET_BAD_SEQUENCE;
+		return drop(qp, seg, rivet_psn_is_before(seg->psn, resp->psn) ?
+			    RIVET_PSN_BEHIND : RIVET_PSN_AHEAD, resp->psn);
 
 	if (unlikely(!resp->established)) {
 		resp->established = true;
@@ -288,6 +377,18 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	if (verdict == RIVET_DONE)
 		resp->psn = rivet_psn_after(seg);
 	return verdict;
+}
+
+/* Anyone can send a datagram, so a long one must not stop the QP. */
+static noinline enum rivet_verdict overflow_recv(struct rivet_qp *qp,
+						 struct rivet_segment *seg)
+{
+	seg->why = too_short(qp);
+	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR))
+		return fail(qp, seg, RIVET_CAUSE_CQ_OVERRUN,
+			    recv_fault(RIVET_CQ_OVERRUN, 0));
+	qp->resp.counts.errors++;
+	return RIVET_DROPPED;
 }
 
 static enum rivet_verdict respond_datagram(struct rivet_qp *qp,
@@ -305,28 +406,28 @@ static enum rivet_verdict respond_datagram(struct rivet_qp *qp,
 				    RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6,
 		.vlan_id = dest->vlan_id,
 	};
+	u32 mtu = rivet_mtu_bytes(READ_ONCE(qp->port->mtu));
 	enum rivet_verdict verdict;
 
-	if (unlikely(seg->qkey != qp->attrs.qkey)) {
-		atomic_inc(&qp->port->qkey_violations);
-		return RIVET_DROPPED;
-	}
-	if (unlikely(seg->length > rivet_mtu_bytes(READ_ONCE(qp->port->mtu))))
-		return RIVET_DROPPED;
+	if (unlikely(seg->qkey != qp->attrs.qkey))
+		return drop(qp, seg, RIVET_BAD_QKEY, 0);
+	if (unlikely(seg->length > mtu))
+		return drop(qp, seg, RIVET_OVER_MTU, mtu);
 
 	verdict = take_recv(qp, seg);
 	if (verdict)
 		return verdict;
-
-	/* Anyone can send a datagram, so a long one must not stop the QP. */
 	if (unlikely(wc.byte_len > qp->resp.recv.length))
-		return rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR) ? RIVET_DROPPED :
-		       rivet_qp_error(qp, RIVET_CAUSE_CQ_OVERRUN);
+		return overflow_recv(qp, seg);
 
 	rivet_grh_build(&grh, seg);
-	return fill_recv(qp, 0, &header, sizeof(grh)) ?:
-	       fill_recv(qp, sizeof(grh), seg->data, seg->length) ?:
-	       complete_recv(qp, seg, &wc);
+	verdict = fill_recv(qp, seg, 0, &header, sizeof(grh)) ?:
+		  fill_recv(qp, seg, sizeof(grh), seg->data, seg->length);
+	if (unlikely(verdict))
+		return verdict;
+
+	count(qp, seg);
+	return complete_recv(qp, seg, &wc);
 }
 
 /* The same partition, and at least one full member. */
@@ -347,22 +448,21 @@ enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
 				 struct rivet_segment *seg)
 {
 	struct rivet_qp *qp = rivet_qp_find(dest->port, seg->dest_qpn);
-	enum rivet_verdict verdict = RIVET_DROPPED;
+	enum rivet_verdict verdict;
 
 	if (unlikely(!qp || qp->service != seg->service))
-		return RIVET_DROPPED;
+		return rivet_segment_drop(seg, dest->port->counters.own,
+					  RIVET_NO_QP, seg->dest_qpn);
 
 	spin_lock(&qp->resp.lock);
 	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
-		goto unlock;
-
-	if (unlikely(!pkeys_match(seg->pkey, qp->attrs.pkey)))
-		atomic_inc(&qp->port->pkey_violations);
+		verdict = drop(qp, seg, RIVET_QP_STATE, qp->state);
+	else if (unlikely(!pkeys_match(seg->pkey, qp->attrs.pkey)))
+		verdict = drop(qp, seg, RIVET_BAD_PKEY, 0);
 	else if (qp->service == RIVET_UD)
 		verdict = respond_datagram(qp, dest, seg);
 	else
 		verdict = respond_connected(qp, dest, seg);
-unlock:
 	spin_unlock(&qp->resp.lock);
 	return verdict;
 }

@@ -24,6 +24,7 @@ struct rivet_segment {
 
 	const struct rivet_av *av;
 	const union ib_gid *sgid;	/* set by the transport */
+	enum rivet_path path;		/* likewise */
 	u32 src_qpn;
 	u32 dest_qpn;
 	u32 psn;			/* of its first packet */
@@ -42,15 +43,18 @@ struct rivet_segment {
 	u64 swap;
 
 	u8 rnr_timer;			/* set with RIVET_NOT_READY */
+	struct rivet_why why;		/* set with any verdict but RIVET_DONE */
 };
 
 /**
  * struct rivet_transport - a way from a requester to a responder
+ * @name: for observers
  * @carry: Takes a segment from @port to rivet_respond(), and returns the
  *	verdict. Called in a section, under the requester's lock.
  * @max_segment: in bytes; a multiple of the largest MTU
  */
 struct rivet_transport {
+	const char *name;
 	enum rivet_verdict (*carry)(struct rivet_port *port,
 				    struct rivet_segment *seg);
 	u32 max_segment;
@@ -71,13 +75,57 @@ static inline u32 rivet_mtu_bytes(enum ib_mtu mtu)
 	return 1U << rivet_mtu_shift(mtu);
 }
 
-/* The PSN behind the segment. Each packet takes one, even an empty one. */
+/* Even an empty segment takes a packet. */
+static inline u32 rivet_segment_packets(const struct rivet_segment *seg)
+{
+	return seg->length ? ((seg->length - 1) >> rivet_mtu_shift(seg->mtu)) + 1 : 1;
+}
+
 static inline u32 rivet_psn_after(const struct rivet_segment *seg)
 {
-	u32 more = seg->length ? (seg->length - 1) >> rivet_mtu_shift(seg->mtu) :
-				 0;
+	return (seg->psn + rivet_segment_packets(seg)) & RIVET_PSN_MASK;
+}
 
-	return (seg->psn + 1 + more) & RIVET_PSN_MASK;
+/* Half of all PSNs are before any one. */
+static inline bool rivet_psn_is_before(u32 a, u32 b)
+{
+	return ((a - b) & RIVET_PSN_MASK) > RIVET_PSN_MASK / 2;
+}
+
+/* Counts a segment that is through, before any completion tells of it. */
+static __always_inline void
+rivet_segment_count(const struct rivet_segment *seg,
+		    struct rivet_counter_set __percpu *set, enum rivet_role role)
+{
+	struct rivet_flow *flow =
+		&this_cpu_ptr(set)->flows[role][seg->path][seg->op->kind];
+
+	local64_add(seg->last, &flow->requests);
+	local64_add(seg->length, &flow->bytes);
+	local64_add(rivet_segment_packets(seg), &flow->packets);
+}
+
+/* For a transport that cannot send the segment. The requester counts that. */
+static inline enum rivet_verdict rivet_segment_unsent(struct rivet_segment *seg,
+						      enum rivet_reason reason)
+{
+	seg->why = rivet_why(reason, 0);
+	return RIVET_DROPPED;
+}
+
+/* Counts a segment that has arrived and goes no further, but has failed nothing. */
+static inline enum rivet_verdict
+rivet_segment_drop(struct rivet_segment *seg, struct rivet_counter_set __percpu *set,
+		   enum rivet_reason reason, u32 detail)
+{
+	seg->why = rivet_why(reason, detail);
+	rivet_count(set, rivet_reasons[reason].drops);
+
+	if (reason == RIVET_NO_RECV)
+		return RIVET_NOT_READY;
+	if (reason == RIVET_PSN_AHEAD || reason == RIVET_PSN_BEHIND)
+		return RIVET_BAD_SEQUENCE;
+	return RIVET_DROPPED;
 }
 
 #endif

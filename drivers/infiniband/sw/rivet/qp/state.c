@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "base/trace.h"
+#include "qp/report.h"
 #include "qp/state.h"
 
 #define POST_BOTH (RIVET_POST_RECV | RIVET_POST_SEND)
@@ -41,6 +43,38 @@ static const struct {
 		IB_WC_WR_FLUSH_ERR, IB_EVENT_QP_FATAL, RIVET_NAK_OPERATION },
 };
 
+/* IB_WC_SUCCESS stands for the counter of all errors. */
+static const u8 error_counters[RIVET_ROLES][IB_WC_RNR_RETRY_EXC_ERR + 1] = {
+	[RIVET_REQUESTER] = {
+		[IB_WC_SUCCESS]		  = RIVET_C_req_cqe_error,
+		[IB_WC_WR_FLUSH_ERR]	  = RIVET_C_req_cqe_flush_error,
+		[IB_WC_LOC_LEN_ERR]	  = RIVET_C_req_local_length_error,
+		[IB_WC_LOC_PROT_ERR]	  = RIVET_C_req_local_protection_errors,
+		[IB_WC_LOC_QP_OP_ERR]	  = RIVET_C_req_local_operation_errors,
+		[IB_WC_REM_INV_REQ_ERR]	  = RIVET_C_req_remote_invalid_request,
+		[IB_WC_REM_ACCESS_ERR]	  = RIVET_C_req_remote_access_errors,
+		[IB_WC_REM_OP_ERR]	  = RIVET_C_req_remote_operation_errors,
+		[IB_WC_RETRY_EXC_ERR]	  = RIVET_C_req_transport_retries_exceeded,
+		[IB_WC_RNR_RETRY_EXC_ERR] = RIVET_C_req_rnr_retries_exceeded,
+	},
+	[RIVET_RESPONDER] = {
+		[IB_WC_SUCCESS]		  = RIVET_C_resp_cqe_error,
+		[IB_WC_WR_FLUSH_ERR]	  = RIVET_C_resp_cqe_flush_error,
+		[IB_WC_LOC_LEN_ERR]	  = RIVET_C_resp_local_length_error,
+		[IB_WC_LOC_PROT_ERR]	  = RIVET_C_resp_local_protection_errors,
+		[IB_WC_LOC_QP_OP_ERR]	  = RIVET_C_resp_local_operation_errors,
+	},
+};
+
+/* Counts a request that is about to complete with an error. */
+void rivet_qp_count_error(struct rivet_qp *qp, enum rivet_role role,
+			  enum ib_wc_status status)
+{
+	rivet_count(qp->counters, error_counters[role][IB_WC_SUCCESS]);
+	if (status < ARRAY_SIZE(error_counters[role]) && error_counters[role][status])
+		rivet_count(qp->counters, error_counters[role][status]);
+}
+
 void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type)
 {
 	struct ib_event event = {
@@ -57,6 +91,7 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 {
 	lockdep_assert_held(&qp->resp.lock);
 
+	trace_rivet_state(&qp->ibqp, qp->state, state);
 	WRITE_ONCE(qp->state, state);
 	WRITE_ONCE(qp->ctl->state, state);
 	/* Pairs with posting a receive: the state first, then the ring. */
@@ -77,24 +112,32 @@ bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status)
 	lockdep_assert_held(&qp->resp.lock);
 
 	qp->resp.has_recv = false;
+	rivet_qp_count_error(qp, RIVET_RESPONDER, status);
 	return rivet_cq_push(qp->recv_cq, &wc, false);
 }
 
 /**
  * rivet_qp_error() - the one way into the error state
  * @qp: its responder's lock is held
- * @cause: why
+ * @cause: what kind of error it is
+ * @incident: what observers are told
  *
  * The state changes before any completion or event tells of it. The engine then
  * flushes both queues.
  *
  * Return: the verdict for a segment that was the cause.
  */
-enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause)
+enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause,
+				  const struct rivet_incident *incident)
 {
+	struct rivet_incident told = *incident;
+
 	if (qp->state == IB_QPS_ERR)
 		return causes[cause].verdict;
 
+	if (told.role == RIVET_RESPONDER && causes[cause].event == NO_EVENT)
+		told.status = causes[cause].recv_status;
+	rivet_qp_record_failure(qp, &told);
 	rivet_qp_set_state(qp, IB_QPS_ERR);
 	if (qp->resp.has_recv)
 		rivet_qp_fail_recv(qp, causes[cause].recv_status);

@@ -37,7 +37,10 @@ static inline u8 rivet_qp_rules(const struct rivet_qp *qp)
 
 void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type);
 void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state);
-enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause);
+enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause,
+				  const struct rivet_incident *incident);
+void rivet_qp_count_error(struct rivet_qp *qp, enum rivet_role role,
+			  enum ib_wc_status status);
 bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status);
 
 #endif

@@ -4,6 +4,16 @@
 #define RIVET_ACK_UNIT_NS	4096ULL
 #define RIVET_RNR_UNIT_NS	10000ULL
 
+const char *const rivet_verdict_names[RIVET_NAK_OPERATION + 1] = {
+	[RIVET_DONE]		= "done",
+	[RIVET_DROPPED]		= "dropped",
+	[RIVET_NOT_READY]	= "not_ready",
+	[RIVET_BAD_SEQUENCE]	= "bad_sequence",
+	[RIVET_NAK_INVALID]	= "nak_invalid",
+	[RIVET_NAK_ACCESS]	= "nak_access",
+	[RIVET_NAK_OPERATION]	= "nak_operation",
+};
+
 /*
  * The RNR timer's encoding: 1 is 0.01 ms, then 0.02, 0.03, 0.04, 0.06, 0.08,
  * 0.12 and so on, doubling every second step. 0 stands for step 32.

@@ -16,6 +16,8 @@ enum rivet_verdict {
 	RIVET_NAK_OPERATION,
 };
 
+extern const char *const rivet_verdict_names[RIVET_NAK_OPERATION + 1];
+
 #define RIVET_MAX_RETRY		7
 #define RIVET_RNR_ENDLESS	7
 #define RIVET_MAX_TIMER		31

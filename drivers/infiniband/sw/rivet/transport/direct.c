@@ -69,18 +69,20 @@ static enum rivet_verdict direct_carry(struct rivet_port *port,
 
 	rivet_assert_in_section();
 
+	seg->path = RIVET_PATH_DIRECT;
 	src = rcu_dereference(port->gids[seg->av->sgid_index]);
 	if (unlikely(!src || !rivet_gid_is_up(src)))
-		return RIVET_DROPPED;
+		return rivet_segment_unsent(seg, RIVET_PORT_DOWN);
 	dest = find_dest(src, seg->av->dgid);
 	if (unlikely(!dest))
-		return RIVET_DROPPED;
+		return rivet_segment_unsent(seg, RIVET_NO_ROUTE);
 
 	seg->sgid = &src->addr;
 	return rivet_respond(dest, seg);
 }
 
 const struct rivet_transport rivet_direct = {
+	.name = "direct",
 	.carry = direct_carry,
 	.max_segment = SZ_64K,
 };

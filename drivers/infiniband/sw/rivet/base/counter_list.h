@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Every counter, for a file that defines COUNTER() and OPTIONAL(). A name that
+ * mlx5 has too means the same there. Documentation/observing.md describes each.
+ *
+ * The RDMA core answers with all of them in one page, which holds about 75. For
+ * a bound counter that page must hold the numbers of its QPs too.
+ */
+
+/* By role, then by enum rivet_kind. */
+COUNTER(tx_send_requests), COUNTER(tx_send_bytes),
+COUNTER(tx_write_requests), COUNTER(tx_write_bytes),
+COUNTER(tx_read_requests), COUNTER(tx_read_bytes),
+COUNTER(tx_atomic_requests), COUNTER(tx_atomic_bytes),
+COUNTER(rx_send_requests), COUNTER(rx_send_bytes),
+COUNTER(rx_write_requests), COUNTER(rx_write_bytes),
+COUNTER(rx_read_requests), COUNTER(rx_read_bytes),
+COUNTER(rx_atomic_requests), COUNTER(rx_atomic_bytes),
+
+/* The same traffic by role, then by enum rivet_path. */
+COUNTER(tx_direct_requests), COUNTER(tx_direct_bytes),
+COUNTER(tx_wire_requests), COUNTER(tx_wire_bytes),
+COUNTER(rx_direct_requests), COUNTER(rx_direct_bytes),
+COUNTER(rx_wire_requests), COUNTER(rx_wire_bytes),
+
+COUNTER(doorbells),
+
+COUNTER(req_retries),
+COUNTER(rnr_nak_retry_err),
+COUNTER(local_ack_timeout_err),
+COUNTER(packet_seq_err),
+
+COUNTER(req_cqe_error),
+COUNTER(req_cqe_flush_error),
+COUNTER(req_local_length_error),
+COUNTER(req_local_protection_errors),
+COUNTER(req_local_operation_errors),
+COUNTER(req_remote_invalid_request),
+COUNTER(req_remote_access_errors),
+COUNTER(req_remote_operation_errors),
+COUNTER(req_transport_retries_exceeded),
+COUNTER(req_rnr_retries_exceeded),
+
+COUNTER(resp_cqe_error),
+COUNTER(resp_cqe_flush_error),
+COUNTER(resp_local_length_error),
+COUNTER(resp_local_protection_errors),
+COUNTER(resp_local_operation_errors),
+COUNTER(resp_invalid_request),
+COUNTER(resp_remote_access_errors),
+
+COUNTER(out_of_buffer),
+COUNTER(out_of_sequence),
+COUNTER(duplicate_request),
+COUNTER(drop_port_down),
+COUNTER(drop_no_route),
+COUNTER(drop_no_qp),
+COUNTER(drop_qp_state),
+COUNTER(drop_other_peer),
+COUNTER(drop_bad_pkey),
+COUNTER(drop_bad_qkey),
+COUNTER(drop_over_mtu),
+
+COUNTER(qp_failures),
+COUNTER(cq_overruns),
+
+/* These read the clock. The core wants them last. */
+OPTIONAL(busy_time_ns),
+OPTIONAL(request_time_ns),

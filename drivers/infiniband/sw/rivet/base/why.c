@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "base/why.h"
+
+const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
+	[RIVET_NO_REASON]	= { "none" },
+
+	[RIVET_PORT_DOWN]	= { "port_down", false, RIVET_C_drop_port_down },
+	[RIVET_NO_ROUTE]	= { "no_route", false, RIVET_C_drop_no_route },
+	[RIVET_NO_QP]		= { "no_qp", true, RIVET_C_drop_no_qp },
+	[RIVET_QP_STATE]	= { "qp_state", true, RIVET_C_drop_qp_state },
+	[RIVET_OTHER_PEER]	= { "other_peer", true, RIVET_C_drop_other_peer },
+	[RIVET_BAD_PKEY]	= { "bad_pkey", false, RIVET_C_drop_bad_pkey },
+	[RIVET_BAD_QKEY]	= { "bad_qkey", false, RIVET_C_drop_bad_qkey },
+	[RIVET_OVER_MTU]	= { "over_mtu", true, RIVET_C_drop_over_mtu },
+	[RIVET_PSN_AHEAD]	= { "psn_ahead", true, RIVET_C_out_of_sequence },
+	[RIVET_PSN_BEHIND]	= { "psn_behind", true, RIVET_C_duplicate_request },
+	[RIVET_NO_RECV]		= { "no_receive", false, RIVET_C_out_of_buffer },
+
+	[RIVET_OTHER_MTU]	= { "other_mtu", true },
+	[RIVET_QP_RIGHTS]	= { "qp_access_flags" },
+	[RIVET_NO_READ_DEPTH]	= { "no_read_depth" },
+	[RIVET_BAD_FRAMING]	= { "bad_framing" },
+	[RIVET_MISALIGNED]	= { "misaligned" },
+
+	[RIVET_BAD_KEY]		= { "unknown_region" },
+	[RIVET_BAD_PD]		= { "other_domain" },
+	[RIVET_BAD_RIGHTS]	= { "region_access_flags" },
+	[RIVET_PAST_END]	= { "past_region_end", true },
+	[RIVET_OUTSIDE]		= { "outside_region" },
+
+	[RIVET_RECV_TOO_SHORT]	= { "receive_too_short", true },
+	[RIVET_TOO_LONG]	= { "too_long", true },
+	[RIVET_ATOMIC_LENGTH]	= { "atomic_length" },
+	[RIVET_MALFORMED]	= { "malformed" },
+	[RIVET_CQ_OVERRUN]	= { "cq_overrun" },
+	[RIVET_RING_CORRUPT]	= { "ring_corrupt" },
+	[RIVET_MODIFIED]	= { "modify_qp" },
+};
+
+const char *const rivet_place_names[RIVET_PLACES] = {
+	[RIVET_IN_REQUEST]	= "request",
+	[RIVET_IN_TARGET]	= "target",
+	[RIVET_IN_RECV]		= "receive",
+};

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The family, and the clients that are part of this module. */
+#ifndef RIVET_CLIENTS_H
+#define RIVET_CLIENTS_H
+
+#include <rdma/rivet_nl.h>
+
+int rivet_nl_init(void);
+void rivet_nl_exit(void);
+
+int rivet_nl_add_connections(void);
+int rivet_nl_add_counters(void);
+int rivet_nl_add_units(void);
+
+#endif

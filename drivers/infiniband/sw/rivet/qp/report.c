@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/nsproxy.h>
+#include <linux/pid.h>
+
+#include "qp/report.h"
+#include "qp/state.h"
+
+/* Called by the task that creates the QP. */
+int rivet_history_init(struct rivet_qp *qp)
+{
+	struct rivet_owner *owner;
+
+	qp->history = kzalloc(sizeof(*qp->history), RIVET_GFP);
+	if (!qp->history)
+		return -ENOMEM;
+
+	owner = &qp->history->owner;
+	if (qp->context) {
+		owner->pid = get_task_pid(current, PIDTYPE_TGID);
+		owner->net_cookie = current->nsproxy->net_ns->net_cookie;
+		get_task_comm(owner->name, current->group_leader);
+	} else {
+		strscpy(owner->name, qp->ibqp.res.kern_name ?: "",
+			sizeof(owner->name));
+	}
+	return 0;
+}
+
+/* Older cores can still ask about a QP that they have destroyed. */
+void rivet_history_cleanup(struct rivet_qp *qp)
+{
+	struct rivet_history *history = qp->history;
+
+	rivet_qp_lock(qp);
+	qp->history = NULL;
+	rivet_qp_unlock(qp);
+
+	put_pid(history->owner.pid);
+	kfree(history);
+}
+
+/* The caller gets a reference to the owner. */
+static void identify(const struct rivet_qp *qp, struct rivet_identity *id)
+{
+	const struct rivet_qp_attrs *attrs = &qp->attrs;
+	const struct rivet_gid *gid;
+
+	rivet_assert_in_section();
+	lockdep_assert_held(&qp->resp.lock);
+
+	*id = (struct rivet_identity){
+		.owner = qp->history->owner,
+		.qpn = qp->ibqp.qp_num,
+		.type = qp->ibqp.qp_type,
+		.connected = attrs->mtu,
+		.peer_qpn = attrs->dest_qpn,
+	};
+	get_pid(id->owner.pid);
+	memcpy(id->dgid.raw, attrs->av.dgid, sizeof(id->dgid));
+
+	/* Without a path the index is 0, where the port's default GID is. */
+	gid = rcu_dereference(qp->port->gids[attrs->av.sgid_index]);
+	if (!gid)
+		return;
+	if (id->connected)
+		id->sgid = gid->addr;
+	id->net_cookie = gid->net_cookie;
+	id->ifindex = READ_ONCE(gid->ndev->ifindex);
+	strscpy(id->ifname, gid->ndev->name, sizeof(id->ifname));
+}
+
+/* Called just before the state becomes SQE or ERR. */
+void rivet_qp_record_failure(struct rivet_qp *qp,
+			     const struct rivet_incident *incident)
+{
+	struct rivet_failure failure = { .incident = *incident };
+
+	lockdep_assert_held(&qp->resp.lock);
+
+	failure.incident.time = ktime_get_boottime();
+	if (incident->why.reason != RIVET_MODIFIED) {
+		rivet_count(qp->counters, RIVET_C_qp_failures);
+		identify(qp, &failure.qp);
+		failure.incident.serial =
+			rivet_failure_log_add(&qp->port->failures, &failure);
+	} else if (qp->state == IB_QPS_SQE) {
+		/* The send that failed says more. */
+		return;
+	}
+	qp->history->failure = failure.incident;
+}
+
+static void report_wait(const struct rivet_qp *qp, struct rivet_qp_report *report)
+{
+	const struct rivet_incident *refusal = &qp->history->refusal;
+
+	if (rivet_qp_rules(qp) & RIVET_FLUSH_SEND) {
+		report->failure = qp->history->failure;
+	} else if (qp->req.waiting && refusal->why.reason == RIVET_NO_RECV) {
+		report->refusal = *refusal;
+		report->waiting_for = "receive";
+		report->endless = qp->attrs.retry.rnr_retry == RIVET_RNR_ENDLESS;
+	} else if (qp->req.waiting) {
+		report->refusal = *refusal;
+		report->waiting_for = "answer";
+		report->endless = qp->req.deadline == KTIME_MAX;
+	} else if (qp->state == IB_QPS_SQD && !qp->req.op && report->sq_fill) {
+		report->waiting_for = "rts";
+		report->endless = true;
+	} else if (qp->service != RIVET_RC) {
+		report->refusal = *refusal;
+	}
+}
+
+/**
+ * rivet_qp_report() - look at a QP
+ * @qp: the QP
+ * @report: receives what it is doing
+ * @identity: unless NULL, receives whose it is, with a reference to the owner.
+ *	For that the caller must be in a section.
+ *
+ * Return: false if the QP has been destroyed.
+ */
+bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
+		     struct rivet_identity *identity)
+{
+	rivet_qp_lock(qp);
+	if (!qp->history) {
+		rivet_qp_unlock(qp);
+		return false;
+	}
+
+	*report = (struct rivet_qp_report){
+		.state = qp->state,
+		.transport = qp->port->transport->name,
+		.polling = qp->poller,
+		.has_rq = !qp->srq,
+		.sq_psn = qp->req.psn,
+		.sq_fill = rivet_ring_fill(&qp->req.ring),
+		.sq_depth = rivet_ring_depth(&qp->req.ring),
+		.rq_psn = qp->resp.psn,
+		.tx = qp->req.counts,
+		.rx = qp->resp.counts,
+	};
+	if (!qp->srq) {
+		report->rq_fill = rivet_ring_fill(&qp->resp.rq.ring);
+		report->rq_depth = rivet_ring_depth(&qp->resp.rq.ring);
+	}
+	report_wait(qp, report);
+	if (identity)
+		identify(qp, identity);
+	rivet_qp_unlock(qp);
+	return true;
+}
+
+/**
+ * rivet_qp_count_in() - move a QP to another set of counters
+ * @qp: the QP
+ * @from: the set that it must be in now
+ * @to: the new set
+ *
+ * Return: 0, and then the QP adds nothing more to @from; -EBUSY if it is in
+ * another set; or -ENOENT if it has been destroyed.
+ */
+int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *from,
+		      struct rivet_counter_set __percpu *to)
+{
+	int err = 0;
+
+	rivet_qp_lock(qp);
+	if (!qp->history)
+		err = -ENOENT;
+	else if (qp->counters != from)
+		err = -EBUSY;
+	else
+		WRITE_ONCE(qp->counters, to);
+	rivet_qp_unlock(qp);
+
+	/* A doorbell counts with neither lock. */
+	rivet_wait_sections();
+	return err;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What a QP tells an observer. */
+#ifndef RIVET_REPORT_H
+#define RIVET_REPORT_H
+
+#include "qp/qp.h"
+
+/* A QP at one instant. */
+struct rivet_qp_report {
+	enum ib_qp_state state;
+	const char *transport;
+	bool polling;
+	bool has_rq;			/* else it has an SRQ, and no fill or depth */
+	u32 sq_psn, sq_fill, sq_depth;
+	u32 rq_psn, rq_fill, rq_depth;
+	struct rivet_requester_counts tx;
+	struct rivet_responder_counts rx;
+
+	const char *waiting_for;	/* NULL unless requests are held up */
+	bool endless;			/* no timer will end the wait */
+
+	/* The reason is RIVET_NO_REASON where there is nothing to tell. */
+	struct rivet_incident refusal;
+	struct rivet_incident failure;
+};
+
+int rivet_history_init(struct rivet_qp *qp);
+void rivet_history_cleanup(struct rivet_qp *qp);
+void rivet_qp_record_failure(struct rivet_qp *qp,
+			     const struct rivet_incident *incident);
+
+bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
+		     struct rivet_identity *identity);
+int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *from,
+		      struct rivet_counter_set __percpu *to);
+
+#endif

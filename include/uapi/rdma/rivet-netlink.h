@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause) */
+/*
+ * rivet's generic netlink family. Its clients each have a table of operations.
+ *
+ * A request names a client and one of its operations. RIVET_NL_CMD_DUMP needs
+ * NLM_F_DUMP and no privilege, and answers with a message for each record.
+ * RIVET_NL_CMD_CHANGE needs a device, and CAP_NET_ADMIN over the host.
+ *
+ * In every nest type 0 is padding. Skip attributes that you do not know. Read
+ * dumps into a buffer of 32 KiB.
+ */
+#ifndef RIVET_NETLINK_USER_H
+#define RIVET_NETLINK_USER_H
+
+#define RIVET_NL_FAMILY		"rivet"
+#define RIVET_NL_VERSION	1
+
+enum rivet_nl_cmd {
+	RIVET_NL_CMD_DUMP = 1,
+	RIVET_NL_CMD_CHANGE,
+};
+
+/* Requests and records have the same ones. */
+enum rivet_nl_attr {
+	RIVET_NL_A_PAD,
+	RIVET_NL_A_CLIENT,		/* u32 */
+	RIVET_NL_A_OP,			/* u32 */
+	RIVET_NL_A_DEVICE,		/* string; a dump without it covers all */
+	RIVET_NL_A_DATA,		/* nest of the client's own attributes */
+};
+
+enum rivet_nl_client {
+	RIVET_NL_CONNECTIONS = 1,
+	RIVET_NL_COUNTERS,
+	RIVET_NL_UNITS,
+
+	/* From here up to the limit they are for other modules. */
+	RIVET_NL_FIRST_FOREIGN_CLIENT = 32,
+	RIVET_NL_CLIENT_LIMIT = 64,
+};
+
+/* A list is a nest of entries, each of which is a nest. */
+enum rivet_nl_list_attr {
+	RIVET_LIST_A_ENTRY = 1,
+};
+
+/* An entry of a list of counters, or of services. */
+enum rivet_nl_entry_attr {
+	RIVET_ENTRY_A_NAME = 1,		/* string */
+	RIVET_ENTRY_A_VALUE,		/* u64 */
+};
+
+/* The connections client */
+
+enum rivet_conn_op {
+	RIVET_CONN_OP_LIST,		/* dump: a record for each QP */
+	RIVET_CONN_OP_FAILURES,		/* dump: recent failures, oldest first */
+};
+
+enum rivet_conn_attr {
+	RIVET_CONN_A_QPN = 1,		/* u32 */
+	RIVET_CONN_A_TYPE,		/* u32: as RDMA_NLDEV_ATTR_RES_TYPE */
+	RIVET_CONN_A_PORT,		/* u32 */
+	RIVET_CONN_A_PID,		/* u32; absent for a kernel consumer */
+	RIVET_CONN_A_OWNER,		/* string: the program or module */
+	RIVET_CONN_A_IFINDEX,		/* u32; absent if in another namespace */
+	RIVET_CONN_A_IFNAME,		/* string; likewise */
+	RIVET_CONN_A_SRC_GID,		/* 16 bytes; absent without a path */
+	RIVET_CONN_A_DST_GID,		/* likewise */
+	RIVET_CONN_A_PEER_QPN,		/* u32; likewise */
+	RIVET_CONN_A_FAILURE,		/* incident: why it is in SQE or ERR */
+
+	/* Only RIVET_CONN_OP_LIST has the rest. */
+	RIVET_CONN_A_STATE,		/* u32: enum ibv_qp_state */
+	RIVET_CONN_A_TRANSPORT,		/* string */
+	RIVET_CONN_A_SQ_FILL,		/* u32: requests in the send queue */
+	RIVET_CONN_A_RQ_FILL,		/* u32; absent with an SRQ */
+	RIVET_CONN_A_COUNTERS,		/* list */
+	RIVET_CONN_A_WAITING_FOR,	/* string: receive, answer or rts */
+	RIVET_CONN_A_ENDLESS,		/* flag: no timer will end that wait */
+	RIVET_CONN_A_REFUSAL,		/* incident: why it waits, or its last loss */
+};
+
+enum rivet_incident_attr {
+	RIVET_INCIDENT_A_AGE_NS = 1,	/* u64 */
+	RIVET_INCIDENT_A_REASON,	/* string */
+	RIVET_INCIDENT_A_DETAIL,	/* u32, for some reasons */
+	RIVET_INCIDENT_A_PLACE,		/* string: request, target or receive */
+	RIVET_INCIDENT_A_INCOMING,	/* flag: the request was the peer's */
+	RIVET_INCIDENT_A_OPERATION,	/* string */
+	RIVET_INCIDENT_A_LENGTH,	/* u32; absent if 0 or not known */
+	RIVET_INCIDENT_A_PSN,		/* u32 */
+	RIVET_INCIDENT_A_STATUS,	/* u32: enum ibv_wc_status */
+	RIVET_INCIDENT_A_SERIAL,	/* u32: the same in both dumps */
+};
+
+/* The counters client */
+
+enum rivet_counters_op {
+	RIVET_COUNTERS_OP_LIST,		/* dump: a record for each port */
+};
+
+enum rivet_counters_attr {
+	RIVET_COUNTERS_A_PORT = 1,	/* u32 */
+	RIVET_COUNTERS_A_VALUES,	/* list; optional ones only while on */
+};
+
+/* The I/O units client */
+
+enum rivet_unit_op {
+	RIVET_UNIT_OP_LIST,		/* dump: a record for each unit */
+	RIVET_UNIT_OP_CONTROLLERS,	/* dump: a record for each controller */
+	RIVET_UNIT_OP_ADD,		/* change: fields left out are zero */
+	RIVET_UNIT_OP_UPDATE,		/* change: fields left out stay */
+	RIVET_UNIT_OP_DELETE,		/* change: takes only the GUID */
+};
+
+enum rivet_unit_attr {
+	RIVET_UNIT_A_CHANGE_ID = 1,	/* u32 */
+	RIVET_UNIT_A_SLOTS,		/* u32 */
+	RIVET_UNIT_A_CONTROLLERS,	/* u32 */
+};
+
+enum rivet_ioc_attr {
+	RIVET_IOC_A_GUID = 1,		/* u64 */
+	RIVET_IOC_A_SLOT,		/* u32, from 1; only in dumps */
+	RIVET_IOC_A_KERNEL,		/* flag: a module's; only in dumps */
+	RIVET_IOC_A_ID,			/* string of up to 63 bytes */
+	RIVET_IOC_A_SERVICES,		/* list of up to 255; names of up to 39 bytes */
+
+	/* The profile's other fields: a u32 each, of this many bits. */
+	RIVET_IOC_A_VENDOR_ID,		/* 24 */
+	RIVET_IOC_A_DEVICE_ID,		/* 32 */
+	RIVET_IOC_A_DEVICE_VERSION,	/* 16 */
+	RIVET_IOC_A_SUBSYS_VENDOR_ID,	/* 24 */
+	RIVET_IOC_A_SUBSYS_DEVICE_ID,	/* 32 */
+	RIVET_IOC_A_IO_CLASS,		/* 16 */
+	RIVET_IOC_A_IO_SUBCLASS,	/* 16 */
+	RIVET_IOC_A_PROTOCOL,		/* 16 */
+	RIVET_IOC_A_PROTOCOL_VERSION,	/* 16 */
+	RIVET_IOC_A_SEND_QUEUE_DEPTH,	/* 16 */
+	RIVET_IOC_A_RDMA_READ_DEPTH,	/* 8 */
+	RIVET_IOC_A_SEND_SIZE,		/* 32 */
+	RIVET_IOC_A_RDMA_SIZE,		/* 32 */
+	RIVET_IOC_A_OP_CAP_MASK,	/* 8 */
+};
+
+#endif /* RIVET_NETLINK_USER_H */

@@ -3,7 +3,7 @@
 # The commands that people type. The kernel's build system reads Kbuild instead.
 
 define HELP
-make                 build rivet.ko and the provider for this machine  [KDIR=]
+make                 build rivet.ko, the provider and the tool         [KDIR=]
 make install         build and install them                            [KDIR= DESTDIR=]
 make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
 make test            run the tests                                     [T= KERNEL= DRIVER= JOBS=]
@@ -20,6 +20,7 @@ endef
 
 RUN := tools/testing/run
 PROVIDER = $(MAKE) -C providers/rivet O='$(CURDIR)/build/provider'
+TOOL = $(MAKE) -C tools/rivet O='$(CURDIR)/build/tool'
 
 # $(call option,name,value) is --name='value', or nothing without a value.
 option = $(if $(2),--$(1)='$(subst ','\'',$(2))')
@@ -39,9 +40,9 @@ ifeq ($(origin CC),default)
 CC := $(CROSS_COMPILE)gcc
 endif
 
-.PHONY: all module provider install clean help demo test test-all shell bench lint
+.PHONY: all module provider tool install clean help demo test test-all shell bench lint
 
-all: module provider
+all: module provider tool
 
 module:
 	@test -f '$(KDIR)/Makefile' || { \
@@ -54,9 +55,14 @@ provider:
 	@mkdir -p build/provider
 	+$(PROVIDER)
 
+tool:
+	@mkdir -p build/tool
+	+$(TOOL)
+
 install: all
 	install -D -m 644 rivet.ko '$(DESTDIR)/lib/modules/$(KERNEL_RELEASE)/updates/rivet.ko'
 	+$(PROVIDER) install DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))'
+	+$(TOOL) install DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))'
 	$(if $(DESTDIR),,depmod -a '$(KERNEL_RELEASE)')
 
 # By hand, so that it needs no kernel headers.

@@ -6,6 +6,9 @@
 
 #include "rivet.h"
 
+/* For `rivet doctor`. */
+__attribute__((visibility("default"))) const unsigned int rivet_abi_version = RIVET_ABI_VERSION;
+
 static int rivet_query_device(struct ibv_context *context,
 			      const struct ibv_query_device_ex_input *input,
 			      struct ibv_device_attr_ex *attr, size_t size)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""`make demo`: stock programs on a new device, and a short comparison with rxe."""
+"""`make demo`: stock programs on a new device, a comparison with rxe, and the statistics."""
 
 import subprocess
 import sys
@@ -41,6 +41,7 @@ def main() -> None:
         gain = theirs / ours if unit == "us" else ours / theirs
         print(f"  {title:20} rivet {number(ours):>6} {unit:6} rxe {number(theirs):>6} {unit:6}"
               f"{number(gain):>5} times as fast")
+    show("rivet", "stats", rivet.name, "--nonzero")
     print("\nFigures from a guest are not bare-metal figures. `make bench` takes more care,\n"
           "and `make shell` gives you such a guest.")
 

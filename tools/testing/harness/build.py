@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""Building the module, the provider and the test programs for a guest.
+"""Building the module, the provider, the tool and the test programs for a guest.
 
 Builds run on a copy of the sources in the cache: the checkout stays clean, and
 each checkout keeps its own objects for each kernel and tree.
@@ -22,7 +22,8 @@ from .process import Command, HarnessError, step
 from .trees import Tree, inside, linux_source
 
 MODULE_SOURCES = ("Kbuild", "drivers", "include", "kunit", "tools/testing/kmod")
-PROVIDER_SOURCES = ("include", "providers")
+PROVIDER_SOURCES = ("include/uapi", "providers")
+USERSPACE = {"provider": "providers/rivet", "tool": "tools/rivet"}
 
 _CHECKOUT_KEY = hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:12]
 
@@ -68,7 +69,7 @@ def built(name: str, sources: Files, command: Callable[[Path], Command]) -> Iter
 
 
 def kbuild(kernel: Kernel, source: Path, *arguments: str) -> Command:
-    return kernel.tree.command(["make", "-s", JOBS, "-C", kernel.kdir, f"M={inside(source)}",
+    return kernel.tree.command(["make", "-sk", JOBS, "-C", kernel.kdir, f"M={inside(source)}",
                                 *arguments])
 
 
@@ -96,23 +97,33 @@ def siw(kernel: Kernel) -> Files:
         return {layout.BASE / "siw.ko": files.read(work / "src/siw.ko")}
 
 
-def _make_provider(work: Path) -> Command:
-    return ["make", "-s", JOBS, "-C", work / "src/providers/rivet", f"O={work}/out", "install",
+def _install(work: Path, directory: str) -> Command:
+    return ["make", "-sk", JOBS, "-C", work / "src" / directory, f"O={work}/out", "install",
             f"DESTDIR={work}/installed"]
 
 
-def provider(tree: Tree) -> Files:
-    with built(f"provider-{tree.suite}", files.sources(*PROVIDER_SOURCES),
-               lambda work: tree.command(_make_provider(inside(work)))) as work:
-        return files.under(Path("/"), files.read_folder(work / "installed"))
+def _userspace(place: str, command: Callable[[Path, str], Command]) -> Files:
+    result: Files = {}
+    for name, directory in USERSPACE.items():
+        with built(f"{name}-{place}", files.sources("include/uapi", directory),
+                   lambda work: command(work, directory)) as work:
+            result.update(files.read_folder(work / "installed"))
+    return result
 
 
-def host_provider() -> Files:
-    """The provider for the caller's own libibverbs."""
-    host.require("gcc", "libc6-dev", "libibverbs-dev", "make", "pkg-config")
-    with built(f"provider-host-{host.version('libibverbs-dev')}", files.sources(*PROVIDER_SOURCES),
-               lambda work: [*host.admin_environment(), *_make_provider(work)]) as work:
-        return files.under(layout.HOST_OVERLAY, files.read_folder(work / "installed"))
+def userspace(tree: Tree) -> Files:
+    """The provider and the tool, as installed."""
+    return files.under(Path("/"), _userspace(
+        tree.suite, lambda work, directory: tree.command(_install(inside(work), directory))))
+
+
+def host_userspace() -> Files:
+    """The same for the caller's own libraries."""
+    host.require("gcc", "libc6-dev", "libibverbs-dev", "libjson-c-dev", "libmnl-dev", "make",
+                 "pkg-config")
+    return files.under(layout.HOST_OVERLAY, _userspace(
+        f"host-{host.version('libibverbs-dev')}",
+        lambda work, directory: [*host.admin_environment(), *_install(work, directory)]))
 
 
 def programs(tree: Tree, directory: str) -> Files:
@@ -131,4 +142,4 @@ def programs(tree: Tree, directory: str) -> Files:
 
 def driver(kernel: Kernel, name: str) -> Files:
     """What a guest needs to use a driver from its tree. rxe comes with Debian."""
-    return {**module(kernel), **provider(kernel.tree)} if name == "rivet" else {}
+    return {**module(kernel), **userspace(kernel.tree)} if name == "rivet" else {}

@@ -27,7 +27,9 @@ _NOISE = re.compile(r"^(WARNING: modpost: .*(undefined|unresolved)|Skipping BTF 
                     re.MULTILINE)
 
 # Userspace has <stdint.h>, C11's _Atomic, and verbs that return a positive errno.
-_USERSPACE = ("--ignore=PREFER_KERNEL_TYPES,CAMELCASE,USE_NEGATIVE_ERRNO,BIT_MACRO",
+# It lacks the kernel's macros for bits and attributes.
+_USERSPACE = ("--ignore=PREFER_KERNEL_TYPES,CAMELCASE,USE_NEGATIVE_ERRNO,BIT_MACRO,"
+              "PREFER_DEFINED_ATTRIBUTE_MACRO",
               "--typedefsfile=.checkpatch.types")
 
 _SPARSE_MUST_REFUSE = b"""
@@ -60,7 +62,7 @@ def _compile(name: str, sources: Files, kernel: str, *options: str) -> str:
         # An object that was built with warnings would be silent the next time.
         for stale in work.glob("src/**/*.o"):
             stale.unlink()
-        return _findings(build.kbuild(kernels.get(kernel), work / "src", "-k", *options,
+        return _findings(build.kbuild(kernels.get(kernel), work / "src", *options,
                                       "CONFIG_RIVET_KUNIT_TEST=y", "CONFIG_RIVET_TEST_MODULES=m",
                                       "KBUILD_MODPOST_WARN=1"))
 
@@ -90,7 +92,8 @@ def _checkpatch(sources: Files) -> str:
 def _shellcheck(sources: Files) -> str:
     scripts = [path for path, file in sources.items()
                if file.data.startswith(b"#!") and file.data.split(b"\n")[0].endswith(b"sh")]
-    return _check_sources(sources, "shellcheck", *sorted({*scripts, *_named(sources, ".sh")}))
+    scripts += _named(sources, ".sh", ".bash")
+    return _check_sources(sources, "shellcheck", *sorted(set(scripts)))
 
 
 def _flake8(sources: Files) -> str:

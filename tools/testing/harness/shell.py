@@ -50,7 +50,7 @@ def _machine(session: Session) -> Machine:
     if session.host_root:
         host.require("ibverbs-providers", "ibverbs-utils", "iproute2", "kmod")
         if session.driver == "rivet":
-            payload.update(build.host_provider())
+            payload.update(build.host_userspace())
         devices += qemu.share("host", Path("/"))
     if session.workdir:
         if not session.workdir.is_dir() or session.workdir == Path("/"):

@@ -19,7 +19,8 @@ PACKAGES = (
     # Kernel images insist on an initramfs tool. This is the smallest and quickest.
     "tiny-initramfs",
     # Compilers.
-    "gcc", "gcc-multilib", "libibverbs-dev", "librdmacm-dev", "make", "pkg-config",
+    "gcc", "gcc-multilib", "libibverbs-dev", "libibumad-dev", "libjson-c-dev", "libmnl-dev",
+    "librdmacm-dev", "make", "pkg-config",
     # What the tests run.
     "ibverbs-providers", "ibverbs-utils", "perftest", "python3-pyverbs", "rdmacm-utils",
     "strace",

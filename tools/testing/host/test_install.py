@@ -20,7 +20,7 @@ class Install(unittest.TestCase):
         self.kernel = kernels.get(kernels.DEFAULT)
         self.kernel.tree.require(f"gcc-{OTHER_GCC}")
         workspace = build.workspace("install", files.sources(
-            "Makefile", *build.MODULE_SOURCES, *build.PROVIDER_SOURCES))
+            "Makefile", *build.MODULE_SOURCES, *build.USERSPACE.values()))
         self.work = workspace.__enter__()
         self.addCleanup(workspace.__exit__, None, None, None)
         for name in ("bin", "dest"):
@@ -43,11 +43,14 @@ class Install(unittest.TestCase):
         installed = files.read_folder(self.work / "dest")
         module = installed.pop(Path("lib/modules", self.kernel.release, "updates/rivet.ko"))
         self.assertRegex(module.data, rb"GCC: \(Debian %s\." % OTHER_GCC.encode())
-        self.assertIn(Path("etc/libibverbs.d/rivet.driver"), installed)
+        for path in ("etc/libibverbs.d/rivet.driver", "usr/share/man/man8/rivet.8",
+                     "usr/share/bash-completion/completions/rivet"):
+            self.assertIn(Path(path), installed)
         # As an rxe guest it holds nothing of rivet but what was installed.
         self.assertEqual(0, shell.run(shell.Session(
             self.kernel, ["sh", "-ec", f"insmod {layout.MODULE}; rdma link add r type rivet "
-                          "netdev dummy1; ibv_devinfo -d r"], driver="rxe", timeout=120,
+                          "netdev dummy1; ibv_devinfo -d r; rivet doctor r"],
+            driver="rxe", timeout=120,
             payload={layout.MODULE: module, **files.under(Path("/"), installed)})))
 
         self.make("clean")

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The command line, and the commands. */
+#ifndef RIVET_COMMAND_H
+#define RIVET_COMMAND_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#define __printf(text, first) __attribute__((format(printf, text, first)))
+#define __noreturn __attribute__((noreturn))
+
+struct setting {
+	const char *name;
+	const char *value;		/* "" for an option that takes none */
+};
+
+struct args {
+	const char *device;		/* NULL if none was named */
+	const char *operand;		/* the word after the device */
+	bool json;
+	bool pretty;
+	struct setting *settings;	/* in order; ends with an empty one */
+};
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *help;		/* what follows "Usage: rivet NAME " */
+	/* Each with a space behind it; "=" marks one that takes a value. */
+	const char *options;
+	int least_words, most_words;
+	int (*run)(const struct args *args);
+};
+
+extern const struct command cm_command, doctor_command, stats_command, top_command,
+	why_command, ioc_add_command, ioc_update_command, ioc_del_command,
+	ioc_list_command, ioc_query_command;
+
+/* Exit with 1 and 2. Any text in the message is made safe for a terminal. */
+__noreturn __printf(1, 2) void fail(const char *format, ...);
+__noreturn __printf(1, 2) void fail_usage(const char *format, ...);
+
+const char *setting_of(const struct args *args, const char *name);
+uint64_t parse_number(const char *what, const char *text, uint64_t most);
+
+#endif

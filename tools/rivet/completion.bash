@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+# shellcheck shell=bash
+#
+# Completion for rivet(8). Commands and options are read from its --help.
+
+_rivet_devices()
+{
+	local path
+
+	for path in /sys/class/infiniband/*; do
+		[[ $(cat "$path/node_desc" 2> /dev/null) == rivet ]] && printf '%s\n' "${path##*/}"
+	done
+}
+
+_rivet()
+{
+	local tool=$1 current=$2 previous=$3 word choices words=() length=1
+
+	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+		[[ $word == -* ]] || words+=("$word")
+	done
+	[[ ${words[0]-} == ioc ]] && length=2
+
+	if [[ $current == -* ]]; then
+		choices=$("$tool" "${words[@]:0:length}" --help 2> /dev/null |
+			grep -o -e '--[a-z][a-z-]*'; echo --help)
+	elif (( ${#words[@]} < length )); then
+		choices=$("$tool" "${words[@]}" --help |
+			awk -v n="$length" '/^  [a-z]/ && $1 != "rivet" { print $n }')
+	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval) ]]; then
+		choices=$(_rivet_devices)
+	fi
+
+	# Not through compgen -W, which would expand what is in a device's name.
+	COMPREPLY=()
+	while IFS= read -r word; do
+		[[ $word && $word == "$current"* ]] && COMPREPLY+=("$(printf %q "$word")")
+	done < <(sort -u <<< "${choices-}")
+}
+
+complete -F _rivet rivet

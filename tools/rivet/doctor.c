@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* rivet doctor: looks at each thing that a program needs, as the user who asks. */
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <glob.h>
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <link.h>
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "netlink.h"
+#include "text.h"
+
+#define MAX_GIDS	256
+#define MIB		(1024 * 1024)
+#define DRIVER_FILE	SYSCONFDIR "/libibverbs.d/rivet.driver"
+#define INSTALL_FIX	"run 'make install' in rivet's source"
+
+struct visit {
+	struct json_object *checks;
+	const char *device;		/* the one being looked at, or NULL */
+	struct ibv_device **list;	/* what libibverbs finds */
+	const char *provider;		/* the file that it loaded */
+};
+
+static __printf(5, 6) struct json_object *note(struct visit *v, const char *check,
+					       const char *status, const char *fix,
+					       const char *format, ...)
+{
+	struct json_object *row = new_row(v->checks);
+	va_list values;
+	char *detail;
+
+	va_start(values, format);
+	detail = vtextf(format, values);
+	va_end(values);
+
+	set_text(row, "check", check);
+	set_text(row, "device", v->device);
+	set_text(row, "status", status);
+	set_text(row, "detail", detail);
+	set_text(row, "fix", fix);
+	free(detail);
+	return row;
+}
+
+/* The file's first line, or "". It lasts until the next call. */
+static __printf(1, 2) const char *read_line(const char *format, ...)
+{
+	static char line[128];
+	va_list values;
+	FILE *file;
+	char *path;
+
+	va_start(values, format);
+	path = vtextf(format, values);
+	va_end(values);
+
+	file = fopen(path, "re");
+	if (!file || !fgets(line, sizeof(line), file))
+		line[0] = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	if (file)
+		fclose(file);
+	free(path);
+	return line;
+}
+
+static bool check_module(struct visit *v)
+{
+	bool loaded = !access("/sys/module/rivet", F_OK);
+
+	if (loaded)
+		note(v, "module", "ok", NULL, "rivet is loaded");
+	else
+		note(v, "module", "fail", "run 'modprobe rivet'", "rivet is not loaded");
+
+	if (access("/dev/infiniband/rdma_cm", R_OK | W_OK))
+		note(v, "rdma_cm", "warn",
+		     errno == ENOENT ? "run 'modprobe rdma_ucm'" : "make it mode 0666",
+		     "/dev/infiniband/rdma_cm: %s, so rdma_cm programs will fail", strerror(errno));
+	else
+		note(v, "rdma_cm", "ok", NULL, "/dev/infiniband/rdma_cm is open to you");
+	return loaded;
+}
+
+static int find_provider(struct dl_phdr_info *object, __attribute__((unused)) size_t size,
+			 void *path)
+{
+	if (!strstr(object->dlpi_name, "/librivet-rdmav"))
+		return 0;
+	*(const char **)path = object->dlpi_name;
+	return 1;
+}
+
+/* libibverbs loads providers only once it has found a device that needs one. */
+static void check_provider(struct visit *v)
+{
+	glob_t found = {};
+
+	v->list = ibv_get_device_list(NULL);
+	dl_iterate_phdr(find_provider, &v->provider);
+
+	if (v->provider)
+		note(v, "provider", "ok", NULL, "libibverbs loads %s", v->provider);
+	else if (glob(PROVIDERDIR "/librivet-rdmav*.so", 0, NULL, &found))
+		note(v, "provider", "fail", INSTALL_FIX, "%s holds no librivet-rdmav*.so",
+		     PROVIDERDIR);
+	else if (access(DRIVER_FILE, R_OK))
+		note(v, "provider", "fail", INSTALL_FIX, "%s: %s", DRIVER_FILE, strerror(errno));
+	else
+		note(v, "provider", "ok", NULL, "%s is installed", found.gl_pathv[0]);
+	globfree(&found);
+}
+
+static bool may_lock_any_memory(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3];
+
+	/* Root in a user namespace has the capability, but not where it counts. */
+	return !syscall(SYS_capget, &header, caps) &&
+	       (caps[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
+	       (access("/proc/self/uid_map", F_OK) ||
+		strstr(read_line("/proc/self/uid_map"), " 4294967295"));
+}
+
+static void check_memlock(struct visit *v)
+{
+	struct rlimit limit;
+
+	if (may_lock_any_memory() || getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    limit.rlim_cur == RLIM_INFINITY) {
+		note(v, "memlock", "ok", NULL, "no memory-lock limit applies");
+		return;
+	}
+	note(v, "memlock", limit.rlim_cur < MIB ? "fail" : "warn",
+	     "raise 'ulimit -l': memlock in limits.conf, or --ulimit memlock=-1 for a container",
+	     "the memory-lock limit is %" PRIu64 " KiB; beyond that ibv_reg_mr fails with ENOMEM",
+	     (uint64_t)limit.rlim_cur / 1024);
+}
+
+/* Returns the name of the device's node, such as "uverbs0", or NULL. */
+static char *find_node(const char *device)
+{
+	char *node = NULL;
+	glob_t found = {};
+
+	glob("/sys/class/infiniband_verbs/uverbs*", 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc && !node; i++)
+		if (!strcmp(read_line("%s/ibdev", found.gl_pathv[i]), device))
+			node = textf("%s", basename(found.gl_pathv[i]));
+	globfree(&found);
+	return node;
+}
+
+static bool check_access(struct visit *v, const char *node)
+{
+	char *path = textf("/dev/infiniband/%s", node);
+	bool open = !access(path, R_OK | W_OK);
+
+	if (open)
+		note(v, "permissions", "ok", NULL, "%s is open to you", path);
+	else
+		note(v, "permissions", "fail",
+		     errno == ENOENT ? "start udev, or pass the device into the container" :
+				       "make it mode 0666, as rdma-core's udev rules do",
+		     "%s: %s", path, strerror(errno));
+	free(path);
+	return open;
+}
+
+static void check_abi(struct visit *v, const char *node)
+{
+	unsigned long module = strtoul(read_line("/sys/class/infiniband_verbs/%s/abi_version",
+						 node), NULL, 10);
+	void *library = v->provider ? dlopen(v->provider, RTLD_NOW | RTLD_NOLOAD) : NULL;
+	const unsigned int *provider = library ? dlsym(library, "rivet_abi_version") : NULL;
+	bool fits = provider && *provider <= module;
+
+	if (provider)
+		note(v, "abi", fits ? "ok" : "fail",
+		     fits ? NULL : "install the module of the provider's release, and load it",
+		     "the module has ABI version %lu, and the provider %u", module, *provider);
+	else
+		note(v, "abi", "warn", "see the provider's check",
+		     "the module has ABI version %lu, and the provider's is not known", module);
+	if (library)
+		dlclose(library);
+}
+
+static void check_open(struct visit *v)
+{
+	struct ibv_device **device = v->list;
+	struct ibv_context *context;
+
+	while (device && *device && strcmp(ibv_get_device_name(*device), v->device))
+		device++;
+	if (!device || !*device) {
+		note(v, "open", "fail", INSTALL_FIX ", for this machine's libibverbs",
+		     "libibverbs has no provider for the device");
+		return;
+	}
+
+	context = ibv_open_device(*device);
+	if (!context) {
+		note(v, "open", "fail", "look at 'dmesg', and at any device cgroup's rules",
+		     "ibv_open_device: %s", strerror(errno));
+		return;
+	}
+	note(v, "open", "ok", NULL, "libibverbs opens the device");
+	ibv_close_device(context);
+}
+
+static void check_port(struct visit *v)
+{
+	if (strstr(read_line("/sys/class/infiniband/%s/ports/1/state", v->device), "ACTIVE"))
+		note(v, "port", "ok", NULL, "the port is active");
+	else
+		note(v, "port", "fail", "bring its netdev up: 'rdma link' names it",
+		     "the port is down");
+}
+
+/* Most programs want IPv4, and a link-local address reaches no other link. */
+static int gid_rank(const struct in6_addr *gid)
+{
+	if (IN6_IS_ADDR_UNSPECIFIED(gid))
+		return 0;
+	return IN6_IS_ADDR_V4MAPPED(gid) ? 3 : IN6_IS_ADDR_LINKLOCAL(gid) ? 1 : 2;
+}
+
+static void check_gid(struct visit *v)
+{
+	const char *fix = "give its netdev an address with 'ip address add'";
+	struct in6_addr gid, best = {};
+	struct json_object *row, *address;
+	int index = 0;
+
+	for (int i = 0; i < MAX_GIDS; i++) {
+		if (inet_pton(AF_INET6, read_line("/sys/class/infiniband/%s/ports/1/gids/%d",
+						  v->device, i), &gid) == 1 &&
+		    gid_rank(&gid) > gid_rank(&best)) {
+			best = gid;
+			index = i;
+		}
+	}
+	if (!gid_rank(&best)) {
+		note(v, "gid", "fail", fix, "the port has no GID in this network namespace");
+		return;
+	}
+
+	address = gid_value(&best);
+	row = note(v, "gid", gid_rank(&best) > 1 ? "ok" : "warn", gid_rank(&best) > 1 ? NULL : fix,
+		   "use GID index %d, which is %s", index, json_object_get_string(address));
+	set_number(row, "gid_index", index);
+	json_object_object_add(row, "address", address);
+}
+
+static void check_device(struct visit *v)
+{
+	char *node = find_node(v->device);
+
+	if (!node) {
+		note(v, "permissions", "fail", "run 'modprobe ib_uverbs'",
+		     "the device has no node in /dev/infiniband");
+	} else {
+		check_abi(v, node);
+		if (check_access(v, node))
+			check_open(v);
+	}
+	check_port(v);
+	check_gid(v);
+	free(node);
+}
+
+static void check_devices(struct visit *v, const char *only)
+{
+	struct json_object *ports = dump_ports(only), *port;
+
+	if (!json_object_array_length(ports))
+		note(v, "device", "fail", "run 'rdma link add rivet0 type rivet netdev NETDEV'",
+		     "there is no rivet device");
+	for_each_row(port, ports) {
+		v->device = text_at(port, "device");
+		check_device(v);
+	}
+	v->device = NULL;
+	json_object_put(ports);
+}
+
+static int run(const struct args *args)
+{
+	static const struct column columns[] = {
+		{ "STATUS", "status" }, { "CHECK", "check" }, { "DEVICE", "device" },
+		{ "FINDING", "detail" }, {}
+	};
+	struct visit v = { .checks = allocated(json_object_new_array()) };
+	bool loaded = check_module(&v), failed = false;
+	struct json_object *check;
+
+	check_provider(&v);
+	check_memlock(&v);
+	if (loaded)
+		check_devices(&v, args->device);
+
+	print_listing(args, json_object_get(v.checks), columns);
+	for_each_row(check, v.checks) {
+		failed |= text_is(check, "status", "fail");
+		if (!args->json && value_at(check, "fix"))
+			printf("To fix %s: %s.\n", text_at(check, "check"), text_at(check, "fix"));
+	}
+	json_object_put(v.checks);
+	if (v.list)
+		ibv_free_device_list(v.list);
+	return failed;
+}
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.summary = "check the set-up, and say which GID index to use",
+	.help = "[DEV] [--json]\n\n"
+		"Checks the module, the provider, their ABI versions, device permissions, the\n"
+		"memory-lock limit and each port's addresses. Run it as the user whose program\n"
+		"fails. It exits with 1 if a check fails.\n\n"
+		"Examples:\n"
+		"  rivet doctor\n"
+		"  rivet doctor rivet0 --json\n",
+	.options = "",
+	.most_words = 1,
+	.run = run,
+};

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Requests to rivet's generic netlink family. */
+#include <errno.h>
+#include <linux/genetlink.h>
+#include <rdma/rivet-netlink.h>
+#include <string.h>
+
+#include "netlink.h"
+#include "text.h"
+
+#define MAX_DEVICE_NAME 63
+
+struct dump {
+	struct json_object *rows;
+	const struct field *fields;
+};
+
+static const struct name status_names[] = {
+	{ 1, "IBV_WC_LOC_LEN_ERR" }, { 2, "IBV_WC_LOC_QP_OP_ERR" },
+	{ 4, "IBV_WC_LOC_PROT_ERR" }, { 5, "IBV_WC_WR_FLUSH_ERR" },
+	{ 9, "IBV_WC_REM_INV_REQ_ERR" }, { 10, "IBV_WC_REM_ACCESS_ERR" },
+	{ 11, "IBV_WC_REM_OP_ERR" }, { 12, "IBV_WC_RETRY_EXC_ERR" },
+	{ 13, "IBV_WC_RNR_RETRY_EXC_ERR" }, {}
+};
+
+static const struct field incident_fields[] = {
+	{ RIVET_INCIDENT_A_REASON, "reason", FIELD_TEXT },
+	{ RIVET_INCIDENT_A_DETAIL, "detail" },
+	{ RIVET_INCIDENT_A_PLACE, "place", FIELD_TEXT },
+	{ RIVET_INCIDENT_A_INCOMING, "incoming", FIELD_FLAG },
+	{ RIVET_INCIDENT_A_OPERATION, "operation", FIELD_TEXT },
+	{ RIVET_INCIDENT_A_LENGTH, "length" },
+	{ RIVET_INCIDENT_A_PSN, "psn" },
+	{ RIVET_INCIDENT_A_STATUS, "status", FIELD_NAMED, status_names },
+	{ RIVET_INCIDENT_A_AGE_NS, "age_ns" },
+	{ RIVET_INCIDENT_A_SERIAL, "serial" },
+	{}
+};
+
+static const struct field connection_fields[] = {
+	{ RIVET_CONN_A_PORT, "port_num" },
+	{ RIVET_CONN_A_QPN, "qp_num" },
+	{ RIVET_CONN_A_TYPE, "qp_type", FIELD_NAMED, qp_type_names },
+	{ RIVET_CONN_A_STATE, "state", FIELD_NAMED, qp_state_names },
+	{ RIVET_CONN_A_PID, "pid" },
+	{ RIVET_CONN_A_OWNER, "owner", FIELD_TEXT },
+	{ RIVET_CONN_A_IFNAME, "netdev", FIELD_TEXT },
+	{ RIVET_CONN_A_SRC_GID, "src_addr", FIELD_GID },
+	{ RIVET_CONN_A_DST_GID, "dst_addr", FIELD_GID },
+	{ RIVET_CONN_A_PEER_QPN, "peer_qp_num" },
+	{ RIVET_CONN_A_TRANSPORT, "transport", FIELD_TEXT },
+	{ RIVET_CONN_A_SQ_FILL, "sq_fill" },
+	{ RIVET_CONN_A_RQ_FILL, "rq_fill" },
+	{ RIVET_CONN_A_COUNTERS, "counters", FIELD_COUNTERS },
+	{ RIVET_CONN_A_WAITING_FOR, "waiting_for", FIELD_TEXT },
+	{ RIVET_CONN_A_ENDLESS, "endless", FIELD_FLAG },
+	{ RIVET_CONN_A_REFUSAL, "refusal", FIELD_NEST, .fields = incident_fields },
+	{ RIVET_CONN_A_FAILURE, "failure", FIELD_NEST, .fields = incident_fields },
+	{}
+};
+
+static struct nlmsghdr *generic_request(uint16_t family, uint8_t cmd, uint16_t flags)
+{
+	struct nlmsghdr *request = netlink_request(family, flags);
+	struct genlmsghdr *header = mnl_nlmsg_put_extra_header(request, sizeof(*header));
+
+	header->cmd = cmd;
+	header->version = RIVET_NL_VERSION;
+	return request;
+}
+
+static int take_id(const struct nlmsghdr *message, void *id)
+{
+	const struct nlattr *attr = find_in_message(message, GENL_HDRLEN, CTRL_ATTR_FAMILY_ID);
+
+	if (attr)
+		*(uint16_t *)id = mnl_attr_get_u16(attr);
+	return MNL_CB_OK;
+}
+
+/* Asked anew each time: the number changes when the module is loaded again. */
+static uint16_t family_id(void)
+{
+	struct nlmsghdr *request = generic_request(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK);
+	struct refusal refusal;
+	uint16_t id = 0;
+
+	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, RIVET_NL_FAMILY);
+	if (netlink_exchange(NETLINK_GENERIC, request, take_id, &id, &refusal))
+		return id;
+	if (refusal.error == ENOENT)
+		fail("the rivet module is not loaded. Load it with 'modprobe rivet'.");
+	fail("cannot find rivet's netlink family: %s", refusal.reason);
+}
+
+static __noreturn void fail_no_device(const char *device)
+{
+	fail("there is no rivet device '%s'. 'rdma link' lists devices, and %s makes one.",
+	     device, "'rdma link add NAME type rivet netdev NETDEV'");
+}
+
+static __noreturn void explain(const struct refusal *refusal, const char *device)
+{
+	if (refusal->error == ENODEV && device)
+		fail_no_device(device);
+	if (refusal->error == EPERM)
+		fail("%s. Run the command as root.", refusal->reason);
+	if (refusal->error == EEXIST)
+		fail("%s. Choose another GUID, or use 'rivet ioc update'.", refusal->reason);
+	if (refusal->error == ENOSPC)
+		fail("%s. Free one with 'rivet ioc del'.", refusal->reason);
+	if (refusal->error == EBUSY)
+		fail("%s. Only that module can change it.", refusal->reason);
+	fail("%s.", refusal->reason);
+}
+
+/* @device may be NULL for a dump. */
+struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const char *device)
+{
+	struct nlmsghdr *request;
+
+	if (device && (!*device || strlen(device) > MAX_DEVICE_NAME))
+		fail_no_device(device);
+
+	request = generic_request(family_id(), cmd,
+				  cmd == RIVET_NL_CMD_DUMP ? NLM_F_DUMP : NLM_F_ACK);
+	mnl_attr_put_u32(request, RIVET_NL_A_CLIENT, client);
+	mnl_attr_put_u32(request, RIVET_NL_A_OP, op);
+	if (device)
+		mnl_attr_put_strz(request, RIVET_NL_A_DEVICE, device);
+	return request;
+}
+
+void family_change(struct nlmsghdr *request, const char *device)
+{
+	struct refusal refusal;
+
+	if (!netlink_exchange(NETLINK_GENERIC, request, NULL, NULL, &refusal))
+		explain(&refusal, device);
+}
+
+static int take_record(const struct nlmsghdr *message, void *data)
+{
+	static const struct field device = { RIVET_NL_A_DEVICE, "device", FIELD_TEXT };
+	const struct nlattr *name = find_in_message(message, GENL_HDRLEN, device.type);
+	struct dump *dump = data;
+	struct json_object *row = new_row(dump->rows);
+
+	json_object_object_add(row, device.key, field_value(&device, name));
+	read_fields(row, dump->fields, find_in_message(message, GENL_HDRLEN, RIVET_NL_A_DATA));
+	return MNL_CB_OK;
+}
+
+/* A row for each record, with its "device" and then @fields. */
+struct json_object *family_dump(uint32_t client, uint32_t op, const char *device,
+				const struct field *fields)
+{
+	struct nlmsghdr *request = family_request(RIVET_NL_CMD_DUMP, client, op, device);
+	struct dump dump = { allocated(json_object_new_array()), fields };
+	struct refusal refusal;
+
+	if (!netlink_exchange(NETLINK_GENERIC, request, take_record, &dump, &refusal))
+		explain(&refusal, device);
+	return dump.rows;
+}
+
+struct json_object *dump_ports(const char *device)
+{
+	static const struct field fields[] = {
+		{ RIVET_COUNTERS_A_PORT, "port_num" },
+		{ RIVET_COUNTERS_A_VALUES, "counters", FIELD_COUNTERS },
+		{}
+	};
+
+	return family_dump(RIVET_NL_COUNTERS, RIVET_COUNTERS_OP_LIST, device, fields);
+}
+
+struct json_object *dump_connections(uint32_t op, const char *device)
+{
+	return family_dump(RIVET_NL_CONNECTIONS, op, device, connection_fields);
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Netlink attributes as JSON values. */
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <rdma/rivet-netlink.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "netlink.h"
+#include "text.h"
+
+const struct name qp_type_names[] = {
+	{ 0, "SMI" }, { 1, "GSI" }, { 2, "RC" }, { 3, "UC" }, { 4, "UD" },
+	{ 9, "XRC_INI" }, { 10, "XRC_TGT" }, {}
+};
+
+const struct name qp_state_names[] = {
+	{ 0, "RESET" }, { 1, "INIT" }, { 2, "RTR" }, { 3, "RTS" }, { 4, "SQD" },
+	{ 5, "SQE" }, { 6, "ERR" }, {}
+};
+
+const char *name_of(const struct name *names, unsigned int number)
+{
+	for (; names->text; names++)
+		if (names->number == number)
+			return names->text;
+	return "UNKNOWN";
+}
+
+uint64_t attr_number(const struct nlattr *attr)
+{
+	switch (attr ? mnl_attr_get_payload_len(attr) : 0) {
+	case sizeof(uint8_t):
+		return mnl_attr_get_u8(attr);
+	case sizeof(uint32_t):
+		return mnl_attr_get_u32(attr);
+	case sizeof(uint64_t):
+		return mnl_attr_get_u64(attr);
+	default:
+		return 0;
+	}
+}
+
+static struct json_object *attr_text(const struct nlattr *attr)
+{
+	return text_value(mnl_attr_get_payload(attr), mnl_attr_get_payload_len(attr));
+}
+
+static struct json_object *taken_text(char *text)
+{
+	struct json_object *value = text_value(text, strlen(text));
+
+	free(text);
+	return value;
+}
+
+static struct json_object *hex_value(uint64_t number)
+{
+	return taken_text(textf("0x%016" PRIx64, number));
+}
+
+void set_hex(struct json_object *row, const char *key, uint64_t number)
+{
+	json_object_object_add(row, key, hex_value(number));
+}
+
+/* As the IP address that it stands for. */
+struct json_object *gid_value(const void *gid)
+{
+	char text[INET6_ADDRSTRLEN];
+	struct in6_addr address;
+
+	memcpy(&address, gid, sizeof(address));
+	if (IN6_IS_ADDR_V4MAPPED(&address))
+		inet_ntop(AF_INET, &address.s6_addr32[3], text, sizeof(text));
+	else
+		inet_ntop(AF_INET6, &address, text, sizeof(text));
+	return text_value(text, sizeof(text));
+}
+
+static struct json_object *sockaddr_value(const struct nlattr *attr)
+{
+	const struct sockaddr_in6 *v6 = mnl_attr_get_payload(attr);
+	const struct sockaddr_in *v4 = mnl_attr_get_payload(attr);
+	char text[INET6_ADDRSTRLEN];
+
+	if (mnl_attr_get_payload_len(attr) < sizeof(*v6))
+		return NULL;
+	if (v4->sin_family == AF_INET)
+		return taken_text(textf("%s:%u",
+					inet_ntop(AF_INET, &v4->sin_addr, text, sizeof(text)),
+					ntohs(v4->sin_port)));
+	if (v6->sin6_family == AF_INET6)
+		return taken_text(textf("[%s]:%u",
+					inet_ntop(AF_INET6, &v6->sin6_addr, text, sizeof(text)),
+					ntohs(v6->sin6_port)));
+	return NULL;
+}
+
+static struct json_object *list_value(const struct nlattr *list, enum field_kind kind)
+{
+	static const struct field service_fields[] = {
+		{ RIVET_ENTRY_A_NAME, "name", FIELD_TEXT },
+		{ RIVET_ENTRY_A_VALUE, "id", FIELD_HEX },
+		{}
+	};
+	struct json_object *value = allocated(kind == FIELD_SERVICES ? json_object_new_array() :
+								       json_object_new_object());
+	const struct nlattr *entry, *name;
+
+	mnl_attr_for_each_nested(entry, list) {
+		name = find_in_nest(entry, RIVET_ENTRY_A_NAME);
+		if (mnl_attr_get_type(entry) != RIVET_LIST_A_ENTRY || !name)
+			continue;
+		if (kind == FIELD_SERVICES)
+			read_fields(new_row(value), service_fields, entry);
+		else
+			set_number(value, mnl_attr_get_str(name),
+				   attr_number(find_in_nest(entry, RIVET_ENTRY_A_VALUE)));
+	}
+	return value;
+}
+
+/* An attribute that is absent is null, so every row has the same keys. */
+struct json_object *field_value(const struct field *field, const struct nlattr *attr)
+{
+	struct json_object *nest;
+
+	if (!attr && field->kind != FIELD_FLAG)
+		return NULL;
+
+	switch (field->kind) {
+	case FIELD_NUMBER:
+		return allocated(json_object_new_uint64(attr_number(attr)));
+	case FIELD_HEX:
+		return hex_value(attr_number(attr));
+	case FIELD_NAMED:
+		return allocated(json_object_new_string(name_of(field->names, attr_number(attr))));
+	case FIELD_TEXT:
+		return attr_text(attr);
+	case FIELD_FLAG:
+		return allocated(json_object_new_boolean(!!attr));
+	case FIELD_GID:
+		if (mnl_attr_get_payload_len(attr) != sizeof(struct in6_addr))
+			return NULL;
+		return gid_value(mnl_attr_get_payload(attr));
+	case FIELD_SOCKADDR:
+		return sockaddr_value(attr);
+	case FIELD_NEST:
+		nest = allocated(json_object_new_object());
+		read_fields(nest, field->fields, attr);
+		return nest;
+	default:
+		return list_value(attr, field->kind);
+	}
+}
+
+void read_fields(struct json_object *row, const struct field *fields,
+		 const struct nlattr *nest)
+{
+	for (; fields->key; fields++)
+		json_object_object_add(row, fields->key,
+				       field_value(fields, find_in_nest(nest, fields->type)));
+}

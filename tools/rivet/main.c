@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Finds the command, and checks its words and options. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "command.h"
+#include "text.h"
+
+#define EXIT_USAGE 2
+
+static const struct command *const commands[] = {
+	&why_command, &top_command, &stats_command, &cm_command, &doctor_command,
+	&ioc_list_command, &ioc_add_command, &ioc_update_command, &ioc_del_command,
+	&ioc_query_command,
+};
+
+static const struct command *chosen;
+
+static void complain(const char *format, va_list values)
+{
+	char *message = vtextf(format, values);
+
+	fflush(stdout);
+	fputs("rivet: ", stderr);
+	print_text(stderr, message);
+	fputc('\n', stderr);
+	free(message);
+}
+
+void fail(const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	complain(format, values);
+	va_end(values);
+	exit(EXIT_FAILURE);
+}
+
+void fail_usage(const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	complain(format, values);
+	va_end(values);
+	fprintf(stderr, "Try 'rivet %s%s--help'.\n", chosen ? chosen->name : "",
+		chosen ? " " : "");
+	exit(EXIT_USAGE);
+}
+
+/* The last one counts. NULL if the option was not given. */
+const char *setting_of(const struct args *args, const char *name)
+{
+	const char *value = NULL;
+
+	for (const struct setting *s = args->settings; s->name; s++)
+		if (!strcmp(s->name, name))
+			value = s->value;
+	return value;
+}
+
+/* Decimal, or hexadecimal after 0x. */
+uint64_t parse_number(const char *what, const char *text, uint64_t most)
+{
+	uint64_t value;
+	char *end;
+
+	errno = 0;
+	value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+	if (!isdigit((unsigned char)*text) || *end || errno || value > most)
+		fail_usage("%s must be a number from 0 to %#" PRIx64 ", not '%s'", what,
+			   most, text);
+	return value;
+}
+
+static void print_overview(FILE *out, const char *group)
+{
+	fputs("Usage: rivet [--json [--pretty]] COMMAND [ARGUMENTS]\n\n", out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strncmp(commands[i]->name, group, strlen(group)))
+			fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+	fputs("\n'rivet COMMAND --help' says more. Examples:\n"
+	      "  rivet why                   # my program hangs\n"
+	      "  rivet top rivet0            # my program crawls\n"
+	      "  rivet doctor                # my program finds no device\n"
+	      "  rivet ioc list --json\n", out);
+}
+
+static bool is_option(const char *arg, const char *brief, const char *name)
+{
+	return !strcmp(arg, brief) || !strcmp(arg, name);
+}
+
+static bool is_help(const char *arg)
+{
+	return is_option(arg, "-h", "--help");
+}
+
+/* Takes an option that every command has. */
+static bool take_common(const char *arg, struct args *args)
+{
+	if (is_option(arg, "-j", "--json"))
+		args->json = true;
+	else if (is_option(arg, "-p", "--pretty"))
+		args->pretty = true;
+	else
+		return false;
+	return true;
+}
+
+static const struct command *find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(commands[i]->name, name))
+			return commands[i];
+	return NULL;
+}
+
+/* Returns what follows the command's name. */
+static char **choose(char **argv, struct args *args)
+{
+	const char *group = "";
+	char *name;
+
+	for (; *argv; argv++) {
+		if (take_common(*argv, args))
+			continue;
+		if (is_help(*argv) || !strcmp(*argv, "help")) {
+			print_overview(stdout, group);
+			exit(EXIT_SUCCESS);
+		}
+		if (!*group && !strcmp(*argv, "ioc")) {
+			group = "ioc ";
+			continue;
+		}
+		name = textf("%s%s", group, *argv);
+		chosen = find(name);
+		if (!chosen)
+			fail_usage("there is no command '%s'", name);
+		free(name);
+		return argv + 1;
+	}
+	print_overview(stderr, group);
+	exit(EXIT_USAGE);
+}
+
+/* Takes --name, --name=value or --name value. Returns the last word that it used. */
+static char **take_option(char **argv, struct setting *setting)
+{
+	char *name = *argv + 2, *value = strchr(name, '=');
+	const char *known = chosen->options;
+	size_t length = strcspn(name, "=");
+
+	while (*known && (strncmp(known, name, length) || !strchr("= ", known[length])))
+		known = strchr(known, ' ') + 1;
+	if (!*known || argv[0][1] != '-')
+		fail_usage("'%s' has no option '%s'", chosen->name, *argv);
+
+	name[length] = '\0';
+	*setting = (struct setting){ name, "" };
+	if (known[length] != '=') {
+		if (value)
+			fail_usage("--%s takes no value", name);
+		return argv;
+	}
+	setting->value = value ? value + 1 : *++argv;
+	if (!setting->value)
+		fail_usage("--%s needs a value", name);
+	return argv;
+}
+
+static void parse(char **argv, struct args *args)
+{
+	struct setting *setting = args->settings;
+	bool options = true;
+	int words = 0;
+
+	for (; *argv; argv++) {
+		if (!options || argv[0][0] != '-' || !argv[0][1]) {
+			if (++words > chosen->most_words)
+				fail_usage("'%s' is one word too many", *argv);
+			*(words == 1 ? &args->device : &args->operand) = *argv;
+		} else if (!strcmp(*argv, "--")) {
+			options = false;
+		} else if (is_help(*argv)) {
+			printf("Usage: rivet %s %s", chosen->name, chosen->help);
+			exit(EXIT_SUCCESS);
+		} else if (!take_common(*argv, args)) {
+			argv = take_option(argv, setting++);
+		}
+	}
+	if (words < chosen->least_words)
+		fail_usage("'%s' needs %s", chosen->name,
+			   words ? "an address after the device" : "a device");
+}
+
+int main(int argc, char **argv)
+{
+	struct args args = { .settings = allocated(calloc(argc, sizeof(struct setting))) };
+	int status;
+
+	setlocale(LC_CTYPE, "");
+	parse(choose(argv + 1, &args), &args);
+	status = chosen->run(&args);
+	free(args.settings);
+
+	if (fflush(stdout) || ferror(stdout))
+		fail("cannot write the output: %s", strerror(errno));
+	return status;
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Talking to the kernel, and turning its attributes into rows. */
+#ifndef RIVET_NETLINK_H
+#define RIVET_NETLINK_H
+
+#include <libmnl/libmnl.h>
+
+#include "rows.h"
+
+#define NETLINK_BUFFER 32768
+
+struct refusal {
+	int error;
+	char reason[256];		/* the extended ack, or else the errno in words */
+};
+
+/* A list of them ends with a NULL text. */
+struct name {
+	unsigned int number;
+	const char *text;
+};
+
+enum field_kind {
+	FIELD_NUMBER,			/* of any width */
+	FIELD_HEX,			/* as text, for JSON readers round 64 bits */
+	FIELD_NAMED,			/* a number, of which @names knows the name */
+	FIELD_TEXT,
+	FIELD_FLAG,
+	FIELD_GID,
+	FIELD_SOCKADDR,
+	FIELD_NEST,			/* of @fields */
+	FIELD_COUNTERS,
+	FIELD_SERVICES,
+};
+
+/* An attribute and its key. A list of them ends with a NULL key. */
+struct field {
+	uint16_t type;
+	const char *key;
+	enum field_kind kind;
+	const struct name *names;
+	const struct field *fields;
+};
+
+extern const struct name qp_type_names[], qp_state_names[];
+
+/* netlink.c */
+struct nlmsghdr *netlink_request(uint16_t type, uint16_t flags);
+bool netlink_exchange(int bus, struct nlmsghdr *request, mnl_cb_t take, void *data,
+		      struct refusal *refusal);
+const struct nlattr *find_in_message(const struct nlmsghdr *message, size_t header,
+				     uint16_t type);
+const struct nlattr *find_in_nest(const struct nlattr *nest, uint16_t type);
+
+/* fields.c */
+const char *name_of(const struct name *names, unsigned int number);
+uint64_t attr_number(const struct nlattr *attr);
+struct json_object *field_value(const struct field *field, const struct nlattr *attr);
+void read_fields(struct json_object *row, const struct field *fields,
+		 const struct nlattr *nest);
+struct json_object *gid_value(const void *gid);
+void set_hex(struct json_object *row, const char *key, uint64_t number);
+
+/* family.c */
+struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const char *device);
+struct json_object *family_dump(uint32_t client, uint32_t op, const char *device,
+				const struct field *fields);
+void family_change(struct nlmsghdr *request, const char *device);
+struct json_object *dump_ports(const char *device);
+struct json_object *dump_connections(uint32_t op, const char *device);
+
+#endif

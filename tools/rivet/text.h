@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Strings. Names come from users, so they may hold any bytes. */
+#ifndef RIVET_TEXT_H
+#define RIVET_TEXT_H
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "command.h"
+
+void *allocated(void *memory);
+
+/* These return strings for the caller to free. */
+__printf(1, 2) char *textf(const char *format, ...);
+__printf(1, 0) char *vtextf(const char *format, va_list values);
+char *valid_utf8(const char *bytes, size_t size);
+char *duration_text(uint64_t nanoseconds);
+
+int print_text(FILE *out, const char *text);
+
+#endif

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <inttypes.h>
+#include <string.h>
+
+#include "netlink.h"
+#include "words.h"
+
+/*
+ * In a sentence:
+ *   $R  the responder: "the peer", or "this QP"
+ *   $B  the memory at fault, or the request that named it
+ *   $K  that memory's key
+ *   $Q  the queue at fault
+ *   $D  the detail, $N it as bytes, $S it as a QP state
+ *   $P  the request's PSN
+ */
+static const struct {
+	const char *reason, *sentence;
+} sentences[] = {
+	{ "port_down", "the port is down, or the QP's own address is gone" },
+	{ "no_route",
+	  "no rivet device that is up has the peer's address in this network namespace" },
+	{ "no_qp",
+	  "the peer's device has no QP $D of this type; its program may have exited" },
+	{ "qp_state", "$R is in the state $S, in which it takes nothing" },
+	{ "other_peer",
+	  "$R is connected to someone else: to QP $D, or by another address" },
+	{ "bad_pkey", "$R is in another partition (P_Key)" },
+	{ "bad_qkey", "$R has another Q_Key" },
+	{ "over_mtu", "the datagram is longer than the MTU of $N at $R" },
+	{ "psn_ahead", "$R expects another PSN: $D, not $P. Its rq_psn must equal our sq_psn" },
+	{ "psn_behind", "$R expects another PSN: $D, not $P. Its rq_psn must equal our sq_psn" },
+	{ "no_receive", "$R has posted no receive" },
+	{ "other_mtu", "the two path MTUs differ; $R has $N" },
+	{ "qp_access_flags", "the qp_access_flags of $R do not allow that operation" },
+	{ "no_read_depth", "$R has a max_dest_rd_atomic of 0, and takes no read or atomic" },
+	{ "bad_framing", "its pieces do not add up to one message" },
+	{ "misaligned", "the atomic's address is not a multiple of 8" },
+	{ "unknown_region", "$B has an $K that is wrong, or whose region was deregistered" },
+	{ "other_domain", "$B has the $K of a region in another protection domain" },
+	{ "region_access_flags", "$B needs an access flag that its region was not given" },
+	{ "past_region_end", "$B ran $N past the region's end" },
+	{ "outside_region", "$B starts outside the region of its $K" },
+	{ "receive_too_short", "$R posted a receive of $N, which is too short" },
+	{ "too_long", "the message is longer than the limit of $N" },
+	{ "atomic_length", "an atomic must have 8 bytes" },
+	{ "malformed", "an entry of $Q is malformed" },
+	{ "cq_overrun", "the CQ of $Q overran. Poll it sooner, or make it larger" },
+	{ "ring_corrupt", "the program overwrote the memory of $Q" },
+	{ "modify_qp",
+	  "its owner moved it to the error state, as rdma_cm does at a disconnect" },
+};
+
+static const char *operation_words(struct json_object *incident)
+{
+	static const char *const words[][2] = {
+		{ "send_imm", "send with immediate" },
+		{ "write_imm", "write with immediate" },
+		{ "compare_swap", "compare-and-swap" },
+		{ "fetch_add", "fetch-and-add" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (text_is(incident, "operation", words[i][0]))
+			return words[i][1];
+	return text_at(incident, "operation") ?: "request";
+}
+
+static void write_bytes(FILE *out, uint64_t count)
+{
+	fprintf(out, "%" PRIu64 " byte%s", count, count == 1 ? "" : "s");
+}
+
+/* Such as "Its send of 100 bytes". */
+void write_request(FILE *out, struct json_object *incident)
+{
+	fprintf(out, "%s %s", number_at(incident, "incoming") ? "The peer's" : "Its",
+		operation_words(incident));
+	if (value_at(incident, "length")) {
+		fputs(" of ", out);
+		write_bytes(out, number_at(incident, "length"));
+	}
+}
+
+static void write_mark(FILE *out, char mark, struct json_object *incident)
+{
+	bool incoming = number_at(incident, "incoming");
+	bool receive = text_is(incident, "place", "receive");
+	bool target = text_is(incident, "place", "target");
+	const char *whose = receive && !incoming ? "the peer's" : "its";
+
+	switch (mark) {
+	case 'R':
+		fputs(incoming ? "this QP" : "the peer", out);
+		break;
+	case 'B':
+		if (target)
+			fprintf(out, "the %s", operation_words(incident));
+		else
+			fprintf(out, "%s %s buffer", whose, receive ? "receive" : "local");
+		break;
+	case 'K':
+		fputs(target ? "rkey" : "lkey", out);
+		break;
+	case 'Q':
+		fprintf(out, "%s %s queue", whose, receive ? "receive" : "send");
+		break;
+	case 'N':
+		write_bytes(out, number_at(incident, "detail"));
+		break;
+	case 'S':
+		fputs(name_of(qp_state_names, number_at(incident, "detail")), out);
+		break;
+	default:
+		fprintf(out, "%" PRIu64, number_at(incident, mark == 'P' ? "psn" : "detail"));
+	}
+}
+
+/* A newer module's reason is given by its name. */
+void write_reason(FILE *out, struct json_object *incident)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sentences); i++) {
+		if (!text_is(incident, "reason", sentences[i].reason))
+			continue;
+		for (const char *c = sentences[i].sentence; *c; c++) {
+			if (*c == '$')
+				write_mark(out, *++c, incident);
+			else
+				fputc(*c, out);
+		}
+		return;
+	}
+	fputs(text_at(incident, "reason") ?: "the reason is not known", out);
+}

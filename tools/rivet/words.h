@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* An incident in words. */
+#ifndef RIVET_WORDS_H
+#define RIVET_WORDS_H
+
+#include <stdio.h>
+
+#include "rows.h"
+
+void write_request(FILE *out, struct json_object *incident);
+void write_reason(FILE *out, struct json_object *incident);
+
+#endif

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #
-# The programs behind suites/rings. Each lists its cases when run without
-# arguments, and runs one as: PROGRAM CASE DEVICE GID_INDEX
+# The programs behind suites/rings and suites/manage. Those of the first list
+# their cases when run without arguments, and run one as: PROGRAM CASE DEVICE GID_INDEX
 
 O ?= .
 CFLAGS ?= -O2 -g
@@ -17,13 +17,18 @@ headers := $(wildcard *.h $(provider)/*.h $(uapi)/rdma/*.h) Makefile
 shared := fixture ledger
 plain := capacity freeze guards ordering scribble stress syscalls
 sanitized := race stress
+alone := churn mad_client
 
-all: $(addprefix $(O)/,$(plain) $(sanitized:=-tsan) layout layout-32 uapi.h)
+all: $(addprefix $(O)/,$(plain) $(alone) $(sanitized:=-tsan) layout layout-32 uapi.h)
 
 $(O)/capacity $(O)/guards: $(O)/raw.o
 $(O)/scribble: $(O)/bystander.o
 
 $(addprefix $(O)/,$(plain)): $(O)/%: $(O)/%.o $(shared:%=$(O)/%.o)
+	$(CC) -o $@ $^ $(libs)
+
+$(O)/mad_client: libs := -libumad
+$(addprefix $(O)/,$(alone)): $(O)/%: $(O)/%.o
 	$(CC) -o $@ $^ $(libs)
 
 $(O)/%.o: %.c $(headers)

@@ -14,12 +14,12 @@ HOST = "host"       # both a suite and the place where it runs
 KUNIT = "kunit"
 ALL = "*"
 
-# What `make test` runs. "-name" leaves a suite out.
+# What `make test` runs: suites, or single files of one.
 DEFAULT_PLAN = {
     "7.3": (ALL,),
     "6.12": ("stock",),
-    "6.1": ("stock", "verbs", "kernel"),
-    kernels.DEBUG: (ALL, "-stock"),
+    "6.1": ("stock", "kernel"),
+    kernels.DEBUG: (KUNIT, "verbs", "kernel", "device/test_teardown"),
     HOST: (ALL,),
 }
 
@@ -56,8 +56,7 @@ def _suites(place: str, wanted: tuple[str, ...], driver: str) -> list[str]:
         {path.parent.name for path in TESTING.glob("suites/*/test_*.py")})
     if driver == "rivet":
         names += [suite for suite, only in FIXED_PLACE.items() if only == place]
-    return [name for name in names
-            if (ALL in wanted or name in wanted) and f"-{name}" not in wanted]
+    return names if ALL in wanted else [it for it in wanted if it.partition("/")[0] in names]
 
 
 def make(selectors: list[str], places: list[str], everything: bool,

@@ -241,7 +241,7 @@ static void a_list_is_checked_where_it_is_touched(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 10, 10, spans), RIVET_NO_REASON);
 	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 9, 11, spans), RIVET_BAD_KEY);
-	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 10, 11, spans), RIVET_PAST_END);
+	KUNIT_EXPECT_EQ(test, resolve_list(mr->pd, list, 10, 11, spans), RIVET_OUTSIDE);
 }
 
 static void a_lists_length_does_not_wrap(struct kunit *test)

@@ -2,6 +2,7 @@
 #include <linux/rhashtable.h>
 
 #include "fixture.h"
+#include "transport/choice.h"
 
 void *rivet_test_alloc(struct kunit *test, size_t size)
 {
@@ -32,6 +33,7 @@ struct rivet_port *rivet_test_port(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, rivet_counters_init(&port->counters), 0);
 	rivet_failure_log_init(&port->failures);
 	xa_init_flags(&port->qps, XA_FLAGS_ALLOC);
+	port->choose = rivet_choose_roce;
 	port->mtu = IB_MTU_256;
 	rivet_test_defer(test, cleanup_port, port);
 	return port;

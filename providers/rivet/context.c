@@ -40,6 +40,7 @@ static void rivet_free_context(struct ibv_context *ibctx)
 
 static const struct verbs_context_ops context_ops = {
 	.alloc_pd = rivet_alloc_pd,
+	.attach_mcast = ibv_cmd_attach_mcast,
 	.create_ah = rivet_create_ah,
 	.create_cq = rivet_create_cq,
 	.create_qp = rivet_create_qp,
@@ -50,6 +51,7 @@ static const struct verbs_context_ops context_ops = {
 	.destroy_cq = rivet_destroy_cq,
 	.destroy_qp = rivet_destroy_qp,
 	.destroy_srq = rivet_destroy_srq,
+	.detach_mcast = ibv_cmd_detach_mcast,
 	.free_context = rivet_free_context,
 	.modify_qp = rivet_modify_qp,
 	.modify_srq = rivet_modify_srq,

@@ -75,7 +75,8 @@ struct verbs_context_ops {
 	const void *alloc_parent_domain;
 	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
 	const void *alloc_td, *async_event, *attach_counters_point_flow;
-	const void *attach_mcast, *bind_mw, *close_xrcd, *cq_event;
+	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+	const void *bind_mw, *close_xrcd, *cq_event;
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 	const void *create_counters;
 	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe,
@@ -98,7 +99,8 @@ struct verbs_context_ops {
 	int (*destroy_qp)(struct ibv_qp *qp);
 	const void *destroy_rwq_ind_table;
 	int (*destroy_srq)(struct ibv_srq *srq);
-	const void *destroy_wq, *detach_mcast;
+	const void *destroy_wq;
+	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 	void (*free_context)(struct ibv_context *context);
 	const void *free_dm, *get_srq_num, *import_dm, *import_mr, *import_pd;
 	const void *modify_cq, *modify_flow_action_esp;
@@ -200,5 +202,7 @@ int ibv_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 int ibv_cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		     struct ibv_qp_init_attr *init, void *cmd, size_t cmd_size);
 int ibv_cmd_destroy_qp(struct ibv_qp *qp);
+int ibv_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+int ibv_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 
 #endif

@@ -33,6 +33,7 @@ enum rivet_nl_client {
 	RIVET_NL_CONNECTIONS = 1,
 	RIVET_NL_COUNTERS,
 	RIVET_NL_UNITS,
+	RIVET_NL_DEVICES,
 
 	/* From here up to the limit they are for other modules. */
 	RIVET_NL_FIRST_FOREIGN_CLIENT = 32,
@@ -143,6 +144,27 @@ enum rivet_ioc_attr {
 	RIVET_IOC_A_SEND_SIZE,		/* 32 */
 	RIVET_IOC_A_RDMA_SIZE,		/* 32 */
 	RIVET_IOC_A_OP_CAP_MASK,	/* 8 */
+};
+
+/* The devices client */
+
+enum rivet_device_op {
+	RIVET_DEVICE_OP_LIST,		/* dump: a record for each device */
+	RIVET_DEVICE_OP_SET,		/* change: takes the settings */
+};
+
+/* When a new connection, or a datagram, takes the direct path. */
+enum rivet_direct_mode {
+	RIVET_DIRECT_ON,		/* within a network namespace */
+	RIVET_DIRECT_OFF,
+	RIVET_DIRECT_CROSS_NETNS,	/* to other namespaces too, if both ends say so */
+};
+
+enum rivet_device_attr {
+	RIVET_DEVICE_A_DIRECT = 1,	/* u32: enum rivet_direct_mode; a setting */
+	RIVET_DEVICE_A_STATE,		/* u32: enum ibv_port_state */
+	RIVET_DEVICE_A_MTU,		/* u32: the port's, in bytes */
+	RIVET_DEVICE_A_IFNAME,		/* string; absent without a GID in the reader's namespace */
 };
 
 #endif /* RIVET_NETLINK_USER_H */

@@ -6,6 +6,8 @@
 #ifndef RIVET_COMPAT_H
 #define RIVET_COMPAT_H
 
+#include <crypto/hash.h>
+#include <linux/crc32.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <rdma/ib_umem.h>
@@ -136,5 +138,65 @@ static inline void rivet_no_counter_init(struct rdma_counter *counter)
 #ifndef RIVET_HAVE_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get
 #endif
+
+#ifdef RIVET_HAVE_TUNNEL_SETUP_SK
+#define rivet_tunnel_to_set_up(sock) ((sock)->sk)
+#else
+#define rivet_tunnel_to_set_up(sock) (sock)
+#endif
+
+#ifdef RIVET_HAVE_TUNNEL_RELEASE_SK
+#define rivet_tunnel_to_release(sock) ((sock)->sk)
+#else
+#define rivet_tunnel_to_release(sock) (sock)
+#endif
+
+/* Older kernels reach the CPU's CRC instructions only through the crypto API. */
+#if defined(RIVET_HAVE_FAST_CRC32) || !IS_ENABLED(CONFIG_CRYPTO_HASH2)
+#define RIVET_CRC32_BY_CRYPTO 0
+#else
+#define RIVET_CRC32_BY_CRYPTO 1
+#endif
+
+struct rivet_crc32 {
+	struct crypto_shash *hash;
+};
+
+static inline void rivet_crc32_init(struct rivet_crc32 *engine)
+{
+	struct crypto_shash *hash;
+
+	if (!RIVET_CRC32_BY_CRYPTO)
+		return;
+	hash = crypto_alloc_shash("crc32", 0, 0);
+	if (IS_ERR(hash))
+		return;
+	if (crypto_shash_descsize(hash) == sizeof(u32))
+		engine->hash = hash;
+	else
+		crypto_free_shash(hash);
+}
+
+static inline void rivet_crc32_exit(struct rivet_crc32 *engine)
+{
+	if (RIVET_CRC32_BY_CRYPTO && engine->hash)
+		crypto_free_shash(engine->hash);
+}
+
+/* As crc32_le(). Such a hash's whole state is the CRC so far. */
+static inline u32 rivet_crc32(const struct rivet_crc32 *engine, u32 crc, const void *data,
+			      u32 size)
+{
+	u8 room[sizeof(struct shash_desc) + sizeof(u32)] __aligned(__alignof__(struct shash_desc));
+	struct shash_desc *desc = (void *)room;
+
+	if (!RIVET_CRC32_BY_CRYPTO || !engine->hash || size < SZ_128)
+		return crc32_le(crc, data, size);
+
+	desc->tfm = engine->hash;
+	*(u32 *)shash_desc_ctx(desc) = crc;
+	crypto_shash_update(desc, data, size);
+	return *(u32 *)shash_desc_ctx(desc);
+}
 
 #endif

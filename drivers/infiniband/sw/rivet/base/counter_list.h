@@ -64,6 +64,17 @@ COUNTER(drop_over_mtu),
 COUNTER(qp_failures),
 COUNTER(cq_overruns),
 
+COUNTER(implied_nak_seq_err),
+COUNTER(roce_adp_retrans),
+COUNTER(np_ecn_marked_roce_packets),
+COUNTER(np_cnp_sent),
+COUNTER(rp_cnp_handled),
+COUNTER(drop_not_sent),
+COUNTER(drop_truncated),
+COUNTER(drop_malformed),
+COUNTER(drop_bad_icrc),
+COUNTER(drop_misaddressed),
+
 /* These read the clock. The core wants them last. */
 OPTIONAL(busy_time_ns),
 OPTIONAL(request_time_ns),

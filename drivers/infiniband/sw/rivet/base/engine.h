@@ -93,6 +93,17 @@ static inline void rivet_task_kick_at(struct rivet_task *task, ktime_t when)
 	hrtimer_start(&task->timer, when, HRTIMER_MODE_ABS);
 }
 
+/*
+ * Likewise, but the kick may come sooner, so that a deadline which keeps moving
+ * away costs nothing. The task asks again whenever it runs, under one lock.
+ */
+static inline void rivet_task_kick_by(struct rivet_task *task, ktime_t when)
+{
+	if (!hrtimer_is_queued(&task->timer) ||
+	    ktime_before(when, hrtimer_get_expires(&task->timer)))
+		rivet_task_kick_at(task, when);
+}
+
 int rivet_engine_init(void);
 void rivet_engine_exit(void);
 

@@ -20,6 +20,8 @@
 #define RIVET_MAX_RD_ATOMIC	128
 #define RIVET_MAX_MESSAGE	SZ_2G
 #define RIVET_MAX_GIDS		256
+#define RIVET_MAX_GROUP_QPS	64
+#define RIVET_MAX_MEMBERS	8192
 
 /*
  * For memory whose size a user chooses: it is charged to the caller's cgroup,

@@ -4,8 +4,10 @@
  * backport them one by one, so a version number would not tell. This file is
  * compiled by probes.mk and never linked.
  */
+#include <linux/crc32.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <net/udp_tunnel.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
@@ -75,4 +77,17 @@ OP_IS(counter_unbind_qp, int (*)(struct ib_qp *, u32));
 
 #ifdef PROBE_UMEM_GET_VA
 HAS_FUNCTION(ib_umem_get_va);
+#endif
+
+#ifdef PROBE_FAST_CRC32
+HAS_FUNCTION(crc32_optimizations);
+#endif
+
+#ifdef PROBE_TUNNEL_SETUP_SK
+static_assert(__same_type(&setup_udp_tunnel_sock,
+			  void (*)(struct net *, struct sock *, struct udp_tunnel_sock_cfg *)));
+#endif
+
+#ifdef PROBE_TUNNEL_RELEASE_SK
+static_assert(__same_type(&udp_tunnel_sock_release, void (*)(struct sock *)));
 #endif

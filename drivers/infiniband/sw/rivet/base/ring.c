@@ -109,17 +109,20 @@ const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word)
 	return rivet_ring_entry(ring, ring->take_pos);
 }
 
-static u64 pos_add(const struct rivet_ring *ring, u64 pos, u32 count)
+/* The entry of the @i-th oldest slot, if that is ready. It is untrusted. */
+const void *rivet_ring_peek_ahead(const struct rivet_ring *ring, u32 i)
 {
-	if (rivet_pos_index(pos) + count >= ring->slots)
-		pos += BIT_ULL(RIVET_POS_LAP_SHIFT) - ring->slots;
-	return pos + count;
+	u64 pos = rivet_ring_pos(ring, i);
+
+	if (i >= rivet_ring_depth(ring) || !slot_is(ring, pos, RIVET_SLOT_READY))
+		return NULL;
+	return rivet_ring_entry(ring, pos);
 }
 
 /* Whether @count slots, from 1 to the ring's depth, are claimed. */
 bool rivet_ring_holds(const struct rivet_ring *ring, u32 count)
 {
-	u64 pos = pos_add(ring, ring->take_pos, count - 1);
+	u64 pos = rivet_ring_pos(ring, count - 1);
 	u64 word = atomic64_read(rivet_ring_state(ring, pos));
 
 	return word >> RIVET_SLOT_POS_SHIFT == pos;
@@ -144,7 +147,7 @@ u32 rivet_ring_fill(const struct rivet_ring *ring)
 /* Drops every request that has been posted. */
 void rivet_ring_discard(struct rivet_ring *ring)
 {
-	u64 end = pos_add(ring, ring->take_pos, ring->slots);
+	u64 end = rivet_ring_pos(ring, ring->slots);
 
 	while (ring->take_pos < end && !IS_ERR_OR_NULL(rivet_ring_peek(ring)))
 		rivet_ring_pop(ring);
@@ -162,7 +165,7 @@ static int seal(struct rivet_ring *to, struct rivet_ring *from)
 	u32 count = 0;
 
 	while (tries--) {
-		u64 pos = pos_add(from, from->take_pos, count);
+		u64 pos = rivet_ring_pos(from, count);
 		atomic64_t *state = rivet_ring_state(from, pos);
 		s64 word = atomic64_read(state);
 
@@ -203,7 +206,7 @@ int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from)
 	 * from the back, so that the slots left over are the oldest ones.
 	 */
 	while (count--) {
-		u64 pos = pos_add(from, from->take_pos, count);
+		u64 pos = rivet_ring_pos(from, count);
 
 		if (pass_slot(from, pos, to, to->take_pos) ||
 		    !slot_is(from, pos, RIVET_SLOT_READY))

@@ -30,6 +30,7 @@ void rivet_ring_init(struct rivet_ring *ring, void *base,
 		     const struct rivet_ring_info *info, size_t header);
 
 const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word);
+const void *rivet_ring_peek_ahead(const struct rivet_ring *ring, u32 i);
 bool rivet_ring_holds(const struct rivet_ring *ring, u32 count);
 u32 rivet_ring_fill(const struct rivet_ring *ring);
 void rivet_ring_discard(struct rivet_ring *ring);
@@ -53,6 +54,16 @@ static inline u64 rivet_ring_next(const struct rivet_ring *ring, u64 pos)
 	if (rivet_pos_index(pos) + 1 == ring->slots)
 		pos |= RIVET_POS_INDEX_MASK;
 	return pos + 1;
+}
+
+/* The position of the @i-th oldest slot. */
+static inline u64 rivet_ring_pos(const struct rivet_ring *ring, u32 i)
+{
+	u64 pos = ring->take_pos;
+
+	if (rivet_pos_index(pos) + i >= ring->slots)
+		pos += BIT_ULL(RIVET_POS_LAP_SHIFT) - ring->slots;
+	return pos + i;
 }
 
 static inline atomic64_t *rivet_ring_state(const struct rivet_ring *ring,

@@ -6,6 +6,8 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 
 	[RIVET_PORT_DOWN]	= { "port_down", false, RIVET_C_drop_port_down },
 	[RIVET_NO_ROUTE]	= { "no_route", false, RIVET_C_drop_no_route },
+	[RIVET_LINK_MTU]	= { "over_link_mtu", true, RIVET_C_drop_not_sent },
+	[RIVET_NOT_SENT]	= { "not_sent", false, RIVET_C_drop_not_sent },
 	[RIVET_NO_QP]		= { "no_qp", true, RIVET_C_drop_no_qp },
 	[RIVET_QP_STATE]	= { "qp_state", true, RIVET_C_drop_qp_state },
 	[RIVET_OTHER_PEER]	= { "other_peer", true, RIVET_C_drop_other_peer },
@@ -19,6 +21,7 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_OTHER_MTU]	= { "other_mtu", true },
 	[RIVET_QP_RIGHTS]	= { "qp_access_flags" },
 	[RIVET_NO_READ_DEPTH]	= { "no_read_depth" },
+	[RIVET_TOO_MANY_READS]	= { "too_many_reads", true },
 	[RIVET_BAD_FRAMING]	= { "bad_framing" },
 	[RIVET_MISALIGNED]	= { "misaligned" },
 
@@ -35,6 +38,10 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_CQ_OVERRUN]	= { "cq_overrun" },
 	[RIVET_RING_CORRUPT]	= { "ring_corrupt" },
 	[RIVET_MODIFIED]	= { "modify_qp" },
+
+	[RIVET_NO_ANSWER]	= { "no_answer" },
+	[RIVET_PEER_REFUSED]	= { "refused_by_peer" },
+	[RIVET_BAD_RESPONSE]	= { "bad_response" },
 };
 
 const char *const rivet_place_names[RIVET_PLACES] = {

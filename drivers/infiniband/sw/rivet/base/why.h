@@ -16,6 +16,8 @@ enum rivet_reason {
 
 	RIVET_PORT_DOWN,
 	RIVET_NO_ROUTE,
+	RIVET_LINK_MTU,		/* the route's MTU */
+	RIVET_NOT_SENT,
 	RIVET_NO_QP,		/* the number that was asked for */
 	RIVET_QP_STATE,		/* the responder's state */
 	RIVET_OTHER_PEER,	/* the QP that the responder is connected to */
@@ -29,6 +31,7 @@ enum rivet_reason {
 	RIVET_OTHER_MTU,	/* the responder's path MTU */
 	RIVET_QP_RIGHTS,
 	RIVET_NO_READ_DEPTH,
+	RIVET_TOO_MANY_READS,	/* the responder's depth */
 	RIVET_BAD_FRAMING,
 	RIVET_MISALIGNED,
 
@@ -45,6 +48,11 @@ enum rivet_reason {
 	RIVET_CQ_OVERRUN,
 	RIVET_RING_CORRUPT,
 	RIVET_MODIFIED,
+
+	/* All that a requester can tell from packets. */
+	RIVET_NO_ANSWER,
+	RIVET_PEER_REFUSED,
+	RIVET_BAD_RESPONSE,
 
 	RIVET_REASONS,
 };

@@ -7,7 +7,7 @@
 #include "front/device.h"
 #include "front/udata.h"
 #include "objects/mr.h"
-#include "transport/direct.h"
+#include "transport/choice.h"
 
 /* A locally administered prefix, since rivet has no IEEE one. */
 #define RIVET_VENDOR_ID	0x027276
@@ -74,6 +74,9 @@ static int rivet_query_device(struct ib_device *ibdev,
 		.max_res_rd_atom = RIVET_MAX_QP * RIVET_MAX_RD_ATOMIC,
 		.atomic_cap = IB_ATOMIC_GLOB,
 		.max_pkeys = 1,
+		.max_mcast_grp = RIVET_MAX_MEMBERS,
+		.max_mcast_qp_attach = RIVET_MAX_GROUP_QPS,
+		.max_total_mcast_qp_attach = RIVET_MAX_MEMBERS,
 	};
 	return rivet_udata_none(udata);
 }
@@ -171,7 +174,7 @@ struct rivet_device *rivet_device_alloc(void)
 	rivet_unit_init(&dev->unit);
 	rivet_poller_init(&dev->poller);
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
-	dev->port.transport = &rivet_direct;
+	dev->port.choose = rivet_choose_roce;
 
 	ibdev->dev.parent = dev->parent.dev;
 	ibdev->node_type = RDMA_NODE_IB_CA;

@@ -4,6 +4,7 @@
 
 #include "front/device.h"
 #include "front/netlink/clients.h"
+#include "transport/wire/wire.h"
 
 static int __init rivet_init(void)
 {
@@ -12,9 +13,12 @@ static int __init rivet_init(void)
 	err = rivet_engine_init();
 	if (err)
 		return err;
-	err = rivet_nl_init();
+	err = rivet_wire_init();
 	if (err)
 		goto exit_engine;
+	err = rivet_nl_init();
+	if (err)
+		goto exit_wire;
 	err = rivet_netdev_init();
 	if (err)
 		goto exit_netlink;
@@ -22,6 +26,8 @@ static int __init rivet_init(void)
 
 exit_netlink:
 	rivet_nl_exit();
+exit_wire:
+	rivet_wire_exit();
 exit_engine:
 	rivet_engine_exit();
 	return err;
@@ -31,6 +37,7 @@ static void __exit rivet_exit(void)
 {
 	rivet_netdev_exit();
 	rivet_nl_exit();
+	rivet_wire_exit();
 	rivet_engine_exit();
 }
 

@@ -7,6 +7,8 @@
 
 #include "base/compat.h"
 #include "front/device.h"
+#include "objects/groups.h"
+#include "transport/wire/wire.h"
 
 /* Keeps two devices from taking one netdev. */
 static DEFINE_MUTEX(newlink_lock);
@@ -59,6 +61,9 @@ static void refresh(struct net_device *ndev)
 static int netdev_event(struct notifier_block *block, unsigned long event,
 			void *info)
 {
+	if (event == NETDEV_UNREGISTER)
+		rivet_groups_forget_netdev(netdev_notifier_info_to_dev(info));
+
 	switch (event) {
 	case NETDEV_UP:
 	case NETDEV_DOWN:
@@ -73,7 +78,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event,
 	return NOTIFY_DONE;
 }
 
-static int add_device(const char *name, struct net_device *ndev)
+static int add_device(const char *name, struct net_device *ndev, struct net *net)
 {
 	struct rivet_device *dev;
 	struct ib_device *other;
@@ -90,6 +95,9 @@ static int add_device(const char *name, struct net_device *ndev)
 		return PTR_ERR(dev);
 	ib_mark_name_assigned_by_user(&dev->ibdev);
 	dev->port.ndev = ndev;
+	/* In exclusive mode the core would put it where its maker cannot see it. */
+	if (!rdma_dev_access_netns(&dev->ibdev, net))
+		write_pnet(&dev->ibdev.coredev.rdma_net, net);
 
 	rtnl_lock();
 	read_netdev(&dev->port, ndev);
@@ -116,11 +124,19 @@ static int add_device(const char *name, struct net_device *ndev)
 /* The core gives a VLAN's addresses to the port of its real device only. */
 static int rivet_newlink(const char *name, struct net_device *ndev)
 {
+	struct net_device *real = is_vlan_dev(ndev) ? vlan_dev_real_dev(ndev) : ndev;
+	struct rivet_sockets *sockets;
 	int err;
 
+	/* Each GID takes them too, but there a failure reaches nobody. */
+	sockets = rivet_sockets_get(ndev);
+	if (IS_ERR(sockets))
+		return PTR_ERR(sockets);
+
 	mutex_lock(&newlink_lock);
-	err = add_device(name, is_vlan_dev(ndev) ? vlan_dev_real_dev(ndev) : ndev);
+	err = add_device(name, real, current->nsproxy->net_ns);
 	mutex_unlock(&newlink_lock);
+	rivet_sockets_put(sockets);
 	return err;
 }
 

@@ -6,7 +6,8 @@
 
 #include "base/compat.h"
 #include "front/device.h"
-#include "transport/direct.h"
+#include "objects/gids.h"
+#include "transport/wire/wire.h"
 
 /* The data path indexes the table with it, unchecked. */
 static_assert(RIVET_MAX_GIDS ==
@@ -108,6 +109,7 @@ static int rivet_add_gid(const struct ib_gid_attr *attr, void **context)
 	struct net_device *ndev = rcu_dereference_protected(attr->ndev, true);
 	struct rivet_port *port = to_rivet_port(attr->device);
 	struct rivet_gid *gid;
+	int err;
 
 	gid = kzalloc(sizeof(*gid), GFP_KERNEL);
 	if (!gid)
@@ -118,13 +120,15 @@ static int rivet_add_gid(const struct ib_gid_attr *attr, void **context)
 	gid->ndev = ndev;
 	gid->vlan_id = rdma_vlan_dev_vlan_id(ndev);
 	gid->on_upper = ndev != port->ndev;
-	rcu_read_lock();
-	gid->net_cookie = dev_net(ndev)->net_cookie;
-	rcu_read_unlock();
+	err = rivet_wire_add_gid(gid);
+	if (err) {
+		kfree(gid);
+		return err;
+	}
 
 	*context = gid;
 	rcu_assign_pointer(port->gids[attr->index], gid);
-	rivet_direct_add(gid);
+	rivet_gid_publish(gid);
 	return 0;
 }
 
@@ -132,8 +136,9 @@ static int rivet_del_gid(const struct ib_gid_attr *attr, void **context)
 {
 	struct rivet_gid *gid = *context;
 
-	rivet_direct_remove(gid);
+	rivet_gid_withdraw(gid);
 	RCU_INIT_POINTER(gid->port->gids[attr->index], NULL);
+	rivet_wire_remove_gid(gid);
 	rivet_wait_sections();
 	kfree(gid);
 	return 0;

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/rtnetlink.h>
+
 #include "front/device.h"
 #include "front/udata.h"
+#include "objects/groups.h"
 #include "qp/qp.h"
 
 /* The port's own GSI QP does not count against max_qp. */
@@ -76,6 +79,28 @@ static int rivet_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	return 0;
 }
 
+/* The core has checked that this is a UD QP and a multicast address. */
+static int rivet_attach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
+{
+	struct rivet_qp *qp = to_rivet_qp(ibqp);
+	int err;
+
+	rtnl_lock();
+	err = rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie);
+	rtnl_unlock();
+	return err;
+}
+
+static int rivet_detach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
+{
+	int err;
+
+	rtnl_lock();
+	err = rivet_group_detach(to_rivet_qp(ibqp)->port, ibqp->qp_num, group);
+	rtnl_unlock();
+	return err;
+}
+
 static int rivet_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	rivet_qp_cleanup(to_rivet_qp(ibqp));
@@ -84,8 +109,10 @@ static int rivet_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 }
 
 const struct ib_device_ops rivet_qp_ops = {
+	.attach_mcast = rivet_attach_mcast,
 	.create_qp = rivet_create_qp,
 	.destroy_qp = rivet_destroy_qp,
+	.detach_mcast = rivet_detach_mcast,
 	.modify_qp = rivet_modify_qp,
 	.post_recv = rivet_post_recv,
 	.post_send = rivet_post_send,

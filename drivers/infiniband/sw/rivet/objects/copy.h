@@ -6,6 +6,7 @@
 #include <asm/local64.h>
 #include <linux/mm.h>
 #include <linux/percpu.h>
+#include <linux/string.h>
 
 /**
  * struct rivet_span - checked memory, valid until the section ends
@@ -42,6 +43,52 @@ static inline void rivet_span_count(const struct rivet_span *span, u32 bytes)
 {
 	if (span->moved)
 		local64_add(bytes, this_cpu_ptr(span->moved));
+}
+
+static __always_inline void rivet_spans_count(const struct rivet_span *span, u32 length)
+{
+	u32 part;
+
+	for (; length; length -= part, span++) {
+		part = min(length, span->length);
+		rivet_span_count(span, part);
+	}
+}
+
+/* A place in a list of spans. */
+struct rivet_cursor {
+	const struct rivet_span *span;
+	u32 offset;
+};
+
+/* Finds the next byte, and cuts *@length down to what is contiguous with it. */
+static __always_inline void *rivet_cursor_peek(struct rivet_cursor *cur, u32 *length)
+{
+	void *addr;
+
+	if (cur->offset == cur->span->length) {
+		cur->span++;
+		cur->offset = 0;
+	}
+	addr = rivet_span_addr(cur->span, cur->offset);
+
+	*length = min(*length, cur->span->length - cur->offset);
+	if (cur->span->pages)
+		*length = min_t(u32, *length, PAGE_SIZE - offset_in_page(addr));
+	return addr;
+}
+
+static __always_inline void rivet_gather(void *to, struct rivet_cursor *src, u32 length)
+{
+	while (length) {
+		u32 chunk = length;
+		const void *from = rivet_cursor_peek(src, &chunk);
+
+		memcpy(to, from, chunk);
+		src->offset += chunk;
+		to += chunk;
+		length -= chunk;
+	}
 }
 
 void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,

@@ -5,6 +5,8 @@
 
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/rivet-abi.h>
+#include <rdma/rivet-netlink.h>
 
 #include "base/counters.h"
 #include "base/limits.h"
@@ -16,22 +18,33 @@
 #define RIVET_RECENT_QPS 1024
 
 struct rivet_qp;
+struct rivet_sockets;
 struct rivet_transport;
 
 /* An entry of the GID table. Found in sections; constant while it can be. */
 struct rivet_gid {
-	struct hlist_node direct_node;
+	struct hlist_node namespace_node;
 	union ib_gid addr;
 	u64 net_cookie;			/* the namespace of @ndev */
 	struct rivet_port *port;
 	struct net_device *ndev;	/* the core holds it */
 	u16 vlan_id;			/* 0xffff for none */
 	bool on_upper;			/* @ndev is stacked on the port's */
+
+	struct hlist_node address_node;
+	struct rivet_sockets *sockets;	/* of that namespace */
+	struct list_head sockets_node;
 };
 
 struct rivet_port {
-	const struct rivet_transport *transport;
-	const struct net_device *ndev;	/* compared, never followed */
+	/*
+	 * Called in a section, for the transport that leads along @av. For a
+	 * peer in this kernel it also gives that one's namespace.
+	 */
+	const struct rivet_transport *(*choose)(const struct rivet_port *port,
+						const struct rivet_av *av, u64 *peer_net);
+	struct net_device *ndev;	/* the core holds it while there are QPs */
+	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
 	struct xarray qps;		/* by number; read in sections */
 	u32 next_qpn;			/* under the lock of @qps */
 
@@ -40,6 +53,7 @@ struct rivet_port {
 	bool enabled;
 	enum ib_mtu mtu;
 	u32 times_down;
+	u32 members;			/* of multicast groups */
 
 	struct rivet_port_counters counters;
 
@@ -57,6 +71,15 @@ static inline bool rivet_gid_is_up(const struct rivet_gid *gid)
 {
 	return READ_ONCE(gid->port->active) &&
 	       (!gid->on_upper || netif_running(gid->ndev));
+}
+
+/* The address that a vector sends from, or NULL if nothing can leave from it. */
+static inline const struct rivet_gid *rivet_port_source(const struct rivet_port *port,
+							const struct rivet_av *av)
+{
+	const struct rivet_gid *gid = rcu_dereference(port->gids[av->sgid_index]);
+
+	return likely(gid && rivet_gid_is_up(gid)) ? gid : NULL;
 }
 
 #endif

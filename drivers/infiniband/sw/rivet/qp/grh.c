@@ -45,8 +45,14 @@ static void build_ipv6(struct ib_grh *grh, const struct rivet_segment *seg)
 void rivet_grh_build(union rdma_network_hdr *hdr,
 		     const struct rivet_segment *seg)
 {
+	bool ipv4 = ipv6_addr_v4mapped((const struct in6_addr *)seg->sgid);
+
 	memset(hdr, 0, sizeof(*hdr));
-	if (ipv6_addr_v4mapped((const struct in6_addr *)seg->sgid))
+	if (seg->ip_header && ipv4)
+		memcpy(&hdr->roce4grh, seg->ip_header, sizeof(hdr->roce4grh));
+	else if (seg->ip_header)
+		memcpy(&hdr->ibgrh, seg->ip_header, sizeof(hdr->ibgrh));
+	else if (ipv4)
 		build_ipv4(&hdr->roce4grh, seg);
 	else
 		build_ipv6(&hdr->ibgrh, seg);

@@ -3,7 +3,16 @@
 #include <rdma/ib_mad.h>
 
 #include "objects/av.h"
+#include "qp/pipeline.h"
 #include "qp/state.h"
+
+/* What follows from a new address vector. */
+struct way {
+	struct rivet_av av;
+	const struct rivet_transport *transport;
+	u64 peer_net;
+	struct rivet_pipeline *pipeline;
+};
 
 static bool values_ok(const struct ib_qp_attr *attr, int mask)
 {
@@ -38,13 +47,42 @@ static bool values_ok(const struct ib_qp_attr *attr, int mask)
 	return !(mask & IB_QP_ALT_PATH);
 }
 
+static int find_way(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct way *way)
+{
+	int err = rivet_av_from_attr(&way->av, attr, qp->pd->id);
+
+	if (err)
+		return err;
+
+	rivet_section_enter();
+	way->transport = qp->port->choose(qp->port, &way->av, &way->peer_net);
+	rivet_section_exit();
+	if (qp->service != RIVET_RC || !way->transport->answers_later)
+		return 0;
+
+	way->pipeline = rivet_pipeline_alloc(rivet_ring_depth(&qp->req.ring));
+	return way->pipeline ? 0 : -ENOMEM;
+}
+
+/* A request that is under way ends on the transport that it began on. */
+static void take_way(struct rivet_qp *qp, struct way *way)
+{
+	qp->attrs.av = way->av;
+	if (rivet_requester_is_busy(qp))
+		return;
+
+	qp->transport = way->transport;
+	qp->peer_net = way->peer_net;
+	swap(qp->req.pipeline, way->pipeline);
+}
+
 static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
-		  const struct rivet_av *av)
+		  struct way *way)
 {
 	struct rivet_qp_attrs *attrs = &qp->attrs;
 
 	if (mask & IB_QP_AV)
-		attrs->av = *av;
+		take_way(qp, way);
 	if (mask & IB_QP_DEST_QPN)
 		attrs->dest_qpn = attr->dest_qp_num;
 	if (mask & IB_QP_QKEY)
@@ -84,6 +122,12 @@ static void discard_requests(struct rivet_qp *qp)
 static void reset(struct rivet_qp *qp)
 {
 	memset(&qp->attrs, 0, sizeof(qp->attrs));
+	qp->transport = NULL;
+	if (qp->carrier)
+		qp->carrier->reset(qp->carrier);
+	kfree(qp->req.pipeline);
+	qp->req.pipeline = NULL;
+	qp->req.retries = (struct rivet_retries){};
 	qp->req.op = NULL;
 	qp->req.psn = 0;
 	qp->req.started = 0;
@@ -125,14 +169,18 @@ static void enter(struct rivet_qp *qp, enum ib_qp_state next, bool notify)
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	enum ib_qp_state old, next;
-	struct rivet_av av = {};
+	struct way way = {};
+	int err;
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return -EOPNOTSUPP;
-	if (!values_ok(attr, mask) ||
-	    ((mask & IB_QP_AV) &&
-	     rivet_av_from_attr(&av, &attr->ah_attr, qp->pd->id)))
+	if (!values_ok(attr, mask))
 		return -EINVAL;
+	if (mask & IB_QP_AV) {
+		err = find_way(qp, &attr->ah_attr, &way);
+		if (err)
+			return err;
+	}
 
 	rivet_qp_lock(qp);
 	old = qp->state;
@@ -140,12 +188,14 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 	if (((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != old) ||
 	    !ib_modify_qp_is_ok(old, next, qp->ibqp.qp_type, mask)) {
 		rivet_qp_unlock(qp);
+		kfree(way.pipeline);
 		return -EINVAL;
 	}
-	apply(qp, attr, mask, &av);
+	apply(qp, attr, mask, &way);
 	enter(qp, next,
 	      (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify);
 	rivet_qp_unlock(qp);
+	kfree(way.pipeline);
 
 	if (next == IB_QPS_RESET && old != IB_QPS_RESET) {
 		rivet_cq_purge(qp->send_cq, &qp->ibqp);
@@ -169,7 +219,7 @@ void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr)
 	*attr = (struct ib_qp_attr){
 		.qp_state = qp->state,
 		.cur_qp_state = qp->state,
-		.sq_draining = qp->state == IB_QPS_SQD && qp->req.op,
+		.sq_draining = qp->state == IB_QPS_SQD && rivet_requester_is_busy(qp),
 		.path_mig_state = IB_MIG_MIGRATED,
 		.port_num = RIVET_PORT_NUM,
 		.cap = rivet_qp_caps(qp),

@@ -68,6 +68,11 @@ static inline u8 rivet_opcode_number(const struct rivet_opcode *op)
 	return op ? op - rivet_opcodes : RIVET_NO_OPCODE;
 }
 
+static inline bool rivet_opcode_takes_recv(const struct rivet_opcode *op)
+{
+	return op->action == RIVET_SEND || op->immediate;
+}
+
 static inline bool rivet_opcode_is_atomic(const struct rivet_opcode *op)
 {
 	return op->remote_access & IB_ACCESS_REMOTE_ATOMIC;

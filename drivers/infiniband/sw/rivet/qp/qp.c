@@ -217,6 +217,8 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 	unpublish(qp);
 	if (qp->poller)
 		rivet_poller_forget(qp->poller, &qp->task);
+	if (qp->carrier)
+		qp->carrier->free(qp->carrier);
 	rivet_task_stop(&qp->task);
 	rivet_history_cleanup(qp);
 

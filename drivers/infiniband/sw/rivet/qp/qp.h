@@ -40,13 +40,17 @@ struct rivet_history {
 /* Under @lock, apart from the posters' end of @ring. */
 struct rivet_requester {
 	spinlock_t lock;		/* held while the engine runs the queue */
-	struct rivet_ring ring;
 	u32 psn;
+	struct rivet_ring ring;
+	struct rivet_pipeline *pipeline;	/* if verdicts come later */
 	bool need_doorbell;		/* what the mapped flag was set to */
 	bool notify_drained;
 	bool told_last_wqe;
 
-	/* The oldest request. It keeps its slot until it is complete. */
+	/*
+	 * The oldest request. It keeps its slot until it is complete. A pipeline
+	 * uses this for whichever request it is working on, and then clears @op.
+	 */
 	const struct rivet_opcode *op;	/* NULL until it has been started */
 	struct rivet_swqe *wqe;		/* the checked copy */
 	u32 length;
@@ -122,6 +126,11 @@ struct rivet_qp {
 	/* Written under both locks. */
 	struct rivet_counter_set __percpu *counters;
 	struct rivet_history *history;	/* NULL once the QP is destroyed */
+
+	/* Under the requester's lock. UD chooses for each request, others once. */
+	const struct rivet_transport *transport;
+	u64 peer_net;			/* the namespace of a peer in this kernel */
+	struct rivet_carrier *carrier;	/* set once, under either lock */
 
 	struct rivet_requester req;
 	struct rivet_responder resp;

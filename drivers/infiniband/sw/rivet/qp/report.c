@@ -2,6 +2,7 @@
 #include <linux/nsproxy.h>
 #include <linux/pid.h>
 
+#include "qp/pipeline.h"
 #include "qp/report.h"
 #include "qp/state.h"
 
@@ -90,25 +91,31 @@ void rivet_qp_record_failure(struct rivet_qp *qp,
 	qp->history->failure = failure.incident;
 }
 
+static bool is_stalled(const struct rivet_qp *qp, struct rivet_incident *refusal)
+{
+	if (qp->req.pipeline)
+		return rivet_pipeline_is_stalled(qp, refusal);
+	if (qp->req.waiting)
+		*refusal = qp->history->refusal;
+	return qp->req.waiting;
+}
+
 static void report_wait(const struct rivet_qp *qp, struct rivet_qp_report *report)
 {
-	const struct rivet_incident *refusal = &qp->history->refusal;
+	bool no_recv;
 
 	if (rivet_qp_rules(qp) & RIVET_FLUSH_SEND) {
 		report->failure = qp->history->failure;
-	} else if (qp->req.waiting && refusal->why.reason == RIVET_NO_RECV) {
-		report->refusal = *refusal;
-		report->waiting_for = "receive";
-		report->endless = qp->attrs.retry.rnr_retry == RIVET_RNR_ENDLESS;
-	} else if (qp->req.waiting) {
-		report->refusal = *refusal;
-		report->waiting_for = "answer";
-		report->endless = qp->req.deadline == KTIME_MAX;
-	} else if (qp->state == IB_QPS_SQD && !qp->req.op && report->sq_fill) {
+	} else if (is_stalled(qp, &report->refusal)) {
+		no_recv = report->refusal.why.reason == RIVET_NO_RECV;
+		report->waiting_for = no_recv ? "receive" : "answer";
+		report->endless = no_recv ? qp->attrs.retry.rnr_retry == RIVET_RNR_ENDLESS :
+					    !qp->attrs.retry.timeout;
+	} else if (qp->state == IB_QPS_SQD && !rivet_requester_is_busy(qp) && report->sq_fill) {
 		report->waiting_for = "rts";
 		report->endless = true;
 	} else if (qp->service != RIVET_RC) {
-		report->refusal = *refusal;
+		report->refusal = qp->history->refusal;
 	}
 }
 
@@ -132,7 +139,7 @@ bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 
 	*report = (struct rivet_qp_report){
 		.state = qp->state,
-		.transport = qp->port->transport->name,
+		.transport = qp->transport ? qp->transport->name : "none",
 		.polling = qp->poller,
 		.has_rq = !qp->srq,
 		.sq_psn = qp->req.psn,

@@ -3,9 +3,8 @@
  * The responder: checks a segment, moves its data and gives the verdict. Every
  * transport ends here. It never sleeps and never takes a fault.
  */
-#include <net/ipv6.h>
-
 #include "base/trace.h"
+#include "objects/gids.h"
 #include "qp/state.h"
 
 #define RIVET_PKEY_FULL BIT(15)
@@ -72,6 +71,16 @@ static __always_inline void count(struct rivet_qp *qp, const struct rivet_segmen
 	rivet_segment_count(seg, qp->counters, RIVET_RESPONDER);
 	qp->resp.counts.requests += seg->last;
 	qp->resp.counts.bytes += seg->length;
+}
+
+static __always_inline struct rivet_why check_rights(const struct rivet_qp *qp,
+						     const struct rivet_opcode *op)
+{
+	if (op->remote_access & ~qp->attrs.access)
+		return rivet_why(RIVET_QP_RIGHTS, 0);
+	if (op->local_access && !qp->attrs.max_dest_rd_atomic)
+		return rivet_why(RIVET_NO_READ_DEPTH, 0);
+	return rivet_why(RIVET_NO_REASON, 0);
 }
 
 /* A receive that a dropped message has taken serves the next one. */
@@ -162,7 +171,7 @@ advance(struct rivet_qp *qp, struct rivet_segment *seg)
 	resp->action = seg->op->action;
 	resp->in_message = !seg->last;
 
-	if (seg->last && (resp->action == RIVET_SEND || seg->op->immediate))
+	if (seg->last && rivet_opcode_takes_recv(seg->op))
 		return complete_message(qp, seg);
 	resp->offset += seg->length;
 	return RIVET_DONE;
@@ -191,20 +200,24 @@ static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg
 }
 
 /* The key of an empty range is not checked. */
+static __always_inline struct rivet_why
+resolve_target(const struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
+	       u32 offset, u32 length, struct rivet_span *span)
+{
+	if (!range->length)
+		return rivet_why(RIVET_NO_REASON, 0);
+	return rivet_why_in(RIVET_IN_TARGET,
+			    rivet_mr_resolve(qp->pd, range, access, offset, length, span));
+}
+
 static __always_inline enum rivet_verdict
 find_target(struct rivet_qp *qp, struct rivet_segment *seg,
 	    const struct rvt_wqe_sge *range, u32 offset, struct rivet_span *span)
 {
-	struct rivet_why why;
+	struct rivet_why why = resolve_target(qp, range, seg->op->remote_access, offset,
+					      seg->data ? seg->length : 0, span);
 
-	if (!range->length)
-		return RIVET_DONE;
-
-	why = rivet_mr_resolve(qp->pd, range, seg->op->remote_access, offset,
-			       seg->length, span);
-	if (unlikely(why.reason))
-		return refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
-	return RIVET_DONE;
+	return unlikely(why.reason) ? refuse(qp, seg, why) : RIVET_DONE;
 }
 
 static enum rivet_verdict do_write(struct rivet_qp *qp,
@@ -238,13 +251,55 @@ static enum rivet_verdict do_read(struct rivet_qp *qp, struct rivet_segment *seg
 
 	if (unlikely((u64)seg->read_offset + seg->length > seg->remote.length))
 		return refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+	if (unlikely(seg->remote.length > RIVET_MAX_MESSAGE))
+		return refuse(qp, seg, rivet_why(RIVET_TOO_LONG, RIVET_MAX_MESSAGE));
 	verdict = find_target(qp, seg, &seg->remote, seg->read_offset, &span);
 	if (unlikely(verdict))
 		return verdict;
 
-	rivet_copy(seg->data, &span, seg->length);
+	if (seg->data)
+		rivet_copy(seg->data, &span, seg->length);
 	count(qp, seg);
 	return RIVET_DONE;
+}
+
+/**
+ * rivet_respond_fetch() - find a part of a read whose data goes out later
+ * @qp: its responder's lock is held
+ * @range: the whole read
+ * @offset: where the part starts in it
+ * @length: the part's
+ * @span: receives the part, which counts as read
+ *
+ * The rights and the key are checked anew: the read may be a repeat, and its
+ * region may be gone.
+ *
+ * Return: the reason for refusing, or RIVET_NO_REASON.
+ */
+struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, const struct rvt_wqe_sge *range,
+				     u32 offset, u32 length, struct rivet_span *span)
+{
+	struct rivet_why why = check_rights(qp, &rivet_opcodes[IB_WR_RDMA_READ]);
+
+	if (!why.reason)
+		why = resolve_target(qp, range, IB_ACCESS_REMOTE_READ, offset, length, span);
+	if (!why.reason)
+		rivet_spans_count(span, length);
+	return why;
+}
+
+/* Stops the QP for what rivet_respond_fetch() has found. Returns the verdict. */
+enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
+					    const struct rvt_wqe_sge *range, u32 psn,
+					    struct rivet_why why)
+{
+	struct rivet_segment seg = {
+		.op = &rivet_opcodes[IB_WR_RDMA_READ],
+		.psn = psn,
+		.remote = *range,
+	};
+
+	return refuse(qp, &seg, why);
 }
 
 /* The CPU's own atomics make these atomic against programs too. */
@@ -281,25 +336,6 @@ static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *s
 	return RIVET_DONE;
 }
 
-static bool gid_equal(const void *a, const void *b)
-{
-	return ipv6_addr_equal(a, b);
-}
-
-/* Whether the answer would find its way back to the sender. */
-static bool is_peer(const struct rivet_qp *qp, const struct rivet_gid *dest,
-		    const struct rivet_segment *seg)
-{
-	const struct rivet_av *av = &qp->attrs.av;
-	const struct rivet_gid *own;
-
-	own = rcu_dereference(qp->port->gids[av->sgid_index]);
-	return seg->src_qpn == qp->attrs.dest_qpn &&
-	       gid_equal(seg->sgid, av->dgid) &&
-	       (own == dest || (own && own->net_cookie == dest->net_cookie &&
-				gid_equal(&own->addr, &dest->addr)));
-}
-
 static bool continues_message(const struct rivet_responder *resp,
 			      const struct rivet_segment *seg)
 {
@@ -311,16 +347,18 @@ static struct rivet_why check_request(const struct rivet_qp *qp,
 {
 	const struct rivet_opcode *op = seg->op;
 	const struct rivet_qp_attrs *attrs = &qp->attrs;
+	struct rivet_why why;
 
 	/* Every packet but the last is as long as the MTU, and none is longer. */
 	if (seg->mtu != attrs->mtu &&
 	    (!seg->last ||
 	     seg->length > rivet_mtu_bytes(min(seg->mtu, attrs->mtu))))
 		return rivet_why(RIVET_OTHER_MTU, rivet_mtu_bytes(attrs->mtu));
-	if (op->remote_access & ~attrs->access)
-		return rivet_why(RIVET_QP_RIGHTS, 0);
-	if (op->local_access && !attrs->max_dest_rd_atomic)
-		return rivet_why(RIVET_NO_READ_DEPTH, 0);
+	why = check_rights(qp, op);
+	if (why.reason)
+		return why;
+	if (op->local_access && seg->unanswered >= attrs->max_dest_rd_atomic)
+		return rivet_why(RIVET_TOO_MANY_READS, attrs->max_dest_rd_atomic);
 	if (op->local_access || seg->first ? qp->resp.in_message :
 					     !continues_message(&qp->resp, seg))
 		return rivet_why(RIVET_BAD_FRAMING, 0);
@@ -349,13 +387,12 @@ static enum rivet_verdict execute(struct rivet_qp *qp, struct rivet_segment *seg
 }
 
 static enum rivet_verdict respond_connected(struct rivet_qp *qp,
-					    const struct rivet_gid *dest,
 					    struct rivet_segment *seg)
 {
 	struct rivet_responder *resp = &qp->resp;
 	enum rivet_verdict verdict;
 
-	if (unlikely(!is_peer(qp, dest, seg)))
+	if (unlikely(seg->src_qpn != qp->attrs.dest_qpn))
 		return drop(qp, seg, RIVET_OTHER_PEER, qp->attrs.dest_qpn);
 
 	/* UC gives up the old message when a new one starts, at any PSN. */
@@ -402,7 +439,7 @@ static enum rivet_verdict respond_datagram(struct rivet_qp *qp,
 		.byte_len = sizeof(grh) + seg->length,
 		.wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE |
 			    IB_WC_WITH_VLAN,
-		.network_hdr_type = ipv6_addr_v4mapped((void *)&dest->addr) ?
+		.network_hdr_type = rivet_addr_is_ipv4(seg->sgid) ?
 				    RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6,
 		.vlan_id = dest->vlan_id,
 	};
@@ -436,6 +473,55 @@ static bool pkeys_match(u16 a, u16 b)
 	return !((a ^ b) & ~RIVET_PKEY_FULL) && ((a | b) & RIVET_PKEY_FULL);
 }
 
+/* Whether the answer would find its way back to the sender. */
+static __always_inline bool is_peer(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				    const union ib_gid *sgid)
+{
+	const struct rivet_av *av = &qp->attrs.av;
+	const struct rivet_gid *own;
+
+	own = rcu_dereference(qp->port->gids[av->sgid_index]);
+	return rivet_addr_equal(sgid, av->dgid) &&
+	       (own == dest || (own && own->net_cookie == dest->net_cookie &&
+				rivet_addr_equal(&own->addr, &dest->addr)));
+}
+
+static __always_inline enum rivet_reason
+check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
+	     const union ib_gid *sgid, u16 pkey)
+{
+	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
+		return RIVET_QP_STATE;
+	if (unlikely(!pkeys_match(pkey, qp->attrs.pkey)))
+		return RIVET_BAD_PKEY;
+	if (qp->service != RIVET_UD && unlikely(!is_peer(qp, dest, sgid)))
+		return RIVET_OTHER_PEER;
+	return RIVET_NO_REASON;
+}
+
+/* Why the QP takes nothing from @sgid at @dest, if so. Either of its locks is held. */
+enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				     const union ib_gid *sgid, u16 pkey)
+{
+	return check_sender(qp, dest, sgid, pkey);
+}
+
+/* rivet_respond() for a transport that has found the QP, and holds its lock. */
+enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_gid *dest,
+					struct rivet_segment *seg)
+{
+	enum rivet_reason reason = check_sender(qp, dest, seg->sgid, seg->pkey);
+
+	lockdep_assert_held(&qp->resp.lock);
+
+	if (unlikely(reason))
+		return drop(qp, seg, reason, reason == RIVET_QP_STATE ? qp->state :
+					     reason == RIVET_OTHER_PEER ? qp->attrs.dest_qpn : 0);
+	if (qp->service == RIVET_UD)
+		return respond_datagram(qp, dest, seg);
+	return respond_connected(qp, seg);
+}
+
 /**
  * rivet_respond() - deliver a segment
  * @dest: the address that it arrived at
@@ -455,14 +541,7 @@ enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
 					  RIVET_NO_QP, seg->dest_qpn);
 
 	spin_lock(&qp->resp.lock);
-	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
-		verdict = drop(qp, seg, RIVET_QP_STATE, qp->state);
-	else if (unlikely(!pkeys_match(seg->pkey, qp->attrs.pkey)))
-		verdict = drop(qp, seg, RIVET_BAD_PKEY, 0);
-	else if (qp->service == RIVET_UD)
-		verdict = respond_datagram(qp, dest, seg);
-	else
-		verdict = respond_connected(qp, dest, seg);
+	verdict = rivet_respond_locked(qp, dest, seg);
 	spin_unlock(&qp->resp.lock);
 	return verdict;
 }

@@ -12,6 +12,10 @@
 
 #define RIVET_PSN_MASK	0xffffff
 #define RIVET_QPN_MASK	0xffffff
+#define RIVET_MULTICAST_QPN RIVET_QPN_MASK
+
+/* For a packet whose length fits no message at the receiver's path MTU. */
+#define RIVET_OTHER_MTU_CODE 0
 
 /* A piece of one message: one packet, or a run of them. */
 struct rivet_segment {
@@ -22,9 +26,15 @@ struct rivet_segment {
 	bool solicited;
 	u8 mtu;				/* enum ib_mtu */
 
+	/* Only where verdicts come later. */
+	bool wants_answer;		/* else a later segment's will serve */
+	bool alone;			/* no earlier packet is under way */
+	u16 unanswered;			/* reads and atomics that the responder holds */
+
 	const struct rivet_av *av;
 	const union ib_gid *sgid;	/* set by the transport */
 	enum rivet_path path;		/* likewise */
+	const void *ip_header;		/* likewise, if there is a real packet */
 	u32 src_qpn;
 	u32 dest_qpn;
 	u32 psn;			/* of its first packet */
@@ -32,7 +42,10 @@ struct rivet_segment {
 	u16 pkey;
 	__be32 imm_data;
 
-	/* The payload, or where a read's or an atomic's answer goes. */
+	/*
+	 * The payload, or where a read's or an atomic's answer goes. A read
+	 * without one is only checked, and rivet_respond_fetch() follows.
+	 */
 	const struct rivet_span *data;
 	u32 length;
 
@@ -49,19 +62,48 @@ struct rivet_segment {
 /**
  * struct rivet_transport - a way from a requester to a responder
  * @name: for observers
- * @carry: Takes a segment from @port to rivet_respond(), and returns the
+ * @carry: Takes a segment from @qp towards rivet_respond(), and returns the
  *	verdict. Called in a section, under the requester's lock.
  * @max_segment: in bytes; a multiple of the largest MTU
+ * @path: what its traffic counts as
+ * @answers_later: an RC segment's verdict comes through rivet_pipeline_answer()
  */
 struct rivet_transport {
 	const char *name;
-	enum rivet_verdict (*carry)(struct rivet_port *port,
+	enum rivet_verdict (*carry)(struct rivet_qp *qp,
 				    struct rivet_segment *seg);
 	u32 max_segment;
+	enum rivet_path path;
+	bool answers_later;
 };
 
+/**
+ * struct rivet_carrier - the start of what a transport keeps for a QP
+ * @reset: called under both of the QP's locks when it goes to RESET
+ * @free: called once no section can find the QP; may sleep
+ */
+struct rivet_carrier {
+	void (*reset)(struct rivet_carrier *carrier);
+	void (*free)(struct rivet_carrier *carrier);
+};
+
+/* responder.c */
 enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
 				 struct rivet_segment *seg);
+enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp,
+					const struct rivet_gid *dest,
+					struct rivet_segment *seg);
+enum rivet_reason rivet_check_sender(const struct rivet_qp *qp,
+				     const struct rivet_gid *dest,
+				     const union ib_gid *sgid, u16 pkey);
+struct rivet_why rivet_respond_fetch(struct rivet_qp *qp,
+				     const struct rvt_wqe_sge *range, u32 offset,
+				     u32 length, struct rivet_span *span);
+enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
+					    const struct rvt_wqe_sge *range, u32 psn,
+					    struct rivet_why why);
+
+/* grh.c */
 void rivet_grh_build(union rdma_network_hdr *hdr,
 		     const struct rivet_segment *seg);
 
@@ -75,10 +117,15 @@ static inline u32 rivet_mtu_bytes(enum ib_mtu mtu)
 	return 1U << rivet_mtu_shift(mtu);
 }
 
-/* Even an empty segment takes a packet. */
+/* Even an empty message takes a packet. */
+static inline u32 rivet_packets(u32 length, enum ib_mtu mtu)
+{
+	return length ? ((length - 1) >> rivet_mtu_shift(mtu)) + 1 : 1;
+}
+
 static inline u32 rivet_segment_packets(const struct rivet_segment *seg)
 {
-	return seg->length ? ((seg->length - 1) >> rivet_mtu_shift(seg->mtu)) + 1 : 1;
+	return rivet_packets(seg->length, seg->mtu);
 }
 
 static inline u32 rivet_psn_after(const struct rivet_segment *seg)
@@ -105,15 +152,7 @@ rivet_segment_count(const struct rivet_segment *seg,
 	local64_add(rivet_segment_packets(seg), &flow->packets);
 }
 
-/* For a transport that cannot send the segment. The requester counts that. */
-static inline enum rivet_verdict rivet_segment_unsent(struct rivet_segment *seg,
-						      enum rivet_reason reason)
-{
-	seg->why = rivet_why(reason, 0);
-	return RIVET_DROPPED;
-}
-
-/* Counts a segment that has arrived and goes no further, but has failed nothing. */
+/* Counts a segment that goes no further, but has failed nothing. */
 static inline enum rivet_verdict
 rivet_segment_drop(struct rivet_segment *seg, struct rivet_counter_set __percpu *set,
 		   enum rivet_reason reason, u32 detail)

@@ -4,7 +4,7 @@
 #define RIVET_ACK_UNIT_NS	4096ULL
 #define RIVET_RNR_UNIT_NS	10000ULL
 
-const char *const rivet_verdict_names[RIVET_NAK_OPERATION + 1] = {
+const char *const rivet_verdict_names[RIVET_VERDICTS] = {
 	[RIVET_DONE]		= "done",
 	[RIVET_DROPPED]		= "dropped",
 	[RIVET_NOT_READY]	= "not_ready",
@@ -12,6 +12,8 @@ const char *const rivet_verdict_names[RIVET_NAK_OPERATION + 1] = {
 	[RIVET_NAK_INVALID]	= "nak_invalid",
 	[RIVET_NAK_ACCESS]	= "nak_access",
 	[RIVET_NAK_OPERATION]	= "nak_operation",
+	[RIVET_PENDING]		= "pending",
+	[RIVET_BLOCKED]		= "blocked",
 };
 
 /*
@@ -27,6 +29,12 @@ static u64 rnr_timer_ns(u8 timer)
 	return (2 + step % 2) * RIVET_RNR_UNIT_NS << (step / 2 - 1);
 }
 
+/* For a timeout that is not 0. */
+u64 rivet_timeout_ns(const struct rivet_retry_limits *limits)
+{
+	return RIVET_ACK_UNIT_NS << limits->timeout;
+}
+
 /* The last attempt is given its time to be answered too. */
 static struct rivet_outcome lost(const struct rivet_retry_limits *limits,
 				 struct rivet_retries *retries)
@@ -36,7 +44,7 @@ static struct rivet_outcome lost(const struct rivet_retry_limits *limits,
 	if (!limits->timeout)
 		return outcome;
 
-	outcome.wait_ns = RIVET_ACK_UNIT_NS << limits->timeout;
+	outcome.wait_ns = rivet_timeout_ns(limits);
 	if (retries->lost++ >= limits->retry_cnt)
 		outcome.status = IB_WC_RETRY_EXC_ERR;
 	return outcome;
@@ -90,7 +98,7 @@ struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 	case RIVET_DONE:
 		*retries = (struct rivet_retries){};
 		break;
-	/* Nothing earlier is unanswered, so sending again at once cannot help. */
+	/* A pipeline does not wait: its timer has run out, or a NAK proves the loss. */
 	case RIVET_BAD_SEQUENCE:
 	case RIVET_DROPPED:
 		return lost(limits, retries);
@@ -104,6 +112,8 @@ struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 		break;
 	case RIVET_NAK_OPERATION:
 		outcome.status = IB_WC_REM_OP_ERR;
+		break;
+	default:
 		break;
 	}
 	return outcome;

@@ -14,9 +14,14 @@ enum rivet_verdict {
 	RIVET_NAK_INVALID,
 	RIVET_NAK_ACCESS,
 	RIVET_NAK_OPERATION,
+
+	/* Only a transport says these, and they are never judged. */
+	RIVET_PENDING,		/* it has gone, and the verdict comes later */
+	RIVET_BLOCKED,		/* it cannot go now; the QP will be kicked */
+	RIVET_VERDICTS,
 };
 
-extern const char *const rivet_verdict_names[RIVET_NAK_OPERATION + 1];
+extern const char *const rivet_verdict_names[RIVET_VERDICTS];
 
 #define RIVET_MAX_RETRY		7
 #define RIVET_RNR_ENDLESS	7
@@ -58,6 +63,12 @@ static inline bool rivet_is_plain_success(enum rivet_verdict verdict,
 	return verdict == RIVET_DONE && !retries->lost && !retries->not_ready;
 }
 
+static inline bool rivet_verdict_is_fatal(enum rivet_verdict verdict)
+{
+	return verdict >= RIVET_NAK_INVALID && verdict <= RIVET_NAK_OPERATION;
+}
+
+u64 rivet_timeout_ns(const struct rivet_retry_limits *limits);
 struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 				 const struct rivet_retry_limits *limits,
 				 struct rivet_retries *retries);

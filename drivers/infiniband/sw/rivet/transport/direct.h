@@ -7,7 +7,4 @@
 
 extern const struct rivet_transport rivet_direct;
 
-void rivet_direct_add(struct rivet_gid *gid);
-void rivet_direct_remove(struct rivet_gid *gid);
-
 #endif

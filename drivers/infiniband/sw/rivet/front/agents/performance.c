@@ -31,8 +31,12 @@ static void put_counters(struct ib_pma_portcounters *to, const u64 *value,
 	to->port_select = RIVET_PORT_NUM;
 	to->link_downed_counter = at_most_8(times_down);
 	to->port_xmit_discards = at_most_16(value[RIVET_C_drop_port_down] +
-					    value[RIVET_C_drop_no_route]);
-	to->port_rcv_errors = at_most_16(value[RIVET_C_drop_over_mtu]);
+					    value[RIVET_C_drop_no_route] +
+					    value[RIVET_C_drop_not_sent]);
+	to->port_rcv_errors = at_most_16(value[RIVET_C_drop_over_mtu] +
+					 value[RIVET_C_drop_truncated] +
+					 value[RIVET_C_drop_malformed] +
+					 value[RIVET_C_drop_bad_icrc]);
 	to->port_rcv_constraint_errors = at_most_8(value[RIVET_C_drop_bad_pkey]);
 	to->port_xmit_data = at_most_32(value[RIVET_C_port_xmit_bytes] / RIVET_PMA_WORD);
 	to->port_rcv_data = at_most_32(value[RIVET_C_port_rcv_bytes] / RIVET_PMA_WORD);

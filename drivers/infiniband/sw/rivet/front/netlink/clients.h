@@ -10,6 +10,7 @@ void rivet_nl_exit(void);
 
 int rivet_nl_add_connections(void);
 int rivet_nl_add_counters(void);
+int rivet_nl_add_devices(void);
 int rivet_nl_add_units(void);
 
 #endif

@@ -387,7 +387,8 @@ static struct genl_family family __ro_after_init = {
 int __init rivet_nl_init(void)
 {
 	return rivet_nl_add_connections() ?: rivet_nl_add_counters() ?:
-	       rivet_nl_add_units() ?: genl_register_family(&family);
+	       rivet_nl_add_units() ?: rivet_nl_add_devices() ?:
+	       genl_register_family(&family);
 }
 
 void rivet_nl_exit(void)

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "objects/gids.h"
+#include "transport/choice.h"
+#include "transport/direct.h"
+#include "transport/wire/wire.h"
+
+/*
+ * The direct path gets round the firewall between two namespaces, so both ports
+ * must be open. Each address must also mean one thing to the other end.
+ */
+static const struct rivet_gid *find_abroad(const struct rivet_gid *src, const void *addr)
+{
+	const struct rivet_gid *dest, *back;
+
+	if (READ_ONCE(src->port->direct) != RIVET_DIRECT_CROSS_NETNS)
+		return NULL;
+	dest = rivet_gid_find_abroad(src->net_cookie, addr);
+	if (dest)
+		dest = rivet_gid_find(dest->net_cookie, addr, src->port);
+	if (!dest || READ_ONCE(dest->port->direct) != RIVET_DIRECT_CROSS_NETNS ||
+	    rivet_gid_find(dest->net_cookie, &src->addr, dest->port))
+		return NULL;
+
+	back = rivet_gid_find_abroad(dest->net_cookie, &src->addr);
+	return back && back->net_cookie == src->net_cookie ? dest : NULL;
+}
+
+/* See struct rivet_port. */
+const struct rivet_transport *rivet_choose_roce(const struct rivet_port *port,
+						const struct rivet_av *av,
+						u64 *peer_net)
+{
+	const struct rivet_gid *src = rcu_dereference(port->gids[av->sgid_index]);
+	const struct rivet_gid *dest;
+
+	if (!src || READ_ONCE(port->direct) == RIVET_DIRECT_OFF)
+		return &rivet_wire;
+
+	dest = rivet_gid_find(src->net_cookie, av->dgid, port) ?: find_abroad(src, av->dgid);
+	if (!dest || READ_ONCE(dest->port->direct) == RIVET_DIRECT_OFF)
+		return &rivet_wire;
+
+	*peer_net = dest->net_cookie;
+	return &rivet_direct;
+}

@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <net/inet_ecn.h>
+#include <net/ip.h>
+#include <net/ip6_checksum.h>
+#include <net/udp.h>
+
+#include "base/compat.h"
+#include "transport/wire/burst.h"
+
+/* A lone packet up to this size needs no page. */
+#define RIVET_LINEAR_MAX	1200
+#define RIVET_BATCH_PACKETS	64
+#define RIVET_BATCH_BYTES	(62 * SZ_1K)
+
+#define RIVET_PACKET_GFP	(GFP_ATOMIC | __GFP_NOWARN)
+
+static DEFINE_PER_CPU(struct page_frag, payload_page);
+
+static void fill_ip(struct rivet_burst *burst, const struct rivet_route_key *key, u8 hop_limit)
+{
+	struct ipv6hdr *v6 = &burst->headers.v6.ip;
+	struct iphdr *v4 = &burst->headers.v4.ip;
+
+	if (burst->ipv4) {
+		v4->version = 4;
+		v4->ihl = sizeof(*v4) / 4;
+		v4->tos = key->traffic_class;
+		v4->frag_off = htons(IP_DF);
+		v4->ttl = hop_limit;
+		v4->protocol = IPPROTO_UDP;
+		v4->saddr = rivet_addr_ipv4(&key->saddr);
+		v4->daddr = rivet_addr_ipv4(&key->daddr);
+	} else {
+		ip6_flow_hdr(v6, key->traffic_class, htonl(key->flow_label));
+		v6->nexthdr = IPPROTO_UDP;
+		v6->hop_limit = hop_limit;
+		v6->saddr = key->saddr;
+		v6->daddr = key->daddr;
+	}
+}
+
+static struct udphdr *udp_of(struct rivet_burst *burst)
+{
+	return burst->ipv4 ? &burst->headers.v4.udp : &burst->headers.v6.udp;
+}
+
+/* Without an @outlet or a @src, or after any other failure, adding does nothing. */
+void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
+		       const struct rivet_gid *src, const struct rivet_av *av,
+		       u16 source_port, bool data)
+{
+	struct rivet_route_key key = {
+		.flow_label = av->flow_label & IB_GRH_FLOWLABEL_MASK,
+		.traffic_class = av->traffic_class,
+		.source_port = source_port,
+	};
+
+	*burst = (struct rivet_burst){ .outlet = outlet, .data = data };
+	if (likely(src))
+		burst->net = dev_net(src->ndev);
+	/* A GID outlasts its netdev's move to another namespace for a moment. */
+	if (unlikely(!src || burst->net->net_cookie != src->net_cookie)) {
+		burst->why = rivet_why(RIVET_PORT_DOWN, 0);
+		return;
+	}
+	if (unlikely(!outlet)) {
+		burst->why = rivet_why(RIVET_NOT_SENT, 0);
+		return;
+	}
+
+	memcpy(&key.saddr, &src->addr, sizeof(key.saddr));
+	memcpy(&key.daddr, av->dgid, sizeof(key.daddr));
+	key.net_cookie = src->net_cookie;
+	key.ifindex = READ_ONCE(src->ndev->ifindex);
+	burst->dst = rivet_route_get(&outlet->route, burst->net, &key);
+	if (unlikely(!burst->dst)) {
+		burst->why = rivet_why(RIVET_NO_ROUTE, 0);
+		return;
+	}
+
+	burst->mtu = dst_mtu(burst->dst);
+	burst->ipv4 = rivet_addr_is_ipv4(&key.daddr);
+	fill_ip(burst, &key, av->hop_limit ?: 1);
+	udp_of(burst)->source = htons(source_port);
+	udp_of(burst)->dest = htons(ROCE_V2_UDP_DPORT);
+}
+
+/* Lets routers mark the packets instead of dropping them. */
+void rivet_burst_allow_marks(struct rivet_burst *burst)
+{
+	struct ipv6hdr *v6 = &burst->headers.v6.ip;
+	struct iphdr *v4 = &burst->headers.v4.ip;
+
+	if (burst->ipv4 && INET_ECN_is_not_ect(v4->tos))
+		v4->tos |= INET_ECN_ECT_0;
+	else if (!burst->ipv4 && INET_ECN_is_not_ect(ipv6_get_dsfield(v6)))
+		ipv6_change_dsfield(v6, ~INET_ECN_MASK, INET_ECN_ECT_0);
+}
+
+/*
+ * Makes the headers those of the batch's @index-th packet. The ICRC covers IPv4's
+ * identification, and segmentation counts that up.
+ */
+static void set_lengths(struct rivet_burst *burst, u32 size, u32 index)
+{
+	size += sizeof(struct udphdr);
+	udp_of(burst)->len = htons(size);
+	if (burst->ipv4) {
+		burst->headers.v4.ip.tot_len = htons(sizeof(struct iphdr) + size);
+		burst->headers.v4.ip.id = htons(burst->outlet->ip_id + index);
+	} else {
+		burst->headers.v6.ip.payload_len = htons(size);
+	}
+}
+
+/* RoCE needs no UDP checksum, but segmentation and IPv6 do. */
+static void offload_checksum(struct rivet_burst *burst, struct sk_buff *skb)
+{
+	const struct ipv6hdr *v6 = &burst->headers.v6.ip;
+	const struct iphdr *v4 = &burst->headers.v4.ip;
+	u32 length = ntohs(udp_of(burst)->len);
+
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = skb_transport_header(skb) - skb->head;
+	skb->csum_offset = offsetof(struct udphdr, check);
+	udp_hdr(skb)->check = burst->ipv4 ? ~udp_v4_check(length, v4->saddr, v4->daddr, 0) :
+					    ~udp_v6_check(length, &v6->saddr, &v6->daddr, 0);
+}
+
+static void send_batch(struct rivet_burst *burst)
+{
+	u32 size = rivet_ip_udp_size(burst->ipv4);
+	struct sk_buff *skb = burst->skb;
+
+	set_lengths(burst, skb->len, 0);
+	burst->outlet->ip_id += burst->count;
+	burst->skb = NULL;
+
+	memcpy(skb_push(skb, size), &burst->headers, size);
+	skb_reset_network_header(skb);
+	skb_set_transport_header(skb, size - sizeof(struct udphdr));
+	skb->protocol = htons(burst->ipv4 ? ETH_P_IP : ETH_P_IPV6);
+	skb_dst_set_noref(skb, burst->dst);
+
+	if (burst->count > 1) {
+		skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+		skb_shinfo(skb)->gso_size = burst->size;
+		skb_shinfo(skb)->gso_segs = burst->count;
+	}
+	if (burst->count > 1 || !burst->ipv4)
+		offload_checksum(burst, skb);
+
+	if (unlikely(!rivet_outlet_send(burst->outlet, burst->net, skb, burst->data)))
+		burst->why = rivet_why(RIVET_NOT_SENT, 0);
+}
+
+/* A capture should show what the wire carries, so it turns batching off. */
+static bool batch_has_room(const struct rivet_burst *burst)
+{
+	struct net_device *ndev = READ_ONCE(burst->dst->dev);
+
+	return burst->count < min_t(u32, READ_ONCE(ndev->gso_max_segs), RIVET_BATCH_PACKETS) &&
+	       burst->skb->len + burst->size <= RIVET_BATCH_BYTES && !dev_nit_active(ndev);
+}
+
+static struct sk_buff *alloc_batch(const struct rivet_burst *burst, u32 linear)
+{
+	const struct net_device *ndev = READ_ONCE(burst->dst->dev);
+	u32 headroom = LL_RESERVED_SPACE(ndev) + burst->dst->header_len + sizeof(burst->headers);
+	struct sk_buff *skb = alloc_skb(headroom + linear, RIVET_PACKET_GFP);
+
+	if (skb)
+		skb_reserve(skb, headroom);
+	return skb;
+}
+
+/* Adds up to *@length bytes of a page at the end. Returns them, or NULL. */
+static void *extend(struct sk_buff *skb, u32 *length)
+{
+	struct page_frag *page = this_cpu_ptr(&payload_page);
+	int frags = skb_shinfo(skb)->nr_frags;
+	void *room;
+
+	if (unlikely(!skb_page_frag_refill(1, page, RIVET_PACKET_GFP)))
+		return NULL;
+
+	*length = min_t(u32, *length, page->size - page->offset);
+	if (skb_can_coalesce(skb, frags, page->page, page->offset)) {
+		skb_coalesce_rx_frag(skb, frags - 1, *length, *length);
+	} else if (likely(frags < MAX_SKB_FRAGS)) {
+		get_page(page->page);
+		skb_add_rx_frag(skb, frags, page->page, page->offset, *length, *length);
+	} else {
+		return NULL;
+	}
+	room = page_address(page->page) + page->offset;
+	page->offset += *length;
+	return room;
+}
+
+/* The CRC is of the copy, while that is in the cache: the source may be changing. */
+static bool append(struct rivet_burst *burst, struct rivet_cursor *from, u32 length, u32 *crc)
+{
+	void *room;
+	u32 part;
+
+	for (; length; length -= part) {
+		part = length;
+		room = burst->linear ? skb_put(burst->skb, part) : extend(burst->skb, &part);
+		if (unlikely(!room))
+			return false;
+		rivet_gather(room, from, part);
+		if (crc)
+			*crc = rivet_icrc_add(*crc, room, part);
+	}
+	return true;
+}
+
+static bool append_bytes(struct rivet_burst *burst, const void *bytes, u32 length, u32 *crc)
+{
+	struct rivet_span span = rivet_linear_span(bytes, length);
+	struct rivet_cursor from = { .span = &span };
+
+	return append(burst, &from, length, crc);
+}
+
+static bool append_packet(struct rivet_burst *burst, const u8 *headers, u32 size,
+			  struct rivet_cursor *payload, u32 length)
+{
+	u32 crc = rivet_icrc_begin(&burst->headers, burst->ipv4, headers, size);
+	__le32 word = 0;
+
+	if (!append_bytes(burst, headers, size, NULL) ||
+	    !append(burst, payload, length, &crc) ||
+	    !append_bytes(burst, &word, rivet_padding(length), &crc))
+		return false;
+
+	word = rivet_icrc_end(crc);
+	return append_bytes(burst, &word, sizeof(word), NULL);
+}
+
+/**
+ * rivet_burst_add() - add a packet
+ * @burst: the burst
+ * @pkt: its headers
+ * @payload: where its payload comes from; moved on
+ * @more: whether another packet follows. Nothing is held back after the last.
+ */
+void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
+		     struct rivet_cursor *payload, bool more)
+{
+	u8 headers[RIVET_MAX_HEADERS];
+	u32 header_size = rivet_packet_write(pkt, headers);
+	u32 size = header_size + ALIGN(pkt->length, 4) + IB_ICRC_BYTES;
+
+	/* Only a batch's last packet may differ in size, and only by being shorter. */
+	if (burst->skb && size > burst->size)
+		send_batch(burst);
+	if (unlikely(burst->why.reason))
+		return;
+
+	if (!burst->skb) {
+		if (unlikely(rivet_ip_udp_size(burst->ipv4) + size > burst->mtu)) {
+			burst->why = rivet_why(RIVET_LINK_MTU, burst->mtu);
+			return;
+		}
+		burst->linear = !more && size <= RIVET_LINEAR_MAX;
+		burst->skb = alloc_batch(burst, burst->linear ? size : 0);
+		burst->count = 0;
+		burst->size = size;
+	}
+
+	set_lengths(burst, size, burst->count++);
+	if (unlikely(!burst->skb ||
+		     !append_packet(burst, headers, header_size, payload, pkt->length))) {
+		kfree_skb(burst->skb);
+		burst->skb = NULL;
+		burst->why = rivet_why(RIVET_NOT_SENT, 0);
+		return;
+	}
+	if (!more || size < burst->size || !batch_has_room(burst))
+		send_batch(burst);
+}
+
+void rivet_bursts_exit(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		if (per_cpu(payload_page, cpu).page)
+			put_page(per_cpu(payload_page, cpu).page);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Packets for one destination, built within one section. Runs of equal ones go
+ * down the stack as one buffer, for UDP segmentation offload to cut up.
+ */
+#ifndef RIVET_BURST_H
+#define RIVET_BURST_H
+
+#include "transport/wire/icrc.h"
+#include "transport/wire/outlet.h"
+#include "transport/wire/packet.h"
+
+/* The most payload whose packets still fit one IP datagram. */
+#define RIVET_BURST_BYTES (60 * SZ_1K)
+
+struct rivet_burst {
+	struct rivet_outlet *outlet;
+	struct net *net;
+	struct dst_entry *dst;
+	union rivet_ip_udp headers;
+	bool ipv4;
+	bool data;		/* and not acknowledgments or notifications */
+	u32 mtu;
+
+	struct sk_buff *skb;	/* the batch so far */
+	bool linear;		/* else its packets lie in pages */
+	u32 count;
+	u32 size;		/* of its first packet's UDP payload */
+	struct rivet_why why;	/* once anything has failed */
+};
+
+void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
+		       const struct rivet_gid *src, const struct rivet_av *av,
+		       u16 source_port, bool data);
+void rivet_burst_allow_marks(struct rivet_burst *burst);
+void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
+		     struct rivet_cursor *payload, bool more);
+void rivet_bursts_exit(void);
+
+#endif

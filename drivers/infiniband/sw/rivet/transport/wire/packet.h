@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The transport headers of a RoCEv2 packet: all between UDP's and the payload. */
+#ifndef RIVET_PACKET_H
+#define RIVET_PACKET_H
+
+#include <rdma/ib_pack.h>
+
+#include "qp/segment.h"
+
+/* A base header and an atomic's. */
+#define RIVET_MAX_HEADERS	(IB_BTH_BYTES + 28)
+#define RIVET_MAX_PAYLOAD	4096
+
+enum rivet_packet_type {
+	RIVET_REQUEST,
+	RIVET_READ_RESPONSE,
+	RIVET_ATOMIC_RESPONSE,
+	RIVET_ACKNOWLEDGE,	/* or a NAK */
+	RIVET_CONGESTION,
+};
+
+/* A packet has only the fields that its type and operation call for. */
+struct rivet_packet {
+	enum rivet_packet_type type;
+	enum rivet_service service;
+	const struct rivet_opcode *op;	/* of a request */
+	bool first;
+	bool last;
+	bool solicited;
+	bool wants_answer;
+	u16 pkey;
+	u32 dest_qpn;
+	u32 psn;
+
+	u32 src_qpn;
+	u32 qkey;
+	__be32 imm_data;
+	struct rvt_wqe_sge remote;
+	u64 compare_add;
+	u64 swap;
+
+	enum rivet_verdict verdict;
+	u8 rnr_timer;
+	u32 msn;
+	u64 original;			/* what an atomic has found */
+
+	u32 headers;			/* in bytes; set by parsing */
+	u32 length;			/* of the payload, without padding */
+};
+
+static inline u32 rivet_padding(u32 length)
+{
+	return -length & 3;
+}
+
+u32 rivet_packet_write(const struct rivet_packet *pkt, u8 *to);
+int rivet_packet_parse(struct rivet_packet *pkt, const u8 *from, u32 size);
+
+#endif

@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Checks a packet, finds its QP, and hands it to the responder or the requester. */
+#include <net/inet_ecn.h>
+#include <net/route.h>
+
+#include "qp/pipeline.h"
+#include "qp/state.h"
+#include "transport/wire/link.h"
+
+/* What a packet's IP header says. */
+struct envelope {
+	union ib_gid dgid;
+	u64 net_cookie;
+	int ifindex;
+	bool ipv4;
+	bool marked;
+};
+
+/* The packet that this CPU's section is working on. */
+static DEFINE_PER_CPU(struct rivet_arrival, arrival);
+
+/* Returns false for IPv4 addresses in an IPv6 packet, which could pose as any peer. */
+static bool open_envelope(struct envelope *env, union ib_gid *sgid, const struct sk_buff *skb)
+{
+	env->ipv4 = ip_hdr(skb)->version == 4;
+	if (env->ipv4) {
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, (struct in6_addr *)sgid);
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, (struct in6_addr *)&env->dgid);
+		env->marked = INET_ECN_is_ce(ip_hdr(skb)->tos);
+		env->ifindex = inet_iif(skb);
+		return true;
+	}
+
+	memcpy(sgid, &ipv6_hdr(skb)->saddr, sizeof(*sgid));
+	memcpy(&env->dgid, &ipv6_hdr(skb)->daddr, sizeof(env->dgid));
+	env->marked = INET_ECN_is_ce(ipv6_get_dsfield(ipv6_hdr(skb)));
+	env->ifindex = IP6CB(skb)->iif;
+	return !rivet_addr_is_ipv4(sgid) && !rivet_addr_is_ipv4(&env->dgid);
+}
+
+/* Lists the pieces of @length bytes from @offset. False if they are too many. */
+static bool find_spans(struct sk_buff *skb, u32 offset, u32 length, struct rivet_span *spans)
+{
+	struct skb_seq_state state;
+	u32 done = 0, count, part;
+	const u8 *data;
+
+	if (offset + length <= skb_headlen(skb)) {
+		*spans = rivet_linear_span(skb->data + offset, length);
+		return true;
+	}
+
+	/* Without highmem a piece's address outlasts the walk. */
+	skb_prepare_seq_read(skb, offset, offset + length, &state);
+	for (count = 0; done < length && count < RIVET_MAX_SGE; count++) {
+		part = min(skb_seq_read(done, &data, &state), length - done);
+		if (!part)
+			break;
+		spans[count] = rivet_linear_span(data, part);
+		done += part;
+	}
+	skb_abort_seq_read(&state);
+	return done == length;
+}
+
+static bool icrc_holds(const struct sk_buff *skb, const struct rivet_arrival *in, bool ipv4,
+		       const u8 *headers)
+{
+	u32 crc = rivet_icrc_begin(skb_network_header(skb), ipv4, headers, in->pkt.headers);
+	u32 left = ALIGN(in->pkt.length, 4);
+	const struct rivet_span *span;
+	__le32 sent;
+
+	for (span = in->spans; left; left -= span++->length)
+		crc = rivet_icrc_add(crc, rivet_span_addr(span, 0), span->length);
+	return !skb_copy_bits(skb, skb->len - sizeof(sent), &sent, sizeof(sent)) &&
+	       sent == rivet_icrc_end(crc);
+}
+
+/* Returns false, with the counter in @drop, unless the packet is whole and RoCE. */
+static bool unpack(struct sk_buff *skb, struct rivet_arrival *in, bool ipv4,
+		   enum rivet_counter *drop)
+{
+	u32 size = skb->len - sizeof(struct udphdr), offset, padded;
+	u8 headers[RIVET_MAX_HEADERS];
+	int err;
+
+	*drop = RIVET_C_drop_malformed;
+	if (skb_network_header_len(skb) + sizeof(struct udphdr) != rivet_ip_udp_size(ipv4) ||
+	    skb_copy_bits(skb, sizeof(struct udphdr), headers, min_t(u32, size, sizeof(headers))))
+		return false;
+	err = rivet_packet_parse(&in->pkt, headers, size);
+	if (err == -ENODATA)
+		*drop = RIVET_C_drop_truncated;
+	if (err)
+		return false;
+
+	offset = sizeof(struct udphdr) + in->pkt.headers;
+	padded = ALIGN(in->pkt.length, 4);
+	if (!find_spans(skb, offset, padded, in->spans) &&
+	    (skb_linearize(skb) || !find_spans(skb, offset, padded, in->spans)))
+		return false;
+
+	*drop = RIVET_C_drop_bad_icrc;
+	return icrc_holds(skb, in, ipv4, headers);
+}
+
+static void make_segment(struct rivet_arrival *in, const struct sk_buff *skb)
+{
+	const struct rivet_packet *pkt = &in->pkt;
+
+	in->seg = (struct rivet_segment){
+		.op = pkt->op,
+		.service = pkt->service,
+		.first = pkt->first,
+		.last = pkt->last,
+		.solicited = pkt->solicited,
+		.mtu = IB_MTU_4096,
+		.sgid = &in->sgid,
+		.ip_header = skb_network_header(skb),
+		.path = RIVET_PATH_WIRE,
+		.src_qpn = pkt->src_qpn,
+		.dest_qpn = pkt->dest_qpn,
+		.psn = pkt->psn,
+		.qkey = pkt->qkey,
+		.pkey = pkt->pkey,
+		.imm_data = pkt->imm_data,
+		.data = in->spans,
+		.length = pkt->length,
+		.remote = pkt->remote,
+		.compare_add = pkt->compare_add,
+		.swap = pkt->swap,
+	};
+}
+
+/* A connection's packet names neither its sender's QP nor its sender's MTU. */
+static void assume_peer(const struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	u32 mtu = rivet_mtu_bytes(qp->attrs.mtu);
+
+	seg->src_qpn = qp->attrs.dest_qpn;
+	seg->mtu = (seg->last ? seg->length <= mtu : seg->length == mtu) ? qp->attrs.mtu :
+									   RIVET_OTHER_MTU_CODE;
+}
+
+static void take_reliable(struct rivet_qp *qp, struct rivet_arrival *in)
+{
+	struct rivet_link *link = rivet_link_get(qp);
+
+	if (likely(link) && unlikely(!link->responses))
+		link->responses = rivet_outlet_open(&link->task);
+	if (likely(link && link->responses))
+		rivet_replies_take(link, in);
+	else
+		rivet_count(qp->counters, RIVET_C_drop_not_sent);
+}
+
+static void take_request(struct rivet_qp *qp, struct rivet_arrival *in)
+{
+	spin_lock(&qp->resp.lock);
+	if (qp->service != RIVET_UD)
+		assume_peer(qp, &in->seg);
+	/* In any other state the responder only counts the drop. */
+	if (qp->service == RIVET_RC && (rivet_qp_rules(qp) & RIVET_RESPOND))
+		take_reliable(qp, in);
+	else
+		rivet_respond_locked(qp, in->dest, &in->seg);
+	spin_unlock(&qp->resp.lock);
+}
+
+static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
+{
+	const struct rivet_packet *pkt = &in->pkt;
+	struct rivet_answer answer = {
+		.verdict = pkt->verdict,
+		.psn = pkt->psn,
+		.rnr_timer = pkt->rnr_timer,
+		.kind = RIVET_KIND_READ,
+		.data = pkt->type == RIVET_ACKNOWLEDGE ? NULL : in->spans,
+		.length = pkt->length,
+	};
+	enum rivet_reason reason;
+
+	if (pkt->type == RIVET_ATOMIC_RESPONSE) {
+		answer.kind = RIVET_KIND_ATOMIC;
+		answer.length = sizeof(pkt->original);
+		in->spans[0] = rivet_linear_span(&pkt->original, answer.length);
+	}
+
+	spin_lock(&qp->req.lock);
+	reason = rivet_check_sender(qp, in->dest, &in->sgid, pkt->pkey);
+	if (likely(!reason) && unlikely(!qp->req.pipeline))
+		reason = RIVET_OTHER_PEER;
+	if (likely(!reason))
+		rivet_pipeline_answer(qp, &answer);
+	else
+		rivet_count(qp->counters, rivet_reasons[reason].drops);
+	spin_unlock(&qp->req.lock);
+
+	if (!reason && rivet_requester_run(&qp->task, RIVET_SLICE, false) == RIVET_MORE)
+		rivet_task_kick(&qp->task);
+}
+
+static void take_mark(struct rivet_qp *qp, const struct rivet_arrival *in)
+{
+	spin_lock(&qp->resp.lock);
+	if (!rivet_check_sender(qp, in->dest, &in->sgid, in->pkt.pkey))
+		rivet_congestion_notify(qp, in);
+	spin_unlock(&qp->resp.lock);
+}
+
+static void take_unicast(struct rivet_arrival *in, const struct sk_buff *skb, bool marked)
+{
+	struct rivet_port *port = in->dest->port;
+	struct rivet_qp *qp = rivet_qp_find(port, in->pkt.dest_qpn);
+
+	if (qp && in->pkt.type == RIVET_CONGESTION) {
+		rivet_congestion_obey(qp, in);
+		return;
+	}
+	if (unlikely(!qp || qp->service != in->pkt.service)) {
+		rivet_count(port->counters.own, RIVET_C_drop_no_qp);
+		return;
+	}
+
+	if (in->pkt.type == RIVET_REQUEST) {
+		make_segment(in, skb);
+		take_request(qp, in);
+	} else {
+		take_response(qp, in);
+	}
+	if (unlikely(marked))
+		take_mark(qp, in);
+}
+
+/* Returns whether the datagram was for someone here. */
+static bool take_multicast(struct rivet_arrival *in, const struct sk_buff *skb,
+			   const struct envelope *env)
+{
+	if (in->pkt.type != RIVET_REQUEST || in->pkt.service != RIVET_UD ||
+	    in->pkt.dest_qpn != RIVET_MULTICAST_QPN)
+		return false;
+	/* The members have had their copy from the sender. */
+	if (rivet_gid_find_on(env->net_cookie, &in->sgid, 0))
+		return true;
+
+	make_segment(in, skb);
+	return rivet_multicast_deliver(env->net_cookie, env->ifindex, &env->dgid, &in->seg);
+}
+
+/* A link-local address means something only on its own link. */
+static const struct rivet_gid *find_dest(const struct envelope *env)
+{
+	const struct rivet_gid *dest = rivet_gid_find_on(env->net_cookie, &env->dgid, env->ifindex);
+
+	if (!dest || !rivet_gid_is_up(dest) ||
+	    (dest->ndev->ifindex != env->ifindex && !env->ipv4 &&
+	     (ipv6_addr_type((void *)&env->dgid) & IPV6_ADDR_LINKLOCAL)))
+		return NULL;
+	return dest;
+}
+
+/* Returns whether the packet has reached a port. */
+static bool take(struct sock *sk, struct sk_buff *skb)
+{
+	struct envelope env = { .net_cookie = sock_net(sk)->net_cookie };
+	struct rivet_arrival *in = this_cpu_ptr(&arrival);
+	enum rivet_counter drop = RIVET_C_drop_misaddressed;
+	bool plausible = open_envelope(&env, &in->sgid, skb);
+	struct rivet_port *port;
+
+	in->dest = plausible ? find_dest(&env) : NULL;
+	if (likely(in->dest)) {
+		if (likely(unpack(skb, in, env.ipv4, &drop))) {
+			take_unicast(in, skb, env.marked);
+			return true;
+		}
+	} else if (plausible && rivet_addr_is_multicast(&env.dgid) &&
+		   unpack(skb, in, env.ipv4, &drop)) {
+		if (take_multicast(in, skb, &env))
+			return true;
+		drop = RIVET_C_drop_misaddressed;
+	}
+
+	port = in->dest ? in->dest->port : rivet_sockets_witness(sk, env.ifindex);
+	if (port)
+		rivet_count(port->counters.own, drop);
+	return false;
+}
+
+/* The sockets' encap_rcv(). @skb starts at its UDP header. */
+int rivet_wire_receive(struct sock *sk, struct sk_buff *skb)
+{
+	bool taken;
+
+	/* A bridge or a tc action can deliver within our own send. Sections do not nest. */
+	if (unlikely(rivet_outlet_is_sending())) {
+		skb_push_rcsum(skb, skb_network_header_len(skb));
+		skb_dst_drop(skb);
+		netif_rx(skb);
+		return 0;
+	}
+
+	rivet_section_enter();
+	taken = take(sk, skb);
+	rivet_section_exit();
+
+	if (likely(taken))
+		consume_skb(skb);
+	else
+		kfree_skb(skb);
+	return 0;
+}

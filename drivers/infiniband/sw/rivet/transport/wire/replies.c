@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Carries the verdicts of an RC responder back, in the order of their PSNs, and
+ * answers requests that come a second time. All under the responder's lock.
+ */
+#include "qp/state.h"
+#include "transport/wire/link.h"
+
+/* Room in the queue for repeats, besides the QP's read depth. */
+#define RIVET_SPARE_REPLIES 4
+
+/* The response to a read or an atomic. A read's memory is fetched as it goes out. */
+struct rivet_reply {
+	struct list_head node;
+	struct rvt_wqe_sge range;
+	u64 original;
+	u32 psn;		/* of its next packet */
+	u32 offset;
+	u32 msn;
+	bool atomic;
+	bool repeat;
+};
+
+/* A requester can repeat only what is within its read depth. */
+struct rivet_results {
+	u64 original[RIVET_MAX_RD_ATOMIC];
+	u32 psn[RIVET_MAX_RD_ATOMIC];
+	u32 count;
+	u32 next;
+};
+
+static struct rivet_packet packet_for(const struct rivet_link *link,
+				      enum rivet_packet_type type, u32 psn, u32 msn)
+{
+	return (struct rivet_packet){
+		.type = type,
+		.service = RIVET_RC,
+		.pkey = link->qp->attrs.pkey,
+		.dest_qpn = link->qp->attrs.dest_qpn,
+		.psn = psn,
+		.msn = msn,
+	};
+}
+
+static void finish_burst(struct rivet_link *link, const struct rivet_burst *burst)
+{
+	if (unlikely(burst->why.reason))
+		rivet_count(link->qp->counters, rivet_reasons[burst->why.reason].drops);
+}
+
+static void send_alone(struct rivet_link *link, const struct rivet_packet *pkt, bool data)
+{
+	struct rivet_burst burst;
+
+	rivet_link_respond(link, &burst, data);
+	rivet_burst_add(&burst, pkt, NULL, false);
+	finish_burst(link, &burst);
+}
+
+static void send_verdict(struct rivet_link *link, enum rivet_verdict verdict, u32 psn)
+{
+	struct rivet_packet pkt = packet_for(link, RIVET_ACKNOWLEDGE, psn, link->msn);
+
+	pkt.verdict = verdict;
+	pkt.rnr_timer = link->qp->attrs.min_rnr_timer;
+	send_alone(link, &pkt, false);
+}
+
+static void owe(struct rivet_link *link, enum rivet_verdict verdict, u32 psn)
+{
+	link->owes = true;
+	link->owed_verdict = verdict;
+	link->owed_psn = psn;
+}
+
+static void enqueue(struct rivet_link *link, struct rivet_reply *reply)
+{
+	list_add_tail(&reply->node, &link->replies);
+	link->reply_count++;
+	link->unanswered += !reply->repeat;
+}
+
+static void dequeue(struct rivet_link *link, struct rivet_reply *reply)
+{
+	list_del(&reply->node);
+	link->reply_count--;
+	link->unanswered -= !reply->repeat;
+	kfree(reply);
+}
+
+static void drop_replies(struct rivet_link *link)
+{
+	struct rivet_reply *reply, *next;
+
+	list_for_each_entry_safe(reply, next, &link->replies, node)
+		dequeue(link, reply);
+}
+
+/* A repeat may be older than the region's end, and so must not stop the QP. */
+static void refuse_read(struct rivet_link *link, struct rivet_reply *reply,
+			struct rivet_why why)
+{
+	if (reply->repeat) {
+		send_verdict(link, RIVET_NAK_ACCESS, reply->psn);
+		dequeue(link, reply);
+		return;
+	}
+	owe(link, rivet_respond_abort_read(link->qp, &reply->range, reply->psn, why), reply->psn);
+	drop_replies(link);
+}
+
+/* Returns the bytes that it sent. */
+static u32 send_read(struct rivet_link *link, struct rivet_reply *reply)
+{
+	struct rivet_packet pkt = packet_for(link, RIVET_READ_RESPONSE, reply->psn, reply->msn);
+	u32 length = min_t(u32, reply->range.length - reply->offset, RIVET_BURST_BYTES);
+	struct rivet_span span;
+	struct rivet_cursor payload = { .span = &span };
+	struct rivet_burst burst;
+	struct rivet_why why;
+	u32 left = length;
+
+	why = rivet_respond_fetch(link->qp, &reply->range, reply->offset, length, &span);
+	if (unlikely(why.reason)) {
+		refuse_read(link, reply, why);
+		return 0;
+	}
+
+	rivet_link_respond(link, &burst, true);
+	do {
+		pkt.length = min(left, rivet_mtu_bytes(link->qp->attrs.mtu));
+		pkt.first = !reply->offset;
+		reply->offset += pkt.length;
+		pkt.last = reply->offset == reply->range.length;
+		left -= pkt.length;
+		rivet_burst_add(&burst, &pkt, &payload, left);
+		pkt.psn++;
+	} while (left);
+	finish_burst(link, &burst);
+
+	reply->psn = pkt.psn & RIVET_PSN_MASK;
+	if (pkt.last)
+		dequeue(link, reply);
+	return length;
+}
+
+static u32 send_atomic(struct rivet_link *link, struct rivet_reply *reply)
+{
+	struct rivet_packet pkt = packet_for(link, RIVET_ATOMIC_RESPONSE, reply->psn, reply->msn);
+
+	pkt.original = reply->original;
+	send_alone(link, &pkt, true);
+	dequeue(link, reply);
+	return RIVET_ATOMIC_SIZE;
+}
+
+static enum rivet_progress send_owed(struct rivet_link *link, int budget)
+{
+	struct rivet_reply *reply;
+
+	if (list_empty(&link->replies) && !link->owes)
+		return RIVET_IDLE;
+
+	/* A request that has stopped the QP still gets its NAK, after earlier ones. */
+	if (unlikely(!(rivet_qp_rules(link->qp) & RIVET_RESPOND)) &&
+	    !(link->owes && rivet_verdict_is_fatal(link->owed_verdict)))
+		drop_replies(link);
+
+	if (!rivet_outlet_in_order(link->responses))
+		return RIVET_WORKED;
+	while ((reply = list_first_entry_or_null(&link->replies, struct rivet_reply, node))) {
+		if (budget <= 0)
+			return RIVET_MORE;
+		if (!rivet_outlet_has_room(link->responses))
+			return RIVET_WORKED;
+		budget -= RIVET_STEP_COST +
+			  (reply->atomic ? send_atomic(link, reply) : send_read(link, reply));
+	}
+
+	if (link->owes)
+		send_verdict(link, link->owed_verdict, link->owed_psn);
+	link->owes = false;
+	return RIVET_WORKED;
+}
+
+/* See struct rivet_task. */
+enum rivet_progress rivet_replies_run(struct rivet_task *task, int budget, bool watched)
+{
+	struct rivet_link *link = container_of(task, struct rivet_link, task);
+	enum rivet_progress progress;
+
+	spin_lock(&link->qp->resp.lock);
+	progress = send_owed(link, budget);
+	spin_unlock(&link->qp->resp.lock);
+	return progress;
+}
+
+void rivet_replies_reset(struct rivet_link *link)
+{
+	drop_replies(link);
+	kfree(link->results);
+	link->results = NULL;
+	link->msn = 0;
+	link->gap_reported = false;
+	link->owes = false;
+}
+
+static void keep_result(struct rivet_results *results, const struct rivet_reply *reply)
+{
+	results->psn[results->next] = reply->psn;
+	results->original[results->next] = reply->original;
+	results->next = (results->next + 1) % RIVET_MAX_RD_ATOMIC;
+	results->count += results->count < RIVET_MAX_RD_ATOMIC;
+}
+
+/* The newest comes first, for PSNs go round. */
+static bool find_result(const struct rivet_results *results, struct rivet_reply *reply)
+{
+	u32 age, i;
+
+	for (age = 1; results && age <= results->count; age++) {
+		i = (results->next + RIVET_MAX_RD_ATOMIC - age) % RIVET_MAX_RD_ATOMIC;
+		if (results->psn[i] == reply->psn) {
+			reply->original = results->original[i];
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * The requester has gone back to @psn, and will ask again for all that follows.
+ * Until then it would throw those responses away.
+ */
+static void rewind(struct rivet_link *link, u32 psn)
+{
+	struct rivet_reply *reply, *next;
+	u32 packets;
+
+	list_for_each_entry_safe(reply, next, &link->replies, node) {
+		packets = rivet_packets(reply->range.length - reply->offset, link->qp->attrs.mtu);
+		if (rivet_psn_is_before(psn, reply->psn + packets))
+			dequeue(link, reply);
+	}
+}
+
+/* Returns whether it has taken @reply. */
+static bool repeat_reply(struct rivet_link *link, const struct rivet_segment *seg,
+			 struct rivet_reply *reply)
+{
+	const struct rivet_qp *qp = link->qp;
+
+	if (reply->atomic ? !find_result(link->results, reply) :
+	    rivet_segment_packets(seg) > ((qp->resp.psn - seg->psn) & RIVET_PSN_MASK))
+		return false;
+
+	rewind(link, seg->psn);
+	if (link->reply_count >= qp->attrs.max_dest_rd_atomic + RIVET_SPARE_REPLIES)
+		return false;
+	reply->repeat = true;
+	enqueue(link, reply);
+	return true;
+}
+
+/* An ACK past a read would tell the requester that the response is lost again. */
+static void repeat_ack(struct rivet_link *link, const struct rivet_packet *pkt)
+{
+	if (!(pkt->wants_answer || pkt->last) || (link->owes && link->owed_verdict))
+		return;
+	owe(link, RIVET_DONE, rivet_psn_is_before(pkt->psn, link->fetch_end) ?
+			      pkt->psn : link->qp->resp.psn - 1);
+}
+
+static void note_done(struct rivet_link *link, const struct rivet_packet *pkt,
+		      struct rivet_reply *reply)
+{
+	link->gap_reported = false;
+	link->msn += pkt->last;
+	if (link->owed_verdict)
+		link->owes = false;
+
+	if (!reply) {
+		if (pkt->wants_answer)
+			owe(link, RIVET_DONE, pkt->psn);
+		/* Keep it behind, or half of the PSNs later it would seem ahead. */
+		if (((pkt->psn - link->fetch_end) & RIVET_PSN_MASK) > RIVET_PSN_MASK / 4)
+			link->fetch_end = pkt->psn;
+		return;
+	}
+
+	link->fetch_end = link->qp->resp.psn;
+	reply->msn = link->msn;
+	if (reply->atomic)
+		keep_result(link->results, reply);
+	enqueue(link, reply);
+}
+
+/* An atomic runs only if its result can be kept. NULL if memory is short. */
+static struct rivet_reply *new_reply(struct rivet_link *link, const struct rivet_packet *pkt)
+{
+	bool atomic = rivet_opcode_is_atomic(pkt->op);
+	struct rivet_reply *reply;
+
+	if (atomic && !link->results)
+		link->results = kzalloc(sizeof(*link->results), GFP_ATOMIC | __GFP_NOWARN);
+	if (atomic && !link->results)
+		return NULL;
+
+	reply = kmalloc(sizeof(*reply), GFP_ATOMIC | __GFP_NOWARN);
+	if (reply)
+		*reply = (struct rivet_reply){
+			.range = pkt->remote,
+			.psn = pkt->psn,
+			.msn = link->msn,
+			.atomic = atomic,
+		};
+	return reply;
+}
+
+/* Has the responder judge an RC request, and sends what follows from that. */
+void rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
+{
+	const struct rivet_packet *pkt = &in->pkt;
+	struct rivet_segment *seg = &in->seg;
+	struct rivet_reply *reply = NULL;
+	enum rivet_verdict verdict;
+
+	if (pkt->op->local_access) {
+		reply = new_reply(link, pkt);
+		if (unlikely(!reply)) {
+			rivet_count(link->qp->counters, RIVET_C_drop_not_sent);
+			return;
+		}
+		in->spans[0] = rivet_linear_span(&reply->original, sizeof(reply->original));
+		seg->data = reply->atomic ? in->spans : NULL;
+		seg->length = pkt->remote.length;
+		seg->unanswered = link->unanswered;
+	}
+
+	verdict = rivet_respond_locked(link->qp, in->dest, seg);
+	if (likely(verdict == RIVET_DONE)) {
+		note_done(link, pkt, reply);
+		reply = NULL;
+	} else if (seg->why.reason == RIVET_PSN_BEHIND) {
+		if (!reply)
+			repeat_ack(link, pkt);
+		else if (repeat_reply(link, seg, reply))
+			reply = NULL;
+	} else if (verdict != RIVET_DROPPED &&
+		   !(verdict == RIVET_BAD_SEQUENCE && link->gap_reported)) {
+		/* All that is already under way will be out of sequence too. */
+		link->gap_reported = true;
+		owe(link, verdict, link->qp->resp.psn);
+	}
+	kfree(reply);
+
+	if (send_owed(link, RIVET_SLICE) == RIVET_MORE)
+		rivet_task_kick(&link->task);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* A route of the kernel's IP stack, kept for as long as it holds. */
+#ifndef RIVET_ROUTE_H
+#define RIVET_ROUTE_H
+
+#include <net/dst.h>
+
+#include "objects/gids.h"
+
+/* All that a route can depend on. It is compared as bytes, and has no padding. */
+struct rivet_route_key {
+	struct in6_addr saddr;
+	struct in6_addr daddr;
+	u64 net_cookie;
+	int ifindex;
+	u32 flow_label;
+	u32 traffic_class;
+	u32 source_port;
+};
+
+struct rivet_route {
+	struct rivet_route_key key;
+	struct dst_entry *dst;
+	u32 cookie;
+};
+
+struct dst_entry *rivet_route_get(struct rivet_route *route, struct net *net,
+				  const struct rivet_route_key *key);
+
+static inline void rivet_route_drop(struct rivet_route *route)
+{
+	dst_release(route->dst);
+	route->dst = NULL;
+}
+
+#endif

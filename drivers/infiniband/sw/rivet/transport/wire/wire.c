@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* A QP's link, and its requests on their way out. */
+#include "transport/wire/link.h"
+#include "transport/wire/wire.h"
+
+static struct rivet_link *to_link(struct rivet_carrier *carrier)
+{
+	return container_of(carrier, struct rivet_link, carrier);
+}
+
+static void reset_link(struct rivet_carrier *carrier)
+{
+	rivet_replies_reset(to_link(carrier));
+}
+
+static void free_link(struct rivet_carrier *carrier)
+{
+	struct rivet_link *link = to_link(carrier);
+
+	rivet_outlet_close(link->requests);
+	rivet_outlet_close(link->responses);
+	rivet_task_stop(&link->task);
+	kfree(link);
+}
+
+/* Either of the QP's locks is held. NULL if memory is short. */
+struct rivet_link *rivet_link_get(struct rivet_qp *qp)
+{
+	struct rivet_carrier *carrier = READ_ONCE(qp->carrier);
+	struct rivet_link *link;
+
+	if (likely(carrier))
+		return to_link(carrier);
+
+	link = kzalloc(sizeof(*link), GFP_ATOMIC | __GFP_NOWARN);
+	if (!link)
+		return NULL;
+	link->carrier.reset = reset_link;
+	link->carrier.free = free_link;
+	link->qp = qp;
+	INIT_LIST_HEAD(&link->replies);
+	rivet_task_init(&link->task, qp->context, rivet_replies_run);
+
+	/* The holder of the other lock may be here too. */
+	carrier = cmpxchg(&qp->carrier, NULL, &link->carrier);
+	if (!carrier)
+		return link;
+	kfree(link);
+	return to_link(carrier);
+}
+
+/* Begins a burst from a connected QP's responder to its peer. */
+void rivet_link_respond(struct rivet_link *link, struct rivet_burst *burst, bool data)
+{
+	const struct rivet_qp *qp = link->qp;
+	const struct rivet_av *av = &qp->attrs.av;
+
+	rivet_burst_begin(burst, link->responses, rivet_port_source(qp->port, av), av,
+			  rdma_get_udp_sport(av->flow_label, qp->ibqp.qp_num, qp->attrs.dest_qpn),
+			  data);
+	if (data)
+		rivet_burst_allow_marks(burst);
+}
+
+static void add_packets(struct rivet_burst *burst, const struct rivet_segment *seg)
+{
+	struct rivet_cursor payload = { .span = seg->data };
+	u32 left = seg->length;
+	struct rivet_packet pkt = {
+		.type = RIVET_REQUEST,
+		.service = seg->service,
+		.op = seg->op,
+		.first = seg->first,
+		.pkey = seg->pkey,
+		.dest_qpn = seg->dest_qpn,
+		.psn = seg->psn,
+		.src_qpn = seg->src_qpn,
+		.qkey = seg->qkey,
+		.imm_data = seg->imm_data,
+		.remote = seg->remote,
+		.compare_add = seg->compare_add,
+		.swap = seg->swap,
+	};
+
+	if (seg->op->local_access) {
+		pkt.remote.addr += seg->read_offset;
+		pkt.remote.length = seg->length;
+		left = 0;
+	}
+	rivet_spans_count(seg->data, left);
+
+	do {
+		pkt.length = min(left, rivet_mtu_bytes(seg->mtu));
+		left -= pkt.length;
+		pkt.last = !left && seg->last;
+		pkt.solicited = pkt.last && seg->solicited && rivet_opcode_takes_recv(seg->op);
+		pkt.wants_answer = !left && seg->service == RIVET_RC && seg->wants_answer;
+		rivet_burst_add(burst, &pkt, &payload, left);
+		pkt.first = false;
+		pkt.psn++;
+	} while (left);
+}
+
+/* Members on this host get their copy at once, as from an adapter's own loopback. */
+static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
+{
+	if (!src || seg->dest_qpn != RIVET_MULTICAST_QPN ||
+	    !rivet_addr_is_multicast(seg->av->dgid))
+		return;
+
+	seg->sgid = &src->addr;
+	seg->path = RIVET_PATH_DIRECT;
+	rivet_multicast_deliver(src->net_cookie, 0, seg->av->dgid, seg);
+	seg->path = RIVET_PATH_WIRE;
+}
+
+static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	const struct rivet_gid *src = rivet_port_source(qp->port, seg->av);
+	struct rivet_link *link = rivet_link_get(qp);
+	bool reliable = seg->service == RIVET_RC;
+	struct rivet_outlet *outlet = NULL;
+	struct rivet_burst burst;
+
+	rivet_assert_in_section();
+
+	if (likely(link)) {
+		if (unlikely(!link->requests))
+			link->requests = rivet_outlet_open(&qp->task);
+		outlet = link->requests;
+	}
+	if (outlet && !(((reliable && seg->alone) || rivet_outlet_in_order(outlet)) &&
+			rivet_outlet_has_room(outlet)))
+		return RIVET_BLOCKED;
+
+	seg->path = RIVET_PATH_WIRE;
+	rivet_burst_begin(&burst, outlet, src, seg->av,
+			  rdma_get_udp_sport(seg->av->flow_label, seg->src_qpn, seg->dest_qpn),
+			  true);
+	/* A datagram's receiver sees the traffic class, which must be the sender's. */
+	if (seg->service != RIVET_UD)
+		rivet_burst_allow_marks(&burst);
+	add_packets(&burst, seg);
+	if (seg->service == RIVET_UD)
+		loop_back(src, seg);
+
+	if (unlikely(burst.why.reason))
+		return rivet_segment_drop(seg, qp->counters, burst.why.reason, burst.why.detail);
+	seg->why = burst.why;
+	return reliable ? RIVET_PENDING : RIVET_DONE;
+}
+
+const struct rivet_transport rivet_wire = {
+	.name = "wire",
+	.carry = wire_carry,
+	.max_segment = RIVET_BURST_BYTES,
+	.path = RIVET_PATH_WIRE,
+	.answers_later = true,
+};
+
+int rivet_wire_init(void)
+{
+	int err = rivet_sockets_init();
+
+	if (!err)
+		rivet_icrc_init();
+	return err;
+}
+
+/* All devices are gone. */
+void rivet_wire_exit(void)
+{
+	rivet_sockets_exit();
+	rivet_outlets_wait();
+	rivet_bursts_exit();
+	rivet_icrc_exit();
+}

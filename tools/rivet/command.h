@@ -18,6 +18,7 @@ struct setting {
 struct args {
 	const char *device;		/* NULL if none was named */
 	const char *operand;		/* the word after the device */
+	const char *value;		/* and the one after that */
 	bool json;
 	bool pretty;
 	struct setting *settings;	/* in order; ends with an empty one */
@@ -34,8 +35,8 @@ struct command {
 };
 
 extern const struct command cm_command, doctor_command, stats_command, top_command,
-	why_command, ioc_add_command, ioc_update_command, ioc_del_command,
-	ioc_list_command, ioc_query_command;
+	why_command, show_command, set_command, ioc_add_command, ioc_update_command,
+	ioc_del_command, ioc_list_command, ioc_query_command;
 
 /* Exit with 1 and 2. Any text in the message is made safe for a terminal. */
 __noreturn __printf(1, 2) void fail(const char *format, ...);

@@ -29,6 +29,10 @@ _rivet()
 			awk -v n="$length" '/^  [a-z]/ && $1 != "rivet" { print $n }')
 	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval) ]]; then
 		choices=$(_rivet_devices)
+	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 2 )); then
+		choices=direct
+	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 3 )); then
+		choices=$(printf '%s\n' on off cross-netns)
 	fi
 
 	# Not through compgen -W, which would expand what is in a device's name.

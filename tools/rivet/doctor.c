@@ -18,6 +18,7 @@
 #include "text.h"
 
 #define MAX_GIDS	256
+#define ROCE_PORT	4791
 #define MIB		(1024 * 1024)
 #define DRIVER_FILE	SYSCONFDIR "/libibverbs.d/rivet.driver"
 #define INSTALL_FIX	"run 'make install' in rivet's source"
@@ -279,6 +280,42 @@ static void check_device(struct visit *v)
 	free(node);
 }
 
+static bool has_roce_socket(const char *table)
+{
+	FILE *file = fopen(table, "re");
+	unsigned int port = 0;
+	char line[256];
+
+	while (file && port != ROCE_PORT && fgets(line, sizeof(line), file))
+		if (sscanf(line, " %*u: %*[0-9A-F]:%x", &port) != 1)
+			port = 0;
+	if (file)
+		fclose(file);
+	return port == ROCE_PORT;
+}
+
+/* rivet holds the port in exactly those namespaces in which it has a GID. */
+static void check_udp_port(struct visit *v)
+{
+	struct json_object *devices = dump_devices(NULL), *device;
+	bool rxe = !access("/sys/module/rdma_rxe", F_OK), ours = false;
+
+	for_each_row(device, devices)
+		ours |= !!value_at(device, "netdev");
+	json_object_put(devices);
+
+	if (ours)
+		note(v, "udp_port", "ok", NULL, "rivet has UDP port %d", ROCE_PORT);
+	else if (!has_roce_socket("/proc/net/udp") && !has_roce_socket("/proc/net/udp6"))
+		note(v, "udp_port", "ok", NULL, "UDP port %d is free", ROCE_PORT);
+	else
+		note(v, "udp_port", "fail",
+		     rxe ? "run 'modprobe -r rdma_rxe', or use rivet in another network namespace" :
+			   "stop the program that 'ss -ulpn' names",
+		     "UDP port %d is taken%s, so 'rdma link add' fails with EADDRINUSE", ROCE_PORT,
+		     rxe ? " and rdma_rxe is loaded" : "");
+}
+
 static void check_devices(struct visit *v, const char *only)
 {
 	struct json_object *ports = dump_ports(only), *port;
@@ -306,8 +343,10 @@ static int run(const struct args *args)
 
 	check_provider(&v);
 	check_memlock(&v);
-	if (loaded)
+	if (loaded) {
+		check_udp_port(&v);
 		check_devices(&v, args->device);
+	}
 
 	print_listing(args, json_object_get(v.checks), columns);
 	for_each_row(check, v.checks) {
@@ -326,8 +365,8 @@ const struct command doctor_command = {
 	.summary = "check the set-up, and say which GID index to use",
 	.help = "[DEV] [--json]\n\n"
 		"Checks the module, the provider, their ABI versions, device permissions, the\n"
-		"memory-lock limit and each port's addresses. Run it as the user whose program\n"
-		"fails. It exits with 1 if a check fails.\n\n"
+		"memory-lock limit, UDP port 4791 and each port's addresses. Run it as the user\n"
+		"whose program fails. It exits with 1 if a check fails.\n\n"
 		"Examples:\n"
 		"  rivet doctor\n"
 		"  rivet doctor rivet0 --json\n",

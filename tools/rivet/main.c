@@ -16,8 +16,8 @@
 
 static const struct command *const commands[] = {
 	&why_command, &top_command, &stats_command, &cm_command, &doctor_command,
-	&ioc_list_command, &ioc_add_command, &ioc_update_command, &ioc_del_command,
-	&ioc_query_command,
+	&show_command, &set_command, &ioc_list_command, &ioc_add_command, &ioc_update_command,
+	&ioc_del_command, &ioc_query_command,
 };
 
 static const struct command *chosen;
@@ -178,6 +178,7 @@ static char **take_option(char **argv, struct setting *setting)
 
 static void parse(char **argv, struct args *args)
 {
+	const char **places[] = { &args->device, &args->operand, &args->value };
 	struct setting *setting = args->settings;
 	bool options = true;
 	int words = 0;
@@ -186,7 +187,7 @@ static void parse(char **argv, struct args *args)
 		if (!options || argv[0][0] != '-' || !argv[0][1]) {
 			if (++words > chosen->most_words)
 				fail_usage("'%s' is one word too many", *argv);
-			*(words == 1 ? &args->device : &args->operand) = *argv;
+			*places[words - 1] = *argv;
 		} else if (!strcmp(*argv, "--")) {
 			options = false;
 		} else if (is_help(*argv)) {

@@ -69,4 +69,7 @@ void family_change(struct nlmsghdr *request, const char *device);
 struct json_object *dump_ports(const char *device);
 struct json_object *dump_connections(uint32_t op, const char *device);
 
+/* settings.c */
+struct json_object *dump_devices(const char *device);
+
 #endif

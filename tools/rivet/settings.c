@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* rivet show, rivet set */
+#include <rdma/rivet-netlink.h>
+#include <string.h>
+
+#include "netlink.h"
+
+static const struct name direct_names[] = {
+	{ RIVET_DIRECT_ON, "on" }, { RIVET_DIRECT_OFF, "off" },
+	{ RIVET_DIRECT_CROSS_NETNS, "cross-netns" }, {}
+};
+
+static const struct name state_names[] = { { 1, "DOWN" }, { 4, "ACTIVE" }, {} };
+
+struct json_object *dump_devices(const char *device)
+{
+	static const struct field fields[] = {
+		{ RIVET_DEVICE_A_IFNAME, "netdev", FIELD_TEXT },
+		{ RIVET_DEVICE_A_STATE, "state", FIELD_NAMED, state_names },
+		{ RIVET_DEVICE_A_MTU, "mtu" },
+		{ RIVET_DEVICE_A_DIRECT, "direct", FIELD_NAMED, direct_names },
+		{}
+	};
+
+	return family_dump(RIVET_NL_DEVICES, RIVET_DEVICE_OP_LIST, device, fields);
+}
+
+static int run_show(const struct args *args)
+{
+	static const struct column columns[] = {
+		{ "DEVICE", "device" }, { "NETDEV", "netdev" }, { "STATE", "state" },
+		{ "MTU", "mtu", true }, { "DIRECT", "direct" }, {}
+	};
+
+	print_listing(args, dump_devices(args->device), columns);
+	return 0;
+}
+
+static int run_set(const struct args *args)
+{
+	const struct name *mode = direct_names;
+	struct nlmsghdr *request;
+	struct nlattr *data;
+
+	if (!args->operand || strcmp(args->operand, "direct"))
+		fail_usage("'set' needs a setting after the device, and the only one is 'direct'");
+	while (mode->text && (!args->value || strcmp(mode->text, args->value)))
+		mode++;
+	if (!mode->text)
+		fail_usage("'direct' must be followed by on, off or cross-netns");
+
+	request = family_request(RIVET_NL_CMD_CHANGE, RIVET_NL_DEVICES, RIVET_DEVICE_OP_SET,
+				 args->device);
+	data = mnl_attr_nest_start(request, RIVET_NL_A_DATA);
+	mnl_attr_put_u32(request, RIVET_DEVICE_A_DIRECT, mode->number);
+	mnl_attr_nest_end(request, data);
+	family_change(request, args->device);
+	return 0;
+}
+
+const struct command show_command = {
+	.name = "show",
+	.summary = "devices and their settings",
+	.help = "[DEV] [--json]\n\n"
+		"Lists devices. The netdev is named if it is in your network namespace.\n\n"
+		"Examples:\n"
+		"  rivet show\n",
+	.options = "",
+	.most_words = 1,
+	.run = run_show,
+};
+
+const struct command set_command = {
+	.name = "set",
+	.summary = "choose when a device takes the direct path",
+	.help = "DEV direct on|off|cross-netns\n\n"
+		"Chooses the path to peers on this host. A connection keeps the path that it\n"
+		"has. Needs root.\n\n"
+		"  on            direct within a network namespace; the default\n"
+		"  off           always send packets, which tcpdump and firewalls see\n"
+		"  cross-netns   direct to other namespaces too, past their firewalls, if the\n"
+		"                other device has this setting as well\n\n"
+		"Examples:\n"
+		"  rivet set rivet0 direct off\n",
+	.options = "",
+	.least_words = 1,
+	.most_words = 3,
+	.run = run_set,
+};

@@ -6,15 +6,16 @@ define HELP
 make                 build rivet.ko, the provider and the tool         [KDIR=]
 make install         build and install them                            [KDIR= DESTDIR=]
 make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
-make test            run the tests                                     [T= KERNEL= DRIVER= JOBS=]
-make test-all        run every suite on every kernel                   [T= DRIVER= JOBS=]
+make test            run the tests                                     [T= KERNEL= LINK= DRIVER= JOBS=]
+make test-all        run every suite on every kernel and link          [T= DRIVER= JOBS=]
 make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=
                      CPUS= MEM= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES=]
 make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ONLY= DRIVERS=]
 make lint            static checks                                     [ONLY=]
 make clean           remove what `make` built
 
-KERNEL is 6.1, 6.12, 7.3 or debug. T is a suite, suite/file or suite/file.Class.test.
+KERNEL is 6.1, 6.12, 7.3 or debug. LINK is direct, wire, lossy or guests.
+T is a suite, suite/file or suite/file.Class.test.
 Documentation/testing.md has the rest.
 endef
 
@@ -81,6 +82,7 @@ demo:
 
 test test-all:
 	@$(RUN) test $(if $(filter test-all,$@),--all) $(addprefix --kernel=,$(KERNEL)) \
+		$(addprefix --link=,$(LINK)) \
 		$(call option,driver,$(DRIVER)) $(call option,jobs,$(JOBS)) $(T)
 
 # CMD is never expanded by make: it reaches the recipe through the environment.

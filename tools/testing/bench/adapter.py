@@ -1,38 +1,53 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""One column's device, and perftest on it."""
+"""One column's devices, and perftest between them."""
 
 from __future__ import annotations
 
 import functools
 import ipaddress
 import math
+import sys
+from contextlib import nullcontext
 from pathlib import Path
+from typing import ContextManager, NamedTuple
 
-from harness.guest import driver, pair
+from harness.guest import driver, pair, peer
+from harness.guest.netns import Namespace
 from harness.process import HarnessError
 
 from .table import COLUMNS
 
 
-@functools.lru_cache(maxsize=None)
-def _device(name: str) -> tuple[str, str]:
-    driver.load(name)
-    return driver.add_device(name)
+class End(NamedTuple):
+    device: str
+    gid_index: str
+    prefix: list[str]       # puts a command where the device is
 
 
-class Adapter:
-    def __init__(self, column: str) -> None:
-        self.column = column
-        self.name, self.address = _device(COLUMNS[column])
-        self.iwarp = COLUMNS[column] == "siw"
-        self.prefix = ["env", "RIVET_POLL=1"] if column == "poll" else []
+def _gid_index(device: str, address: str) -> str:
+    wanted = ipaddress.IPv6Address(f"::ffff:{address}")
+    gids = Path("/sys/class/infiniband", device, "ports/1/gids")
+    return next(path.name for path in sorted(gids.iterdir(), key=lambda path: int(path.name))
+                if ipaddress.IPv6Address(path.read_text().strip()) == wanted)
 
-    @functools.cached_property
-    def gid_index(self) -> str:
-        wanted = ipaddress.IPv6Address(f"::ffff:{self.address}")
-        gids = Path("/sys/class/infiniband", self.name, "ports/1/gids")
-        return next(path.name for path in sorted(gids.iterdir(), key=lambda path: int(path.name))
-                    if ipaddress.IPv6Address(path.read_text().strip()) == wanted)
+
+class Ends:
+    """A server's and a client's end. Commands for the server run within at_server()."""
+
+    server: End
+    client: End
+    address: str
+    home: Namespace | None = None
+    iwarp = False
+
+    def at_server(self) -> ContextManager[None]:
+        return self.home.entered() if self.home else nullcontext()
+
+    def _run(self, server: list[str], client: list[str]) -> str:
+        with self.at_server():
+            return pair.run([*self.server.prefix, *server],
+                            [*self.client.prefix, *client, self.address],
+                            pair.cm_listens if self.iwarp else pair.tcp_listens, seconds=300)[1]
 
     def _perftest(self, program: str, size: int, *options: str) -> list[float]:
         """The numbers of the client's result line.
@@ -41,10 +56,9 @@ class Adapter:
         zero or infinity. Such a figure becomes NaN.
         """
         # iWARP can only connect through rdma_cm.
-        connect = ["-R"] if self.iwarp else ["-x", self.gid_index]
-        argv = [*self.prefix, program, "-d", self.name, *connect, "-F", "-s", str(size), *options]
-        _, output = pair.run(argv, [*argv, self.address],
-                             pair.cm_listens if self.iwarp else pair.tcp_listens, seconds=300)
+        output = self._run(*([program, "-d", end.device, "-F", "-s", str(size), *options,
+                              *(["-R"] if self.iwarp else ["-x", end.gid_index])]
+                             for end in (self.server, self.client)))
         for words in map(str.split, output.splitlines()):
             if words[:1] == [str(size)]:
                 return [float(word) if 0 < float(word) < math.inf else math.nan for word in words]
@@ -54,12 +68,73 @@ class Adapter:
         """t_typical, the median, in microseconds."""
         return self._perftest("ib_send_lat", 2, "-n", str(iterations))[4]
 
-    def _write(self, size: int) -> list[float]:
+    def _stream(self, program: str, size: int, seconds: int) -> list[float]:
         # For a time, not a count: the drivers' speeds lie a hundredfold apart.
-        return self._perftest("ib_write_bw", size, "-D", "2", "-f", "0")
+        return self._perftest(program, size, "-D", str(seconds), "-f", "0")
 
     def message_rate(self) -> float:
-        return self._write(64)[4]
+        return self._stream("ib_write_bw", 64, 2)[4]
 
-    def bandwidth(self) -> float:
-        return self._write(1 << 20)[3]
+    def bandwidth(self, program: str = "ib_write_bw", seconds: int = 2) -> float:
+        return self._stream(program, 1 << 20, seconds)[3]
+
+    def tcp_bandwidth(self) -> float:
+        program = [sys.executable, "-I", str(Path(__file__).with_name("tcp_stream.py"))]
+        return float(self._run(program, program))
+
+
+@functools.lru_cache(maxsize=None)
+def _device(name: str) -> tuple[Namespace | None, str, str]:
+    """rivet and rxe cannot share a namespace's UDP port, and older rxe has no other."""
+    driver.load(name)
+    home = Namespace() if name == "rivet" else None
+    with home.entered() if home else nullcontext():
+        return (home, *driver.add_device(name))
+
+
+class Adapter(Ends):
+    """Both ends on one device."""
+
+    def __init__(self, column: str) -> None:
+        self.column = column
+        self.home, name, self.address = _device(COLUMNS[column])
+        self.iwarp = COLUMNS[column] == "siw"
+        self.server = self.client = End(name, "" if self.iwarp else _gid_index(name, self.address),
+                                        ["env", "RIVET_POLL=1"] if column == "poll" else [])
+
+
+class Veth(Ends):
+    """Two namespaces, with a device in each."""
+
+    def __init__(self, name: str, loss: str = "") -> None:
+        driver.load(name)
+        self.home, self.away = Namespace(), Namespace()
+        self.address = "198.19.9.1"
+        with self.home.entered():
+            driver.run("ip", "link", "add", "veth0", "type", "veth", "peer", "name", "veth0",
+                       "netns", self.away.path)
+            self.server = self._end(name, f"{name}_{bool(loss):d}a", self.address, loss, [])
+        with self.away.entered():
+            self.client = self._end(name, f"{name}_{bool(loss):d}b", "198.19.9.2", loss,
+                                    self.away.command())
+
+    @staticmethod
+    def _end(name: str, device: str, address: str, loss: str, prefix: list[str]) -> End:
+        driver.run("ip", "link", "set", "veth0", "up", "mtu", driver.MTU)
+        driver.run("ip", "address", "add", f"{address}/24", "dev", "veth0")
+        if loss:
+            # Or netem would drop rivet's packets by the batch, and so less often.
+            driver.run("ip", "link", "set", "veth0", "gso_max_segs", "1")
+            driver.run("tc", "qdisc", "add", "dev", "veth0", "root", "netem", "loss", loss)
+        driver.run("rdma", "link", "add", device, "type", name, "netdev", "veth0")
+        return End(device, _gid_index(device, address), prefix)
+
+
+class Guests(Ends):
+    """This guest and the other. They have one netdev, so this replaces any earlier one."""
+
+    def __init__(self, name: str) -> None:
+        peer.use_drivers(name, name)
+        self.address = peer.HERE
+        self.server = End(peer.DEVICE, peer.gid_index(peer.HERE), [])
+        self.client = End(peer.DEVICE, peer.gid_index(peer.THERE), peer.command())

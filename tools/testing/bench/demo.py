@@ -25,14 +25,15 @@ def show(*argv: str) -> None:
 
 def main() -> None:
     rivet = Adapter("rivet")
-    print(f"\nMade {rivet.name} on a dummy netdev that has the address {rivet.address}.")
-    show("rdma", "link", "show")
-    show("ibv_devinfo", "-d", rivet.name)
-
-    server = ["ibv_rc_pingpong", "-d", rivet.name, "-g", rivet.gid_index, "-c"]
+    name = rivet.server.device
+    print(f"\nMade {name} on a dummy netdev that has the address {rivet.address}.")
+    server = ["ibv_rc_pingpong", "-d", name, "-g", rivet.server.gid_index, "-c"]
     client = [*server, rivet.address]
-    print(f"\n$ {' '.join(server)} &\n$ {' '.join(client)}")
-    print(pair.run(server, client)[1])
+    with rivet.at_server():
+        show("rdma", "link", "show")
+        show("ibv_devinfo", "-d", name)
+        print(f"\n$ {' '.join(server)} &\n$ {' '.join(client)}")
+        print(pair.run(server, client)[1])
 
     rxe = Adapter("rxe")
     print("perftest on rivet and on Soft-RoCE (rxe), one short round:")
@@ -41,7 +42,7 @@ def main() -> None:
         gain = theirs / ours if unit == "us" else ours / theirs
         print(f"  {title:20} rivet {number(ours):>6} {unit:6} rxe {number(theirs):>6} {unit:6}"
               f"{number(gain):>5} times as fast")
-    show("rivet", "stats", rivet.name, "--nonzero")
+    show("rivet", "stats", name, "--nonzero")
     print("\nFigures from a guest are not bare-metal figures. `make bench` takes more care,\n"
           "and `make shell` gives you such a guest.")
 

@@ -34,15 +34,16 @@ def _idle_percent() -> float:
 
 
 def measure(adapter: Adapter) -> dict[str, float]:
+    end = adapter.server
     idle = _idle_percent()
     alone = adapter.latency()
     memory = _kernel_bytes()
-    with subprocess.Popen([*adapter.prefix, str(layout.PROGRAMS / "idle_qps"), adapter.name,
-                           adapter.gid_index, str(QPS)],
+    with subprocess.Popen([*end.prefix, str(layout.PROGRAMS / "idle_qps"), end.device,
+                           end.gid_index, str(QPS)],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout
         if holder.stdout.readline() != b"ready\n":
-            raise HarnessError(f"could not connect {QPS} QPs on {adapter.name}")
+            raise HarnessError(f"could not connect {QPS} QPs on {end.device}")
         beside = adapter.latency()
         return {"alone": alone, "beside": beside, "bytes": (_kernel_bytes() - memory) / QPS,
                 "cpu": max(idle - _idle_percent(), 0)}

@@ -10,9 +10,12 @@ from typing import Dict, List, NamedTuple, Tuple
 # Each column and its driver. "poll" is rivet with RIVET_POLL=1.
 COLUMNS = {"rivet": "rivet", "poll": "rivet", "rxe": "rxe", "siw": "siw"}
 JUDGED = ("rivet", "poll")
+ROCE = ("rivet", "rxe")
 
 # What ONLY= chooses from. A measure fills one or more rows.
-MEASURES = ("lat", "rate", "bw", "idle")
+TWO_GUESTS = "guests"
+MEASURES = ("lat", "rate", "bw", "idle", "veth", "loss", TWO_GUESTS)
+LINKS = ("veth", TWO_GUESTS)
 
 ROWS = {
     "lat": "ib_send_lat, 2 B (us)",
@@ -23,20 +26,24 @@ ROWS = {
     "beside": "latency beside 10,000 idle QPs (us)",
     "cpu": "10,000 idle QPs (% of a CPU)",
     "bytes": "an idle QP, besides rings (bytes)",
+    **{f"{link} {row}": f"{link}: {title}" for link in LINKS for row, title in (
+        ("lat", "ib_send_lat, 2 B (us)"), ("write", "ib_write_bw, 1 MiB (MiB/s)"),
+        ("read", "ib_read_bw, 1 MiB (MiB/s)"), ("tcp", "one TCP stream (MiB/s)"))},
+    "loss": "veth, 1% loss: ib_write_bw, 1 MiB (MiB/s)",
 }
 
 Cell = Tuple[str, str]      # row, column
 Samples = Dict[Cell, List[float]]
 
 OURS = ""                   # in a target, the column that is being judged
-NO_DRIVER = "kernel"        # the column of the copy, which uses no adapter
+NO_DRIVER = "kernel"        # the column of the copy and of TCP, which use no adapter
 
 
 class Target(NamedTuple):
     title: str
     value: Cell
     over: Cell | None
-    bound: float
+    bound: float | None     # None for a ratio that is only reported
     at_least: bool
 
 
@@ -50,6 +57,14 @@ TARGETS = (
     # "No CPU", as closely as the kernel's idle clock can tell.
     Target("idle QPs, % of a CPU", ("cpu", OURS), None, 1, False),
     Target("idle QP, bytes", ("bytes", OURS), None, 2048, False),
+    *(target for link in LINKS for target in (
+        Target(f"{link}: latency, times lower than rxe", (f"{link} lat", "rxe"),
+               (f"{link} lat", OURS), 1.4, True),
+        *(Target(f"{link}: {row}, times {whose}", (f"{link} {row}", OURS), over, bound, True)
+          for row in ("write", "read")
+          for whose, over, bound in (("rxe", (f"{link} {row}", "rxe"), 2),
+                                     ("TCP", (f"{link} tcp", NO_DRIVER), None))))),
+    Target("1% loss: write, times rxe", ("loss", OURS), ("loss", "rxe"), 3, True),
 )
 
 
@@ -81,15 +96,17 @@ def medians(samples: Samples, rounds: int) -> str:
 def _verdict(target: Target, column: str, samples: Samples) -> str:
     cells = [(cell[0], cell[1] or column) for cell in (target.value, target.over) if cell]
     if not all(cell in samples for cell in cells):
-        return "not measured"
+        return "-"
     value, *divisor = (statistics.median(samples[cell]) for cell in cells)
     value /= divisor[0] if divisor else 1
+    if target.bound is None:
+        return number(value)
     met = value >= target.bound if target.at_least else value <= target.bound
     return f"{number(value)} {'met' if met else 'MISSED'}"
 
 
 def verdicts(samples: Samples) -> str:
-    return _align([["target", "", *JUDGED]]
-                  + [[target.title, f"{'>=' if target.at_least else '<='} {target.bound}",
-                      *(_verdict(target, column, samples) for column in JUDGED)]
-                     for target in TARGETS])
+    rows = [[target.title,
+             "" if target.bound is None else f"{'>=' if target.at_least else '<='} {target.bound}",
+             *(_verdict(target, column, samples) for column in JUDGED)] for target in TARGETS]
+    return _align([["target", "", *JUDGED], *(row for row in rows if set(row[2:]) != {"-"})])

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from bench.table import COLUMNS, MEASURES
+from bench.table import COLUMNS, MEASURES, TWO_GUESTS
 
 from . import build, layout, shell
 from .files import Files
@@ -14,9 +14,11 @@ DEMO_SECONDS = 600
 ROUND_SECONDS = 600
 
 
-def _run(kernel: Kernel, driver: str, payload: Files, timeout: int, *arguments: str) -> int:
+def _run(kernel: Kernel, driver: str, payload: Files, timeout: int, *arguments: str,
+         has_peer: bool = False) -> int:
     return shell.run(shell.Session(kernel, ["python3", "-um", *arguments], driver=driver,
                                    device=False, payload=payload, timeout=timeout,
+                                   has_peer=has_peer,
                                    environment={"PYTHONPATH": str(layout.TESTING)}))
 
 
@@ -39,5 +41,12 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
     payload = build.programs(kernel.tree, "tools/testing/bench")
     if "siw" in drivers:
         payload.update(build.siw(kernel))
-    return _run(kernel, "rivet" if "rivet" in drivers else COLUMNS[columns[0]], payload,
-                ROUND_SECONDS * rounds, "bench", str(rounds), ",".join(columns), ",".join(measures))
+    # The second guest would disturb the other measures, so it gets a run of its own.
+    for has_peer in (False, True):
+        chosen = [measure for measure in measures if (measure == TWO_GUESTS) == has_peer]
+        if chosen and (status := _run(
+                kernel, "rivet" if "rivet" in drivers else COLUMNS[columns[0]], payload,
+                ROUND_SECONDS * rounds, "bench", str(rounds), ",".join(columns),
+                ",".join(chosen), has_peer=has_peer)):
+            return status
+    return 0

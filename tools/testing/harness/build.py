@@ -69,8 +69,9 @@ def built(name: str, sources: Files, command: Callable[[Path], Command]) -> Iter
 
 
 def kbuild(kernel: Kernel, source: Path, *arguments: str) -> Command:
+    # Debian's kernels ask for debug information, which takes a fifth of the time.
     return kernel.tree.command(["make", "-sk", JOBS, "-C", kernel.kdir, f"M={inside(source)}",
-                                *arguments])
+                                "CFLAGS_MODULE=-g0", "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
 
 
 def module(kernel: Kernel) -> Files:

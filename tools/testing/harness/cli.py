@@ -18,8 +18,8 @@ COMMAND_SECONDS = 3600
 
 
 def _test(options: argparse.Namespace) -> int:
-    return testrun.main(options.selectors, options.kernel, options.all, options.driver,
-                        max(options.jobs, 1))
+    return testrun.main(options.selectors, options.kernel, options.link, options.all,
+                        options.driver, max(options.jobs, 1))
 
 
 def _shell(options: argparse.Namespace) -> int:
@@ -59,7 +59,9 @@ def _parser() -> argparse.ArgumentParser:
     command.set_defaults(run=_test)
     command.add_argument("--kernel", choices=[*kernels.TREES, plan.HOST], action="append",
                          default=[])
-    command.add_argument("--all", action="store_true", help="every suite on every kernel")
+    command.add_argument("--link", choices=plan.LINKS, action="append", default=[],
+                         help="what joins the two ends of a test")
+    command.add_argument("--all", action="store_true", help="every suite, kernel and link")
     command.add_argument("--jobs", type=int, default=2, help="guests at a time")
     command.add_argument("selectors", nargs="*", metavar="SUITE[/FILE[.CLASS[.TEST]]]")
 

@@ -7,8 +7,8 @@ import json
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Iterator
 
@@ -22,6 +22,7 @@ from .process import HarnessError, tail
 # The debug kernel takes minutes when it is emulated on a busy host.
 BOOT_SECONDS = 900
 LOG_LINES = 100
+PEER_MEMORY = "1G"
 
 
 class GuestError(HarnessError):
@@ -38,6 +39,7 @@ class Machine:
     kernel_arguments: str = ""
     devices: list[str] = field(default_factory=list)    # further QEMU arguments
     terminal: bool = False                              # the caller's, as /dev/hvc0
+    has_peer: bool = False                              # a second guest, on a cable
 
 
 class Guest:
@@ -93,19 +95,38 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 @contextmanager
-def boot(machine: Machine) -> Iterator[Guest]:
-    """Yields once the agent has started; the guest does not outlive the block."""
+def _start(machine: Machine, *fds: int) -> Iterator[Guest]:
     ours, theirs = socket.socketpair()
     with ours, theirs, tempfile.TemporaryDirectory(dir=folder("runs")) as name:
         run = Path(name)
         terminal = None if machine.terminal else subprocess.DEVNULL
         with open(run / "qemu.log", "wb") as log:
             process = subprocess.Popen(_command(machine, run, theirs.fileno()), stdin=terminal,
-                                       stdout=terminal, stderr=log, pass_fds=[theirs.fileno()])
+                                       stdout=terminal, stderr=log,
+                                       pass_fds=[theirs.fileno(), *fds])
         try:
             theirs.close()
-            guest = Guest(Channel(ours.fileno()), run)
-            guest.receive(BOOT_SECONDS)
-            yield guest
+            yield Guest(Channel(ours.fileno()), run)
         finally:
             _stop(process)
+
+
+@contextmanager
+def boot(machine: Machine) -> Iterator[Guest]:
+    """Yields once the agent has started; no guest outlives the block."""
+    with ExitStack() as stack:
+        if machine.has_peer:
+            here, there = (stack.enter_context(end).fileno()
+                           for end in socket.socketpair(type=socket.SOCK_DGRAM))
+            first = replace(machine, job={**machine.job, "has_peer": True},
+                            devices=[*machine.devices, *qemu.cable(here, 1)])
+            second = replace(machine, job={**machine.job, "kind": "peer"}, memory=PEER_MEMORY,
+                             devices=qemu.cable(there, 2), terminal=False)
+            peer = stack.enter_context(_start(second, there))
+            for _ in ("booted", "started"):
+                peer.receive(BOOT_SECONDS)
+            guest = stack.enter_context(_start(first, here))
+        else:
+            guest = stack.enter_context(_start(machine))
+        guest.receive(BOOT_SECONDS)
+        yield guest

@@ -31,6 +31,12 @@ def share(tag: str, path: Path, writable: bool = False) -> list[str]:
             f"multidevs=remap,readonly={'off' if writable else 'on'}"]
 
 
+def cable(fd: int, number: int) -> list[str]:
+    """A NIC whose frames go to a datagram socket, and so to one other guest only."""
+    return ["-netdev", f"dgram,id=cable,local.type=fd,local.str={fd}", "-device",
+            f"virtio-net-pci,netdev=cable,mac=52:54:00:00:00:{number:02x},romfile="]
+
+
 def command(kernel: Kernel, initramfs: Path, console: Path, arguments: str) -> list[str]:
     """A machine with a serial console and nothing else: above all, no network.
 

@@ -38,6 +38,7 @@ class Session:
     memory: str = "3G"
     timeout: float = 0              # for the command alone; 0 is no limit
     payload: Files = field(default_factory=dict)
+    has_peer: bool = False
 
 
 def caller_environment() -> dict[str, str]:
@@ -66,7 +67,7 @@ def _machine(session: Session) -> Machine:
         "terminal": list(shutil.get_terminal_size()) if terminal else None,
     }
     return Machine(session.kernel, job, payload, session.cpus, session.memory, "kunit.enable=0",
-                   devices, terminal)
+                   devices, terminal, session.has_peer)
 
 
 def _feed(channel: Channel) -> None:

@@ -17,24 +17,29 @@ TEST_SECONDS = 120
 DEBUG_TEST_SECONDS = 300
 HOST_TEST_SECONDS = 900
 
+# What only one file needs in the tree.
+PACKAGES = {"wire/test_stack": ("nftables", "tshark")}
+
 # How long past the agent's own time limit a silent guest counts as alive.
 GRACE_SECONDS = 60
 
 
-def _in_guest(name: str, selection: plan.Selection, driver: str, report: Report) -> None:
-    kernel = kernels.get(name)
+def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Report) -> None:
+    kernel = kernels.get(run.place)
+    kernel.tree.require(*(package for file in selection.files
+                          for package in PACKAGES.get(file, ())))
     limit = DEBUG_TEST_SECONDS if kernel.debug else TEST_SECONDS
     payload = {**build.driver(kernel, driver), **build.programs(kernel.tree, "tools/testing/c")}
     job = {"kind": "tests", "driver": driver, "debug": kernel.debug, "time_limit": limit,
-           "files": selection.files, "kunit": selection.kunit}
+           "files": selection.files, "kunit": selection.kunit, "link": run.link}
     say(f"booting {kernel.release} with Debian {kernel.tree.suite}")
-    with boot(Machine(kernel, job, payload,
+    with boot(Machine(kernel, job, payload, has_peer=run.link == plan.GUESTS,
                       kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}")) as guest:
         while (message := guest.receive(limit + GRACE_SECONDS))["kind"] != "done":
             if message["kind"] == "expect":
                 limit = message["seconds"]
             else:
-                report.add(name, Result(**message["result"]))
+                report.add(str(run), Result(**message["result"]))
 
 
 def _on_host(selection: plan.Selection, driver: str, report: Report) -> None:
@@ -45,33 +50,31 @@ def _on_host(selection: plan.Selection, driver: str, report: Report) -> None:
         runner.run(file, patterns)
 
 
-def _run(place: str, selection: plan.Selection, driver: str) -> Report:
+def _run(run: plan.Run, selection: plan.Selection, driver: str) -> Report:
     report = Report()
     try:
-        if place == plan.HOST:
+        if run.place == plan.HOST:
             _on_host(selection, driver, report)
         else:
-            _in_guest(place, selection, driver, report)
+            _in_guest(run, selection, driver, report)
     except HarnessError as error:
-        report.add(place, Result("the run did not finish", FAIL, str(error)))
+        report.add(str(run), Result("the run did not finish", FAIL, str(error)))
     return report
 
 
-def main(selectors: list[str], places: list[str], everything: bool, driver: str,
-         jobs: int) -> int:
+def main(selectors: list[str], places: list[str], links: list[str], everything: bool,
+         driver: str, jobs: int) -> int:
     report = Report()
     selections = {}
     try:
-        selections = plan.make(selectors, places, everything, driver)
+        selections = plan.make(selectors, places, links, everything, driver)
         # Every guest needs this tree, and only one process should ask for a password.
         TRIXIE.require()
     except HarnessError as error:
         report.add("plan", Result(" ".join(selectors), FAIL, str(error)))
 
-    # The debug kernel takes longest, so it starts first.
-    order = sorted(selections, key=lambda place: place != kernels.DEBUG)
     with multiprocessing.get_context("fork").Pool(jobs) as pool:
-        for part in pool.starmap(_run, [(place, selections[place], driver) for place in order],
+        for part in pool.starmap(_run, [(*item, driver) for item in selections.items()],
                                  chunksize=1):
             report.merge(part)
     return report.finish()

@@ -27,14 +27,21 @@ def main() -> None:
     Path("/proc/sys/kernel/printk").write_text("7")
     os.environ.update(RIVET_TEST_DRIVER=job["driver"], RIVET_TEST_KO=str(layout.MODULE),
                       RIVET_TEST_KMOD=str(layout.TEST_MODULES),
-                      RIVET_TEST_BIN=str(layout.PROGRAMS))
+                      RIVET_TEST_BIN=str(layout.PROGRAMS),
+                      RIVET_TEST_LINK=job.get("link", "direct"))
     if job["debug"]:
         os.environ["RIVET_TEST_DEBUG"] = "1"
     try:
         # Imports are slow under emulation, so each job pays only for its own.
+        if job.get("has_peer"):
+            from . import peer
+            peer.plug_in(peer.HERE)
         if job["kind"] == "tests":
             from . import tests
             tests.run(channel, job)
+        elif job["kind"] == "peer":
+            from . import peer
+            peer.serve(channel)
         else:
             from . import command
             command.run(channel, job)

@@ -13,10 +13,10 @@ MODULES = {"rivet": "rivet", "rxe": "rdma_rxe", "siw": "siw"}
 # From the range that RFC 2544 sets aside for benchmarks.
 _NETWORK = "198.19"
 # Room for the largest InfiniBand MTU and its headers.
-_MTU = "4200"
+MTU = "4200"
 
 
-def _run(*command: str) -> str:
+def run(*command: str) -> str:
     done = capture(command)
     if done.returncode:
         raise HarnessError(f"{' '.join(command)} failed: {done.stdout.strip()}")
@@ -27,29 +27,33 @@ def _loaded(module: str) -> bool:
     return Path("/sys/module", module, "initstate").exists()
 
 
+def is_loaded(driver: str) -> bool:
+    return _loaded(MODULES[driver])
+
+
 def load(driver: str) -> None:
     ours = layout.BASE / f"{MODULES[driver]}.ko"
-    if _loaded(MODULES[driver]):
+    if is_loaded(driver):
         return
     if not ours.exists():
-        _run("modprobe", MODULES[driver])
+        run("modprobe", MODULES[driver])
         return
-    for module in _run("modinfo", "-F", "depends", str(ours)).split(","):
+    for module in run("modinfo", "-F", "depends", str(ours)).split(","):
         if module and not _loaded(module):
-            _run("modprobe", module)
-    _run("insmod", str(ours))
+            run("modprobe", module)
+    run("insmod", str(ours))
 
 
 def unload(driver: str) -> None:
-    _run("rmmod", MODULES[driver])
+    run("rmmod", MODULES[driver])
 
 
 def add_device(driver: str) -> tuple[str, str]:
     """Makes <driver>0 on a dummy netdev of its own. Returns its name and address."""
     index = list(MODULES).index(driver)
     name, netdev, address = f"{driver}0", f"dummy{index}", f"{_NETWORK}.{index}.1"
-    _run("ip", "link", "add", netdev, "up", "mtu", _MTU, "type", "dummy")
+    run("ip", "link", "add", netdev, "up", "mtu", MTU, "type", "dummy")
     # Addresses that precede a device are in its GID table as soon as it exists.
-    _run("ip", "address", "add", f"{address}/24", "dev", netdev)
-    _run("rdma", "link", "add", name, "type", driver, "netdev", netdev)
+    run("ip", "address", "add", f"{address}/24", "dev", netdev)
+    run("rdma", "link", "add", name, "type", driver, "netdev", netdev)
     return name, address

@@ -8,7 +8,7 @@ from lib.adapter import Adapter
 from lib.case import Case
 from lib.endpoint import UD, Endpoint, connect
 from lib.env import DEADLINE, not_on_rxe, wait_for
-from lib.namespace import Namespace
+from harness.guest.netns import Namespace
 from lib.net import (Device, Netdev, ip, neighbour, rdma, unique_ipv4,
                      unique_name)
 from lib.work import Read, Send, Write

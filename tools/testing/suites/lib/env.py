@@ -5,6 +5,7 @@ import time
 import unittest
 
 DRIVER = os.environ.get('RIVET_TEST_DRIVER', 'rivet')
+LINK = os.environ.get('RIVET_TEST_LINK', 'direct')
 DEBUG_KERNEL = os.environ.get('RIVET_TEST_DEBUG') == '1'
 
 # Seconds. Only a failing test waits this long.
@@ -19,6 +20,10 @@ def scaled(count):
 def not_on_rxe(reason):
     """Skip a test where rxe departs from the specification or hardware."""
     return unittest.skipIf(DRIVER == 'rxe', f'rxe {reason}')
+
+
+def not_when_lossy(reason):
+    return unittest.skipIf(LINK == 'lossy', f'on a lossy link {reason}')
 
 
 def wait_for(condition, what, deadline=DEADLINE):

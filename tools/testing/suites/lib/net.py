@@ -8,7 +8,7 @@ import pathlib
 import subprocess
 import unittest
 
-from lib.env import DRIVER, wait_for
+from lib.env import DRIVER, LINK, wait_for
 
 SYS_RDMA = pathlib.Path('/sys/class/infiniband')
 SYS_NET = pathlib.Path('/sys/class/net')
@@ -37,6 +37,16 @@ def run(*argv, stdin=None):
 def ip(*commands):
     """Run ip commands in one process, since starting one is slow."""
     return run('ip', '-batch', '-', stdin='\n'.join(commands) + '\n')
+
+
+def tc(*commands):
+    """Likewise. A test is skipped on a kernel that lacks a qdisc or a filter."""
+    try:
+        return run('tc', '-batch', '-', stdin='\n'.join(commands) + '\n')
+    except CommandError as error:
+        if 'kind is unknown' not in str(error):
+            raise
+        raise unittest.SkipTest(f'the kernel lacks a part of "{commands[0]}"')
 
 
 def rdma(command):
@@ -114,8 +124,9 @@ class Device:
     and the test has not removed itself.
     """
 
-    def __init__(self, name=None, netdev=None, address=None):
-        self.name = name or unique_name(DRIVER)
+    def __init__(self, name=None, netdev=None, address=None, driver=DRIVER):
+        self.name = name or unique_name(driver)
+        self.driver = driver
         self.netdev = netdev or unique_name('dum')
         self.ip = address or unique_ipv4()
         self.gid_index = None
@@ -128,7 +139,9 @@ class Device:
                 ip(f'link add {self.netdev} mtu {NETDEV_MTU} type dummy',
                    f'address add {self.ip}/24 dev {self.netdev}',
                    f'link set {self.netdev} up')
-            rdma(f'link add {self.name} type {DRIVER} netdev {self.netdev}')
+            rdma(f'link add {self.name} type {self.driver} netdev {self.netdev}')
+            if LINK == 'wire' and self.driver == 'rivet':
+                self.set_direct('off')
             self.gid_index = self.wait_for_gid(self.ip)
             undo.pop_all()
         return self
@@ -148,6 +161,15 @@ class Device:
 
     def delete(self):
         rdma(f'link delete {self.name}')
+
+    def set_direct(self, mode):
+        run('rivet', 'set', self.name, 'direct', mode)
+
+    def wait_until_active(self):
+        wait_for(lambda: 'ACTIVE' in self.read('ports/1/state'), 'the port to be active')
+
+    def counter(self, name):
+        return int(self.read(f'ports/1/hw_counters/{name}'))
 
     def read(self, attribute):
         """The text of a file in the device's sysfs folder."""

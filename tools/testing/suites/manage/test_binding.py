@@ -8,7 +8,7 @@ import pyverbs.enums as e
 from lib.endpoint import UD
 from lib.env import scaled
 from lib.memory import LOCAL_WRITE, REMOTE_READ
-from lib.net import CommandError, neighbour, rdma
+from lib.net import CommandError, rdma
 from lib.process import Child
 from lib.work import FetchAdd, Read, Send, Write
 from manage.observe import (DeviceCase, counters_in, hw_counters, link_counters, nonzero,
@@ -111,7 +111,8 @@ class QpCounters(DeviceCase):
     def test_a_message_that_cannot_leave_counts_for_its_qp(self):
         a, _ = self.pair(UD)
         self.statistic('bind', f'lqpn {a.qpn}')
-        self.assert_done(a.post(Send(a.filled(8), ah=self.near.ah(neighbour(self.device.ip)))))
+        # An IPv4 address has no route to an IPv6 group.
+        self.assert_done(a.post(Send(a.filled(8), ah=self.near.ah('ff0e::1'))))
         self.assertEqual(self.bound()[frozenset({a.qpn})]['drop_no_route'], 1)
         self.assertEqual(link_counters(self.device)['drop_no_route'], 1)
 

@@ -129,8 +129,9 @@ class Retries(CounterCase):
         b.bring_up()
         self.assert_lost(a, drop_other_peer=3)
 
-    def test_address_that_nobody_has(self):
-        a, _ = self.lopsided(ah_attr=self.near.path_to(neighbour(self.device.ip)))
+    def test_peer_whose_device_is_gone(self):
+        with Device(address=neighbour(self.device.ip)) as other:
+            a, _ = self.lopsided(ah_attr=self.near.path_to(other.ip))
         self.assert_lost(a, drop_no_route=3)
         self.assertEqual(port_counter(self.device, 'port_xmit_discards'), 3)
 

@@ -13,7 +13,7 @@ import pyverbs.enums as e
 
 from lib.endpoint import Endpoint
 from lib.env import scaled, wait_for
-from lib.namespace import Namespace
+from harness.guest.netns import Namespace
 from lib.net import CommandError, Device, rdma
 from lib.process import Child, become_nobody
 from lib.work import Write

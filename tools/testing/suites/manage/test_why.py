@@ -8,7 +8,7 @@ import pyverbs.enums as e
 from lib.endpoint import ERR, INIT, MTU, RESET, SQD, UC, UD
 from lib.env import wait_for
 from lib.memory import LOCAL_WRITE
-from lib.namespace import Namespace
+from harness.guest.netns import Namespace
 from lib.net import Device, ip, neighbour, run
 from lib.process import Child
 from lib.work import FetchAdd, Read, Recv, Send, Write

@@ -8,7 +8,7 @@ import pyverbs.enums as e
 from lib.case import LinkCase
 from lib.endpoint import (ERR, INIT, MTU, PSN_COUNT, RESET, RTR, RTS, UC,
                           Endpoint, connect)
-from lib.env import not_on_rxe
+from lib.env import not_on_rxe, not_when_lossy
 from lib.memory import KIB, data_of, noise
 from lib.process import Child, wait_for_idle_machine
 from lib.work import IMM, FetchAdd, Read, Recv, Send, Write
@@ -81,6 +81,7 @@ class ReceiverNotReady(RetryCase):
         self.assert_empty(a.send_cq)
         self.assert_received(b.expect(64), send, message)
 
+    @not_when_lossy('a QP without retries fails')
     def test_waiting_spends_no_transport_retry(self):
         a, b = self.pair(retry_cnt=0, min_rnr_timer=1)
         send = a.post(Send(a.filled(8)))

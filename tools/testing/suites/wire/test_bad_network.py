@@ -1,0 +1,197 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Loss, congestion, and links that change under traffic."""
+import time
+
+import pyverbs.enums as e
+
+from lib.case import next_completion
+from lib.endpoint import UC, UD, Endpoint, connect
+from lib.env import scaled, wait_for
+from lib.memory import KIB, MIB
+from lib.net import NETDEV_MTU, ip, tc
+from lib.work import Read, Send, Write
+from manage.observe import rivet_json
+from wire.traffic import CableCase
+
+
+class Loss(CableCase):
+    def check(self, netem, rounds=60):
+        a, b = self.pair(timeout=17)
+        self.cable.impair(netem)
+        self.assert_mixed_traffic(a, b, scaled(rounds) + 4)
+        self.assert_mixed_traffic(b, a, scaled(rounds) + 4, seed=1)
+        return {name: self.cable.near.counter(name) + self.cable.far.counter(name)
+                for name in ('req_retries', 'duplicate_request', 'drop_bad_icrc')}
+
+    def test_one_percent(self):
+        self.check('loss 1%', rounds=150)
+
+    def test_ten_percent(self):
+        self.assertGreater(self.check('loss 10%')['req_retries'], 0)
+
+    def test_reordering(self):
+        self.assertGreater(self.check('delay 1ms reorder 20%')['req_retries'], 0)
+
+    def test_duplication(self):
+        self.assertGreater(self.check('duplicate 20%')['duplicate_request'], 0)
+
+    def test_corruption(self):
+        self.assertGreater(self.check('corrupt 10%')['drop_bad_icrc'], 0)
+
+    def test_long_delay_is_not_taken_for_loss(self):
+        a, b = self.pair()
+        self.cable.impair('delay 50ms')
+        self.assert_mixed_traffic(a, b, 2)
+        before, source = self.cable.near.counter('req_retries'), a.filled(2 * MIB)
+        self.assert_done(a.post(Write(source, b.blank(2 * MIB))))
+        # There are 512 packets. A sender that kept probing would repeat most of them singly.
+        self.assertLess(self.cable.near.counter('req_retries') - before, 128)
+
+
+class Congestion(CableCase):
+    def dropped(self):
+        return int(tc(f'-s qdisc show dev {self.cable.near.netdev}').split('dropped ')[1]
+                   .split(',')[0])
+
+    def test_fast_sender_adapts_to_a_slow_link_with_a_short_queue(self):
+        for kind, netdev in ((Write, 0), (Read, 1)):
+            a, b = self.pair()[::1 - 2 * netdev]
+            # With a delay, netem takes a packet off its sender's hands as a switch does.
+            ip(f'link set {self.cable.near.netdev} gso_max_segs 1')
+            tc(f'qdisc replace dev {self.cable.near.netdev} root netem delay 1ms '
+               'rate 100mbit limit 24')
+            before, local, remote = self.dropped(), a.filled(4 * MIB), b.filled(4 * MIB)
+            self.assert_done(a.post(kind(local, remote)))
+            self.assert_data(local.data, remote.data)
+            self.assertLess(self.dropped() - before, 2 * 1024, 'more than two drops a packet')
+
+    def test_full_netdev_queue_holds_an_unreliable_sender_back(self):
+        tc(f'qdisc add dev {self.cable.near.netdev} root tbf rate 80mbit burst 100k limit 1m')
+        a, b = self.pair(UC)
+        source, target = a.filled(4 * MIB), b.blank(4 * MIB)
+        start = time.monotonic()
+        self.assert_done(a.post(Write(source, target)))
+        self.assertGreater(time.monotonic() - start, 3 * MIB / 10e6)
+        self.assertEqual((self.dropped(), self.cable.near.counter('drop_not_sent')), (0, 0))
+
+    def test_qp_can_go_while_its_packets_are_queued(self):
+        tc(f'qdisc add dev {self.cable.near.netdev} root tbf rate 8kbit burst 100k limit 1m')
+        a, b = self.pair(UC)
+        a.post(Write(a.filled(4 * MIB), b.blank(4 * MIB)))
+        self.assert_empty(a.send_cq)
+        a.destroy()
+        tc(f'qdisc delete dev {self.cable.near.netdev} root')
+        self.assert_traffic(self.near, self.far)
+
+    def test_marks_slow_the_sender_down(self):
+        a, b = self.pair()
+        tc(f'qdisc add dev {self.cable.near.netdev} root netem loss 100% ecn')
+        source, target = a.filled(8 * MIB), b.blank(8 * MIB)
+        start = time.monotonic()
+        self.assert_done(a.post(Write(source, target)))
+        # At its slowest a stream goes at 8 MB/s.
+        self.assertGreater(time.monotonic() - start, 4 * MIB / 16e6)
+        self.assert_data(target.data, source.data)
+        self.assertGreaterEqual(self.cable.far.counter('np_ecn_marked_roce_packets'), 2048)
+        self.assertGreater(self.cable.near.counter('rp_cnp_handled'), 0)
+
+
+class Changes(CableCase):
+    def stream_until_it_fails(self, change):
+        """Returns the failure that `rivet why` knows."""
+        a, b = self.pair(timeout=14, retry_cnt=3)
+        source, target = a.filled(MIB), b.blank(MIB)
+        a.post_all(Write(source, target) for _ in range(8))
+        change()
+        a.post(Write(source, target))
+        statuses = [next_completion(a.send_cq).status for _ in range(9)]
+        self.assertEqual([s for s in statuses if s not in (e.IBV_WC_SUCCESS,
+                                                           e.IBV_WC_WR_FLUSH_ERR)],
+                         [e.IBV_WC_RETRY_EXC_ERR])
+        return rivet_json('why', self.cable.near.name)[-1]['failure']
+
+    def test_link_that_goes_down_fails_in_time_and_comes_back(self):
+        near = self.cable.near
+        failure = self.stream_until_it_fails(lambda: ip(f'link set {near.netdev} down'))
+        self.assertEqual(failure['reason'], 'port_down')
+        self.assert_event(self.near, e.IBV_EVENT_PORT_ERR)
+        ip(f'link set {near.netdev} up')
+        self.assert_event(self.near, e.IBV_EVENT_PORT_ACTIVE)
+        self.cable.far.wait_until_active()
+        self.assert_traffic(self.open(near, address=near.ip), self.far)
+
+    def test_short_flap_of_the_far_end_loses_nothing(self):
+        a, b = self.pair()
+        source, target = a.filled(16 * MIB), b.blank(16 * MIB)
+        write = a.post(Write(source, target))
+        self.cable.impair('loss 100%')
+        time.sleep(0.2)
+        self.cable.impair('')
+        self.assert_done(write)
+        self.assert_data(target.data, source.data)
+
+    def test_address_that_is_removed(self):
+        near = self.cable.near
+
+        def remove():
+            ip(f'address delete {near.ip}/24 dev {near.netdev}')
+            self.assert_event(self.near, e.IBV_EVENT_GID_CHANGE)
+
+        self.assertIn(self.stream_until_it_fails(remove)['reason'], ('port_down', 'no_route'))
+        ip(f'address add {near.ip}/24 dev {near.netdev}')
+        self.assert_traffic(self.open(near, address=near.ip), self.far)
+
+    def test_mtu_that_shrinks_below_the_paths(self):
+        netdev = self.cable.near.netdev
+        failure = self.stream_until_it_fails(lambda: ip(f'link set {netdev} mtu 1500'))
+        self.assertEqual((failure['reason'], failure['detail']), ('over_link_mtu', 1500))
+        self.assertEqual(self.near.port().active_mtu, e.IBV_MTU_1024)
+        self.assert_traffic(self.near, self.far)
+        ip(f'link set {netdev} mtu {NETDEV_MTU}')
+        self.assert_traffic(self.near, self.far)
+
+    def test_peers_device_that_is_deleted(self):
+        self.assertEqual(self.stream_until_it_fails(self.cable.far.delete)['reason'], 'no_answer')
+
+    def test_namespace_that_dies_under_traffic_takes_its_device(self):
+        a, b = self.pair(timeout=14, retry_cnt=1)
+        source, target = b.filled(MIB), a.blank(MIB)
+        b.post_all(Write(source, target) for _ in range(32))
+        self.cable.namespace.destroy()
+        wait_for(lambda: not self.cable.far.exists() and not self.cable.near.exists(),
+                 'both devices to go with the veth pair')
+        self.assert_event(self.far, e.IBV_EVENT_DEVICE_FATAL)
+
+
+class Stalls(CableCase):
+    def finding(self):
+        return wait_for(lambda: rivet_json('why', self.cable.near.name), 'a finding')[-1]
+
+    def test_why_names_a_missing_receive(self):
+        a, _ = self.pair()
+        a.post(Send(a.filled(KIB)))
+        wait_for(lambda: self.finding()['waiting_for'] == 'receive', 'the RNR NAK')
+        self.assertIn('the peer has posted no receive', self.finding()['explanation'])
+
+    def test_why_names_a_wrong_psn(self):
+        for offset, reason in ((-9, 'psn_ahead'), (9, 'psn_behind')):
+            a, b = Endpoint(self.near, sq_psn=100, timeout=0), Endpoint(self.far)
+            a.aim_at(b)
+            b.aim_at(a)
+            b.attrs['rq_psn'] += offset
+            a.bring_up()
+            b.bring_up()
+            a.post(Send([]))
+            refusal = self.finding()['refusal']
+            self.assertEqual((refusal['reason'], refusal['detail']), (reason, 100 + offset))
+            a.destroy()
+
+    def test_traffic_counts_once_and_as_wire(self):
+        self.assert_delivers(*connect(Endpoint(self.near, UD), Endpoint(self.far, UD)), 100)
+        a, b = self.pair()
+        self.cable.impair('duplicate 50% loss 5%')
+        self.assert_done(a.post(Write(a.filled(MIB), b.blank(MIB))))
+        for device, role in ((self.cable.near, 'tx'), (self.cable.far, 'rx')):
+            self.assertEqual([device.counter(f'{role}_{name}') for name in
+                              ('wire_requests', 'wire_bytes', 'direct_requests')],
+                             [2, MIB + 100, 0])

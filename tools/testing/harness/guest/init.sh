@@ -44,6 +44,10 @@ ln -s fd/2 dev/stderr
 echo '+memory +pids +rdma' > sys/fs/cgroup/cgroup.subtree_control
 printf '127.0.0.1 localhost rivet\n::1 localhost\n' > etc/hosts
 hostname rivet
+# Duplicate address detection would keep IPv6 from a new netdev for seconds.
+# New namespaces inherit the setting.
+echo 0 > proc/sys/net/ipv6/conf/default/accept_dad
+echo 1 > proc/sys/net/core/devconf_inherit_init_net
 ip link set lo up
 
 # switch_root, not chroot: the kernel looks for modprobe in the real root. The

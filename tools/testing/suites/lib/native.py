@@ -66,3 +66,10 @@ def dereg_mr(mr):
     error = _verbs.ibv_dereg_mr(ctypes.byref(mr))
     if error:
         raise PyverbsRDMAError('Failed to deregister', error)
+
+
+def attach_mcast(qp, gid, lid=0, attach=True):
+    call = _verbs.ibv_attach_mcast if attach else _verbs.ibv_detach_mcast
+    error = call(c_void_p(pointer(qp)), gid.packed, lid)
+    if error:
+        raise PyverbsRDMAError('Failed to attach or detach', error)

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Loss, congestion, and links that change under traffic."""
+import json
 import time
 
 import pyverbs.enums as e
@@ -8,7 +9,7 @@ from lib.case import next_completion
 from lib.endpoint import UC, UD, Endpoint, connect
 from lib.env import scaled, wait_for
 from lib.memory import KIB, MIB
-from lib.net import NETDEV_MTU, ip, tc
+from lib.net import NETDEV_MTU, ip, run, tc
 from lib.work import Read, Send, Write
 from manage.observe import rivet_json
 from wire.traffic import CableCase
@@ -50,8 +51,8 @@ class Loss(CableCase):
 
 class Congestion(CableCase):
     def dropped(self):
-        return int(tc(f'-s qdisc show dev {self.cable.near.netdev}').split('dropped ')[1]
-                   .split(',')[0])
+        qdisc, = json.loads(run('tc', '-j', '-s', 'qdisc', 'show', 'dev', self.cable.near.netdev))
+        return qdisc['drops']
 
     def test_fast_sender_adapts_to_a_slow_link_with_a_short_queue(self):
         for kind, netdev in ((Write, 0), (Read, 1)):

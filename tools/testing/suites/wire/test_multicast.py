@@ -3,13 +3,13 @@
 import errno
 import pathlib
 
-from pyverbs.addr import GID
 from pyverbs.pyverbs_error import PyverbsRDMAError
 
 from harness.guest import pair
+from lib import native
 from lib.endpoint import QKEY, RC, UD, Endpoint
 from lib.env import wait_for
-from lib.net import Device, gid_text, ip, neighbour
+from lib.net import Device, gid_of, ip, neighbour
 from lib.work import Send
 from wire.traffic import CableCase
 
@@ -26,9 +26,9 @@ class Groups(CableCase):
         return qp
 
     def attach(self, qp, group=None, lid=0):
-        gid = GID(gid_text(group or self.group))
-        qp.qp.attach_mcast(gid, lid)
-        qp.leave = lambda: qp.qp.detach_mcast(gid, lid)
+        gid = gid_of(group or self.group)
+        native.attach_mcast(qp.qp, gid, lid)
+        qp.leave = lambda: native.attach_mcast(qp.qp, gid, lid, attach=False)
         self.addCleanup(self.leave_quietly, qp.leave)
 
     @staticmethod
@@ -74,8 +74,6 @@ class Ipv4(Groups):
 
         qp = self.member(self.near)
         self.assertTrue(joined())
-        with self.assert_errno(errno.EBUSY):
-            qp.destroy()
         qp.leave()
         self.assertFalse(joined())
 

@@ -28,7 +28,7 @@ u32 rivet_icrc_begin(const void *ip_udp, bool ipv4, const u8 *headers, u32 size)
 		net->v4.ip.check = CSUM_MANGLED_0;
 		net->v4.udp.check = CSUM_MANGLED_0;
 	} else {
-		ip6_flow_hdr(&net->v6.ip, U8_MAX, IPV6_FLOWLABEL_MASK);
+		*(__be32 *)&net->v6.ip |= IPV6_FLOWINFO_MASK;
 		net->v6.ip.hop_limit = U8_MAX;
 		net->v6.udp.check = CSUM_MANGLED_0;
 	}

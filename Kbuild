@@ -12,9 +12,9 @@ rivet-files := \
 	qp/verdict.o qp/window.o \
 	transport/choice.o transport/direct.o \
 	transport/wire/burst.o transport/wire/congestion.o transport/wire/icrc.o \
-	transport/wire/multicast.o transport/wire/outlet.o transport/wire/packet.o \
-	transport/wire/receive.o transport/wire/replies.o transport/wire/route.o \
-	transport/wire/sockets.o transport/wire/wire.o \
+	transport/wire/meter.o transport/wire/multicast.o transport/wire/outlet.o \
+	transport/wire/packet.o transport/wire/receive.o transport/wire/replies.o \
+	transport/wire/route.o transport/wire/sockets.o transport/wire/wire.o \
 	front/context.o front/device.o front/doorbell.o front/hw_stats.o \
 	front/main.o front/netdev.o front/parent.o front/port.o front/restrack.o \
 	front/stage.o front/verbs_ah.o front/verbs_cq.o front/verbs_mr.o \

@@ -39,6 +39,8 @@ class Ends:
     address: str
     home: Namespace | None = None
     iwarp = False
+    # perftest fills its queue before it polls, and 128 MiB take seconds on a wire.
+    depth: tuple[str, ...] = ("-t", "8")
 
     def at_server(self) -> ContextManager[None]:
         return self.home.entered() if self.home else nullcontext()
@@ -70,7 +72,7 @@ class Ends:
 
     def _stream(self, program: str, size: int, seconds: int) -> list[float]:
         # For a time, not a count: the drivers' speeds lie a hundredfold apart.
-        return self._perftest(program, size, "-D", str(seconds), "-f", "0")
+        return self._perftest(program, size, "-D", str(seconds), "-f", "0", *self.depth)
 
     def message_rate(self) -> float:
         return self._stream("ib_write_bw", 64, 2)[4]
@@ -94,6 +96,8 @@ def _device(name: str) -> tuple[Namespace | None, str, str]:
 
 class Adapter(Ends):
     """Both ends on one device."""
+
+    depth = ()
 
     def __init__(self, column: str) -> None:
         self.column = column

@@ -4,11 +4,11 @@ import subprocess
 
 import pyverbs.enums as e
 
+from harness.guest.netns import Namespace
 from lib.adapter import Adapter
 from lib.case import Case
 from lib.endpoint import UD, Endpoint, connect
 from lib.env import DEADLINE, not_on_rxe, wait_for
-from harness.guest.netns import Namespace
 from lib.net import (Device, Netdev, ip, neighbour, rdma, unique_ipv4,
                      unique_name)
 from lib.work import Read, Send, Write

@@ -37,8 +37,8 @@ class Doctor(Case):
         device = self.enter(Device())
         checks = self.checks(0)
         self.assertEqual({name: check['status'] for name, check in checks.items()}, dict.fromkeys(
-            ('module', 'rdma_cm', 'provider', 'memlock', 'abi', 'permissions', 'open', 'port',
-             'gid'), 'ok'))
+            ('module', 'rdma_cm', 'provider', 'memlock', 'udp_port', 'abi', 'permissions', 'open',
+             'port', 'gid'), 'ok'))
         self.assertIn('ABI version 1, and the provider 1', checks['abi']['detail'])
         self.assertEqual((checks['gid']['gid_index'], checks['gid']['address']),
                          (device.gid_index, device.ip))

@@ -11,9 +11,9 @@ import subprocess
 
 import pyverbs.enums as e
 
+from harness.guest.netns import Namespace
 from lib.endpoint import Endpoint
 from lib.env import scaled, wait_for
-from harness.guest.netns import Namespace
 from lib.net import CommandError, Device, rdma
 from lib.process import Child, become_nobody
 from lib.work import Write

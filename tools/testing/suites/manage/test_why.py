@@ -5,10 +5,10 @@ import time
 
 import pyverbs.enums as e
 
+from harness.guest.netns import Namespace
 from lib.endpoint import ERR, INIT, MTU, RESET, SQD, UC, UD
 from lib.env import wait_for
 from lib.memory import LOCAL_WRITE
-from harness.guest.netns import Namespace
 from lib.net import Device, ip, neighbour, run
 from lib.process import Child
 from lib.work import FetchAdd, Read, Recv, Send, Write
@@ -17,8 +17,9 @@ from manage.observe import DeviceCase, SharedCase, hw_counters, rivet_json
 
 class Explaining(SharedCase):
     def finding(self, endpoint):
-        found, = (qp for qp in rivet_json('why', self.device.name)
-                  if qp['qp_num'] == endpoint.qpn)
+        # A wait for a packet's answer is a stall only after a while.
+        found, = wait_for(lambda: [qp for qp in rivet_json('why', self.device.name)
+                                   if qp['qp_num'] == endpoint.qpn], 'a finding')
         return found
 
     def assert_says(self, endpoint, finding, *words):
@@ -55,7 +56,7 @@ class Stalls(Explaining):
         self.stalled(lambda b: (b.attrs.update(dest_qp_num=4242), b.bring_up()), 'to QP 4242')
 
     def test_address_that_nobody_has(self):
-        self.stalled(lambda b: None, "no rivet device that is up has the peer's address",
+        self.stalled(lambda b: None, 'the peer does not answer',
                      ah_attr=self.near.path_to(neighbour(self.device.ip)))
 
     def test_paused(self):

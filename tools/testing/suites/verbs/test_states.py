@@ -261,6 +261,7 @@ class Draining(StateCase):
         a.move_to(SQD, en_sqd_async_notify=1)
         self.assert_no_events(self.near)
         self.assertTrue(a.query().sq_draining)
+        self.assert_not_moved(a, SQD, ah_attr=a.attrs['ah_attr'])
         self.assert_received(b.expect(8), send)
         self.assert_event(self.near, e.IBV_EVENT_SQ_DRAINED, a.qp)
         self.assert_done(send)

@@ -134,6 +134,23 @@ class Containers(Paths, CableCase):
             ip('link delete mv0')
             wait_for(lambda: not port_is_bound(), 'the port to be given up')
 
+    def test_qp_outlives_the_namespace_of_its_ipv6_route(self):
+        container, address = Namespace(), neighbour(self.cable.far_ipv6)
+        ip(f'link add mv0 link {self.cable.near.netdev} netns {container.path} type macvlan')
+        with container.entered():
+            ip('link set mv0 up', f'address add {address}/64 dev mv0 nodad')
+        inside = self.open(self.cable.near, address=address)
+        a, b = connect(Endpoint(inside, timeout=14, retry_cnt=1),
+                       Endpoint(self.open(self.cable.far, address=self.cable.far_ipv6)))
+        self.assert_delivers(a, b)
+        container.destroy()
+        wait_for(lambda: self.cable.near.find_gid(address) is None, 'the GID to go')
+        # This one's end frees the memory of the last.
+        with Namespace() as later, later.entered():
+            device = self.enter(Device())
+        wait_for(lambda: not device.exists(), 'the later namespace to go')
+        self.assert_status(a.post(Write([], b.blank(8))), e.IBV_WC_RETRY_EXC_ERR)
+
 
 @rivet_only
 class UdpPort(Case):

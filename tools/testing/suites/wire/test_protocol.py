@@ -263,11 +263,25 @@ class Responses(PuppetCase):
         self.assert_data(packet.body[4:], source.data[2 * MTU:])
         self.assertEqual(qp.query().rq_psn, RQ_PSN + 3)
 
-    def test_duplicate_read_has_no_more_rights_than_a_new_one(self):
-        for options, access in (({'qp_access_flags': 0}, {}), ({}, {'access': 0})):
-            qp = self.qp(**options)
-            self.say(qp, READ, RQ_PSN - 1, reth(qp.filled(8, **access)))
-            self.assert_answer(RQ_PSN - 1, roce.NAK_ACCESS)
+    def test_old_psn_reads_only_what_was_read_with_it(self):
+        qp = self.qp()
+        source, other = qp.filled(16), qp.filled(8)
+        self.say(qp, READ, RQ_PSN, reth(source[:8]))
+        self.hear()
+        for psn, span in ((RQ_PSN - 1, source[:8]), (RQ_PSN, source), (RQ_PSN, source[8:]),
+                          (RQ_PSN, other), (RQ_PSN, source[:8].but(rkey=0xbad00))):
+            self.say(qp, READ, psn, reth(span))
+        self.assert_silence()
+
+    def test_late_duplicate_of_a_read_does_not_stop_the_qp(self):
+        for revoke in (lambda: qp.modify(qp_access_flags=0), lambda: source.deregister()):
+            qp = self.qp()
+            source = qp.filled(8)
+            self.say(qp, READ, RQ_PSN, reth(source))
+            self.hear()
+            revoke()
+            self.say(qp, READ, RQ_PSN, reth(source))
+            self.assert_answer(RQ_PSN, roce.NAK_ACCESS)
             self.assertEqual(qp.state, RTS)
 
     def test_invalid_requests_get_their_nak_and_stop_the_qp(self):

@@ -64,13 +64,9 @@ static int find_way(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct
 	return way->pipeline ? 0 : -ENOMEM;
 }
 
-/* A request that is under way ends on the transport that it began on. */
 static void take_way(struct rivet_qp *qp, struct way *way)
 {
 	qp->attrs.av = way->av;
-	if (rivet_requester_is_busy(qp))
-		return;
-
 	qp->transport = way->transport;
 	qp->peer_net = way->peer_net;
 	swap(qp->req.pipeline, way->pipeline);
@@ -186,6 +182,7 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 	old = qp->state;
 	next = mask & IB_QP_STATE ? attr->qp_state : old;
 	if (((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != old) ||
+	    ((mask & IB_QP_AV) && rivet_requester_is_busy(qp)) ||
 	    !ib_modify_qp_is_ok(old, next, qp->ibqp.qp_type, mask)) {
 		rivet_qp_unlock(qp);
 		kfree(way.pipeline);

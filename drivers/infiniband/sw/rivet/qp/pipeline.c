@@ -170,7 +170,7 @@ static int send_segment(struct rivet_qp *qp)
 	seg->psn = pipe->next & RIVET_PSN_MASK;
 	seg->data = out->spans;
 	seg->wants_answer = wants_answer(qp, seg, packets);
-	seg->alone = pipe->acked == pipe->sent;
+	seg->alone = pipe->acked == pipe->sent || pipe->cautious;
 	why = rivet_request_data(qp, rivet_ring_pos(&qp->req.ring, pipe->cursor),
 				 seg->length, out->spans);
 	if (unlikely(why.reason))

@@ -28,7 +28,7 @@ struct rivet_segment {
 
 	/* Only where verdicts come later. */
 	bool wants_answer;		/* else a later segment's will serve */
-	bool alone;			/* no earlier packet is under way */
+	bool alone;			/* it can overtake no packet that matters */
 	u16 unanswered;			/* reads and atomics that the responder holds */
 
 	const struct rivet_av *av;

@@ -44,7 +44,7 @@ static struct udphdr *udp_of(struct rivet_burst *burst)
 	return burst->ipv4 ? &burst->headers.v4.udp : &burst->headers.v6.udp;
 }
 
-/* Without an @outlet or a @src, or after any other failure, adding does nothing. */
+/* Without a @src, or after any other failure, adding does nothing. */
 void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 		       const struct rivet_gid *src, const struct rivet_av *av,
 		       u16 source_port, bool data)
@@ -61,10 +61,6 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 	/* A GID outlasts its netdev's move to another namespace for a moment. */
 	if (unlikely(!src || burst->net->net_cookie != src->net_cookie)) {
 		burst->why = rivet_why(RIVET_PORT_DOWN, 0);
-		return;
-	}
-	if (unlikely(!outlet)) {
-		burst->why = rivet_why(RIVET_NOT_SENT, 0);
 		return;
 	}
 
@@ -280,6 +276,12 @@ void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 	}
 	if (!more || size < burst->size || !batch_has_room(burst))
 		send_batch(burst);
+}
+
+void rivet_burst_end(struct rivet_burst *burst)
+{
+	if (burst->dst)
+		rivet_route_put(&burst->outlet->route, burst->net);
 }
 
 void rivet_bursts_exit(void)

@@ -35,6 +35,7 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 void rivet_burst_allow_marks(struct rivet_burst *burst);
 void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 		     struct rivet_cursor *payload, bool more);
+void rivet_burst_end(struct rivet_burst *burst);
 void rivet_bursts_exit(void);
 
 #endif

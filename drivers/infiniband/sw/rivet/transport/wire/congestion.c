@@ -21,19 +21,18 @@ void rivet_congestion_notify(struct rivet_qp *qp, const struct rivet_arrival *in
 	if (!link || ktime_sub(now, link->notified) < RIVET_NOTIFY_GAP_NS)
 		return;
 	link->notified = now;
-	if (!link->responses)
-		link->responses = rivet_outlet_open(&link->task);
 
 	if (qp->service == RIVET_UD) {
 		pkt.dest_qpn = in->pkt.src_qpn;
 		memcpy(av.dgid, &in->sgid, sizeof(av.dgid));
-		rivet_burst_begin(&burst, link->responses, in->dest, &av,
+		rivet_burst_begin(&burst, &link->responses, in->dest, &av,
 				  rdma_get_udp_sport(0, qp->ibqp.qp_num, pkt.dest_qpn), false);
 	} else {
 		pkt.dest_qpn = qp->attrs.dest_qpn;
 		rivet_link_respond(link, &burst, false);
 	}
 	rivet_burst_add(&burst, &pkt, NULL, false);
+	rivet_burst_end(&burst);
 	rivet_count(qp->counters, burst.why.reason ? rivet_reasons[burst.why.reason].drops :
 						     RIVET_C_np_cnp_sent);
 }
@@ -49,8 +48,8 @@ void rivet_congestion_obey(struct rivet_qp *qp, const struct rivet_arrival *in)
 	rivet_count(qp->counters, reason ? rivet_reasons[reason].drops : RIVET_C_rp_cnp_handled);
 	if (!reason && qp->carrier) {
 		link = rivet_link_get(qp);
-		rivet_outlet_slow_down(link->requests);
-		rivet_outlet_slow_down(link->responses);
+		rivet_outlet_slow_down(&link->requests);
+		rivet_outlet_slow_down(&link->responses);
 	}
 	rivet_qp_unlock(qp);
 }

@@ -10,17 +10,17 @@
 struct rivet_link {
 	struct rivet_carrier carrier;
 	struct rivet_qp *qp;
-	struct rivet_outlet *requests;	/* under the requester's lock */
+	struct rivet_outlet requests;	/* under the requester's lock */
 
 	/* The rest is under the responder's lock. */
-	struct rivet_outlet *responses;
+	struct rivet_outlet responses;
 	struct rivet_task task;		/* sends what could not go at once */
 	ktime_t notified;		/* of congestion */
 
 	struct list_head replies;	/* to reads and atomics, by PSN */
 	u16 reply_count;
 	u16 unanswered;			/* the replies that are not repeats */
-	struct rivet_results *results;	/* of the latest atomics */
+	struct rivet_fetches *fetches;	/* the latest reads and atomics */
 	u32 fetch_end;			/* the PSN behind the last read or atomic */
 	u32 msn;			/* messages so far */
 	bool gap_reported;

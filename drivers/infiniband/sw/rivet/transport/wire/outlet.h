@@ -7,11 +7,13 @@
 #ifndef RIVET_OUTLET_H
 #define RIVET_OUTLET_H
 
-#include "base/engine.h"
+#include "transport/wire/meter.h"
 #include "transport/wire/route.h"
 
+/* Under the lock that the task runs under. */
 struct rivet_outlet {
-	/* Under the lock that the task runs under. */
+	struct rivet_task *task;
+	struct rivet_meter *meter;	/* from the first data on */
 	struct rivet_route route;
 	u16 ip_id;
 	int cpu;		/* where data last went out */
@@ -21,20 +23,13 @@ struct rivet_outlet {
 	ktime_t paced;		/* when @pace last changed */
 	ktime_t slowed;		/* when it last rose */
 	ktime_t resume;		/* no data goes before this */
-
-	/* Packets can outlive their QP. The last one then frees the outlet. */
-	spinlock_t lock;	/* the fields below; taken with interrupts off */
-	struct rivet_task *task;	/* NULL once it is closed */
-	u32 queued;
-	bool waiting;
 };
 
-struct rivet_outlet *rivet_outlet_open(struct rivet_task *task);
+void rivet_outlet_init(struct rivet_outlet *outlet, struct rivet_task *task);
 void rivet_outlet_close(struct rivet_outlet *outlet);
-void rivet_outlets_wait(void);
 
 /* If one of these two says no, the task will be kicked. */
-bool rivet_outlet_in_order(struct rivet_outlet *outlet);
+bool rivet_outlet_in_order(struct rivet_outlet *outlet, bool data);
 bool rivet_outlet_has_room(struct rivet_outlet *outlet);
 
 void rivet_outlet_slow_down(struct rivet_outlet *outlet);

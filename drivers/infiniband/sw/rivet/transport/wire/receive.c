@@ -147,9 +147,7 @@ static void take_reliable(struct rivet_qp *qp, struct rivet_arrival *in)
 {
 	struct rivet_link *link = rivet_link_get(qp);
 
-	if (likely(link) && unlikely(!link->responses))
-		link->responses = rivet_outlet_open(&link->task);
-	if (likely(link && link->responses))
+	if (likely(link))
 		rivet_replies_take(link, in);
 	else
 		rivet_count(qp->counters, RIVET_C_drop_not_sent);

@@ -21,12 +21,20 @@ struct rivet_reply {
 	bool repeat;
 };
 
+/* A read or an atomic that has been carried out. */
+struct rivet_fetch {
+	u64 value;		/* a read's address, or what an atomic found */
+	u32 length;
+	u32 rkey;
+	u32 psn;
+	bool atomic;
+};
+
 /* A requester can repeat only what is within its read depth. */
-struct rivet_results {
-	u64 original[RIVET_MAX_RD_ATOMIC];
-	u32 psn[RIVET_MAX_RD_ATOMIC];
+struct rivet_fetches {
 	u32 count;
 	u32 next;
+	struct rivet_fetch ring[RIVET_MAX_RD_ATOMIC];
 };
 
 static struct rivet_packet packet_for(const struct rivet_link *link,
@@ -42,8 +50,9 @@ static struct rivet_packet packet_for(const struct rivet_link *link,
 	};
 }
 
-static void finish_burst(struct rivet_link *link, const struct rivet_burst *burst)
+static void finish_burst(struct rivet_link *link, struct rivet_burst *burst)
 {
+	rivet_burst_end(burst);
 	if (unlikely(burst->why.reason))
 		rivet_count(link->qp->counters, rivet_reasons[burst->why.reason].drops);
 }
@@ -166,12 +175,12 @@ static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 	    !(link->owes && rivet_verdict_is_fatal(link->owed_verdict)))
 		drop_replies(link);
 
-	if (!rivet_outlet_in_order(link->responses))
+	if (!rivet_outlet_in_order(&link->responses, link->reply_count))
 		return RIVET_WORKED;
 	while ((reply = list_first_entry_or_null(&link->replies, struct rivet_reply, node))) {
 		if (budget <= 0)
 			return RIVET_MORE;
-		if (!rivet_outlet_has_room(link->responses))
+		if (!rivet_outlet_has_room(&link->responses))
 			return RIVET_WORKED;
 		budget -= RIVET_STEP_COST +
 			  (reply->atomic ? send_atomic(link, reply) : send_read(link, reply));
@@ -198,32 +207,48 @@ enum rivet_progress rivet_replies_run(struct rivet_task *task, int budget, bool 
 void rivet_replies_reset(struct rivet_link *link)
 {
 	drop_replies(link);
-	kfree(link->results);
-	link->results = NULL;
+	kfree(link->fetches);
+	link->fetches = NULL;
 	link->msn = 0;
 	link->gap_reported = false;
 	link->owes = false;
 }
 
-static void keep_result(struct rivet_results *results, const struct rivet_reply *reply)
+static void remember(struct rivet_fetches *fetches, const struct rivet_reply *reply)
 {
-	results->psn[results->next] = reply->psn;
-	results->original[results->next] = reply->original;
-	results->next = (results->next + 1) % RIVET_MAX_RD_ATOMIC;
-	results->count += results->count < RIVET_MAX_RD_ATOMIC;
+	fetches->ring[fetches->next] = (struct rivet_fetch){
+		.value = reply->atomic ? reply->original : reply->range.addr,
+		.length = reply->range.length,
+		.rkey = reply->range.lkey,
+		.psn = reply->psn,
+		.atomic = reply->atomic,
+	};
+	fetches->next = (fetches->next + 1) % RIVET_MAX_RD_ATOMIC;
+	fetches->count += fetches->count < RIVET_MAX_RD_ATOMIC;
 }
 
-/* The newest comes first, for PSNs go round. */
-static bool find_result(const struct rivet_results *results, struct rivet_reply *reply)
+/*
+ * Whether @reply repeats a request, or a part of a read; an atomic then gets its
+ * result. Anything else would let a peer try keys without stopping the QP.
+ */
+static bool recognise(const struct rivet_fetches *fetches, struct rivet_reply *reply,
+		      enum ib_mtu mtu)
 {
-	u32 age, i;
+	const struct rivet_fetch *fetch;
+	u32 age, offset;
 
-	for (age = 1; results && age <= results->count; age++) {
-		i = (results->next + RIVET_MAX_RD_ATOMIC - age) % RIVET_MAX_RD_ATOMIC;
-		if (results->psn[i] == reply->psn) {
-			reply->original = results->original[i];
-			return true;
-		}
+	/* The newest comes first, for PSNs go round. */
+	for (age = 1; age <= fetches->count; age++) {
+		fetch = &fetches->ring[(fetches->next - age) % RIVET_MAX_RD_ATOMIC];
+		offset = (reply->psn - fetch->psn) & RIVET_PSN_MASK;
+		if (offset >= rivet_packets(fetch->length, mtu))
+			continue;
+
+		offset <<= rivet_mtu_shift(mtu);
+		reply->original = fetch->value;
+		return fetch->atomic == reply->atomic && fetch->rkey == reply->range.lkey &&
+		       (fetch->atomic || (reply->range.addr == fetch->value + offset &&
+					  reply->range.length <= fetch->length - offset));
 	}
 	return false;
 }
@@ -245,16 +270,14 @@ static void rewind(struct rivet_link *link, u32 psn)
 }
 
 /* Returns whether it has taken @reply. */
-static bool repeat_reply(struct rivet_link *link, const struct rivet_segment *seg,
-			 struct rivet_reply *reply)
+static bool repeat_reply(struct rivet_link *link, struct rivet_reply *reply)
 {
 	const struct rivet_qp *qp = link->qp;
 
-	if (reply->atomic ? !find_result(link->results, reply) :
-	    rivet_segment_packets(seg) > ((qp->resp.psn - seg->psn) & RIVET_PSN_MASK))
+	if (!recognise(link->fetches, reply, qp->attrs.mtu))
 		return false;
 
-	rewind(link, seg->psn);
+	rewind(link, reply->psn);
 	if (link->reply_count >= qp->attrs.max_dest_rd_atomic + RIVET_SPARE_REPLIES)
 		return false;
 	reply->repeat = true;
@@ -290,20 +313,18 @@ static void note_done(struct rivet_link *link, const struct rivet_packet *pkt,
 
 	link->fetch_end = link->qp->resp.psn;
 	reply->msn = link->msn;
-	if (reply->atomic)
-		keep_result(link->results, reply);
+	remember(link->fetches, reply);
 	enqueue(link, reply);
 }
 
-/* An atomic runs only if its result can be kept. NULL if memory is short. */
+/* A request runs only if it can be answered again. NULL if memory is short. */
 static struct rivet_reply *new_reply(struct rivet_link *link, const struct rivet_packet *pkt)
 {
-	bool atomic = rivet_opcode_is_atomic(pkt->op);
 	struct rivet_reply *reply;
 
-	if (atomic && !link->results)
-		link->results = kzalloc(sizeof(*link->results), GFP_ATOMIC | __GFP_NOWARN);
-	if (atomic && !link->results)
+	if (!link->fetches)
+		link->fetches = kzalloc(sizeof(*link->fetches), GFP_ATOMIC | __GFP_NOWARN);
+	if (!link->fetches)
 		return NULL;
 
 	reply = kmalloc(sizeof(*reply), GFP_ATOMIC | __GFP_NOWARN);
@@ -312,7 +333,7 @@ static struct rivet_reply *new_reply(struct rivet_link *link, const struct rivet
 			.range = pkt->remote,
 			.psn = pkt->psn,
 			.msn = link->msn,
-			.atomic = atomic,
+			.atomic = rivet_opcode_is_atomic(pkt->op),
 		};
 	return reply;
 }
@@ -344,7 +365,7 @@ void rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 	} else if (seg->why.reason == RIVET_PSN_BEHIND) {
 		if (!reply)
 			repeat_ack(link, pkt);
-		else if (repeat_reply(link, seg, reply))
+		else if (repeat_reply(link, reply))
 			reply = NULL;
 	} else if (verdict != RIVET_DROPPED &&
 		   !(verdict == RIVET_BAD_SEQUENCE && link->gap_reported)) {

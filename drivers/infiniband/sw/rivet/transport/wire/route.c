@@ -62,3 +62,14 @@ struct dst_entry *rivet_route_get(struct rivet_route *route, struct net *net,
 			rt6_get_cookie(container_of(route->dst, struct rt6_info, dst)) : 0;
 	return route->dst;
 }
+
+/*
+ * Ends a use, in the same section. IPv6 and IPsec routes point into their
+ * namespace without holding it, and a QP can outlive that.
+ */
+void rivet_route_put(struct rivet_route *route, const struct net *net)
+{
+	if (!net_eq(net, &init_net) &&
+	    (!rivet_addr_is_ipv4(&route->key.daddr) || dst_xfrm(route->dst)))
+		rivet_route_drop(route);
+}

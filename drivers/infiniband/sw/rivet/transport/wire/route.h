@@ -26,6 +26,7 @@ struct rivet_route {
 
 struct dst_entry *rivet_route_get(struct rivet_route *route, struct net *net,
 				  const struct rivet_route_key *key);
+void rivet_route_put(struct rivet_route *route, const struct net *net);
 
 static inline void rivet_route_drop(struct rivet_route *route)
 {

@@ -36,11 +36,15 @@ static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family
 	};
 	int err = udp_sock_create(net, &port, sock);
 
-	if (err)
+	if (err) {
 		*sock = NULL;
-	else
-		setup_udp_tunnel_sock(net, rivet_tunnel_to_set_up(*sock), &tunnel);
-	return err;
+		return err;
+	}
+
+	setup_udp_tunnel_sock(net, rivet_tunnel_to_set_up(*sock), &tunnel);
+	/* There is no inner checksum. Cutting up a batch would sum it for nothing. */
+	inet_dec_convert_csum((*sock)->sk);
+	return 0;
 }
 
 static void close_sockets(struct rivet_sockets *sockets)

@@ -17,8 +17,8 @@ static void free_link(struct rivet_carrier *carrier)
 {
 	struct rivet_link *link = to_link(carrier);
 
-	rivet_outlet_close(link->requests);
-	rivet_outlet_close(link->responses);
+	rivet_outlet_close(&link->requests);
+	rivet_outlet_close(&link->responses);
 	rivet_task_stop(&link->task);
 	kfree(link);
 }
@@ -40,6 +40,8 @@ struct rivet_link *rivet_link_get(struct rivet_qp *qp)
 	link->qp = qp;
 	INIT_LIST_HEAD(&link->replies);
 	rivet_task_init(&link->task, qp->context, rivet_replies_run);
+	rivet_outlet_init(&link->requests, &qp->task);
+	rivet_outlet_init(&link->responses, &link->task);
 
 	/* The holder of the other lock may be here too. */
 	carrier = cmpxchg(&qp->carrier, NULL, &link->carrier);
@@ -55,7 +57,7 @@ void rivet_link_respond(struct rivet_link *link, struct rivet_burst *burst, bool
 	const struct rivet_qp *qp = link->qp;
 	const struct rivet_av *av = &qp->attrs.av;
 
-	rivet_burst_begin(burst, link->responses, rivet_port_source(qp->port, av), av,
+	rivet_burst_begin(burst, &link->responses, rivet_port_source(qp->port, av), av,
 			  rdma_get_udp_sport(av->flow_label, qp->ibqp.qp_num, qp->attrs.dest_qpn),
 			  data);
 	if (data)
@@ -119,28 +121,25 @@ static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *
 	const struct rivet_gid *src = rivet_port_source(qp->port, seg->av);
 	struct rivet_link *link = rivet_link_get(qp);
 	bool reliable = seg->service == RIVET_RC;
-	struct rivet_outlet *outlet = NULL;
 	struct rivet_burst burst;
 
 	rivet_assert_in_section();
 
-	if (likely(link)) {
-		if (unlikely(!link->requests))
-			link->requests = rivet_outlet_open(&qp->task);
-		outlet = link->requests;
-	}
-	if (outlet && !(((reliable && seg->alone) || rivet_outlet_in_order(outlet)) &&
-			rivet_outlet_has_room(outlet)))
+	seg->path = RIVET_PATH_WIRE;
+	if (unlikely(!link))
+		return rivet_segment_drop(seg, qp->counters, RIVET_NOT_SENT, 0);
+	if (!((reliable && seg->alone) || rivet_outlet_in_order(&link->requests, true)) ||
+	    !rivet_outlet_has_room(&link->requests))
 		return RIVET_BLOCKED;
 
-	seg->path = RIVET_PATH_WIRE;
-	rivet_burst_begin(&burst, outlet, src, seg->av,
+	rivet_burst_begin(&burst, &link->requests, src, seg->av,
 			  rdma_get_udp_sport(seg->av->flow_label, seg->src_qpn, seg->dest_qpn),
 			  true);
 	/* A datagram's receiver sees the traffic class, which must be the sender's. */
 	if (seg->service != RIVET_UD)
 		rivet_burst_allow_marks(&burst);
 	add_packets(&burst, seg);
+	rivet_burst_end(&burst);
 	if (seg->service == RIVET_UD)
 		loop_back(src, seg);
 
@@ -171,7 +170,7 @@ int rivet_wire_init(void)
 void rivet_wire_exit(void)
 {
 	rivet_sockets_exit();
-	rivet_outlets_wait();
+	rivet_meters_wait();
 	rivet_bursts_exit();
 	rivet_icrc_exit();
 }

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The kernel's network tools see rivet's packets, and act on them."""
-import ctypes
-import fcntl
+import contextlib
 import socket
 import struct
 import tempfile
 
 import pyverbs.enums as e
 
-from lib.endpoint import UC, UD, Endpoint, connect
+from lib.endpoint import MTU, UC, UD, Endpoint, connect
 from lib.env import DEBUG_KERNEL
 from lib.memory import KIB
 from lib.net import run, tc
@@ -18,7 +17,6 @@ from wire import roce
 from wire.puppet import ETH_P_ALL, SO_RCVBUFFORCE
 from wire.traffic import CableCase
 
-SIOCETHTOOL, ETHTOOL_STXCSUM = 0x8946, 0x17
 ETHERNET_HEADER = 14
 
 
@@ -33,15 +31,15 @@ class Stack(CableCase):
         return tap
 
     @staticmethod
-    def frames(tap):
-        try:
+    def captured(tap):
+        with contextlib.suppress(BlockingIOError):
             while True:
-                frame = tap.recv(1 << 17)
-                if frame[12:14] in (b'\x08\x00', b'\x86\xdd') and roce.parse(
-                        frame[ETHERNET_HEADER:]):
-                    yield frame
-        except BlockingIOError:
-            return
+                yield tap.recv(1 << 17)
+
+    def frames(self, tap):
+        return [frame for frame in self.captured(tap)
+                if frame[12:14] in (b'\x08\x00', b'\x86\xdd')
+                and roce.parse(frame[ETHERNET_HEADER:])]
 
     def traffic_of_every_kind(self):
         ipv6 = (self.open(self.cable.near, address=self.cable.near_ipv6),
@@ -60,7 +58,7 @@ class Stack(CableCase):
         with self.cable.namespace.entered():
             self.listen(self.cable.far.netdev)
         self.traffic_of_every_kind()
-        frames = list(self.frames(tap))
+        frames = self.frames(tap)
         capture = self.enter(tempfile.NamedTemporaryFile(buffering=0))
         capture.write(struct.pack('IHHiIII', 0xa1b2c3d4, 2, 4, 0, 0, 1 << 16, 1) + b''.join(
             struct.pack('4I', 0, i, len(frame), len(frame)) + frame
@@ -74,16 +72,17 @@ class Stack(CableCase):
                              {int(row[0]) for row in rows})
 
     def test_batches_are_cut_into_packets_with_good_icrcs(self):
-        """Without checksum offload the stack cuts a batch before the veth gets it."""
-        off = ctypes.create_string_buffer(struct.pack('II', ETHTOOL_STXCSUM, 0))
-        with socket.socket() as any_socket:
-            fcntl.ioctl(any_socket, SIOCETHTOOL, struct.pack(
-                '16sP16x', self.cable.near.netdev.encode(), ctypes.addressof(off)))
         with self.cable.namespace.entered():
             tap = self.listen(self.cable.far.netdev)
-        a, b = self.pair(UC)
+        a, b = self.pair()
         self.assert_delivers(a, b, 200 * KIB + 1)
-        self.assertEqual(len(list(self.frames(tap))), 51)
+        self.assertGreater(max(map(len, self.captured(tap))), 4 * MTU, 'nothing was batched')
+
+        # tbf has the stack cut up whatever exceeds its burst.
+        tc(f'qdisc add dev {self.cable.near.netdev} root tbf rate 1gbit burst 6000 limit 1m')
+        self.assert_delivers(a, b, 200 * KIB + 1)
+        packets = [roce.parse(frame[ETHERNET_HEADER:]) for frame in self.frames(tap)]
+        self.assertGreaterEqual(len({packet.psn for packet in packets}), 51)
 
     def test_tc_applies(self):
         a, b = self.pair(timeout=12, retry_cnt=1)

@@ -7,8 +7,7 @@
 #include "base/compat.h"
 #include "transport/wire/burst.h"
 
-/* A lone packet up to this size needs no page. */
-#define RIVET_LINEAR_MAX	1200
+#define RIVET_SLAB_MAX		SZ_1K
 #define RIVET_BATCH_PACKETS	64
 #define RIVET_BATCH_BYTES	(62 * SZ_1K)
 
@@ -150,24 +149,55 @@ static void send_batch(struct rivet_burst *burst)
 		burst->why = rivet_why(RIVET_NOT_SENT, 0);
 }
 
-/* A capture should show what the wire carries, so it turns batching off. */
-static bool batch_has_room(const struct rivet_burst *burst)
+/*
+ * Without offloads the stack would copy and sum a batch once more. And a capture
+ * should show what the wire carries.
+ */
+static u32 batch_limit(struct net_device *ndev)
 {
-	struct net_device *ndev = READ_ONCE(burst->dst->dev);
-
-	return burst->count < min_t(u32, READ_ONCE(ndev->gso_max_segs), RIVET_BATCH_PACKETS) &&
-	       burst->skb->len + burst->size <= RIVET_BATCH_BYTES && !dev_nit_active(ndev);
+	if (!(ndev->features & NETIF_F_SG) || !(ndev->features & NETIF_F_CSUM_MASK) ||
+	    dev_nit_active(ndev))
+		return 1;
+	return min_t(u32, READ_ONCE(ndev->gso_max_segs), RIVET_BATCH_PACKETS);
 }
 
-static struct sk_buff *alloc_batch(const struct rivet_burst *burst, u32 linear)
+/* The slab would round a full packet up to twice its size, and may clear all that. */
+static struct sk_buff *alloc_in_page(u32 size)
 {
-	const struct net_device *ndev = READ_ONCE(burst->dst->dev);
-	u32 headroom = LL_RESERVED_SPACE(ndev) + burst->dst->header_len + sizeof(burst->headers);
-	struct sk_buff *skb = alloc_skb(headroom + linear, RIVET_PACKET_GFP);
+	struct page_frag *page = this_cpu_ptr(&payload_page);
+	struct sk_buff *skb;
 
-	if (skb)
-		skb_reserve(skb, headroom);
+	size = SKB_DATA_ALIGN(size) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	page->offset = SKB_DATA_ALIGN(page->offset);
+	if (!skb_page_frag_refill(size, page, RIVET_PACKET_GFP) ||
+	    page->offset + size > page->size)
+		return NULL;
+
+	skb = build_skb(page_address(page->page) + page->offset, size);
+	if (skb) {
+		get_page(page->page);
+		page->offset += size;
+	}
 	return skb;
+}
+
+/* For a first packet of @size bytes. */
+static void begin_batch(struct rivet_burst *burst, u32 size, bool more)
+{
+	struct net_device *ndev = READ_ONCE(burst->dst->dev);
+	u32 headroom = LL_RESERVED_SPACE(ndev) + burst->dst->header_len + sizeof(burst->headers);
+	u32 room;
+
+	burst->limit = more ? batch_limit(ndev) : 1;
+	burst->count = 0;
+	burst->size = size;
+
+	room = headroom + (burst->limit > 1 ? 0 : size);
+	burst->skb = room > RIVET_SLAB_MAX ? alloc_in_page(room) : NULL;
+	if (!burst->skb)
+		burst->skb = alloc_skb(room, RIVET_PACKET_GFP);
+	if (burst->skb)
+		skb_reserve(burst->skb, headroom);
 }
 
 /* Adds up to *@length bytes of a page at the end. Returns them, or NULL. */
@@ -202,7 +232,7 @@ static bool append(struct rivet_burst *burst, struct rivet_cursor *from, u32 len
 
 	for (; length; length -= part) {
 		part = length;
-		room = burst->linear ? skb_put(burst->skb, part) : extend(burst->skb, &part);
+		room = burst->limit > 1 ? extend(burst->skb, &part) : skb_put(burst->skb, part);
 		if (unlikely(!room))
 			return false;
 		rivet_gather(room, from, part);
@@ -260,10 +290,7 @@ void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 			burst->why = rivet_why(RIVET_LINK_MTU, burst->mtu);
 			return;
 		}
-		burst->linear = !more && size <= RIVET_LINEAR_MAX;
-		burst->skb = alloc_batch(burst, burst->linear ? size : 0);
-		burst->count = 0;
-		burst->size = size;
+		begin_batch(burst, size, more);
 	}
 
 	set_lengths(burst, size, burst->count++);
@@ -274,7 +301,8 @@ void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 		burst->why = rivet_why(RIVET_NOT_SENT, 0);
 		return;
 	}
-	if (!more || size < burst->size || !batch_has_room(burst))
+	if (!more || size < burst->size || burst->count >= burst->limit ||
+	    burst->skb->len + size > RIVET_BATCH_BYTES)
 		send_batch(burst);
 }
 

@@ -23,7 +23,7 @@ struct rivet_burst {
 	u32 mtu;
 
 	struct sk_buff *skb;	/* the batch so far */
-	bool linear;		/* else its packets lie in pages */
+	u32 limit;		/* of its packets; a lone one lies in the buffer's head */
 	u32 count;
 	u32 size;		/* of its first packet's UDP payload */
 	struct rivet_why why;	/* once anything has failed */

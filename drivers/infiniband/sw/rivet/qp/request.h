@@ -45,7 +45,7 @@ static __always_inline const struct rivet_swqe *rivet_request_peek(struct rivet_
 {
 	const struct rivet_swqe *entry = rivet_ring_peek(&qp->req.ring);
 
-	if (likely(!IS_ERR(entry)))
+	if (!IS_ERR(entry))
 		return entry;
 	rivet_request_ring_corrupt(qp);
 	return NULL;

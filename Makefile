@@ -7,7 +7,7 @@ make                 build rivet.ko, the provider and the tool         [KDIR=]
 make install         build and install them                            [KDIR= DESTDIR=]
 make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
 make test            run the tests                                     [T= KERNEL= LINK= DRIVER= JOBS=]
-make test-all        run every suite on every kernel and link          [T= DRIVER= JOBS=]
+make test-all        run the whole matrix of kernels and links         [T= DRIVER= JOBS=]
 make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=
                      CPUS= MEM= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES=]
 make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ONLY= DRIVERS=]

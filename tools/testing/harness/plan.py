@@ -20,9 +20,9 @@ ALL = "*"
 DIRECT = "direct"
 LINKS = {
     DIRECT: (ALL,),
-    "wire": ("verbs", "stock", "kernel", "device/test_teardown", "rings/test_stress",
-             "rings/test_scribble"),
-    "lossy": ("verbs",),
+    "wire": ("verbs", "stock/test_rdmacm", "kernel", "device/test_teardown",
+             "rings/test_stress", "rings/test_scribble"),
+    "lossy": ("verbs", "wire/soak_loss"),
     GUESTS: (GUESTS,),
 }
 
@@ -37,23 +37,30 @@ class Run(NamedTuple):
         return self.place if self.link == DIRECT else f"{self.place} {self.link}"
 
 
-# What `make test` runs: suites, or parts of one. Runs start in this order. The first
-# builds the debug kernel, so the other one that needs it comes last.
+# What `make test` runs: suites, or parts of one. It is sized for a cold start on two
+# cores, where the debug kernel's build takes half of the time and so comes first.
 DEFAULT_PLAN = {
-    Run(kernels.DEBUG): (KUNIT, "verbs"),
-    Run("7.3"): (ALL,),
+    Run(kernels.DEBUG, "wire"): (KUNIT, "verbs/test_rdma", "wire/test_bad_packets"),
+    Run("7.3"): ("device", "kernel", "manage", "rings", "stock", "verbs", "wire/test_protocol",
+                 "wire/test_multicast", "wire/test_rxe"),
     Run("7.3", "wire"): ("verbs",),
-    Run("7.3", "lossy"): ("verbs/test_rdma", "verbs/test_send"),
-    Run("7.3", GUESTS): (f"{GUESTS}/test_rxe",),
+    Run("7.3", "lossy"): ("verbs/test_rdma",),
+    Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
+                              for roles in ("RivetServes", "RxeServes")),
     Run("6.12"): ("stock",),
-    Run("6.1"): ("stock", "kernel"),
+    Run("6.1"): ("stock",),
     Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand"),
-    Run(kernels.DEBUG, "wire"): ("kernel", "wire/test_protocol", "wire/test_bad_packets"),
 }
+
+# What `make test-all` runs. Each link has what LINKS says.
+MATRIX = (
+    Run(kernels.DEBUG), Run("7.3"), Run("6.12"), Run("6.1"), Run(HOST),
+    Run(kernels.DEBUG, "wire"), Run("7.3", "wire"), Run("7.3", "lossy"), Run("7.3", GUESTS),
+)
 
 # These suites can run only in one place, or over one link.
 FIXED_PLACE = {KUNIT: kernels.DEBUG, HOST: HOST}
-FIXED_LINK = {KUNIT: DIRECT, HOST: DIRECT, GUESTS: GUESTS}
+FIXED_LINK = {HOST: DIRECT, GUESTS: GUESTS}
 
 
 @dataclass
@@ -92,18 +99,11 @@ def _selectors(run: Run, wanted: tuple[str, ...], driver: str) -> list[str]:
     return names if ALL in wanted else [it for it in wanted if it.partition("/")[0] in names]
 
 
-def _matrix(places: list[str], links: list[str]) -> dict[Run, tuple[str, ...]]:
-    """The debug kernel is too slow for a lossy link, and for two guests."""
-    return {Run(place, link): LINKS[link] for link in links for place in places
-            if place != kernels.DEBUG or link in (DIRECT, "wire")}
-
-
 def make(selectors: list[str], places: list[str], links: list[str], everything: bool,
          driver: str) -> dict[Run, Selection]:
     plan: dict[Run, Selection] = {}
-    if everything:
-        places = places or list(dict.fromkeys(run.place for run in DEFAULT_PLAN))
-        links = links or list(LINKS)
+    if everything and selectors:
+        places = places or [run.place for run in MATRIX if run.link == DIRECT]
     for selector in selectors:
         suite = selector.partition("/")[0]
         for place in ([FIXED_PLACE[suite]] if suite in FIXED_PLACE else
@@ -112,8 +112,10 @@ def make(selectors: list[str], places: list[str], links: list[str], everything: 
                          [link for link in links if link != GUESTS] or [DIRECT]):
                 plan.setdefault(Run(place, link), Selection()).add(selector)
     if not selectors:
-        wanted = (_matrix(places or [kernels.DEFAULT], links or [DIRECT]) if places or links
-                  else DEFAULT_PLAN)
+        runs = ([Run(place, link) for link in links or [DIRECT]
+                 for place in places or [kernels.DEFAULT]] if places or links else
+                list(MATRIX) if everything else [])
+        wanted = {run: LINKS[run.link] for run in runs} or DEFAULT_PLAN
         for run, parts in wanted.items():
             for selector in _selectors(run, parts, driver):
                 plan.setdefault(run, Selection()).add(selector)

@@ -4,41 +4,42 @@
 
 O ?= .
 CFLAGS ?= -O2 -g
-PKG_CONFIG ?= pkg-config
-SYSCONFDIR ?= /etc
 
 here := $(dir $(lastword $(MAKEFILE_LIST)))
 uapi := $(here)../../include/uapi
 sources := $(wildcard $(here)*.c)
 headers := $(wildcard $(here)*.h $(uapi)/rdma/*.h)
 
-libdir := $(shell $(PKG_CONFIG) --variable=libdir libibverbs)
-PROVIDERDIR ?= $(libdir)/libibverbs
+include $(here)libibverbs.mk
 
-# libibverbs names its private ABI in the symbol that registers a provider.
-known_abis := 34
-abi := $(if $(libdir),$(shell grep -a -o 'verbs_register_driver_[0-9]*' \
-	$(libdir)/libibverbs.so | sed -n '1s/.*_//p'))
-provider := librivet-rdmav$(abi).so
+provider := librivet-rdmav$(verbs-abi).so
+driver-file := $(DESTDIR)$(SYSCONFDIR)/libibverbs.d/rivet.driver
 
-$(O)/$(provider): $(sources) $(headers) $(here)Makefile
-	$(if $(libdir),,$(error libibverbs not found: install libibverbs-dev and pkg-config))
-	$(if $(filter $(known_abis),$(abi)),,$(error libibverbs has private ABI \
-		'$(abi)', and this provider knows only $(known_abis) (rdma-core 39 to 56)))
-	@mkdir -p $(O)
+$(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-layout)
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -Wno-unused-parameter \
-		-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(uapi) \
+		-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(uapi) $(verbs-defines) \
 		-fPIC -fno-plt -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) \
 		$(shell $(PKG_CONFIG) --cflags libibverbs) \
 		-shared -Wl,--no-undefined $(LDFLAGS) -o $@ $(sources) \
 		$(shell $(PKG_CONFIG) --libs libibverbs) -pthread
 
+# A package's files keep their old times, so this is what shows an upgrade to make.
+$(O)/layout-$(verbs-layout):
+	$(if $(verbs-library),,$(error libibverbs not found: install libibverbs-dev and pkg-config))
+	$(if $(filter $(verbs-known-abis),$(verbs-abi)),,$(error libibverbs has private ABI \
+		'$(verbs-abi)', and this provider knows $(verbs-known-abis) (rdma-core 39 to 65)))
+	@mkdir -p $(O)
+	@rm -f $(O)/layout-*
+	@touch $@
+
 install: $(O)/$(provider)
-	install -D -m 644 $< $(DESTDIR)$(PROVIDERDIR)/$(provider)
-	install -D -m 644 $(here)rivet.driver \
-		$(DESTDIR)$(SYSCONFDIR)/libibverbs.d/rivet.driver
+	install -D -m 644 $< '$(DESTDIR)$(PROVIDERDIR)/$(provider)'
+	install -D -m 644 $(here)rivet.driver '$(driver-file)'
+
+uninstall:
+	rm -f '$(DESTDIR)$(PROVIDERDIR)'/librivet-rdmav*.so '$(driver-file)'
 
 clean:
-	rm -f $(O)/librivet-rdmav*.so
+	rm -f $(O)/librivet-rdmav*.so $(O)/layout-*
 
-.PHONY: install clean
+.PHONY: install uninstall clean

@@ -6,8 +6,16 @@
 
 #include "rivet.h"
 
-/* For `rivet doctor`. */
+/* These two are also for `rivet doctor`. */
 __attribute__((visibility("default"))) const unsigned int rivet_abi_version = RIVET_ABI_VERSION;
+
+/* The file's name tells every other pair of layouts apart. */
+__attribute__((visibility("default"))) bool rivet_fits_libibverbs(void)
+{
+	bool library_is_62 = ibv_cmd_export_dmabuf_fd;
+
+	return VERBS_ABI != 59 || library_is_62 == (VERBS_LAYOUT == 62);
+}
 
 static int rivet_query_device(struct ibv_context *context,
 			      const struct ibv_query_device_ex_input *input,
@@ -157,5 +165,8 @@ static const struct verbs_device_ops device_ops = {
 
 static __attribute__((constructor)) void rivet_register(void)
 {
-	verbs_register_driver_34(&device_ops);
+	if (rivet_fits_libibverbs())
+		verbs_register_driver(&device_ops);
+	else
+		fputs("rivet: the provider is for another rdma-core; build it again\n", stderr);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The part of libibverbs' provider interface that rivet uses, for private ABI
- * 34. No package ships that header. Layouts must match the library's.
+ * The part of libibverbs' provider interface that rivet uses. No package ships
+ * that header. Layouts must match the library's: libibverbs.mk sets VERBS_ABI to
+ * its private ABI, and VERBS_LAYOUT to that or to the later release that changed it.
  */
 #ifndef RIVET_IBVERBS_H
 #define RIVET_IBVERBS_H
@@ -11,6 +12,7 @@
 #include <stdbool.h>
 
 struct verbs_sysfs_dev;
+struct ibv_fd_arr;
 
 #define VERBS_MATCH_DRIVER_ID 3
 
@@ -69,16 +71,19 @@ struct verbs_srq {
 	uint32_t srq_num;
 };
 
+/* An operation that a release added. Before that it takes no room. */
+#define SINCE(release, name) name[VERBS_LAYOUT >= (release)]
+
 /* Positional. Operations that rivet leaves to the library are untyped. */
 struct verbs_context_ops {
-	const void *advise_mr, *alloc_dm, *alloc_mw, *alloc_null_mr;
-	const void *alloc_parent_domain;
+	const void *advise_mr, *SINCE(64, alloc_buf), *alloc_dm, *SINCE(59, alloc_dmah);
+	const void *alloc_mw, *alloc_null_mr, *alloc_parent_domain;
 	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
 	const void *alloc_td, *async_event, *attach_counters_point_flow;
 	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 	const void *bind_mw, *close_xrcd, *cq_event;
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
-	const void *create_counters;
+	const void *SINCE(65, create_comp_cntr), *create_counters;
 	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe,
 				    struct ibv_comp_channel *channel,
 				    int comp_vector);
@@ -88,12 +93,12 @@ struct verbs_context_ops {
 	const void *create_qp_ex, *create_rwq_ind_table;
 	struct ibv_srq *(*create_srq)(struct ibv_pd *pd,
 				      struct ibv_srq_init_attr *attr);
-	const void *create_srq_ex, *create_wq, *dealloc_mw;
+	const void *create_srq_ex, *create_wq, *SINCE(59, dealloc_dmah), *dealloc_mw;
 	int (*dealloc_pd)(struct ibv_pd *pd);
 	const void *dealloc_td;
 	int (*dereg_mr)(struct verbs_mr *mr);
 	int (*destroy_ah)(struct ibv_ah *ah);
-	const void *destroy_counters;
+	const void *SINCE(65, destroy_comp_cntr), *destroy_counters;
 	int (*destroy_cq)(struct ibv_cq *cq);
 	const void *destroy_flow, *destroy_flow_action;
 	int (*destroy_qp)(struct ibv_qp *qp);
@@ -101,8 +106,10 @@ struct verbs_context_ops {
 	int (*destroy_srq)(struct ibv_srq *srq);
 	const void *destroy_wq;
 	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+	const void *SINCE(62, dm_export_dmabuf_fd), *SINCE(64, free_buf);
 	void (*free_context)(struct ibv_context *context);
 	const void *free_dm, *get_srq_num, *import_dm, *import_mr, *import_pd;
+	const void *SINCE(65, inc_comp_cntr), *SINCE(65, inc_err_comp_cntr);
 	const void *modify_cq, *modify_flow_action_esp;
 	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 	const void *modify_qp_rate_limit;
@@ -117,23 +124,28 @@ struct verbs_context_ops {
 	const void *post_srq_ops;
 	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr);
+	const void *SINCE(65, qp_attach_comp_cntr), *SINCE(65, query_comp_cntr_caps);
 	int (*query_device_ex)(struct ibv_context *context,
 			       const struct ibv_query_device_ex_input *input,
 			       struct ibv_device_attr_ex *attr, size_t size);
 	const void *query_ece;
 	int (*query_port)(struct ibv_context *context, uint8_t port,
 			  struct ibv_port_attr *attr);
+	const void *SINCE(62, query_port_speed);
 	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 			struct ibv_qp_init_attr *init);
 	const void *query_qp_data_in_order, *query_rt_values;
 	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
-	const void *read_counters, *reg_dm_mr, *reg_dmabuf_mr;
+	const void *SINCE(65, read_comp_cntr), *read_counters, *SINCE(65, read_err_comp_cntr);
+	const void *reg_dm_mr, *reg_dmabuf_mr;
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length,
 				 uint64_t iova, int access);
+	const void *SINCE(59, reg_mr_ex);
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
 	const void *rereg_mr;
 	int (*resize_cq)(struct ibv_cq *cq, int cqe);
-	const void *set_ece, *unimport_dm, *unimport_mr, *unimport_pd;
+	const void *SINCE(65, set_comp_cntr), *set_ece, *SINCE(65, set_err_comp_cntr);
+	const void *unimport_dm, *unimport_mr, *unimport_pd;
 };
 
 /*
@@ -144,7 +156,11 @@ struct verbs_context_ops {
 	(sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name))
 #define IBV_CMD_WORDS(name) (IBV_CMD_SIZE(name) / sizeof(uint64_t))
 
-void verbs_register_driver_34(const struct verbs_device_ops *ops);
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+#define verbs_register_driver PASTE(verbs_register_driver_, VERBS_ABI)
+
+void verbs_register_driver(const struct verbs_device_ops *ops);
 void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd,
 				    size_t size, struct verbs_context *offset,
 				    uint32_t driver_id);
@@ -152,9 +168,19 @@ void verbs_uninit_context(struct verbs_context *context);
 void verbs_set_ops(struct verbs_context *context,
 		   const struct verbs_context_ops *ops);
 
+/* Only its presence matters: it came with the layouts of release 62. */
+__attribute__((weak)) int ibv_cmd_export_dmabuf_fd(struct ibv_context *context, off_t page);
+
+#if VERBS_LAYOUT >= 57
 int ibv_cmd_get_context(struct verbs_context *context, void *cmd, size_t cmd_size,
-			struct ib_uverbs_get_context_resp *resp,
+			struct ibv_fd_arr *fds, struct ib_uverbs_get_context_resp *resp,
 			size_t resp_size);
+#define ibv_cmd_get_context(context, cmd, cmd_size, ...) \
+	ibv_cmd_get_context(context, cmd, cmd_size, NULL, __VA_ARGS__)
+#else
+int ibv_cmd_get_context(struct verbs_context *context, void *cmd, size_t cmd_size,
+			struct ib_uverbs_get_context_resp *resp, size_t resp_size);
+#endif
 int ibv_cmd_query_device_any(struct ibv_context *context,
 			     const struct ibv_query_device_ex_input *input,
 			     struct ibv_device_attr_ex *attr, size_t attr_size,

@@ -4,24 +4,27 @@
 
 O ?= .
 CFLAGS ?= -O2 -g
-PKG_CONFIG ?= pkg-config
 PREFIX ?= /usr
-SYSCONFDIR ?= /etc
 
 here := $(dir $(lastword $(MAKEFILE_LIST)))
 uapi := $(here)../../include/uapi
 objects := $(patsubst $(here)%.c,$(O)/%.o,$(wildcard $(here)*.c))
 headers := $(wildcard $(here)*.h $(uapi)/rdma/*.h)
 
+include $(here)../../providers/rivet/libibverbs.mk
+
 packages := libmnl json-c libibverbs
 libs := $(shell $(PKG_CONFIG) --libs $(packages) 2> /dev/null)
 includes := $(shell $(PKG_CONFIG) --cflags $(packages) 2> /dev/null)
-PROVIDERDIR ?= $(shell $(PKG_CONFIG) --variable=libdir libibverbs)/libibverbs
+
+program := $(DESTDIR)$(PREFIX)/bin/rivet
+manual := $(DESTDIR)$(PREFIX)/share/man/man8/rivet.8
+completion := $(DESTDIR)$(PREFIX)/share/bash-completion/completions/rivet
 
 $(O)/rivet: $(objects)
 	$(CC) $(LDFLAGS) -o $@ $^ $(libs) -ldl
 
-$(O)/%.o: $(here)%.c $(headers) $(here)Makefile
+$(O)/%.o: $(here)%.c $(headers) $(MAKEFILE_LIST)
 	$(if $(libs),,$(error the tool needs pkg-config, libmnl-dev, libjson-c-dev and libibverbs-dev))
 	@mkdir -p $(O)
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -Wno-missing-field-initializers \
@@ -30,12 +33,14 @@ $(O)/%.o: $(here)%.c $(headers) $(here)Makefile
 		$(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 install: $(O)/rivet
-	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/rivet
-	install -D -m 644 $(here)rivet.8 $(DESTDIR)$(PREFIX)/share/man/man8/rivet.8
-	install -D -m 644 $(here)completion.bash \
-		$(DESTDIR)$(PREFIX)/share/bash-completion/completions/rivet
+	install -D -m 755 $< '$(program)'
+	install -D -m 644 $(here)rivet.8 '$(manual)'
+	install -D -m 644 $(here)completion.bash '$(completion)'
+
+uninstall:
+	rm -f '$(program)' '$(manual)' '$(completion)'
 
 clean:
 	rm -f $(O)/rivet $(objects)
 
-.PHONY: install clean
+.PHONY: install uninstall clean

@@ -30,11 +30,6 @@ static const struct name cm_states[] = {
 
 static const struct name node_types[] = { { 1, "CA" }, {} };
 
-static struct nlmsghdr *nldev_request(uint16_t cmd)
-{
-	return netlink_request(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, cmd), NLM_F_DUMP);
-}
-
 /* A driver's attributes are names, each followed by its value. */
 static uint64_t driver_number(const struct nlattr *id, const char *name)
 {
@@ -128,21 +123,9 @@ static int take_ids(const struct nlmsghdr *message, void *listing)
 	return MNL_CB_OK;
 }
 
-static int take_device(const struct nlmsghdr *message, void *devices)
-{
-	static const struct field name = { RDMA_NLDEV_ATTR_DEV_NAME, "device", FIELD_TEXT };
-	struct json_object *row = new_row(devices);
-
-	json_object_object_add(row, name.key,
-			       field_value(&name, find_in_message(message, 0, name.type)));
-	set_number(row, "index",
-		   attr_number(find_in_message(message, 0, RDMA_NLDEV_ATTR_DEV_INDEX)));
-	return MNL_CB_OK;
-}
-
 static void list_device(struct listing *listing)
 {
-	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_RES_CM_ID_GET);
+	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_RES_CM_ID_GET, NLM_F_DUMP);
 	struct refusal refusal;
 
 	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, number_at(listing->device, "index"));
@@ -170,16 +153,12 @@ static int run(const struct args *args)
 		{ "PID", "pid", true }, { "OWNER", "owner" }, {}
 	};
 	struct json_object *ours = indexed(dump_ports(args->device), "port_num");
-	struct json_object *devices = allocated(json_object_new_array()), *device;
+	struct json_object *devices = nldev_devices(), *device;
 	struct listing listing = {
 		.rows = allocated(json_object_new_array()),
 		.qps = indexed(dump_connections(RIVET_CONN_OP_LIST, args->device), "qp_num"),
 	};
-	struct refusal refusal;
 
-	if (!netlink_exchange(NETLINK_RDMA, nldev_request(RDMA_NLDEV_CMD_GET), take_device,
-			      devices, &refusal))
-		fail("cannot list the RDMA devices: %s", refusal.reason);
 	for_each_row(device, devices) {
 		listing.device = device;
 		if (index_find(ours, text_at(device, "device"), 1))

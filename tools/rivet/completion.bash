@@ -27,6 +27,8 @@ _rivet()
 	elif (( ${#words[@]} < length )); then
 		choices=$("$tool" "${words[@]}" --help |
 			awk -v n="$length" '/^  [a-z]/ && $1 != "rivet" { print $n }')
+	elif [[ ${words[0]} == up ]]; then
+		[[ $previous == --name ]] || choices=$(ls /sys/class/net)
 	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval) ]]; then
 		choices=$(_rivet_devices)
 	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 2 )); then

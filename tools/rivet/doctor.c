@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* rivet doctor: looks at each thing that a program needs, as the user who asks. */
-#include <arpa/inet.h>
-#include <dlfcn.h>
 #include <errno.h>
-#include <glob.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
-#include <link.h>
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,19 +11,20 @@
 #include <unistd.h>
 
 #include "netlink.h"
+#include "provider.h"
+#include "sysfs.h"
 #include "text.h"
 
-#define MAX_GIDS	256
 #define ROCE_PORT	4791
 #define MIB		(1024 * 1024)
-#define DRIVER_FILE	SYSCONFDIR "/libibverbs.d/rivet.driver"
-#define INSTALL_FIX	"run 'make install' in rivet's source"
+#define CM_NODE		"/dev/infiniband/rdma_cm"
 
 struct visit {
 	struct json_object *checks;
 	const char *device;		/* the one being looked at, or NULL */
 	struct ibv_device **list;	/* what libibverbs finds */
-	const char *provider;		/* the file that it loaded */
+	struct provider provider;
+	bool has_uverbs;
 };
 
 static __printf(5, 6) struct json_object *note(struct visit *v, const char *check,
@@ -51,73 +48,63 @@ static __printf(5, 6) struct json_object *note(struct visit *v, const char *chec
 	return row;
 }
 
-/* The file's first line, or "". It lasts until the next call. */
-static __printf(1, 2) const char *read_line(const char *format, ...)
+static void note_finding(struct visit *v, const char *check, const char *status,
+			 struct finding finding)
 {
-	static char line[128];
-	va_list values;
-	FILE *file;
-	char *path;
+	note(v, check, status, finding.fix, "%s", finding.cause);
+	free(finding.cause);
+	free(finding.fix);
+}
 
-	va_start(values, format);
-	path = vtextf(format, values);
-	va_end(values);
-
-	file = fopen(path, "re");
-	if (!file || !fgets(line, sizeof(line), file))
-		line[0] = '\0';
-	line[strcspn(line, "\n")] = '\0';
-	if (file)
-		fclose(file);
-	free(path);
-	return line;
+/* For a device node that access() has just refused. */
+static const char *node_fix(void)
+{
+	return errno == ENOENT ? "start udev, or pass the device into the container" :
+				 "make it mode 0666, as rdma-core's udev rules do";
 }
 
 static bool check_module(struct visit *v)
 {
-	bool loaded = !access("/sys/module/rivet", F_OK);
+	bool loaded = module_is_loaded("rivet");
 
 	if (loaded)
 		note(v, "module", "ok", NULL, "rivet is loaded");
 	else
-		note(v, "module", "fail", "run 'modprobe rivet'", "rivet is not loaded");
-
-	if (access("/dev/infiniband/rdma_cm", R_OK | W_OK))
-		note(v, "rdma_cm", "warn",
-		     errno == ENOENT ? "run 'modprobe rdma_ucm'" : "make it mode 0666",
-		     "/dev/infiniband/rdma_cm: %s, so rdma_cm programs will fail", strerror(errno));
-	else
-		note(v, "rdma_cm", "ok", NULL, "/dev/infiniband/rdma_cm is open to you");
+		note_finding(v, "module", "fail", explain_absence("rivet"));
 	return loaded;
 }
 
-static int find_provider(struct dl_phdr_info *object, __attribute__((unused)) size_t size,
-			 void *path)
+static bool check_uverbs(struct visit *v)
 {
-	if (!strstr(object->dlpi_name, "/librivet-rdmav"))
-		return 0;
-	*(const char **)path = object->dlpi_name;
-	return 1;
+	bool loaded = !access("/sys/class/infiniband_verbs", F_OK);
+
+	if (loaded)
+		note(v, "uverbs", "ok", NULL, "ib_uverbs is loaded");
+	else
+		note_finding(v, "uverbs", "fail", explain_absence("ib_uverbs"));
+	return loaded;
 }
 
-/* libibverbs loads providers only once it has found a device that needs one. */
+static void check_rdma_cm(struct visit *v)
+{
+	if (access("/sys/class/misc/rdma_cm", F_OK))
+		note_finding(v, "rdma_cm", "warn", explain_absence("rdma_ucm"));
+	else if (access(CM_NODE, R_OK | W_OK))
+		note(v, "rdma_cm", "warn", node_fix(), "%s: %s, so rdma_cm programs will fail",
+		     CM_NODE, strerror(errno));
+	else
+		note(v, "rdma_cm", "ok", NULL, "%s is open to you", CM_NODE);
+}
+
 static void check_provider(struct visit *v)
 {
-	glob_t found = {};
-
 	v->list = ibv_get_device_list(NULL);
-	dl_iterate_phdr(find_provider, &v->provider);
+	v->provider = examine_provider();
 
-	if (v->provider)
-		note(v, "provider", "ok", NULL, "libibverbs loads %s", v->provider);
-	else if (glob(PROVIDERDIR "/librivet-rdmav*.so", 0, NULL, &found))
-		note(v, "provider", "fail", INSTALL_FIX, "%s holds no librivet-rdmav*.so",
-		     PROVIDERDIR);
-	else if (access(DRIVER_FILE, R_OK))
-		note(v, "provider", "fail", INSTALL_FIX, "%s: %s", DRIVER_FILE, strerror(errno));
+	if (v->provider.path)
+		note(v, "provider", "ok", NULL, "libibverbs loads %s", v->provider.path);
 	else
-		note(v, "provider", "ok", NULL, "%s is installed", found.gl_pathv[0]);
-	globfree(&found);
+		note_finding(v, "provider", "fail", v->provider.finding);
 }
 
 static bool may_lock_any_memory(void)
@@ -147,20 +134,6 @@ static void check_memlock(struct visit *v)
 	     (uint64_t)limit.rlim_cur / 1024);
 }
 
-/* Returns the name of the device's node, such as "uverbs0", or NULL. */
-static char *find_node(const char *device)
-{
-	char *node = NULL;
-	glob_t found = {};
-
-	glob("/sys/class/infiniband_verbs/uverbs*", 0, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc && !node; i++)
-		if (!strcmp(read_line("%s/ibdev", found.gl_pathv[i]), device))
-			node = textf("%s", basename(found.gl_pathv[i]));
-	globfree(&found);
-	return node;
-}
-
 static bool check_access(struct visit *v, const char *node)
 {
 	char *path = textf("/dev/infiniband/%s", node);
@@ -169,10 +142,7 @@ static bool check_access(struct visit *v, const char *node)
 	if (open)
 		note(v, "permissions", "ok", NULL, "%s is open to you", path);
 	else
-		note(v, "permissions", "fail",
-		     errno == ENOENT ? "start udev, or pass the device into the container" :
-				       "make it mode 0666, as rdma-core's udev rules do",
-		     "%s: %s", path, strerror(errno));
+		note(v, "permissions", "fail", node_fix(), "%s: %s", path, strerror(errno));
 	free(path);
 	return open;
 }
@@ -181,19 +151,16 @@ static void check_abi(struct visit *v, const char *node)
 {
 	unsigned long module = strtoul(read_line("/sys/class/infiniband_verbs/%s/abi_version",
 						 node), NULL, 10);
-	void *library = v->provider ? dlopen(v->provider, RTLD_NOW | RTLD_NOLOAD) : NULL;
-	const unsigned int *provider = library ? dlsym(library, "rivet_abi_version") : NULL;
-	bool fits = provider && *provider <= module;
+	unsigned int provider = v->provider.abi_version;
 
-	if (provider)
-		note(v, "abi", fits ? "ok" : "fail",
-		     fits ? NULL : "install the module of the provider's release, and load it",
-		     "the module has ABI version %lu, and the provider %u", module, *provider);
+	if (v->provider.path)
+		note(v, "abi", provider <= module ? "ok" : "fail",
+		     provider <= module ? NULL :
+					  "install the module of the provider's release, and load it",
+		     "the module has ABI version %lu, and the provider %u", module, provider);
 	else
 		note(v, "abi", "warn", "see the provider's check",
 		     "the module has ABI version %lu, and the provider's is not known", module);
-	if (library)
-		dlclose(library);
 }
 
 static void check_open(struct visit *v)
@@ -204,8 +171,7 @@ static void check_open(struct visit *v)
 	while (device && *device && strcmp(ibv_get_device_name(*device), v->device))
 		device++;
 	if (!device || !*device) {
-		note(v, "open", "fail", INSTALL_FIX ", for this machine's libibverbs",
-		     "libibverbs has no provider for the device");
+		note(v, "open", "fail", INSTALL_FIX, "libibverbs has no provider for the device");
 		return;
 	}
 
@@ -221,45 +187,29 @@ static void check_open(struct visit *v)
 
 static void check_port(struct visit *v)
 {
-	if (strstr(read_line("/sys/class/infiniband/%s/ports/1/state", v->device), "ACTIVE"))
+	if (port_is_active(v->device))
 		note(v, "port", "ok", NULL, "the port is active");
 	else
 		note(v, "port", "fail", "bring its netdev up: 'rdma link' names it",
 		     "the port is down");
 }
 
-/* Most programs want IPv4, and a link-local address reaches no other link. */
-static int gid_rank(const struct in6_addr *gid)
-{
-	if (IN6_IS_ADDR_UNSPECIFIED(gid))
-		return 0;
-	return IN6_IS_ADDR_V4MAPPED(gid) ? 3 : IN6_IS_ADDR_LINKLOCAL(gid) ? 1 : 2;
-}
-
 static void check_gid(struct visit *v)
 {
 	const char *fix = "give its netdev an address with 'ip address add'";
-	struct in6_addr gid, best = {};
+	struct gid_choice choice = choose_gid(v->device, NULL);
+	bool routable = choice.rank > GID_LINK_LOCAL;
 	struct json_object *row, *address;
-	int index = 0;
 
-	for (int i = 0; i < MAX_GIDS; i++) {
-		if (inet_pton(AF_INET6, read_line("/sys/class/infiniband/%s/ports/1/gids/%d",
-						  v->device, i), &gid) == 1 &&
-		    gid_rank(&gid) > gid_rank(&best)) {
-			best = gid;
-			index = i;
-		}
-	}
-	if (!gid_rank(&best)) {
+	if (!choice.rank) {
 		note(v, "gid", "fail", fix, "the port has no GID in this network namespace");
 		return;
 	}
 
-	address = gid_value(&best);
-	row = note(v, "gid", gid_rank(&best) > 1 ? "ok" : "warn", gid_rank(&best) > 1 ? NULL : fix,
-		   "use GID index %d, which is %s", index, json_object_get_string(address));
-	set_number(row, "gid_index", index);
+	address = gid_value(&choice.gid);
+	row = note(v, "gid", routable ? "ok" : "warn", routable ? NULL : fix,
+		   "use GID index %d, which is %s", choice.index, json_object_get_string(address));
+	set_number(row, "gid_index", choice.index);
 	json_object_object_add(row, "address", address);
 }
 
@@ -267,13 +217,13 @@ static void check_device(struct visit *v)
 {
 	char *node = find_node(v->device);
 
-	if (!node) {
-		note(v, "permissions", "fail", "run 'modprobe ib_uverbs'",
-		     "the device has no node in /dev/infiniband");
-	} else {
+	if (node) {
 		check_abi(v, node);
 		if (check_access(v, node))
 			check_open(v);
+	} else if (v->has_uverbs) {
+		note(v, "permissions", "fail", "look at 'dmesg'",
+		     "ib_uverbs has made no node for the device");
 	}
 	check_port(v);
 	check_gid(v);
@@ -298,7 +248,7 @@ static bool has_roce_socket(const char *table)
 static void check_udp_port(struct visit *v)
 {
 	struct json_object *devices = dump_devices(NULL), *device;
-	bool rxe = !access("/sys/module/rdma_rxe", F_OK), ours = false;
+	bool rxe = module_is_loaded("rdma_rxe"), ours = false;
 
 	for_each_row(device, devices)
 		ours |= !!value_at(device, "netdev");
@@ -321,7 +271,7 @@ static void check_devices(struct visit *v, const char *only)
 	struct json_object *ports = dump_ports(only), *port;
 
 	if (!json_object_array_length(ports))
-		note(v, "device", "fail", "run 'rdma link add rivet0 type rivet netdev NETDEV'",
+		note(v, "device", "fail", "run 'rivet up', or 'rdma link add'",
 		     "there is no rivet device");
 	for_each_row(port, ports) {
 		v->device = text_at(port, "device");
@@ -341,6 +291,8 @@ static int run(const struct args *args)
 	bool loaded = check_module(&v), failed = false;
 	struct json_object *check;
 
+	v.has_uverbs = check_uverbs(&v);
+	check_rdma_cm(&v);
 	check_provider(&v);
 	check_memlock(&v);
 	if (loaded) {
@@ -355,6 +307,7 @@ static int run(const struct args *args)
 			printf("To fix %s: %s.\n", text_at(check, "check"), text_at(check, "fix"));
 	}
 	json_object_put(v.checks);
+	free(v.provider.path);
 	if (v.list)
 		ibv_free_device_list(v.list);
 	return failed;
@@ -364,7 +317,7 @@ const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "check the set-up, and say which GID index to use",
 	.help = "[DEV] [--json]\n\n"
-		"Checks the module, the provider, their ABI versions, device permissions, the\n"
+		"Checks the modules, the provider, their ABI versions, device permissions, the\n"
 		"memory-lock limit, UDP port 4791 and each port's addresses. Run it as the user\n"
 		"whose program fails. It exits with 1 if a check fails.\n\n"
 		"Examples:\n"

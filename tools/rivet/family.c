@@ -96,7 +96,7 @@ static uint16_t family_id(void)
 static __noreturn void fail_no_device(const char *device)
 {
 	fail("there is no rivet device '%s'. 'rdma link' lists devices, and %s makes one.",
-	     device, "'rdma link add NAME type rivet netdev NETDEV'");
+	     device, "'rivet up' or 'rdma link add'");
 }
 
 static __noreturn void explain(const struct refusal *refusal, const char *device)

@@ -15,6 +15,7 @@
 #define EXIT_USAGE 2
 
 static const struct command *const commands[] = {
+	&up_command, &down_command,
 	&why_command, &top_command, &stats_command, &cm_command, &doctor_command,
 	&show_command, &set_command, &ioc_list_command, &ioc_add_command, &ioc_update_command,
 	&ioc_del_command, &ioc_query_command,
@@ -87,6 +88,7 @@ static void print_overview(FILE *out, const char *group)
 		if (!strncmp(commands[i]->name, group, strlen(group)))
 			fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n'rivet COMMAND --help' says more. Examples:\n"
+	      "  rivet up                    # I need a device\n"
 	      "  rivet why                   # my program hangs\n"
 	      "  rivet top rivet0            # my program crawls\n"
 	      "  rivet doctor                # my program finds no device\n"

@@ -69,6 +69,13 @@ void family_change(struct nlmsghdr *request, const char *device);
 struct json_object *dump_ports(const char *device);
 struct json_object *dump_connections(uint32_t op, const char *device);
 
+/* nldev.c */
+struct nlmsghdr *nldev_request(uint16_t cmd, uint16_t flags);
+struct json_object *nldev_devices(void);
+void nldev_find_netdev(struct json_object *device);
+int nldev_add_link(const char *name, const char *netdev);
+int nldev_delete_link(struct json_object *device);
+
 /* settings.c */
 struct json_object *dump_devices(const char *device);
 

@@ -9,8 +9,10 @@ CFLAGS ?= -O2 -g
 uapi := ../../../include/uapi
 provider := ../../../providers/rivet
 
+include $(provider)/libibverbs.mk
+
 flags := -std=gnu11 -Wall -Wextra -Werror -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
-	-I$(uapi) -iquote $(provider) $(CFLAGS)
+	-I$(uapi) -iquote $(provider) $(verbs-defines) $(CFLAGS)
 libs := -libverbs -pthread
 headers := $(wildcard *.h $(provider)/*.h $(uapi)/rdma/*.h) Makefile
 

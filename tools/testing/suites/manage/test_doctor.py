@@ -37,8 +37,8 @@ class Doctor(Case):
         device = self.enter(Device())
         checks = self.checks(0)
         self.assertEqual({name: check['status'] for name, check in checks.items()}, dict.fromkeys(
-            ('module', 'rdma_cm', 'provider', 'memlock', 'udp_port', 'abi', 'permissions', 'open',
-             'port', 'gid'), 'ok'))
+            ('module', 'uverbs', 'rdma_cm', 'provider', 'memlock', 'udp_port', 'abi', 'permissions',
+             'open', 'port', 'gid'), 'ok'))
         self.assertIn('ABI version 1, and the provider 1', checks['abi']['detail'])
         self.assertEqual((checks['gid']['gid_index'], checks['gid']['address']),
                          (device.gid_index, device.ip))
@@ -47,7 +47,7 @@ class Doctor(Case):
     def test_no_module(self):
         run('rmmod', 'rivet')
         self.addCleanup(run, 'insmod', os.environ['RIVET_TEST_KO'])
-        self.assert_finds('module', 'not loaded', 'modprobe rivet')
+        self.assert_finds('module', 'not installed', 'modprobe rivet')
         done = rivet('why')
         self.assertEqual(done.returncode, 1)
         self.assertIn('modprobe rivet', done.stderr)
@@ -60,6 +60,22 @@ class Doctor(Case):
         self.hide(*glob.glob('/usr/lib/*/libibverbs/librivet-*'))
         self.assert_finds('provider', 'no librivet', 'make install')
         self.assert_finds('open', 'no provider', 'make install')
+
+    def test_provider_for_another_private_abi(self):
+        self.enter(Device())
+        path, = glob.glob('/usr/lib/*/libibverbs/librivet-*')
+        other = path.replace('rdmav34', 'rdmav57')
+        os.rename(path, other)
+        self.addCleanup(os.rename, other, path)
+        self.assert_finds('provider', 'another rdma-core: this one loads librivet-rdmav34.so',
+                          'make install-provider')
+
+    def test_provider_that_needs_a_symbol_which_the_library_lacks(self):
+        path = pathlib.Path(*glob.glob('/usr/lib/*/libibverbs/librivet-*'))
+        good = path.read_bytes()
+        self.addCleanup(path.write_bytes, good)
+        path.write_bytes(good.replace(b'verbs_set_ops', b'verbs_set_opz'))
+        self.assert_finds('provider', 'undefined symbol: verbs_set_opz', 'make install-provider')
 
     def test_no_driver_file(self):
         self.enter(Device())

@@ -18,8 +18,8 @@ from lib.process import NOBODY
 from lib.work import Send, Write
 from manage.observe import DeviceCase, link_counters, rdma_json, rivet, rivet_json
 
-COMMANDS = ('why', 'top', 'stats', 'cm', 'doctor', 'show', 'set', 'ioc list', 'ioc add',
-            'ioc update', 'ioc del', 'ioc query')
+COMMANDS = ('up', 'down', 'why', 'top', 'stats', 'cm', 'doctor', 'show', 'set', 'ioc list',
+            'ioc add', 'ioc update', 'ioc del', 'ioc query')
 NASTY = b'\x1b[2J"\\\n\xff\xc2\x9b'
 
 
@@ -73,7 +73,7 @@ class Habits(DeviceCase):
         for line, expected in (('w', 'why'), ('ioc ', 'add del list query update'),
                                ('top --i', '--interval'), ('-j why ', self.device.name),
                                ('ioc update x --no', '--no-services'), ('why x ', ''),
-                               ('set x direct o', 'off on')):
+                               ('set x direct o', 'off on'), ('up l', 'lo')):
             words = ['rivet', *line.split(' ')]
             self.assertEqual(run('bash', '-c', '''
                 shopt -s extglob; . /usr/share/bash-completion/completions/rivet

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <linux/if_link.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dummy.h"
+#include "netlink.h"
+#include "text.h"
+
+#define PREFIX		"rivet-dummy"
+/* Room for the largest path MTU and its headers. */
+#define MTU		4200
+/* 198.18.0.0/24, of the range that RFC 2544 sets aside. rdma_cm wants one subnet for all. */
+#define NETWORK		0xc6120000
+#define NETWORK_BITS	24
+
+char *dummy_name(unsigned int number)
+{
+	return textf(PREFIX "%u", number);
+}
+
+/* Returns MAX_DUMMIES for any other name. */
+static unsigned int number_of(const char *netdev)
+{
+	unsigned int number;
+	char *name;
+
+	if (sscanf(netdev, PREFIX "%3u", &number) != 1 || number >= MAX_DUMMIES)
+		return MAX_DUMMIES;
+	name = dummy_name(number);
+	if (strcmp(name, netdev))
+		number = MAX_DUMMIES;
+	free(name);
+	return number;
+}
+
+bool is_dummy_name(const char *netdev)
+{
+	return netdev && number_of(netdev) < MAX_DUMMIES;
+}
+
+static in_addr_t address_of(unsigned int number)
+{
+	return htonl(NETWORK + number + 1);
+}
+
+/* By a netdev other than that dummy. */
+bool dummy_address_is_taken(unsigned int number)
+{
+	struct ifaddrs *all, *it;
+
+	if (getifaddrs(&all))
+		fail("cannot list addresses: %m");
+	for (it = all; it; it = it->ifa_next)
+		if (it->ifa_addr && it->ifa_addr->sa_family == AF_INET &&
+		    ((struct sockaddr_in *)it->ifa_addr)->sin_addr.s_addr == address_of(number) &&
+		    number_of(it->ifa_name) != number)
+			break;
+	freeifaddrs(all);
+	return it;
+}
+
+static struct nlmsghdr *link_request(uint16_t type, uint16_t flags, const char *netdev)
+{
+	struct nlmsghdr *request = netlink_request(type, NLM_F_ACK | flags);
+	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(request, sizeof(*link));
+
+	link->ifi_flags = IFF_UP;
+	link->ifi_change = IFF_UP;
+	mnl_attr_put_strz(request, IFLA_IFNAME, netdev);
+	return request;
+}
+
+static bool add_link(const char *netdev, struct refusal *refusal)
+{
+	struct nlmsghdr *request = link_request(RTM_NEWLINK, NLM_F_CREATE, netdev);
+	struct nlattr *info;
+
+	if (!if_nametoindex(netdev)) {
+		mnl_attr_put_u32(request, IFLA_MTU, MTU);
+		info = mnl_attr_nest_start(request, IFLA_LINKINFO);
+		mnl_attr_put_strz(request, IFLA_INFO_KIND, "dummy");
+		mnl_attr_nest_end(request, info);
+	}
+	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
+}
+
+static bool add_address(const char *netdev, struct refusal *refusal)
+{
+	struct nlmsghdr *request = netlink_request(RTM_NEWADDR,
+						   NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE);
+	struct ifaddrmsg *address = mnl_nlmsg_put_extra_header(request, sizeof(*address));
+
+	address->ifa_family = AF_INET;
+	address->ifa_prefixlen = NETWORK_BITS;
+	address->ifa_index = if_nametoindex(netdev);
+	mnl_attr_put_u32(request, IFA_LOCAL, address_of(number_of(netdev)));
+	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
+}
+
+/* Makes it, or puts right what is amiss with it. */
+void dummy_set_up(const char *netdev)
+{
+	struct refusal refusal;
+
+	if (add_link(netdev, &refusal) && add_address(netdev, &refusal))
+		return;
+	fail("cannot set up the netdev %s: %s. %s", netdev, refusal.reason,
+	     refusal.error == EPERM ? "Run the command as root." :
+				      "Name a netdev of your own: 'rivet up NETDEV'.");
+}
+
+void dummy_delete(const char *netdev)
+{
+	struct refusal refusal;
+
+	if (!netlink_exchange(NETLINK_ROUTE, link_request(RTM_DELLINK, 0, netdev), NULL, NULL,
+			      &refusal) && refusal.error != ENODEV)
+		fail("cannot delete the netdev %s: %s", netdev, refusal.reason);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The kernel modules that a device needs: loading them, and saying why one is absent. */
+#ifndef RIVET_MODULES_H
+#define RIVET_MODULES_H
+
+#include <stdbool.h>
+
+/* Two phrases, for the caller to free. */
+struct finding {
+	char *cause;
+	char *fix;
+};
+
+bool module_is_loaded(const char *name);
+struct finding explain_absence(const char *name);
+void require_module(const char *name);
+
+#endif

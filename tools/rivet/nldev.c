@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Requests to the RDMA core, about any driver's devices. */
+#include <rdma/rdma_netlink.h>
+
+#include "netlink.h"
+#include "text.h"
+
+struct nlmsghdr *nldev_request(uint16_t cmd, uint16_t flags)
+{
+	return netlink_request(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, cmd), flags);
+}
+
+static int take_device(const struct nlmsghdr *message, void *rows)
+{
+	static const struct field fields[] = {
+		{ RDMA_NLDEV_ATTR_DEV_NAME, "device", FIELD_TEXT },
+		{ RDMA_NLDEV_ATTR_DEV_INDEX, "index" },
+		{ RDMA_NLDEV_ATTR_NODE_GUID, "guid", FIELD_HEX },
+		{}
+	};
+	struct json_object *row = new_row(rows);
+
+	for (const struct field *field = fields; field->key; field++)
+		json_object_object_add(row, field->key,
+				       field_value(field, find_in_message(message, 0, field->type)));
+	return MNL_CB_OK;
+}
+
+/* A row for each device, with its "device", "index" and "guid". */
+struct json_object *nldev_devices(void)
+{
+	struct json_object *rows = allocated(json_object_new_array());
+	struct refusal refusal;
+
+	if (!netlink_exchange(NETLINK_RDMA, nldev_request(RDMA_NLDEV_CMD_GET, NLM_F_DUMP),
+			      take_device, rows, &refusal))
+		fail("cannot list RDMA devices: %s", refusal.reason);
+	return rows;
+}
+
+static int take_netdev(const struct nlmsghdr *message, void *row)
+{
+	static const struct field name = { RDMA_NLDEV_ATTR_NDEV_NAME, "netdev", FIELD_TEXT };
+
+	json_object_object_add(row, name.key,
+			       field_value(&name, find_in_message(message, 0, name.type)));
+	return MNL_CB_OK;
+}
+
+/* Adds "netdev" to such a row, if the port has one in this network namespace. */
+void nldev_find_netdev(struct json_object *device)
+{
+	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_PORT_GET, NLM_F_ACK);
+	struct refusal refusal;
+
+	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, number_at(device, "index"));
+	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX, 1);
+	netlink_exchange(NETLINK_RDMA, request, take_netdev, device, &refusal);
+}
+
+/* These two return an errno. The core gives them no extended ack. */
+int nldev_add_link(const char *name, const char *netdev)
+{
+	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_NEWLINK, NLM_F_ACK);
+	struct refusal refusal;
+
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_DEV_NAME, name);
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_LINK_TYPE, "rivet");
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_NDEV_NAME, netdev);
+	netlink_exchange(NETLINK_RDMA, request, NULL, NULL, &refusal);
+	return refusal.error;
+}
+
+int nldev_delete_link(struct json_object *device)
+{
+	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_DELLINK, NLM_F_ACK);
+	struct refusal refusal;
+
+	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, number_at(device, "index"));
+	netlink_exchange(NETLINK_RDMA, request, NULL, NULL, &refusal);
+	return refusal.error;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The provider, as the libibverbs of this machine finds it. */
+#ifndef RIVET_PROVIDER_H
+#define RIVET_PROVIDER_H
+
+#include "modules.h"
+
+#define INSTALL_FIX "install rivet-provider, or run 'make install-provider' in rivet's source"
+
+struct provider {
+	char *path;			/* NULL if there is none that fits */
+	unsigned int abi_version;
+	struct finding finding;		/* why there is none */
+};
+
+struct provider examine_provider(void);
+
+#endif

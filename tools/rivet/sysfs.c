@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <arpa/inet.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sysfs.h"
+#include "text.h"
+
+#define PORT		"/sys/class/infiniband/%s/ports/1"
+#define MAX_GIDS	256
+
+/* The file's first line, or "". It lasts until the next call. */
+const char *read_line(const char *format, ...)
+{
+	static char line[128];
+	va_list values;
+	FILE *file;
+	char *path;
+
+	va_start(values, format);
+	path = vtextf(format, values);
+	va_end(values);
+
+	file = fopen(path, "re");
+	if (!file || !fgets(line, sizeof(line), file))
+		line[0] = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	if (file)
+		fclose(file);
+	free(path);
+	return line;
+}
+
+bool port_is_active(const char *device)
+{
+	return strstr(read_line(PORT "/state", device), "ACTIVE");
+}
+
+/* Returns the name of the device's node, such as "uverbs0", or NULL. */
+char *find_node(const char *device)
+{
+	char *node = NULL;
+	glob_t found = {};
+
+	glob("/sys/class/infiniband_verbs/uverbs*", 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc && !node; i++)
+		if (!strcmp(read_line("%s/ibdev", found.gl_pathv[i]), device))
+			node = textf("%s", basename(found.gl_pathv[i]));
+	globfree(&found);
+	return node;
+}
+
+static enum gid_rank rank_of(const struct in6_addr *gid)
+{
+	if (IN6_IS_ADDR_UNSPECIFIED(gid))
+		return GID_NONE;
+	if (IN6_IS_ADDR_V4MAPPED(gid))
+		return GID_IPV4;
+	return IN6_IS_ADDR_LINKLOCAL(gid) ? GID_LINK_LOCAL : GID_IPV6;
+}
+
+/* The first of the best GIDs: of those on @netdev, unless that is NULL. */
+struct gid_choice choose_gid(const char *device, const char *netdev)
+{
+	struct gid_choice best = {};
+	struct in6_addr gid;
+
+	for (int i = 0; i < MAX_GIDS && best.rank != GID_IPV4; i++) {
+		if (inet_pton(AF_INET6, read_line(PORT "/gids/%d", device, i), &gid) != 1 ||
+		    rank_of(&gid) <= best.rank)
+			continue;
+		if (!netdev || !strcmp(read_line(PORT "/gid_attrs/ndevs/%d", device, i), netdev))
+			best = (struct gid_choice){ rank_of(&gid), i, gid };
+	}
+	return best;
+}

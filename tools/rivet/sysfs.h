@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What sysfs says of a device. */
+#ifndef RIVET_SYSFS_H
+#define RIVET_SYSFS_H
+
+#include <netinet/in.h>
+
+#include "command.h"
+
+/* From worst to best. Most programs want IPv4, and a link-local address reaches no other link. */
+enum gid_rank { GID_NONE, GID_LINK_LOCAL, GID_IPV6, GID_IPV4 };
+
+struct gid_choice {
+	enum gid_rank rank;
+	int index;
+	struct in6_addr gid;
+};
+
+__printf(1, 2) const char *read_line(const char *format, ...);
+bool port_is_active(const char *device);
+char *find_node(const char *device);
+struct gid_choice choose_gid(const char *device, const char *netdev);
+
+#endif

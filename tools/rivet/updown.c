@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* rivet up, rivet down */
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dummy.h"
+#include "modules.h"
+#include "netlink.h"
+#include "sysfs.h"
+#include "text.h"
+
+/* An empty file for each device that `up` made, named by its GUID, which a rename keeps. */
+#define MADE		"/run/rivet"
+#define NAME_LETTERS	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
+#define MAX_NAME	63
+
+/* The kernel makes the GID of a new address a moment later. */
+#define GID_WAIT_US	10000
+#define GID_WAITS	500
+
+/* Returns the folder, locked until the process ends. */
+static int lock_records(void)
+{
+	int folder;
+
+	mkdir(MADE, 0700);
+	folder = open(MADE, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0 && geteuid())
+		fail("only root can make or remove a device. Run the command with sudo.");
+	if (folder < 0 || flock(folder, LOCK_EX))
+		fail("cannot lock %s: %m", MADE);
+	return folder;
+}
+
+static struct json_object *find(struct json_object *rows, const char *key, const char *text)
+{
+	struct json_object *row;
+
+	for_each_row(row, rows)
+		if (text_is(row, key, text))
+			break;
+	return row;
+}
+
+/* Every RDMA device. Only rivet's have "ours", and a "netdev" if that is in this namespace. */
+static struct json_object *list_devices(void)
+{
+	struct json_object *devices = nldev_devices(), *ours = dump_devices(NULL), *device;
+
+	for_each_row(device, devices) {
+		if (find(ours, "device", text_at(device, "device"))) {
+			set_number(device, "ours", true);
+			nldev_find_netdev(device);
+		}
+	}
+	json_object_put(ours);
+	return devices;
+}
+
+/* The port of a VLAN belongs to its real netdev. Any device here serves NULL. */
+static struct json_object *find_serving(struct json_object *devices, const char *netdev)
+{
+	struct json_object *device = netdev ? find(devices, "netdev", netdev) : NULL;
+
+	if (device)
+		return device;
+	for_each_row(device, devices)
+		if (value_at(device, "netdev") &&
+		    (!netdev || choose_gid(text_at(device, "device"), netdev).rank))
+			break;
+	return device;
+}
+
+static char *free_name(struct json_object *devices)
+{
+	for (unsigned int number = 0;; number++) {
+		char *name = textf("rivet%u", number);
+
+		if (!find(devices, "device", name))
+			return name;
+		free(name);
+	}
+}
+
+static char *free_dummy(struct json_object *devices)
+{
+	for (unsigned int number = 0; number < MAX_DUMMIES; number++) {
+		char *netdev = dummy_name(number);
+
+		if (!find(devices, "netdev", netdev) && !dummy_address_is_taken(number))
+			return netdev;
+		free(netdev);
+	}
+	fail("all %d dummy netdevs are in use. Name a netdev of your own.", MAX_DUMMIES);
+}
+
+/* The device that already is what was asked for, or NULL. Fails if one is in the way. */
+static struct json_object *find_existing(struct json_object *devices, const char *name,
+					 const char *netdev)
+{
+	struct json_object *serving = find_serving(devices, netdev), *named;
+
+	if (!name)
+		return serving;
+	named = find(devices, "device", name);
+	if (named && !value_at(named, "netdev"))
+		fail("%s is %s. Remove it with 'rdma link delete', or choose another --name.", name,
+		     value_at(named, "ours") ? "in another network namespace" :
+					       "another driver's device");
+	if (netdev && named && named != serving)
+		fail("%s is on %s. Remove it with 'rivet down', or choose another --name.", name,
+		     text_at(named, "netdev"));
+	if (netdev && serving && !named)
+		fail("%s has the device %s, and takes only one. Remove that with 'rivet down %s'.",
+		     netdev, text_at(serving, "device"), text_at(serving, "device"));
+	return named;
+}
+
+static __noreturn void explain_refusal(int err, const char *name, const char *netdev)
+{
+	const char *fix = "'dmesg' may say more";
+
+	if (err == EADDRINUSE && module_is_loaded("rdma_rxe"))
+		fix = "Soft-RoCE has UDP port 4791: run 'modprobe -r rdma_rxe'";
+	else if (err == EADDRINUSE)
+		fix = "Stop the program that has UDP port 4791: 'ss -ulpn' names it";
+	else if (err == EPERM)
+		fix = "Run the command as the host's root";
+	else if (err == ENFILE)
+		fix = "Names are shared by all namespaces: choose another --name";
+	fail("cannot make %s on %s: %s. %s.", name, netdev, strerror(err), fix);
+}
+
+static void make_device(int records, const char *name, const char *netdev)
+{
+	struct json_object *devices, *device;
+	int err, record;
+
+	err = nldev_add_link(name, netdev);
+	if (err && is_dummy_name(netdev))
+		dummy_delete(netdev);
+	if (err)
+		explain_refusal(err, name, netdev);
+
+	devices = list_devices();
+	device = find(devices, "device", name);
+	if (!device)
+		fail("%s was removed as soon as it was made", name);
+	record = openat(records, text_at(device, "guid"), O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
+	if (record < 0)
+		fail("cannot write in %s: %m", MADE);
+	close(record);
+	json_object_put(devices);
+}
+
+static void check_netdev(const char *netdev)
+{
+	if (strlen(netdev) >= IF_NAMESIZE || !if_nametoindex(netdev))
+		fail("there is no netdev '%s'. 'ip link' lists them; 'rivet up' alone needs none.",
+		     netdev);
+	if (!is_dummy_name(netdev) &&
+	    !(strtoul(read_line("/sys/class/net/%s/flags", netdev), NULL, 0) & IFF_UP))
+		fail("%s is down. Bring it up with 'ip link set %s up'.", netdev, netdev);
+}
+
+static void report(const struct args *args, const char *name, const char *netdev)
+{
+	static const struct column columns[] = {
+		{ "DEVICE", "device" }, { "NETDEV", "netdev" }, { "ADDRESS", "address" },
+		{ "GID_INDEX", "gid_index", true }, {}
+	};
+	enum gid_rank wanted = is_dummy_name(netdev) ? GID_IPV4 : GID_NONE;
+	struct gid_choice choice = choose_gid(name, netdev);
+	struct json_object *rows = allocated(json_object_new_array()), *row = new_row(rows);
+
+	for (int i = 0; i < GID_WAITS && choice.rank < wanted; i++) {
+		usleep(GID_WAIT_US);
+		choice = choose_gid(name, netdev);
+	}
+	if (!port_is_active(name))
+		fail("%s is there, but its port is down: %s is down or has no carrier.", name,
+		     netdev);
+	if (!choice.rank)
+		fail("%s is there, but has no GID. Give %s an address with 'ip address add'.", name,
+		     netdev);
+
+	set_text(row, "device", name);
+	set_text(row, "netdev", netdev);
+	json_object_object_add(row, "address", gid_value(&choice.gid));
+	set_number(row, "gid_index", choice.index);
+	print_listing(args, rows, columns);
+}
+
+static int run_up(const struct args *args)
+{
+	const char *wanted = setting_of(args, "name"), *given = args->device;
+	struct json_object *devices, *device;
+	char *name, *netdev;
+	int records;
+
+	if (wanted && (!*wanted || *wanted == '.' || strlen(wanted) > MAX_NAME ||
+		       wanted[strspn(wanted, NAME_LETTERS)]))
+		fail_usage("--name takes 1 to %d letters, digits, '_', '-' and '.', not '%s'",
+			   MAX_NAME, wanted);
+	records = lock_records();
+	if (given)
+		check_netdev(given);
+	require_module("rivet");
+	require_module("ib_uverbs");
+	require_module("rdma_ucm");
+
+	devices = list_devices();
+	device = find_existing(devices, wanted, given);
+	if (device) {
+		name = textf("%s", text_at(device, "device"));
+		netdev = textf("%s", given ?: text_at(device, "netdev"));
+	} else {
+		name = wanted ? textf("%s", wanted) : free_name(devices);
+		netdev = given ? textf("%s", given) : free_dummy(devices);
+	}
+	json_object_put(devices);
+
+	if (is_dummy_name(netdev))
+		dummy_set_up(netdev);
+	if (!device)
+		make_device(records, name, netdev);
+	report(args, name, netdev);
+	free(name);
+	free(netdev);
+	return 0;
+}
+
+static void remove_device(int records, struct json_object *device)
+{
+	int err = nldev_delete_link(device);
+
+	if (err)
+		fail("cannot remove %s: %s.%s", text_at(device, "device"), strerror(err),
+		     err == EPERM ? " Run the command as the host's root." : "");
+	unlinkat(records, text_at(device, "guid"), 0);
+}
+
+static bool is_meant(int records, struct json_object *device, const char *word)
+{
+	if (!word)
+		return value_at(device, "netdev") &&
+		       !faccessat(records, text_at(device, "guid"), F_OK, 0);
+	if (!text_is(device, "device", word))
+		return *word && text_is(device, "netdev", word);
+	if (!value_at(device, "ours"))
+		fail("%s is another driver's device. 'rdma link delete' removes that.", word);
+	return true;
+}
+
+/* Also those that 'rdma link delete' or rmmod left behind. */
+static void delete_unused_dummies(struct json_object *devices)
+{
+	struct if_nameindex *netdevs = allocated(if_nameindex());
+
+	for (struct if_nameindex *it = netdevs; it->if_name; it++)
+		if (is_dummy_name(it->if_name) && !find(devices, "netdev", it->if_name))
+			dummy_delete(it->if_name);
+	if_freenameindex(netdevs);
+}
+
+static int run_down(const struct args *args)
+{
+	const char *word = setting_of(args, "name") ?: args->device;
+	struct json_object *devices, *device;
+	int records = lock_records();
+
+	devices = module_is_loaded("rivet") ? list_devices() : allocated(json_object_new_array());
+	for_each_row(device, devices) {
+		if (is_meant(records, device, word)) {
+			remove_device(records, device);
+			set_text(device, "netdev", NULL);
+		}
+	}
+	delete_unused_dummies(devices);
+	json_object_put(devices);
+	return 0;
+}
+
+const struct command up_command = {
+	.name = "up",
+	.summary = "make a device, and say which address and GID index to use",
+	.help = "[NETDEV] [--name NAME] [--json]\n\n"
+		"Loads the modules and makes a device on NETDEV. Without one it makes a dummy\n"
+		"netdev with an address in 198.18.0.0/24, for programs on this host. A device\n"
+		"that is there already is kept. Needs root.\n\n"
+		"Examples:\n"
+		"  rivet up\n"
+		"  rivet up eth0 --name rxe0\n",
+	.options = "name= ",
+	.most_words = 1,
+	.run = run_up,
+};
+
+const struct command down_command = {
+	.name = "down",
+	.summary = "undo 'rivet up'",
+	.help = "[DEV | NETDEV] [--name NAME]\n\n"
+		"Removes the device that is named, or else all that 'rivet up' made in this\n"
+		"network namespace, and their dummy netdevs. A device that is gone already is\n"
+		"no error. The modules stay loaded. Needs root.\n\n"
+		"Examples:\n"
+		"  rivet down\n"
+		"  rivet down rxe0\n",
+	.options = "name= ",
+	.most_words = 1,
+	.run = run_down,
+};

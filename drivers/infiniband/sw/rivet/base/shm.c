@@ -29,7 +29,7 @@ struct rivet_shm *rivet_shm_alloc(struct ib_ucontext *context, size_t size)
 	if (shm->size == PAGE_SIZE)
 		shm->base = (void *)__get_free_page(RIVET_GFP);
 	else
-		shm->base = __vmalloc(shm->size, RIVET_GFP);
+		shm->base = __vmalloc(shm->size, rivet_vmalloc_gfp(RIVET_GFP));
 
 	if (!shm->base ||
 	    (context &&

@@ -69,7 +69,9 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 	key.ifindex = READ_ONCE(src->ndev->ifindex);
 	burst->dst = rivet_route_get(&outlet->route, burst->net, &key);
 	if (unlikely(!burst->dst)) {
-		burst->why = rivet_why(RIVET_NO_ROUTE, 0);
+		/* A netdev that goes down loses its routes before the port hears of it. */
+		burst->why = rivet_why(netif_running(src->ndev) ? RIVET_NO_ROUTE : RIVET_PORT_DOWN,
+				       0);
 		return;
 	}
 

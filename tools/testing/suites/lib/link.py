@@ -5,12 +5,13 @@ Only this file knows how they are made, and so which transport joins them.
 """
 import contextlib
 import ipaddress
+import json
 
 from harness.guest.netns import Namespace
 from lib.adapter import Adapter
 from lib.env import DRIVER, LINK
-from lib.net import (NETDEV_MTU, SYS_NET, Device, ip, neighbour, tc, unique_ipv4, unique_ipv6,
-                     unique_name)
+from lib.net import (NETDEV_MTU, SYS_NET, Device, ip, neighbour, run, tc, unique_ipv4,
+                     unique_ipv6, unique_name)
 
 LOSSY = 'delay 200us loss 2% duplicate 2% reorder 2%'
 
@@ -77,6 +78,15 @@ class Cable(OneDevice):
         yield self.near.netdev
         with self.namespace.entered():
             yield self.far.netdev
+
+    def do_without_arp(self):
+        """For a cable that will drop it."""
+        near_mac, far_mac = (json.loads(run('ip', '-j', 'link', 'show', netdev))[0]['address']
+                             for netdev in self.ends())
+        peers = [(self.near.ip, near_mac), (self.far.ip, far_mac)]
+        for netdev in self.ends():
+            address, mac = peers.pop()
+            ip(f'neighbour replace {address} lladdr {mac} dev {netdev} nud permanent')
 
     def impair(self, netem):
         """Both ways, and packet by packet: netem would drop a batch whole."""

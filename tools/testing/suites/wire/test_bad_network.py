@@ -86,6 +86,8 @@ class Congestion(CableCase):
 
     def test_marks_slow_the_sender_down(self):
         a, b = self.pair()
+        # What netem cannot mark, it drops.
+        self.cable.do_without_arp()
         tc(f'qdisc add dev {self.cable.near.netdev} root netem loss 100% ecn')
         source, target = a.filled(8 * MIB), b.blank(8 * MIB)
         start = time.monotonic()
@@ -100,8 +102,9 @@ class Congestion(CableCase):
 class Changes(CableCase):
     def stream_until_it_fails(self, change):
         """Returns the failure that `rivet why` knows."""
-        a, b = self.pair(timeout=14, retry_cnt=3)
-        source, target = a.filled(MIB), b.blank(MIB)
+        # Removal destroys the newest object first. A QP that outlived its region would NAK.
+        source, target = self.near.filled(MIB), self.far.blank(MIB)
+        a, _ = self.pair(timeout=14, retry_cnt=3)
         a.post_all(Write(source, target) for _ in range(8))
         change()
         a.post(Write(source, target))

@@ -5,23 +5,31 @@
 define HELP
 make                 build rivet.ko, the provider and the tool         [KDIR=]
 make install         build and install them                            [KDIR= DESTDIR=]
+make install-provider, make install-tool
+                     only that part, which needs no kernel headers     [DESTDIR=]
+make uninstall       remove what those installed, for every kernel     [DESTDIR=]
+make deb             build Debian packages in build/deb                [VERSION=]
 make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
 make test            run the tests                                     [T= KERNEL= LINK= DRIVER= JOBS=]
 make test-all        run the whole matrix of kernels and links         [T= DRIVER= JOBS=]
+make test-rdma-core  run the stock programs on newer rdma-cores        [T= RELEASES= JOBS=]
 make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=
                      CPUS= MEM= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES=]
 make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ONLY= DRIVERS=]
 make lint            static checks                                     [ONLY=]
 make clean           remove what `make` built
 
-KERNEL is 6.1, 6.12, 7.3 or debug. LINK is direct, wire, lossy or guests.
+KERNEL is 6.1, 6.12, 7.3, debug, arm64 or i386.
+LINK is direct, wire, lossy or guests.
 T is a suite, suite/file or suite/file.Class.test.
 Documentation/testing.md has the rest.
 endef
 
 RUN := tools/testing/run
-PROVIDER = $(MAKE) -C providers/rivet O='$(CURDIR)/build/provider'
-TOOL = $(MAKE) -C tools/rivet O='$(CURDIR)/build/tool'
+USERSPACE = $(MAKE) CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' \
+	DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))'
+PROVIDER = $(USERSPACE) -C providers/rivet O='$(CURDIR)/build/provider'
+TOOL = $(USERSPACE) -C tools/rivet O='$(CURDIR)/build/tool'
 
 # $(call option,name,value) is --name='value', or nothing without a value.
 option = $(if $(2),--$(1)='$(subst ','\'',$(2))')
@@ -34,14 +42,17 @@ KDIR ?= $(or $(wildcard /lib/modules/$(shell uname -r)/build/.),\
 # what it could do. This machine may have another one.
 cc-lacks = $(shell $(CC) -Werror $(1) -S -x c -o /dev/null /dev/null 2> /dev/null || echo y)
 KBUILD = $(MAKE) -C '$(KDIR)' M='$(CURDIR)' CC='$(CC)' \
-	$(if $(call cc-lacks,-fmin-function-alignment=16),CONFIG_CC_HAS_MIN_FUNCTION_ALIGNMENT=)
+	$(if $(call cc-lacks,-fmin-function-alignment=16),CONFIG_CC_HAS_MIN_FUNCTION_ALIGNMENT=) \
+	$(if $(call cc-lacks,-ftrivial-auto-var-init=zero),CONFIG_INIT_STACK_ALL_ZERO=)
 KERNEL_RELEASE = $(shell cut -s -d '"' -f 2 '$(KDIR)/include/generated/utsrelease.h')
 
 ifeq ($(origin CC),default)
 CC := $(CROSS_COMPILE)gcc
 endif
+PKG_CONFIG ?= $(CROSS_COMPILE)pkg-config
 
-.PHONY: all module provider tool install clean help demo test test-all shell bench lint
+.PHONY: all module provider tool install install-provider install-tool uninstall deb clean help \
+	demo test test-all test-rdma-core shell bench lint
 
 all: module provider tool
 
@@ -62,9 +73,29 @@ tool:
 
 install: all
 	install -D -m 644 rivet.ko '$(DESTDIR)/lib/modules/$(KERNEL_RELEASE)/updates/rivet.ko'
-	+$(PROVIDER) install DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))'
-	+$(TOOL) install DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))'
+	+$(PROVIDER) install
+	+$(TOOL) install
 	$(if $(DESTDIR),,depmod -a '$(KERNEL_RELEASE)')
+
+install-provider: provider
+	+$(PROVIDER) install
+
+install-tool: tool
+	+$(TOOL) install
+
+# DKMS keeps its copies in updates/dkms, and removes those itself.
+uninstall:
+	+$(PROVIDER) uninstall
+	+$(TOOL) uninstall
+	@for module in '$(DESTDIR)'/lib/modules/*/updates/rivet.ko; do \
+		[ -e "$$module" ] || continue; \
+		rm -v "$$module" || exit; \
+		rmdir --ignore-fail-on-non-empty "$${module%/*}"; \
+		$(if $(DESTDIR),,depmod -a "$$(basename "$${module%/updates/*}")" || exit;) \
+	done
+
+deb:
+	@debian/build-packages '$(CURDIR)/build/deb' $(if $(VERSION),'$(VERSION)')
 
 # By hand, so that it needs no kernel headers.
 clean:
@@ -84,6 +115,9 @@ test test-all:
 	@$(RUN) test $(if $(filter test-all,$@),--all) $(addprefix --kernel=,$(KERNEL)) \
 		$(addprefix --link=,$(LINK)) \
 		$(call option,driver,$(DRIVER)) $(call option,jobs,$(JOBS)) $(T)
+
+test-rdma-core:
+	@$(RUN) test-rdma-core $(call option,releases,$(RELEASES)) $(call option,jobs,$(JOBS)) $(T)
 
 # CMD is never expanded by make: it reaches the recipe through the environment.
 override CMD := $(value CMD)

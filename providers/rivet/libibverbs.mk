@@ -4,21 +4,20 @@
 
 PKG_CONFIG ?= pkg-config
 
-verbs-variable = $(shell $(PKG_CONFIG) --variable=$(1) libibverbs 2> /dev/null)
-verbs-libdir := $(call verbs-variable,libdir)
-verbs-prefix := $(patsubst %/,%,$(call verbs-variable,prefix))
+verbs-libdir := $(shell $(PKG_CONFIG) --variable=libdir libibverbs 2> /dev/null)
 verbs-library := $(wildcard $(verbs-libdir)/libibverbs.so)
-verbs-symbol = $(if $(verbs-library),$(shell grep -a -o -m 1 '$(1)' $(verbs-library) | head -n 1))
+verbs-string = $(if $(verbs-library),$(shell LC_ALL=C grep -a -o '$(1)' $(verbs-library) | head -n 1))
 
 PROVIDERDIR ?= $(verbs-libdir)/libibverbs
-SYSCONFDIR ?= $(filter-out /usr,$(verbs-prefix))/etc
+verbs-drivers := $(call verbs-string,/[[:graph:]]*/libibverbs\.d)
+SYSCONFDIR ?= $(or $(verbs-drivers:/libibverbs.d=),/etc)
 
 # The library names its private ABI in the symbol that registers a provider.
-verbs-abi := $(lastword $(subst _, ,$(call verbs-symbol,verbs_register_driver_[0-9]*)))
+verbs-abi := $(lastword $(subst _, ,$(call verbs-string,verbs_register_driver_[0-9]*)))
 verbs-known-abis := 34 57 59 64 65
 
 # Release 62 changed the layouts, and kept the number 59.
 verbs-layout := $(if $(and $(filter 59,$(verbs-abi)),\
-	$(call verbs-symbol,ibv_cmd_export_dmabuf_fd)),62,$(verbs-abi))
+	$(call verbs-string,ibv_cmd_export_dmabuf_fd)),62,$(verbs-abi))
 
 verbs-defines := -DVERBS_ABI=$(verbs-abi) -DVERBS_LAYOUT=$(verbs-layout)

@@ -17,6 +17,7 @@ from typing import Callable, Iterator
 from . import files, host, layout
 from .cache import CHECKOUT, folder, locked, read_stamp, write_stamp
 from .files import Files
+from .foreign import CROSS, ForeignTree
 from .kernels import JOBS, Kernel
 from .process import Command, HarnessError, step
 from .trees import Tree, inside, linux_source
@@ -70,8 +71,9 @@ def built(name: str, sources: Files, command: Callable[[Path], Command]) -> Iter
 
 def kbuild(kernel: Kernel, source: Path, *arguments: str) -> Command:
     # Debian's kernels ask for debug information, which takes a fifth of the time.
-    return kernel.tree.command(["make", "-sk", JOBS, "-C", kernel.kdir, f"M={inside(source)}",
-                                "CFLAGS_MODULE=-g0", "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
+    return kernel.builder.command([
+        "make", "-sk", JOBS, "-C", kernel.kdir, f"M={inside(source)}", "CFLAGS_MODULE=-g0",
+        "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
 
 
 def module(kernel: Kernel) -> Files:
@@ -92,7 +94,7 @@ def module(kernel: Kernel) -> Files:
 def siw(kernel: Kernel) -> Files:
     """Debian's kernels leave siw out, so it comes from the source of the same series."""
     member = "drivers/infiniband/sw/siw"
-    sources = files.read_folder(linux_source(kernel.tree, kernel.series, member) / member)
+    sources = files.read_folder(linux_source(kernel.builder, kernel.series, member) / member)
     with built(f"siw-{kernel.identity}", sources,
                lambda work: kbuild(kernel, work / "src", "CONFIG_RDMA_SIW=m")) as work:
         return {layout.BASE / "siw.ko": files.read(work / "src/siw.ko")}
@@ -106,16 +108,20 @@ def _install(work: Path, directory: str) -> Command:
 def _userspace(place: str, command: Callable[[Path, str], Command]) -> Files:
     result: Files = {}
     for name, directory in USERSPACE.items():
-        with built(f"{name}-{place}", files.sources("include/uapi", directory),
+        with built(f"{name}-{place}", files.sources(*PROVIDER_SOURCES, directory),
                    lambda work: command(work, directory)) as work:
             result.update(files.read_folder(work / "installed"))
     return result
 
 
-def userspace(tree: Tree) -> Files:
-    """The provider and the tool, as installed."""
+def userspace(tree: Tree, variant: str = "", *settings: str) -> Files:
+    """The provider and the tool, as installed. `settings` go in make's environment."""
+    builder = tree
+    if isinstance(tree, ForeignTree):
+        builder, settings = CROSS, (*tree.cross_settings(), *settings)
     return files.under(Path("/"), _userspace(
-        tree.suite, lambda work, directory: tree.command(_install(inside(work), directory))))
+        tree.name + variant, lambda work, directory: builder.command(
+            ["env", *settings, *_install(inside(work), directory)])))
 
 
 def host_userspace() -> Files:
@@ -128,15 +134,15 @@ def host_userspace() -> Files:
 
 
 def programs(tree: Tree, directory: str) -> Files:
-    """What the Makefile in a folder of the checkout builds."""
-    if not (CHECKOUT / directory / "Makefile").exists():
+    """What the Makefile in a folder of the checkout builds. A foreign tree goes without."""
+    if isinstance(tree, ForeignTree):
         return {}
 
     def make(work: Path) -> Command:
         return tree.command(["make", "-s", JOBS, "-C", inside(work / "src" / directory),
                              f"O={inside(work)}/out"])
 
-    with built(f"programs-{Path(directory).name}-{tree.suite}",
+    with built(f"programs-{Path(directory).name}-{tree.name}",
                files.sources(directory, *PROVIDER_SOURCES), make) as work:
         return files.under(layout.PROGRAMS, files.read_folder(work / "out"))
 

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import benchrun, build, kernels, lint, plan, shell, testrun
+from . import benchrun, build, kernels, lint, plan, rdma_core, shell, testrun
 from .process import HarnessError, say
 
 # As timeout(1) and env(1) have it: the failure is not the command's own.
@@ -18,8 +18,14 @@ COMMAND_SECONDS = 3600
 
 
 def _test(options: argparse.Namespace) -> int:
-    return testrun.main(options.selectors, options.kernel, options.link, options.all,
-                        options.driver, max(options.jobs, 1))
+    return testrun.main(lambda: plan.make(options.selectors, options.kernel, options.link,
+                                          options.all, options.driver),
+                        options.driver, options.jobs)
+
+
+def _test_rdma_core(options: argparse.Namespace) -> int:
+    return testrun.main(lambda: plan.for_rdma_cores(options.selectors, options.releases), "rivet",
+                        options.jobs)
 
 
 def _shell(options: argparse.Namespace) -> int:
@@ -53,17 +59,23 @@ def _parser() -> argparse.ArgumentParser:
     driver = argparse.ArgumentParser(add_help=False)
     driver.add_argument("--driver", choices=("rivet", "rxe"), default="rivet")
     kernel = argparse.ArgumentParser(add_help=False)
-    kernel.add_argument("--kernel", choices=kernels.TREES, default=kernels.DEFAULT)
+    kernel.add_argument("--kernel", choices=kernels.NAMES, default=kernels.DEFAULT)
+    tests = argparse.ArgumentParser(add_help=False)
+    tests.add_argument("--jobs", type=int, default=2, help="guests at a time")
+    tests.add_argument("selectors", nargs="*", metavar="SUITE[/FILE[.CLASS[.TEST]]]")
 
-    command = commands.add_parser("test", parents=[driver], help="run tests")
+    command = commands.add_parser("test", parents=[driver, tests], help="run tests")
     command.set_defaults(run=_test)
-    command.add_argument("--kernel", choices=[*kernels.TREES, plan.HOST], action="append",
+    command.add_argument("--kernel", choices=[*kernels.NAMES, plan.HOST], action="append",
                          default=[])
     command.add_argument("--link", choices=plan.LINKS, action="append", default=[],
                          help="what joins the two ends of a test")
     command.add_argument("--all", action="store_true", help="every suite, kernel and link")
-    command.add_argument("--jobs", type=int, default=2, help="guests at a time")
-    command.add_argument("selectors", nargs="*", metavar="SUITE[/FILE[.CLASS[.TEST]]]")
+
+    command = commands.add_parser("test-rdma-core", parents=[tests],
+                                  help="run the stock programs on newer rdma-cores")
+    command.set_defaults(run=_test_rdma_core)
+    command.add_argument("--releases", type=_words, default=rdma_core.RELEASES)
 
     command = commands.add_parser("shell", parents=[driver, kernel],
                                   help="run a command, or a shell, in a guest")

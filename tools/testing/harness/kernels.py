@@ -6,9 +6,10 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from . import foreign
 from .cache import folder, locked, write_stamp
 from .process import HarnessError, step
 from .trees import BOOKWORM, TRIXIE, Tree, inside, linux_source
@@ -17,6 +18,10 @@ DEBUG = "debug"
 DEBUG_SERIES = "6.12"
 DEFAULT = "7.3"
 TREES = {"6.1": BOOKWORM, "6.12": TRIXIE, "7.3": TRIXIE, DEBUG: TRIXIE}
+# An arm64 machine, and 32-bit programs on the default kernel.
+ARM64, I386 = "arm64", "i386"
+ARM64_SERIES = "6.12"
+NAMES = (*TREES, ARM64, I386)
 
 # These two shorten the debug kernel's build. rivet itself is built as usual, and
 # hands none of its memory to code in the folders that go without sanitizers.
@@ -34,12 +39,11 @@ class Kernel:
     release: str
     image: Path
     modules: Path
-    kdir: Path      # as seen from inside the tree
+    kdir: Path      # as seen from inside the builder
     identity: str   # changes whenever a module would have to be rebuilt
-
-    @property
-    def tree(self) -> Tree:
-        return TREES[self.name]
+    tree: Tree      # the guest's root
+    builder: Tree   # where its modules are built
+    architecture: str = "amd64"
 
     @property
     def debug(self) -> bool:
@@ -52,28 +56,34 @@ class Kernel:
 
 def get(name: str) -> Kernel:
     """Fetch or build a kernel, unless the cache has it."""
-    return _debug() if name == DEBUG else _stock(name)
+    if name == ARM64:
+        return replace(stock(ARM64_SERIES, foreign.CROSS, ARM64), tree=foreign.ARM64.ready())
+    if name == I386:
+        return replace(get(DEFAULT), tree=foreign.I386.ready())
+    return _debug() if name == DEBUG else stock(name, TREES[name])
 
 
-def _newest_release(series: str, packages: set[str]) -> str | None:
-    """Debian's metapackages move on to the next series, so releases are picked by name."""
-    pattern = re.compile(rf"linux-image-({re.escape(series)}\.[-+.\ddeb]+-amd64)")
-    releases = [match[1] for match in map(pattern.fullmatch, packages)
-                if match and f"linux-headers-{match[1]}" in packages]
-    releases.sort(key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
-    return releases[-1] if releases else None
+def newest_releases(packages: set[str], architecture: str = "amd64") -> dict[str, str]:
+    """By series. Debian's metapackages move on to the next, so releases are picked by name."""
+    pattern = re.compile(rf"linux-image-((\d+\.\d+)\.[-+.\ddeb]+-{architecture})")
+    names = {package.partition(":")[0] for package in packages}
+    matches = [match for match in map(pattern.fullmatch, names)
+               if match and f"linux-headers-{match[1]}" in names]
+    matches.sort(key=lambda match: [int(n) for n in re.findall(r"\d+", match[1])])
+    return {match[2]: match[1] for match in matches}
 
 
-def _stock(series: str) -> Kernel:
-    tree = TREES[series]
-    release = (_newest_release(series, tree.packages())
-               or _newest_release(series, tree.available("linux-")))
+def stock(series: str, tree: Tree, architecture: str = "amd64") -> Kernel:
+    release = (newest_releases(tree.packages(), architecture).get(series)
+               or newest_releases(tree.available("linux-"), architecture).get(series))
     if not release:
         raise HarnessError(f"Debian {tree.suite} offers no {series} kernel with headers")
-    tree.require(f"linux-image-{release}", f"linux-headers-{release}")
+    suffix = "" if architecture == "amd64" else f":{architecture}"
+    tree.require(f"linux-image-{release}{suffix}", f"linux-headers-{release}{suffix}")
     return Kernel(name=series, release=release, image=tree.path / f"boot/vmlinuz-{release}",
                   modules=tree.path / "lib/modules" / release,
-                  kdir=Path(f"/usr/src/linux-headers-{release}"), identity=release)
+                  kdir=Path(f"/usr/src/linux-headers-{release}"), identity=release, tree=tree,
+                  builder=tree, architecture=architecture)
 
 
 def debug_source() -> Path:
@@ -94,7 +104,7 @@ def _debug() -> Kernel:
     release = (build / "include/config/kernel.release").read_text().strip()
     return Kernel(name=DEBUG, release=release, image=build / "arch/x86/boot/bzImage",
                   modules=build / "installed/lib/modules" / release, kdir=inside(build),
-                  identity=identity)
+                  identity=identity, tree=TRIXIE, builder=TRIXIE)
 
 
 def _build_debug(build: Path, config: str) -> None:

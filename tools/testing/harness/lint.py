@@ -14,7 +14,7 @@ from .trees import TRIXIE, inside
 
 PACKAGES = ("flake8", "mypy", "perl", "shellcheck", "sparse")
 SOURCES = (".ci", ".flake8", ".checkpatch.conf", ".checkpatch.types", "Kbuild", "Makefile",
-           "drivers", "include", "kunit", "providers", "tools")
+           "debian", "drivers", "include", "kunit", "providers", "tools")
 TYPED = ("tools/testing/bench", "tools/testing/harness", "tools/testing/host")
 
 # With Debian's headers for 7.3, kbuild skips sparse.
@@ -105,9 +105,9 @@ def _mypy(sources: Files) -> str:
 
 
 def _licence(sources: Files) -> str:
-    # libibverbs' configuration file is a single line of data.
+    # libibverbs' configuration file is a single line of data. debian/copyright covers debian/.
     return "\n".join(f"{path}: no SPDX line" for path, file in sources.items()
-                     if path.suffix != ".driver"
+                     if path.suffix != ".driver" and path.parts[0] != "debian"
                      and b"SPDX-License-Identifier:" not in file.data[:200])
 
 

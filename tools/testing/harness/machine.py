@@ -40,6 +40,7 @@ class Machine:
     devices: list[str] = field(default_factory=list)    # further QEMU arguments
     terminal: bool = False                              # the caller's, as /dev/hvc0
     has_peer: bool = False                              # a second guest, on a cable
+    shares: dict[Path, Path] = field(default_factory=dict)  # places of host folders
 
 
 class Guest:
@@ -69,8 +70,10 @@ class Guest:
 def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
     kernel, image = machine.kernel, run / "initramfs"
     agent = files.sources("tools/testing/harness", "tools/testing/suites", "tools/testing/bench")
+    tags = {f"share{number}": place for number, place in enumerate(machine.shares)}
+    job = {**machine.job, "shares": {tag: str(place) for tag, place in tags.items()}}
     initramfs.write(image, kernel, {**files.under(layout.BASE, agent), **machine.payload,
-                                    layout.JOB: File(json.dumps(machine.job).encode())})
+                                    layout.JOB: File(json.dumps(job).encode())})
     command = [
         *qemu.command(kernel, image, run / "console.log", machine.kernel_arguments),
         *qemu.accelerator(kernel, image), "-smp", str(machine.cpus), "-m", machine.memory,
@@ -78,6 +81,8 @@ def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
         "-device", "virtio-serial-pci", "-chardev", f"socket,id=agent,fd={agent_fd}",
         "-device", "virtserialport,chardev=agent,nr=1", *machine.devices,
     ]
+    for tag, place in tags.items():
+        command += qemu.share(tag, machine.shares[place])
     if machine.terminal:
         command += ["-chardev", "stdio,id=terminal,signal=off",
                     "-device", "virtconsole,chardev=terminal,nr=0"]

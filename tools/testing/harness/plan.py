@@ -32,8 +32,11 @@ class Run(NamedTuple):
 
     place: str
     link: str = DIRECT
+    rdma_core: str = ""     # a release to use in place of Debian's
 
     def __str__(self) -> str:
+        if self.rdma_core:
+            return f"rdma-core {self.rdma_core}"
         return self.place if self.link == DIRECT else f"{self.place} {self.link}"
 
 
@@ -57,6 +60,12 @@ MATRIX = (
     Run(kernels.DEBUG), Run("7.3"), Run("6.12"), Run("6.1"), Run(HOST),
     Run(kernels.DEBUG, "wire"), Run("7.3", "wire"), Run("7.3", "lossy"), Run("7.3", GUESTS),
 )
+
+# These have no test programs in C, and so run less than LINKS says.
+FOREIGN_PLAN = {
+    Run(kernels.ARM64): ("verbs", "kernel", "stock/test_pingpong", "stock/test_rdmacm"),
+    Run(kernels.I386): ("verbs", "stock"),
+}
 
 # These suites can run only in one place, or over one link.
 FIXED_PLACE = {KUNIT: kernels.DEBUG, HOST: HOST}
@@ -114,9 +123,16 @@ def make(selectors: list[str], places: list[str], links: list[str], everything: 
     if not selectors:
         runs = ([Run(place, link) for link in links or [DIRECT]
                  for place in places or [kernels.DEFAULT]] if places or links else
-                list(MATRIX) if everything else [])
-        wanted = {run: LINKS[run.link] for run in runs} or DEFAULT_PLAN
+                [*MATRIX, *FOREIGN_PLAN] if everything else [])
+        wanted = {run: FOREIGN_PLAN.get(run, LINKS[run.link]) for run in runs} or DEFAULT_PLAN
         for run, parts in wanted.items():
             for selector in _selectors(run, parts, driver):
                 plan.setdefault(run, Selection()).add(selector)
     return plan
+
+
+def for_rdma_cores(selectors: list[str], releases: list[str]) -> dict[Run, Selection]:
+    selection = Selection()
+    for selector in selectors or ["stock"]:
+        selection.add(selector)
+    return {Run(kernels.DEFAULT, rdma_core=release): selection for release in releases}

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from .cache import folder, locked, read_stamp, write_stamp
-from .kernels import Kernel
+from .kernels import ARM64, Kernel
 from .process import say
 from .trees import TRIXIE
 
@@ -16,8 +16,10 @@ KVM = ["-accel", "kvm", "-cpu", "host"]
 # Emulated `rep movsb` makes every copy three times slower.
 TCG = ["-accel", "tcg,thread=multi", "-cpu", "max,-erms,-fsrm"]
 
-KERNEL_ARGUMENTS = ("console=ttyS0 quiet oops=panic softlockup_panic=1 panic=-1 "
-                    "log_buf_len=4M printk.devkmsg=on")
+# Not `max`, whose pointer authentication is very slow to emulate.
+ARM64_TCG = ["-machine", "virt", "-accel", "tcg,thread=multi", "-cpu", "neoverse-n1"]
+
+KERNEL_ARGUMENTS = "quiet oops=panic softlockup_panic=1 panic=-1 log_buf_len=4M printk.devkmsg=on"
 
 KVM_PROBE_SECONDS = 15
 
@@ -44,17 +46,20 @@ def command(kernel: Kernel, initramfs: Path, console: Path, arguments: str) -> l
     Debian 12's QEMU 7.2 crashes a two-CPU guest that patches its own code, and
     this way every host gets the same later release without installing one.
     """
-    TRIXIE.require("qemu-system-x86")
+    package, program, port = (("arm", "aarch64", "ttyAMA0") if kernel.architecture == ARM64 else
+                              ("x86", "x86_64", "ttyS0"))
+    TRIXIE.require(f"qemu-system-{package}")
     usr = TRIXIE.path / "usr"
     libraries = usr / "lib/x86_64-linux-gnu"
     return [
         "setpriv", "--pdeathsig", "KILL", "env", "-i", f"QEMU_MODULE_DIR={libraries}/qemu",
         f"{libraries}/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", str(libraries),
-        f"{usr}/bin/qemu-system-x86_64", "-L", f"{usr}/share/qemu", "-L", f"{usr}/share/seabios",
-        "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+        f"{usr}/bin/qemu-system-{program}", "-L", f"{usr}/share/qemu",
+        "-L", f"{usr}/share/seabios", "-nodefaults",
+        "-no-user-config", "-no-reboot", "-display", "none",
         "-chardev", f"file,id=console,path={escape(console)}", "-serial", "chardev:console",
         "-kernel", str(kernel.image), "-initrd", str(initramfs),
-        "-append", f"{KERNEL_ARGUMENTS} {arguments}",
+        "-append", f"console={port} {KERNEL_ARGUMENTS} {arguments}",
     ]
 
 
@@ -71,6 +76,8 @@ def _kvm_boots(kernel: Kernel, initramfs: Path) -> bool:
 
 def accelerator(kernel: Kernel, initramfs: Path) -> list[str]:
     """/dev/kvm can open on a host where no guest survives, so only a boot counts."""
+    if kernel.architecture == ARM64:
+        return ARM64_TCG
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return TCG
     verdict = folder("kvm") / os.uname().release

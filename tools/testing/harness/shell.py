@@ -11,10 +11,12 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from . import build, host, qemu
 from .channel import Channel
 from .files import Files
+from .foreign import ForeignTree
 from .kernels import Kernel
 from .machine import BOOT_SECONDS, Guest, Machine, boot
 from .process import HarnessError, say
@@ -28,7 +30,7 @@ MAKE_VARIABLES = ("MAKEFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "MFLAGS")
 class Session:
     kernel: Kernel
     argv: list[str]                 # empty for an interactive shell
-    driver: str = "rivet"
+    driver: str = "rivet"           # or "", for a guest that has none of it
     device: bool = True             # make <driver>0 on a dummy netdev
     host_root: bool = False
     workdir: Path | None = None
@@ -39,6 +41,8 @@ class Session:
     timeout: float = 0              # for the command alone; 0 is no limit
     payload: Files = field(default_factory=dict)
     has_peer: bool = False
+    shares: dict[Path, Path] = field(default_factory=dict)
+    output: BinaryIO | None = None  # for both streams, in place of the caller's
 
 
 def caller_environment() -> dict[str, str]:
@@ -46,6 +50,8 @@ def caller_environment() -> dict[str, str]:
 
 
 def _machine(session: Session) -> Machine:
+    if session.host_root and isinstance(session.kernel.tree, ForeignTree):
+        raise HarnessError(f"{session.kernel.tree.name} cannot use your root: add ROOT=tree")
     payload = {**build.driver(session.kernel, session.driver), **session.payload}
     devices = []
     if session.host_root:
@@ -67,7 +73,7 @@ def _machine(session: Session) -> Machine:
         "terminal": list(shutil.get_terminal_size()) if terminal else None,
     }
     return Machine(session.kernel, job, payload, session.cpus, session.memory, "kunit.enable=0",
-                   devices, terminal, session.has_peer)
+                   devices, terminal, session.has_peer, session.shares)
 
 
 def _feed(channel: Channel) -> None:
@@ -76,7 +82,7 @@ def _feed(channel: Channel) -> None:
         forward(0, 0, channel)
 
 
-def _relay(guest: Guest, timeout: float) -> int:
+def _relay(guest: Guest, timeout: float, output: BinaryIO | None) -> int:
     deadline = time.monotonic() + timeout
     while True:
         left = deadline - time.monotonic() if timeout else None
@@ -85,9 +91,9 @@ def _relay(guest: Guest, timeout: float) -> int:
         message = guest.receive(left)
         if message["kind"] == "exit":
             return int(message["status"])
-        stream = sys.stdout if message["stream"] == 1 else sys.stderr
-        stream.buffer.write(decode(message))
-        stream.buffer.flush()
+        stream = output or (sys.stdout if message["stream"] == 1 else sys.stderr).buffer
+        stream.write(decode(message))
+        stream.flush()
 
 
 def run(session: Session) -> int:
@@ -101,4 +107,4 @@ def run(session: Session) -> int:
             threading.Thread(target=_feed, args=[guest.channel], daemon=True).start()
         else:
             guest.channel.send("data", stream=0, data="")
-        return _relay(guest, session.timeout)
+        return _relay(guest, session.timeout, session.output)

@@ -5,8 +5,9 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+from typing import Callable
 
-from . import build, kernels, plan
+from . import build, kernels, plan, rdma_core
 from .machine import Machine, boot
 from .process import HarnessError, say
 from .results import FAIL, Report, Result
@@ -29,12 +30,17 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
     kernel.tree.require(*(package for file in selection.files
                           for package in PACKAGES.get(file, ())))
     limit = DEBUG_TEST_SECONDS if kernel.debug else TEST_SECONDS
-    payload = {**build.driver(kernel, driver), **build.programs(kernel.tree, "tools/testing/c")}
     job = {"kind": "tests", "driver": driver, "debug": kernel.debug, "time_limit": limit,
-           "files": selection.files, "kunit": selection.kunit, "link": run.link}
+           "files": selection.files, "kunit": selection.kunit, "link": run.link, "environment": {}}
+    machine = Machine(kernel, job, {}, has_peer=run.link == plan.GUESTS,
+                      kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}")
+    if run.rdma_core:
+        rdma_core.equip(machine, run.rdma_core)
+    else:
+        machine.payload = {**build.driver(kernel, driver),
+                           **build.programs(kernel.tree, "tools/testing/c")}
     say(f"booting {kernel.release} with Debian {kernel.tree.suite}")
-    with boot(Machine(kernel, job, payload, has_peer=run.link == plan.GUESTS,
-                      kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}")) as guest:
+    with boot(machine) as guest:
         while (message := guest.receive(limit + GRACE_SECONDS))["kind"] != "done":
             if message["kind"] == "expect":
                 limit = message["seconds"]
@@ -62,18 +68,17 @@ def _run(run: plan.Run, selection: plan.Selection, driver: str) -> Report:
     return report
 
 
-def main(selectors: list[str], places: list[str], links: list[str], everything: bool,
-         driver: str, jobs: int) -> int:
+def main(make_plan: Callable[[], dict[plan.Run, plan.Selection]], driver: str, jobs: int) -> int:
     report = Report()
     selections = {}
     try:
-        selections = plan.make(selectors, places, links, everything, driver)
+        selections = make_plan()
         # Every guest needs this tree, and only one process should ask for a password.
         TRIXIE.require()
     except HarnessError as error:
-        report.add("plan", Result(" ".join(selectors), FAIL, str(error)))
+        report.add("plan", Result("choosing tests", FAIL, str(error)))
 
-    with multiprocessing.get_context("fork").Pool(jobs) as pool:
+    with multiprocessing.get_context("fork").Pool(max(jobs, 1)) as pool:
         for part in pool.starmap(_run, [(*item, driver) for item in selections.items()],
                                  chunksize=1):
             report.merge(part)

@@ -6,25 +6,21 @@ from __future__ import annotations
 import functools
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import host
 from .cache import CACHE, folder, locked, read_stamp, write_stamp
 from .process import Command, capture, step
 
-PACKAGES = (
-    # The guest's own workings.
-    "busybox-static", "iproute2", "kmod", "mount", "procps", "python3",
-    # Kernel images insist on an initramfs tool. This is the smallest and quickest.
-    "tiny-initramfs",
-    # Compilers.
-    "gcc", "gcc-multilib", "libibverbs-dev", "libibumad-dev", "libjson-c-dev", "libmnl-dev",
-    "librdmacm-dev", "make", "pkg-config",
-    # What the tests run.
-    "ibverbs-providers", "ibverbs-utils", "perftest", "python3-pyverbs", "rdmacm-utils",
-    "strace",
-)
+# A guest's own workings.
+GUEST = ("busybox-static", "iproute2", "kmod", "mount", "procps", "python3")
+# Kernel images insist on an initramfs tool. This is the smallest and quickest.
+BOOTING = ("tiny-initramfs",)
+COMPILERS = ("gcc", "gcc-multilib", "libibverbs-dev", "libibumad-dev", "libjson-c-dev",
+             "libmnl-dev", "librdmacm-dev", "make", "pkg-config")
+TESTED = ("ibverbs-providers", "ibverbs-utils", "perftest", "python3-pyverbs", "rdmacm-utils",
+          "strace")
 
 CACHE_MOUNT = Path("/cache")
 
@@ -66,15 +62,18 @@ def inside(path: Path) -> Path:
 
 @dataclass(frozen=True)
 class Tree:
+    name: str
     suite: str
     extra_suites: tuple[str, ...] = ()
+    base: tuple[str, ...] = (*GUEST, *BOOTING, *COMPILERS, *TESTED)
+    other_architectures: tuple[str, ...] = ()
 
     @property
     def path(self) -> Path:
-        return CACHE / "trees" / self.suite
+        return CACHE / "trees" / self.name
 
     def _stamp(self, kind: str) -> Path:
-        return folder("trees") / f"{self.suite}.{kind}"
+        return folder("trees") / f"{self.name}.{kind}"
 
     def packages(self) -> set[str]:
         """What require() has installed so far."""
@@ -82,30 +81,50 @@ class Tree:
 
     def require(self, *packages: str) -> None:
         """Make the tree if there is none, and add the packages that it lacks."""
-        wanted = {*PACKAGES, *packages}
+        wanted = {*self.base, *packages}
         if wanted <= self.packages():
             return
-        with locked(f"tree-{self.suite}"):
+        with locked(f"tree-{self.name}"):
             missing = sorted(wanted - self.packages())
             if not missing:
                 return
-            self._refresh()
-            step(f"installing in the {self.suite} tree: {' '.join(missing)}", self._as_root([
-                "env", "INITRD=No", "eatmydata", "sh", "-ec",
-                'dpkg --configure -a; apt-get install -fy --no-install-recommends "$@"; '
-                "apt-get clean", "sh", *missing]))
+            self._install(missing)
             write_stamp(self._stamp("packages"), "\n".join(sorted(wanted | self.packages())))
+
+    def _install(self, packages: list[str]) -> None:
+        self._refresh()
+        step(f"installing in the {self.name} tree: {' '.join(packages)}", self.as_root([
+            "env", "INITRD=No", "eatmydata", "sh", "-ec",
+            'dpkg --configure -a; apt-get install -fy --no-install-recommends "$@"; '
+            "apt-get clean", "sh", *packages]))
+
+    def copy(self, name: str) -> Tree:
+        """A fresh copy for a test to change. The caller holds a lock on that name."""
+        copy = replace(self, name=name)
+        copy.remove()
+        with locked(f"tree-{self.name}"):
+            step(f"copying the {self.name} tree",
+                 [*host.as_root(), "cp", "-a", "--reflink=auto", self.path, copy.path])
+            for kind in ("packages", "bootstrapped"):
+                shutil.copy(self._stamp(kind), copy._stamp(kind))
+        return copy
+
+    def remove(self) -> None:
+        self._stamp("packages").unlink(missing_ok=True)
+        if self.path.exists():
+            step(f"removing {self.path}",
+                 [*host.as_root(), "rm", "-rf", "--one-file-system", self.path])
 
     def available(self, prefix: str) -> set[str]:
         """The names, starting with prefix, of the packages that the mirror offers."""
-        with locked(f"tree-{self.suite}"):
+        with locked(f"tree-{self.name}"):
             self._refresh()
             return set(capture(self.command(["apt-cache", "pkgnames", prefix])).stdout.split())
 
     def command(self, command: Command) -> Command:
         """Wrap a command to run in the tree, making files that belong to the caller."""
         if os.geteuid() == 0:
-            return self._as_root(command)
+            return self.as_root(command)
         if _user_namespaces_work(self):
             return self._unprivileged(command)
         return [*host.as_root(), *self._enter([], [f"--userspec={os.getuid()}:{os.getgid()}"]),
@@ -115,7 +134,7 @@ class Tree:
         return ["unshare", *unshare, "--mount", "--pid", "--kill-child", "sh", "-c", _ENTER,
                 "sh", self.path, CACHE, *chroot, self.path]
 
-    def _as_root(self, command: Command) -> Command:
+    def as_root(self, command: Command) -> Command:
         return [*host.as_root(), *self._enter([], []), *command]
 
     def _unprivileged(self, command: Command) -> Command:
@@ -124,22 +143,22 @@ class Tree:
     def _refresh(self) -> None:
         if not self._stamp("bootstrapped").exists() or not self.path.exists():
             self._bootstrap()
-        step(f"reading the package lists of {self.suite}", self._as_root(["apt-get", "update"]))
+        step(f"reading the package lists of {self.name}", self.as_root(["apt-get", "update"]))
 
     def _bootstrap(self) -> None:
         host.require("debootstrap", "debian-archive-keyring")
-        self._stamp("packages").unlink(missing_ok=True)
-        if self.path.exists():
-            step(f"removing the unfinished tree {self.path}",
-                 [*host.as_root(), "rm", "-rf", "--one-file-system", self.path])
+        self.remove()
         # Every recent suite uses sid's script, and an older host may lack the alias.
         mirror = os.environ.get("RIVET_MIRROR", "")
         step(f"making a Debian {self.suite} tree in {self.path}", [
             *host.as_root(), "unshare", "--mount", "debootstrap", "--variant=minbase",
             "--include=eatmydata", "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
             self.suite, self.path, mirror, "sid"])
-        step(f"configuring the {self.suite} tree",
+        step(f"configuring the {self.name} tree",
              [*host.as_root(), "sh", "-c", _CONFIGURE, "sh", self.path, *self.extra_suites])
+        for architecture in self.other_architectures:
+            step(f"adding {architecture}",
+                 self.as_root(["dpkg", "--add-architecture", architecture]))
         write_stamp(self._stamp("bootstrapped"), "done")
 
 
@@ -149,8 +168,8 @@ def _user_namespaces_work(tree: Tree) -> bool:
     return capture(tree._unprivileged(["true"])).returncode == 0
 
 
-BOOKWORM = Tree("bookworm")
-TRIXIE = Tree("trixie", extra_suites=("trixie-backports",))
+BOOKWORM = Tree("bookworm", "bookworm")
+TRIXIE = Tree("trixie", "trixie", ("trixie-backports",))
 
 
 def linux_source(tree: Tree, series: str, *members: str) -> Path:

@@ -4,18 +4,18 @@
 from __future__ import annotations
 
 import shutil
-import unittest
 from pathlib import Path
 
-from harness import build, files, kernels, layout, shell
+from harness import build, files, kernels, layout
 from harness.process import capture
 from harness.trees import inside
+from host import guest
 
 # Older than the compiler that built the kernel, and without some of its options.
 OTHER_GCC = "12"
 
 
-class Install(unittest.TestCase):
+class Install(guest.Case):
     def setUp(self) -> None:
         self.kernel = kernels.get(kernels.DEFAULT)
         self.kernel.tree.require(f"gcc-{OTHER_GCC}")
@@ -46,12 +46,12 @@ class Install(unittest.TestCase):
         for path in ("etc/libibverbs.d/rivet.driver", "usr/share/man/man8/rivet.8",
                      "usr/share/bash-completion/completions/rivet"):
             self.assertIn(Path(path), installed)
-        # As an rxe guest it holds nothing of rivet but what was installed.
-        self.assertEqual(0, shell.run(shell.Session(
-            self.kernel, ["sh", "-ec", f"insmod {layout.MODULE}; rdma link add r type rivet "
-                          "netdev dummy1; ibv_devinfo -d r; rivet doctor r"],
-            driver="rxe", timeout=120,
-            payload={layout.MODULE: module, **files.under(Path("/"), installed)})))
+        self.in_guest(self.kernel, f"""
+            modprobe -a $(modinfo -F depends {layout.MODULE} | tr , ' ')
+            insmod {layout.MODULE}
+            rivet up --name r
+            ibv_devinfo -d r
+            rivet doctor r""", {layout.MODULE: module, **files.under(Path("/"), installed)})
 
         self.make("clean")
         left = set(files.read_folder(self.work / "src"))

@@ -33,6 +33,9 @@ def main() -> None:
         os.environ["RIVET_TEST_DEBUG"] = "1"
     try:
         # Imports are slow under emulation, so each job pays only for its own.
+        if job["shares"]:
+            from . import mounts
+            mounts.mount_shares(job["shares"])
         if job.get("has_peer"):
             from . import peer
             peer.plug_in(peer.HERE)

@@ -56,8 +56,9 @@ def _with_terminal(argv: list[str], columns: int, rows: int) -> int:
 
 def run(channel: Channel, job: Message) -> None:
     log = kernel_log.KernelLog()
-    driver.load(job["driver"])
-    if job["device"]:
+    if job["driver"]:
+        driver.load(job["driver"])
+    if job["driver"] and job["device"]:
         name, address = driver.add_device(job["driver"])
         os.environ.update(RIVET_DEVICE=name, RIVET_ADDRESS=address)
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)

@@ -23,8 +23,10 @@ mount -t overlay -o lowerdir=/tree,upperdir=/scratch/upper,workdir=/scratch/work
 
 cd /new
 modules=usr/lib/modules/$(uname -r)
-mkdir -p "$modules"
-mount -t 9p -o "$read_only" modules "$modules"
+if [ ! -d "$modules" ]; then
+	mkdir -p "$modules"
+	mount -t 9p -o "$read_only" modules "$modules"
+fi
 mount -t proc proc proc
 mount -t sysfs sysfs sys
 mount -t debugfs debugfs sys/kernel/debug

@@ -28,6 +28,22 @@ def _mount(source: str, target: Path, kind: str = "", flags: int = 0, options: s
                        options.encode()), f"mount {target}")
 
 
+def _mount_over(tag: str, files: Path, scratch: Path, target: Path) -> None:
+    """Mount a folder of the host with files laid over it, and writes going to memory."""
+    lower, upper, work = (scratch / name for name in ("lower", "upper", "work"))
+    _mount(tag, lower, "9p", _MS_RDONLY, f"{_9P},cache=loose")
+    files.mkdir(parents=True, exist_ok=True)
+    shutil.copytree(files, upper, symlinks=True)
+    work.mkdir()
+    _mount(tag, target, "overlay", 0, f"lowerdir={lower},upperdir={upper},workdir={work}")
+
+
+def mount_shares(places: dict[str, str]) -> None:
+    """What the payload has put in such a place stays there."""
+    for tag, place in places.items():
+        _mount_over(tag, Path(place), Path("/run", tag), Path(place))
+
+
 def enter_host_root() -> None:
     """Make the caller's root this process's own, with writes going to memory.
 
@@ -35,14 +51,9 @@ def enter_host_root() -> None:
     modules there. The new root is moved onto /, because a merely chrooted
     process may not create user namespaces.
     """
-    lower, upper, work, root = (Path("/run/host", name)
-                                for name in ("lower", "upper", "work", "root"))
+    root = Path("/run/host/root")
     _check(_libc.unshare(_CLONE_NEWNS), "unshare")
-    _mount("host", lower, "9p", _MS_RDONLY, f"{_9P},cache=loose")
-    layout.HOST_OVERLAY.mkdir(exist_ok=True)
-    shutil.copytree(layout.HOST_OVERLAY, upper, symlinks=True)
-    work.mkdir()
-    _mount("root", root, "overlay", 0, f"lowerdir={lower},upperdir={upper},workdir={work}")
+    _mount_over("host", layout.HOST_OVERLAY, root.parent, root)
     for name in ("dev", "proc", "sys", f"usr/lib/modules/{os.uname().release}",
                  layout.BASE.relative_to("/")):
         _mount(f"/{name}", root / name, flags=_MS_BIND | _MS_REC)

@@ -45,6 +45,7 @@ def run(channel: Channel, job: Message) -> None:
         channel.send("expect", seconds=seconds)
 
     os.chdir("/tmp")
+    os.environ.update(job["environment"])
     driver.load(job["driver"])
     trouble, text = log.check()
     if trouble:

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""What several of these files share: scripts in guests, and commands in trees."""
+
+from __future__ import annotations
+
+import io
+import unittest
+from pathlib import Path
+
+from harness import shell
+from harness.files import Files
+from harness.kernels import Kernel
+from harness.process import Command, capture
+
+SCRIPT_SECONDS = 600
+
+# Prints its rate if it works. It needs `device` and `gid`.
+PINGPONG = """
+ibv_rc_pingpong -d "$device" -g "$gid" -c -n 100 &
+until ss -ltn | grep -q :18515; do kill -0 $!; sleep 0.2; done
+ibv_rc_pingpong -d "$device" -g "$gid" -c -n 100 localhost
+wait $!
+"""
+
+
+class Case(unittest.TestCase):
+    def succeed(self, command: Command) -> str:
+        done = capture(command)
+        self.assertEqual(done.returncode, 0, done.stdout[-6000:])
+        return done.stdout
+
+    def in_guest(self, kernel: Kernel, script: str, payload: Files | None = None,
+                 shares: dict[Path, Path] | None = None) -> str:
+        """The guest holds nothing of rivet but its tree's and the payload's."""
+        output = io.BytesIO()
+        status = shell.run(shell.Session(
+            kernel, ["bash", "-ec", script], driver="", timeout=SCRIPT_SECONDS,
+            payload=payload or {}, shares=shares or {}, output=output))
+        text = output.getvalue().decode(errors="replace")
+        self.assertEqual(status, 0, text)
+        return text
+
+    def assert_pingpong(self, output: str) -> None:
+        self.assertEqual(output.count("100 iters in"), 2, output)
+        self.assertNotIn("invalid data", output)

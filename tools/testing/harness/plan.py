@@ -43,7 +43,8 @@ class Run(NamedTuple):
 # What `make test` runs: suites, or parts of one. It is sized for a cold start on two
 # cores, where the debug kernel's build takes half of the time and so comes first.
 DEFAULT_PLAN = {
-    Run(kernels.DEBUG, "wire"): (KUNIT, "verbs/test_rdma", "wire/test_bad_packets"),
+    Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
+                                 "wire/test_bad_packets"),
     Run("7.3"): ("device", "kernel", "manage", "rings", "stock", "verbs", "wire/test_protocol",
                  "wire/test_multicast", "wire/test_rxe"),
     Run("7.3", "wire"): ("verbs",),

@@ -26,7 +26,8 @@ def _unload(name: str, debug: bool) -> Result:
     if debug and (leaks := kernel_log.leaks()):
         # Stacks lose their symbols with the module, so say where it was.
         where = "".join(line for line in modules.splitlines(True) if line.startswith("rivet"))
-        result.fail(f"kmemleak:\n{where}{leaks[:8000]}")
+        result.fail(f"kmemleak: {leaks.count('unreferenced object')} objects\n"
+                    f"{where}{leaks[:8000]}")
     result.seconds = time.monotonic() - start
     return result
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A program's context, and the version handshake. */
+#include <linux/sched/task.h>
+
 #include "base/shm.h"
 #include "front/device.h"
 #include "front/udata.h"
@@ -7,7 +9,7 @@
 /* The oldest provider that works with this module. */
 #define RIVET_OLDEST_ABI 1
 
-static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata)
+static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 {
 	static const struct rivet_alloc_context_resp resp = {
 		.abi_version = RIVET_ABI_VERSION,
@@ -46,6 +48,21 @@ static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata
 		to_rivet_context(ibuc)->polling = true;
 	}
 	return rivet_udata_write(udata, &resp, sizeof(resp));
+}
+
+static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata)
+{
+	int err = handshake(ibuc, udata);
+
+	/*
+	 * After a refusal the core's ioctl frees the context and keeps its hold
+	 * on the task, so any user could leak tasks by asking for a wrong version.
+	 */
+	if (err && ibuc->res.task) {
+		put_task_struct(ibuc->res.task);
+		ibuc->res.task = NULL;
+	}
+	return err;
 }
 
 /*

@@ -137,7 +137,7 @@ static void rnr_retry_below_7_is_exact(struct kunit *test)
 }
 
 /* It runs longer than an 8-bit count of retries could. */
-static void rnr_retry_7_is_endless_and_slows_to_32_ms(struct kunit *test)
+static void rnr_retry_7_is_endless_and_slows_to_128_ms(struct kunit *test)
 {
 	struct rivet_outcome outcome;
 	u64 last, slowest;
@@ -147,7 +147,7 @@ static void rnr_retry_7_is_endless_and_slows_to_32_ms(struct kunit *test)
 		struct requester r = { .limits.rnr_retry = 7 };
 
 		last = rnr_us[timer] * 1000;
-		slowest = max_t(u64, last, 32000000);
+		slowest = max_t(u64, last, 128000000);
 		for (i = 0; i < 300; i++) {
 			outcome = judge(&r, RIVET_NOT_READY, timer);
 			KUNIT_ASSERT_EQ(test, outcome.status, IB_WC_SUCCESS);
@@ -191,7 +191,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(timeout_0_waits_forever),
 	KUNIT_CASE(every_rnr_timer_has_its_time),
 	KUNIT_CASE(rnr_retry_below_7_is_exact),
-	KUNIT_CASE(rnr_retry_7_is_endless_and_slows_to_32_ms),
+	KUNIT_CASE(rnr_retry_7_is_endless_and_slows_to_128_ms),
 	KUNIT_CASE(progress_restores_both_counts),
 	KUNIT_CASE(an_rnr_nak_restores_only_the_transport_count),
 	{}

@@ -30,7 +30,7 @@ extern const char *const rivet_verdict_names[RIVET_VERDICTS];
 
 /* Endless RNR retries slow down after this many, and to at most this pace. */
 #define RIVET_RNR_BRISK_TRIES	8
-#define RIVET_RNR_SLOWEST_NS	(32 * NSEC_PER_MSEC)
+#define RIVET_RNR_SLOWEST_NS	(128 * NSEC_PER_MSEC)
 
 /* The QP attributes of the same names. */
 struct rivet_retry_limits {

@@ -26,8 +26,8 @@ def poll(cq, limit=1):
     return cq.poll(limit)[1]
 
 
-def next_completion(cq):
-    return wait_for(lambda: poll(cq), 'a completion')[0]
+def next_completion(cq, **patience):
+    return wait_for(lambda: poll(cq), 'a completion', **patience)[0]
 
 
 class Case(unittest.TestCase):

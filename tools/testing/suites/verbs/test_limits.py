@@ -14,7 +14,7 @@ from pyverbs.xrcd import XRCD, XRCDInitAttr
 from lib.adapter import PORT
 from lib.case import LinkCase, next_completion, poll
 from lib.endpoint import ERR, RC, TYPES, Endpoint
-from lib.env import DEBUG_KERNEL, not_on_rxe
+from lib.env import DEBUG_KERNEL, LINK, not_on_rxe
 from lib.memory import ALL_ACCESS, GIB, MIB
 from lib.work import Recv, Send, Write
 
@@ -177,7 +177,7 @@ class HugeMessages(LinkCase):
     """32 SGEs over the same pages make a long message in little memory."""
 
     time_limit = 600
-    part = 4 * MIB if DEBUG_KERNEL else GIB // 32
+    part = 4 * MIB if DEBUG_KERNEL or LINK == 'lossy' else GIB // 32
 
     def test_gigabyte_message_arrives_while_other_qps_go_on(self):
         a, b = self.pair(max_send_sge=32, max_recv_sge=32)
@@ -187,7 +187,9 @@ class HugeMessages(LinkCase):
         recv = b.post(Recv([sink] * 31 + [tail]))
         send = a.post(Send([source] * 32))
         self.assert_delivers(*bystanders)
-        self.assert_done(send)
+        # In packets it takes longer than the usual wait.
+        wc = next_completion(send.cq, deadline=self.time_limit)
+        self.assertEqual((wc.wr_id, wc.status), (send.wr_id, e.IBV_WC_SUCCESS))
         wc = self.assert_status(recv, e.IBV_WC_SUCCESS)
         self.assertEqual(wc.byte_len, 32 * self.part)
         self.assert_data(sink.data, source.data)

@@ -122,7 +122,7 @@ struct request *post_send(struct ib_qp *qp, struct buffer *buffer);
 struct request *post_rdma(struct ib_qp *qp, enum ib_wr_opcode opcode,
 			  struct buffer *buffer, u64 addr, u32 rkey);
 
-void wait_for(struct completion *done, struct ib_cq *cq, struct ib_cq *other);
+bool ends_in_time(struct completion *done, struct ib_cq *cq, struct ib_cq *other);
 enum ib_wc_status outcome(struct request *request);
 void require_delivery(struct pair pair, u32 length);
 

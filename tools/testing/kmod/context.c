@@ -249,8 +249,13 @@ static void play(enum cq_kind kind)
 {
 	struct pair pair = make_pair(IB_QPT_RC, kind);
 	struct rally *rally = start_rally(pair, RALLY_LENGTH);
+	unsigned int seen = 0;
 
-	wait_for(&rally->over, pair.a->send_cq, pair.b->send_cq);
+	/* In packets it can be slow, but it must never stand still. */
+	while (!ends_in_time(&rally->over, pair.a->send_cq, pair.b->send_cq)) {
+		require(READ_ONCE(strokes) != seen);
+		seen = READ_ONCE(strokes);
+	}
 	require_equal(READ_ONCE(strokes), RALLY_LENGTH);
 }
 

@@ -303,24 +303,21 @@ struct request *post_send(struct ib_qp *qp, struct buffer *buffer)
 }
 
 /* Polls the two CQs meanwhile, if they are of the kind that needs it. */
-void wait_for(struct completion *done, struct ib_cq *cq, struct ib_cq *other)
+bool ends_in_time(struct completion *done, struct ib_cq *cq, struct ib_cq *other)
 {
 	unsigned long deadline = jiffies + DEADLINE;
 
-	if (cq->poll_ctx != IB_POLL_DIRECT) {
-		require(wait_for_completion_timeout(done, DEADLINE));
-		return;
-	}
-	while (!completion_done(done)) {
-		require(time_before(jiffies, deadline));
+	if (cq->poll_ctx != IB_POLL_DIRECT)
+		return wait_for_completion_timeout(done, DEADLINE);
+	while (!completion_done(done) && time_before(jiffies, deadline))
 		if (!(ib_process_cq_direct(cq, -1) + ib_process_cq_direct(other, -1)))
 			usleep_range(20, 100);
-	}
+	return completion_done(done);
 }
 
 enum ib_wc_status outcome(struct request *request)
 {
-	wait_for(&request->done, request->cq, request->cq);
+	require(ends_in_time(&request->done, request->cq, request->cq));
 	return request->wc.status;
 }
 

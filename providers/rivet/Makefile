@@ -21,7 +21,7 @@ $(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-lay
 		-fPIC -fno-plt -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) \
 		$(shell $(PKG_CONFIG) --cflags libibverbs) \
 		-shared -Wl,--no-undefined $(LDFLAGS) -o $@ $(sources) \
-		$(shell $(PKG_CONFIG) --libs libibverbs) -pthread
+		$(shell $(PKG_CONFIG) --libs libibverbs) -pthread -ldl
 
 # A package's files keep their old times, so this is what shows an upgrade to make.
 $(O)/layout-$(verbs-layout):

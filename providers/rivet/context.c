@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Registering with libibverbs, and opening a device. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,9 +13,8 @@ __attribute__((visibility("default"))) const unsigned int rivet_abi_version = RI
 /* The file's name tells every other pair of layouts apart. */
 __attribute__((visibility("default"))) bool rivet_fits_libibverbs(void)
 {
-	bool library_is_62 = ibv_cmd_export_dmabuf_fd;
-
-	return VERBS_ABI != 59 || library_is_62 == (VERBS_LAYOUT == 62);
+	return VERBS_ABI != 59 ||
+	       VERBS_LAYOUT == (dlsym(RTLD_DEFAULT, "ibv_cmd_export_dmabuf_fd") ? 62 : 59);
 }
 
 static int rivet_query_device(struct ibv_context *context,

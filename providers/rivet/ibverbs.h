@@ -71,19 +71,19 @@ struct verbs_srq {
 	uint32_t srq_num;
 };
 
-/* An operation that a release added. Before that it takes no room. */
-#define SINCE(release, name) name[VERBS_LAYOUT >= (release)]
+/* How many slots an operation takes that a release added: one, or none before it. */
+#define SINCE(release) (VERBS_LAYOUT >= (release))
 
 /* Positional. Operations that rivet leaves to the library are untyped. */
 struct verbs_context_ops {
-	const void *advise_mr, *SINCE(64, alloc_buf), *alloc_dm, *SINCE(59, alloc_dmah);
+	const void *advise_mr, *alloc_buf[SINCE(64)], *alloc_dm, *alloc_dmah[SINCE(59)];
 	const void *alloc_mw, *alloc_null_mr, *alloc_parent_domain;
 	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
 	const void *alloc_td, *async_event, *attach_counters_point_flow;
 	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 	const void *bind_mw, *close_xrcd, *cq_event;
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
-	const void *SINCE(65, create_comp_cntr), *create_counters;
+	const void *create_comp_cntr[SINCE(65)], *create_counters;
 	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe,
 				    struct ibv_comp_channel *channel,
 				    int comp_vector);
@@ -93,12 +93,12 @@ struct verbs_context_ops {
 	const void *create_qp_ex, *create_rwq_ind_table;
 	struct ibv_srq *(*create_srq)(struct ibv_pd *pd,
 				      struct ibv_srq_init_attr *attr);
-	const void *create_srq_ex, *create_wq, *SINCE(59, dealloc_dmah), *dealloc_mw;
+	const void *create_srq_ex, *create_wq, *dealloc_dmah[SINCE(59)], *dealloc_mw;
 	int (*dealloc_pd)(struct ibv_pd *pd);
 	const void *dealloc_td;
 	int (*dereg_mr)(struct verbs_mr *mr);
 	int (*destroy_ah)(struct ibv_ah *ah);
-	const void *SINCE(65, destroy_comp_cntr), *destroy_counters;
+	const void *destroy_comp_cntr[SINCE(65)], *destroy_counters;
 	int (*destroy_cq)(struct ibv_cq *cq);
 	const void *destroy_flow, *destroy_flow_action;
 	int (*destroy_qp)(struct ibv_qp *qp);
@@ -106,10 +106,10 @@ struct verbs_context_ops {
 	int (*destroy_srq)(struct ibv_srq *srq);
 	const void *destroy_wq;
 	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
-	const void *SINCE(62, dm_export_dmabuf_fd), *SINCE(64, free_buf);
+	const void *dm_export_dmabuf_fd[SINCE(62)], *free_buf[SINCE(64)];
 	void (*free_context)(struct ibv_context *context);
 	const void *free_dm, *get_srq_num, *import_dm, *import_mr, *import_pd;
-	const void *SINCE(65, inc_comp_cntr), *SINCE(65, inc_err_comp_cntr);
+	const void *inc_comp_cntr[SINCE(65)], *inc_err_comp_cntr[SINCE(65)];
 	const void *modify_cq, *modify_flow_action_esp;
 	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 	const void *modify_qp_rate_limit;
@@ -124,27 +124,27 @@ struct verbs_context_ops {
 	const void *post_srq_ops;
 	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr);
-	const void *SINCE(65, qp_attach_comp_cntr), *SINCE(65, query_comp_cntr_caps);
+	const void *qp_attach_comp_cntr[SINCE(65)], *query_comp_cntr_caps[SINCE(65)];
 	int (*query_device_ex)(struct ibv_context *context,
 			       const struct ibv_query_device_ex_input *input,
 			       struct ibv_device_attr_ex *attr, size_t size);
 	const void *query_ece;
 	int (*query_port)(struct ibv_context *context, uint8_t port,
 			  struct ibv_port_attr *attr);
-	const void *SINCE(62, query_port_speed);
+	const void *query_port_speed[SINCE(62)];
 	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 			struct ibv_qp_init_attr *init);
 	const void *query_qp_data_in_order, *query_rt_values;
 	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
-	const void *SINCE(65, read_comp_cntr), *read_counters, *SINCE(65, read_err_comp_cntr);
+	const void *read_comp_cntr[SINCE(65)], *read_counters, *read_err_comp_cntr[SINCE(65)];
 	const void *reg_dm_mr, *reg_dmabuf_mr;
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length,
 				 uint64_t iova, int access);
-	const void *SINCE(59, reg_mr_ex);
+	const void *reg_mr_ex[SINCE(59)];
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
 	const void *rereg_mr;
 	int (*resize_cq)(struct ibv_cq *cq, int cqe);
-	const void *SINCE(65, set_comp_cntr), *set_ece, *SINCE(65, set_err_comp_cntr);
+	const void *set_comp_cntr[SINCE(65)], *set_ece, *set_err_comp_cntr[SINCE(65)];
 	const void *unimport_dm, *unimport_mr, *unimport_pd;
 };
 
@@ -167,9 +167,6 @@ void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd,
 void verbs_uninit_context(struct verbs_context *context);
 void verbs_set_ops(struct verbs_context *context,
 		   const struct verbs_context_ops *ops);
-
-/* Only its presence matters: it came with the layouts of release 62. */
-__attribute__((weak)) int ibv_cmd_export_dmabuf_fd(struct ibv_context *context, off_t page);
 
 #if VERBS_LAYOUT >= 57
 int ibv_cmd_get_context(struct verbs_context *context, void *cmd, size_t cmd_size,

@@ -87,7 +87,7 @@ static struct finding not_trusted(const char *signer)
 	if (!*signer)
 		return (struct finding){
 			textf("%s (Secure Boot), and rivet has none", cause),
-			textf("sign it, as rivet-dkms does, and enrol the key with 'mokutil --import'"),
+			textf("sign it, as DKMS does, and enrol the key with 'mokutil --import'"),
 		};
 	return (struct finding){
 		textf("%s (Secure Boot), and rivet is signed by '%s'", cause, signer),

@@ -20,9 +20,9 @@ static int take_device(const struct nlmsghdr *message, void *rows)
 	};
 	struct json_object *row = new_row(rows);
 
-	for (const struct field *field = fields; field->key; field++)
-		json_object_object_add(row, field->key,
-				       field_value(field, find_in_message(message, 0, field->type)));
+	for (const struct field *it = fields; it->key; it++)
+		json_object_object_add(row, it->key,
+				       field_value(it, find_in_message(message, 0, it->type)));
 	return MNL_CB_OK;
 }
 

@@ -80,7 +80,7 @@ struct provider examine_provider(void)
 	/* It stays open, since it has registered with libibverbs. */
 	library = dlopen(provider.path, RTLD_NOW);
 	if (!library) {
-		provider.finding.cause = textf("the provider is for another rdma-core or system: %s",
+		provider.finding.cause = textf("it is for another rdma-core or system: %s",
 					       dlerror());
 	} else {
 		version = dlsym(library, "rivet_abi_version");

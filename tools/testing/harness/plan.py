@@ -124,7 +124,7 @@ def make(selectors: list[str], places: list[str], links: list[str], everything: 
     if not selectors:
         runs = ([Run(place, link) for link in links or [DIRECT]
                  for place in places or [kernels.DEFAULT]] if places or links else
-                [*MATRIX, *FOREIGN_PLAN] if everything else [])
+                list(MATRIX) if everything else [])
         wanted = {run: FOREIGN_PLAN.get(run, LINKS[run.link]) for run in runs} or DEFAULT_PLAN
         for run, parts in wanted.items():
             for selector in _selectors(run, parts, driver):

@@ -60,6 +60,12 @@ class PuppetCase(Case):
         self.socket = self.enter(socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM))
         self.socket.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 1 << 25)
         self.socket.bind((self.rig.tap, ETH_P_ALL))
+        self._at_sender = False
+
+    def listen_at_the_sender(self):
+        """A qdisc runs on any CPU, and veth keeps order only within each."""
+        self.socket.bind((self.rig.netdev, ETH_P_ALL))
+        self._at_sender = True
 
     def qp(self, qp_type=RC, route=None, **options):
         options = {'timeout': 0, 'sq_psn': SQ_PSN, 'rq_psn': RQ_PSN, 'path_mtu': e.IBV_MTU_256,
@@ -90,8 +96,8 @@ class PuppetCase(Case):
         with contextlib.suppress(TimeoutError):
             while True:
                 data, (_, protocol, kind, *_) = self.socket.recvfrom(1 << 16)
-                if (kind != socket.PACKET_OUTGOING and protocol in (ETH_P_IP, ETH_P_IPV6)
-                        and (packet := roce.parse(data))):
+                if ((kind == socket.PACKET_OUTGOING) == self._at_sender
+                        and protocol in (ETH_P_IP, ETH_P_IPV6) and (packet := roce.parse(data))):
                     return packet
         return None
 

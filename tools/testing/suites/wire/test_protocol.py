@@ -300,6 +300,7 @@ class Responses(PuppetCase):
         """The netdev's queue fills, and holds the response up until release()."""
         tc(f'qdisc add dev {self.rig.netdev} root tbf rate 8kbit burst 5000 limit 10000000')
         self.addCleanup(tc, f'qdisc delete dev {self.rig.netdev} root')
+        self.listen_at_the_sender()
         source = qp.filled(1000 * MTU)
         self.say(qp, READ, RQ_PSN, reth(source))
         self.hear()

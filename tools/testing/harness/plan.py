@@ -46,7 +46,7 @@ DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
                                  "wire/test_bad_packets"),
     Run("7.3"): ("device", "kernel", "manage", "rings", "stock", "verbs", "wire/test_protocol",
-                 "wire/test_multicast", "wire/test_rxe"),
+                 "wire/test_multicast", "wire/test_rxe", "wire/test_bad_network.SlowReceiver"),
     Run("7.3", "wire"): ("verbs",),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"

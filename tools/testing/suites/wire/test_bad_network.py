@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Loss, congestion, and links that change under traffic."""
 import json
+import os
 import time
+from pathlib import Path
 
 import pyverbs.enums as e
 
@@ -97,6 +99,39 @@ class Congestion(CableCase):
         self.assert_data(target.data, source.data)
         self.assertGreaterEqual(self.cable.far.counter('np_ecn_marked_roce_packets'), 2048)
         self.assertGreater(self.cable.near.counter('rp_cnp_handled'), 0)
+
+
+class SlowReceiver(CableCase):
+    """veth queues packets on the CPU that sends them, and here that CPU hardly gets to them."""
+
+    def setUp(self):
+        super().setUp()
+        ip(f'link set {self.cable.near.netdev} gso_max_segs 1')
+        self.assert_traffic(self.near, self.far)
+        for name in ('dev_weight', 'netdev_budget'):
+            setting = Path('/proc/sys/net/core', name)
+            self.addCleanup(setting.write_text, setting.read_text())
+            setting.write_text('1')
+
+    def test_unreliable_stream_neither_overflows_that_queue_nor_overtakes_it(self):
+        size = 512 * KIB
+        a, b = self.pair(UC, path_mtu=e.IBV_MTU_256)
+        source, target = a.filled(size), b.blank(size)
+        cpus = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cpus)})
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        try:
+            write = a.post(Write(source, target))
+            end = time.monotonic() + 0.5
+            while time.monotonic() < end:
+                pass
+        finally:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+            os.sched_setaffinity(0, cpus)
+        self.assert_done(write)
+        wait_for(lambda: target.data == source.data or self.cable.far.counter('out_of_sequence'),
+                 'the written data')
+        self.assertEqual(self.cable.far.counter('out_of_sequence'), 0)
 
 
 class Changes(CableCase):

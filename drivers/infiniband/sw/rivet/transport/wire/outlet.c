@@ -3,10 +3,15 @@
 
 #include "transport/wire/outlet.h"
 
-/* How often, and for how long, a stream waits for the CPU that it has left. */
-#define RIVET_ORDER_POLL_NS	(200 * NSEC_PER_USEC)
+/* How often a stream looks at a CPU's backlog, and how long at least it waits for it. */
+#define RIVET_BACKLOG_POLL_NS	(200 * NSEC_PER_USEC)
 #define RIVET_ORDER_PATIENCE	(HZ / 5)
 #define RIVET_ACK_PATIENCE	2
+
+/* Half of netdev_max_backlog's default, which leaves room for any one segment. */
+#define RIVET_BACKLOG_PACKETS	500
+/* A CPU counts a packet again for each bridge, bond or VLAN that it passes. */
+#define RIVET_PASSES		4
 
 /* From 4 GB/s down to 8 MB/s. A pace doubles or eases at most once in a period. */
 #define RIVET_PACE_FASTEST	256
@@ -31,6 +36,31 @@ void rivet_outlet_close(struct rivet_outlet *outlet)
 		rivet_meter_close(outlet->meter);
 }
 
+static u32 backlog_length(int cpu)
+{
+	const struct softnet_data *sd = &per_cpu(softnet_data, cpu);
+
+	return skb_queue_len_lockless(&sd->input_pkt_queue) +
+	       skb_queue_len_lockless(&sd->process_queue);
+}
+
+/*
+ * Whether the CPU that last sent data has surely received it by now. No time is
+ * long enough for that: a virtual CPU can stand still.
+ */
+static bool backlog_has_turned(const struct rivet_outlet *outlet)
+{
+	u32 processed = READ_ONCE(per_cpu(softnet_data, outlet->cpu).processed);
+
+	return processed - outlet->processed >= RIVET_PASSES * outlet->backlog;
+}
+
+static bool ask_again(struct rivet_outlet *outlet)
+{
+	rivet_task_kick_by(outlet->task, ktime_add_ns(ktime_get(), RIVET_BACKLOG_POLL_NS));
+	return false;
+}
+
 /*
  * veth and loopback queue a packet on the CPU that sends it. Packets from
  * another CPU would overtake it, and RoCE takes that for a loss. That CPU may
@@ -41,12 +71,20 @@ bool rivet_outlet_in_order(struct rivet_outlet *outlet, bool data)
 	unsigned long patience = data ? RIVET_ORDER_PATIENCE : RIVET_ACK_PATIENCE;
 
 	if (likely(outlet->cpu == smp_processor_id()) ||
-	    !time_in_range_open(jiffies, outlet->used, outlet->used + patience) ||
 	    !test_bit(NAPI_STATE_SCHED, &per_cpu(softnet_data, outlet->cpu).backlog.state))
 		return true;
+	if (time_in_range_open(jiffies, outlet->used, outlet->used + patience) ||
+	    (data && !backlog_has_turned(outlet)))
+		return ask_again(outlet);
+	return true;
+}
 
-	rivet_task_kick_by(outlet->task, ktime_add_ns(ktime_get(), RIVET_ORDER_POLL_NS));
-	return false;
+/* For a stream without a window. The meter sees nothing of that queue either. */
+bool rivet_outlet_backlog_is_short(struct rivet_outlet *outlet)
+{
+	return likely(outlet->backlog < RIVET_BACKLOG_PACKETS) ||
+	       backlog_length(outlet->cpu) < RIVET_BACKLOG_PACKETS ||
+	       backlog_has_turned(outlet) || ask_again(outlet);
 }
 
 static bool is_due(struct rivet_outlet *outlet)
@@ -88,10 +126,19 @@ void rivet_outlet_slow_down(struct rivet_outlet *outlet)
 	outlet->slowed = now;
 }
 
+static void note_backlog(struct rivet_outlet *outlet, u32 before)
+{
+	u32 length = backlog_length(outlet->cpu);
+
+	outlet->backlog = length > before ? length : 0;
+	outlet->processed = __this_cpu_read(softnet_data.processed);
+}
+
 /* Takes @skb. Only @data counts against the limits. False if the stack dropped it. */
 bool rivet_outlet_send(struct rivet_outlet *outlet, struct net *net, struct sk_buff *skb,
 		       bool data)
 {
+	u32 before = 0;
 	int err;
 
 	if (data) {
@@ -104,6 +151,7 @@ bool rivet_outlet_send(struct rivet_outlet *outlet, struct net *net, struct sk_b
 		rivet_meter_charge(outlet->meter, skb);
 		outlet->cpu = smp_processor_id();
 		outlet->used = jiffies;
+		before = backlog_length(outlet->cpu);
 		outlet->resume = ktime_add_ns(outlet->resume, (u64)outlet->pace * skb->len / SZ_1K);
 	}
 #ifdef CONFIG_XPS
@@ -117,6 +165,8 @@ bool rivet_outlet_send(struct rivet_outlet *outlet, struct net *net, struct sk_b
 	else
 		err = ip_local_out(net, NULL, skb);
 	__this_cpu_write(sending, false);
+	if (data)
+		note_backlog(outlet, before);
 	return !net_xmit_eval(err);
 }
 

@@ -18,6 +18,8 @@ struct rivet_outlet {
 	u16 ip_id;
 	int cpu;		/* where data last went out */
 	unsigned long used;	/* and when, in jiffies */
+	u32 backlog;		/* that CPU's then, if the data joined it; else 0 */
+	u32 processed;		/* and its count of received packets */
 
 	u32 pace;		/* in ns for a KiB; 0 is no limit */
 	ktime_t paced;		/* when @pace last changed */
@@ -28,8 +30,9 @@ struct rivet_outlet {
 void rivet_outlet_init(struct rivet_outlet *outlet, struct rivet_task *task);
 void rivet_outlet_close(struct rivet_outlet *outlet);
 
-/* If one of these two says no, the task will be kicked. */
+/* If one of these says no, the task will be kicked. */
 bool rivet_outlet_in_order(struct rivet_outlet *outlet, bool data);
+bool rivet_outlet_backlog_is_short(struct rivet_outlet *outlet);
 bool rivet_outlet_has_room(struct rivet_outlet *outlet);
 
 void rivet_outlet_slow_down(struct rivet_outlet *outlet);

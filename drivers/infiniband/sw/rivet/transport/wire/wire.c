@@ -129,6 +129,7 @@ static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *
 	if (unlikely(!link))
 		return rivet_segment_drop(seg, qp->counters, RIVET_NOT_SENT, 0);
 	if (!((reliable && seg->alone) || rivet_outlet_in_order(&link->requests, true)) ||
+	    !(reliable || rivet_outlet_backlog_is_short(&link->requests)) ||
 	    !rivet_outlet_has_room(&link->requests))
 		return RIVET_BLOCKED;
 

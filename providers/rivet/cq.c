@@ -158,6 +158,7 @@ static int copy_out(const struct rivet_cq_ring *ring, __u64 *n, int count,
  * A poller copies first and claims afterwards, so one that stalls holds nothing.
  * If its claim fails, another thread has those entries and the copy is dropped.
  */
+__hot
 int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
 {
 	struct rivet_cq *cq = to_cq(ibcq);

@@ -21,7 +21,7 @@ static int check_state(const struct rivet_qp *qp, enum ibv_qp_state first)
 {
 	uint32_t state = qp_state(qp);
 
-	if (state > IBV_QPS_ERR)
+	if (unlikely(state > IBV_QPS_ERR))
 		return EIO;
 	return state < first ? EINVAL : 0;
 }
@@ -131,18 +131,19 @@ static int post_one_send(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 	struct rivet_claim claim;
 	int err;
 
-	if (!send_ok(qp, wr))
+	if (unlikely(!send_ok(qp, wr)))
 		return EINVAL;
 
 	do {
 		err = rivet_ring_claim(&qp->sq, &claim);
-		if (err)
+		if (unlikely(err))
 			return post_errno(err);
 		write_send(qp, claim.entry, wr);
-	} while (!rivet_ring_commit(&claim));
+	} while (unlikely(!rivet_ring_commit(&claim)));
 	return 0;
 }
 
+__hot
 int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 		    struct ibv_send_wr **bad_wr)
 {
@@ -186,6 +187,7 @@ static int post_one_recv(struct rivet_ring *ring, uint32_t max_sge,
 	return 0;
 }
 
+__hot
 int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 		    struct ibv_recv_wr **bad_wr)
 {
@@ -210,6 +212,7 @@ int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 	return err;
 }
 
+__hot
 int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 			struct ibv_recv_wr **bad_wr)
 {

@@ -15,6 +15,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define __hot			__attribute__((hot))
+#define likely(condition)	__builtin_expect(!!(condition), 1)
+#define unlikely(condition)	__builtin_expect(!!(condition), 0)
+
 struct rivet_ring {
 	/* The first unclaimed position, or one that is behind it. */
 	atomic_ullong next;
@@ -82,22 +86,22 @@ static inline int rivet_ring_claim(struct rivet_ring *ring,
 		__u64 word = atomic_load(state);
 		bool mine = false;
 
-		if (word == RIVET_SLOT_SEALED)
+		if (unlikely(word == RIVET_SLOT_SEALED))
 			return ESHUTDOWN;
 
-		if (word >> RIVET_SLOT_POS_SHIFT > pos) {
+		if (unlikely(word >> RIVET_SLOT_POS_SHIFT > pos)) {
 			if (atomic_load(&ring->next) == pos)
 				return EIO;
 			continue;
 		}
 
-		if (word >> RIVET_SLOT_POS_SHIFT < pos) {
-			if (rivet_pos_index(after) == atomic_load(ring->tail)) {
+		if (likely(word >> RIVET_SLOT_POS_SHIFT < pos)) {
+			if (unlikely(rivet_pos_index(after) == atomic_load(ring->tail))) {
 				if (atomic_load(state) == word)
 					return ENOMEM;
 				continue;
 			}
-			if (!atomic_compare_exchange_strong(state, &word, busy))
+			if (unlikely(!atomic_compare_exchange_strong(state, &word, busy)))
 				continue;
 			/* A passed slot is renewed for its stalled owner. */
 			mine = (word & RIVET_SLOT_TAG_MASK) != RIVET_SLOT_PASSED;
@@ -109,7 +113,7 @@ static inline int rivet_ring_claim(struct rivet_ring *ring,
 		if (atomic_compare_exchange_strong(&ring->next, &pos, after))
 			atomic_store_explicit(ring->head, rivet_pos_index(after),
 					      memory_order_relaxed);
-		if (mine) {
+		if (likely(mine)) {
 			claim->state = state;
 			claim->word = busy;
 			return 0;
@@ -130,8 +134,8 @@ static inline bool rivet_ring_commit(const struct rivet_claim *claim)
 {
 	__u64 word = claim->word;
 
-	while (!atomic_compare_exchange_strong(claim->state, &word,
-					       word | RIVET_SLOT_READY))
+	while (unlikely(!atomic_compare_exchange_strong(claim->state, &word,
+							word | RIVET_SLOT_READY)))
 		if (word == RIVET_SLOT_SEALED)
 			return false;
 	return (word & RIVET_SLOT_TAG_MASK) == RIVET_SLOT_BUSY;

@@ -78,8 +78,8 @@ u64 rivet_mr_count(const struct rivet_mr *mr, enum rivet_mr_counter counter)
 	return sum;
 }
 
-static noinline struct rivet_why refuse(const struct rivet_mr *mr,
-					enum rivet_reason reason, u32 detail)
+static noinline __cold struct rivet_why
+refuse(const struct rivet_mr *mr, enum rivet_reason reason, u32 detail)
 {
 	local64_inc(&this_cpu_ptr(mr->counters)->value[RIVET_MR_REFUSED]);
 	return rivet_why(reason, detail);

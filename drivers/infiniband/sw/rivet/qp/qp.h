@@ -170,6 +170,30 @@ static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
 	return rivet_qp_find_slow(port, qpn);
 }
 
+/**
+ * rivet_respond() - deliver a segment
+ * @dest: the address that it arrived at
+ * @seg: the segment
+ *
+ * Context: in a section, with no responder's lock held.
+ * Return: the verdict. Only a reliable requester may act on it.
+ */
+static __always_inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
+							struct rivet_segment *seg)
+{
+	struct rivet_qp *qp = rivet_qp_find(dest->port, seg->dest_qpn);
+	enum rivet_verdict verdict;
+
+	if (unlikely(!qp || qp->service != seg->service))
+		return rivet_segment_drop(seg, dest->port->counters.own,
+					  RIVET_NO_QP, seg->dest_qpn);
+
+	spin_lock(&qp->resp.lock);
+	verdict = rivet_respond_locked(qp, dest, seg);
+	spin_unlock(&qp->resp.lock);
+	return verdict;
+}
+
 /* qp.c */
 int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 		  struct rivet_create_qp_resp *resp);

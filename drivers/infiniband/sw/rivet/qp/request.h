@@ -30,13 +30,13 @@ DECLARE_PER_CPU(struct rivet_outgoing, rivet_outgoing);
 
 struct rivet_incident rivet_request_incident(const struct rivet_qp *qp,
 					     struct rivet_why why);
-void rivet_request_ring_corrupt(struct rivet_qp *qp);
+__cold void rivet_request_ring_corrupt(struct rivet_qp *qp);
 void rivet_request_report(struct rivet_qp *qp, const struct rivet_opcode *op,
 			  enum ib_wc_status status);
 void rivet_request_stop_clock(struct rivet_qp *qp);
-void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
-			struct rivet_why why);
-void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason);
+__cold void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
+			       struct rivet_why why);
+__cold void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason);
 void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why why);
 void rivet_request_all_drained(struct rivet_qp *qp);
 

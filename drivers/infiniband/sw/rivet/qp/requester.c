@@ -51,8 +51,8 @@ static void note_refusal(struct rivet_qp *qp, enum rivet_verdict verdict,
 }
 
 /* Returns whether the segment counts as sent. */
-static noinline bool act_on(struct rivet_qp *qp, enum rivet_verdict verdict,
-			    const struct rivet_segment *seg)
+static noinline __cold bool
+act_on(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet_segment *seg)
 {
 	struct rivet_requester *req = &qp->req;
 	struct rivet_outcome outcome;
@@ -83,7 +83,7 @@ static noinline bool act_on(struct rivet_qp *qp, enum rivet_verdict verdict,
 }
 
 /* The timer has run out. Returns whether to send the segment again. */
-static noinline bool end_wait(struct rivet_qp *qp)
+static noinline __cold bool end_wait(struct rivet_qp *qp)
 {
 	struct rivet_why why = qp->history->refusal.why;
 	struct rivet_requester *req = &qp->req;
@@ -133,7 +133,7 @@ static __always_inline int send_segment(struct rivet_qp *qp)
 	return RIVET_STEP_COST + seg->length;
 }
 
-static noinline bool flush_send(struct rivet_qp *qp)
+static noinline __cold bool flush_send(struct rivet_qp *qp)
 {
 	const struct rivet_swqe *entry;
 
@@ -151,7 +151,7 @@ static noinline bool flush_send(struct rivet_qp *qp)
 }
 
 /* An SRQ's receives stay for its other QPs. An event says that this one is done. */
-static noinline bool flush_recv(struct rivet_qp *qp)
+static noinline __cold bool flush_recv(struct rivet_qp *qp)
 {
 	bool found = false;
 	int err;
@@ -228,11 +228,12 @@ enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 	spin_lock(&req->lock);
 	if (unlikely(rivet_counter_is_on(&qp->port->counters, RIVET_C_busy_time_ns)))
 		began = ktime_get();
-	set_need_doorbell(qp, false);
 	for (;;) {
 		cost = step(qp);
 		if (cost > 0) {
-			set_need_doorbell(qp, false);
+			/* A lone short request is over before the flag could spare a doorbell. */
+			if (progress != RIVET_IDLE || cost > 2 * RIVET_STEP_COST)
+				set_need_doorbell(qp, false);
 			budget -= cost;
 			progress = budget > 0 ? RIVET_WORKED : RIVET_MORE;
 			if (progress == RIVET_MORE)
@@ -240,7 +241,11 @@ enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 			continue;
 		}
 
-		if (watched || cost == RIVET_STEP_PARKED || req->need_doorbell)
+		if (watched || cost == RIVET_STEP_PARKED) {
+			set_need_doorbell(qp, false);
+			break;
+		}
+		if (req->need_doorbell)
 			break;
 		set_need_doorbell(qp, true);
 		/* Pairs with posting a send: the flag first, then the ring. */

@@ -22,8 +22,8 @@ static u32 message_length(const struct rivet_qp *qp, const struct rivet_segment 
 	return seg->last ? (seg->first ? 0 : qp->resp.offset) + seg->length : 0;
 }
 
-static noinline enum rivet_verdict fail(struct rivet_qp *qp, struct rivet_segment *seg,
-					enum rivet_cause cause, struct rivet_why why)
+static noinline __cold enum rivet_verdict
+fail(struct rivet_qp *qp, struct rivet_segment *seg, enum rivet_cause cause, struct rivet_why why)
 {
 	const struct rivet_incident incident = {
 		.why = why,
@@ -44,8 +44,8 @@ static struct rivet_why recv_fault(enum rivet_reason reason, u32 detail)
 }
 
 /* An unreliable responder tells nobody, and waits for the next message. */
-static noinline enum rivet_verdict refuse(struct rivet_qp *qp, struct rivet_segment *seg,
-					  struct rivet_why why)
+static noinline __cold enum rivet_verdict
+refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 {
 	bool access = why.place == RIVET_IN_TARGET;
 
@@ -60,8 +60,8 @@ static noinline enum rivet_verdict refuse(struct rivet_qp *qp, struct rivet_segm
 	return RIVET_DROPPED;
 }
 
-static noinline enum rivet_verdict drop(struct rivet_qp *qp, struct rivet_segment *seg,
-					enum rivet_reason reason, u32 detail)
+static noinline __cold enum rivet_verdict
+drop(struct rivet_qp *qp, struct rivet_segment *seg, enum rivet_reason reason, u32 detail)
 {
 	return rivet_segment_drop(seg, qp->counters, reason, detail);
 }
@@ -417,8 +417,8 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 }
 
 /* Anyone can send a datagram, so a long one must not stop the QP. */
-static noinline enum rivet_verdict overflow_recv(struct rivet_qp *qp,
-						 struct rivet_segment *seg)
+static noinline __cold enum rivet_verdict
+overflow_recv(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	seg->why = too_short(qp);
 	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR))
@@ -520,28 +520,4 @@ enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_
 	if (qp->service == RIVET_UD)
 		return respond_datagram(qp, dest, seg);
 	return respond_connected(qp, seg);
-}
-
-/**
- * rivet_respond() - deliver a segment
- * @dest: the address that it arrived at
- * @seg: the segment
- *
- * Context: in a section, with no responder's lock held.
- * Return: the verdict. Only a reliable requester may act on it.
- */
-enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
-				 struct rivet_segment *seg)
-{
-	struct rivet_qp *qp = rivet_qp_find(dest->port, seg->dest_qpn);
-	enum rivet_verdict verdict;
-
-	if (unlikely(!qp || qp->service != seg->service))
-		return rivet_segment_drop(seg, dest->port->counters.own,
-					  RIVET_NO_QP, seg->dest_qpn);
-
-	spin_lock(&qp->resp.lock);
-	verdict = rivet_respond_locked(qp, dest, seg);
-	spin_unlock(&qp->resp.lock);
-	return verdict;
 }

@@ -88,8 +88,6 @@ struct rivet_carrier {
 };
 
 /* responder.c */
-enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
-				 struct rivet_segment *seg);
 enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp,
 					const struct rivet_gid *dest,
 					struct rivet_segment *seg);

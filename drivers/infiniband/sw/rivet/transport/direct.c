@@ -7,6 +7,14 @@
 #include "qp/qp.h"
 #include "transport/direct.h"
 
+/* The usual case, in which no other entry could rank above the source's. */
+static bool is_loopback(const struct rivet_qp *qp, const struct rivet_gid *src,
+			const struct rivet_av *av)
+{
+	return !src->on_upper && src->net_cookie == qp->peer_net &&
+	       rivet_addr_equal(&src->addr, av->dgid);
+}
+
 static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	const struct rivet_gid *src, *dest;
@@ -17,7 +25,8 @@ static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment
 	src = rivet_port_source(qp->port, seg->av);
 	if (unlikely(!src))
 		return rivet_segment_drop(seg, qp->counters, RIVET_PORT_DOWN, 0);
-	dest = rivet_gid_find(qp->peer_net, seg->av->dgid, qp->port);
+	dest = is_loopback(qp, src, seg->av) ? src :
+	       rivet_gid_find(qp->peer_net, seg->av->dgid, qp->port);
 	if (unlikely(!dest || !rivet_gid_is_up(dest)))
 		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
 

@@ -36,8 +36,12 @@ install: $(O)/$(provider)
 	install -D -m 644 $< '$(DESTDIR)$(PROVIDERDIR)/$(provider)'
 	install -D -m 644 $(here)rivet.driver '$(driver-file)'
 
+# libibverbs-dev may be gone by now. Then only the usual folders are known.
+provider-dirs = $(if $(filter /libibverbs,$(PROVIDERDIR)),\
+	/usr/lib*/libibverbs /usr/lib/*/libibverbs,'$(PROVIDERDIR)')
+
 uninstall:
-	rm -f '$(DESTDIR)$(PROVIDERDIR)'/librivet-rdmav*.so '$(driver-file)'
+	rm -f $(foreach dir,$(provider-dirs),'$(DESTDIR)'$(dir)/librivet-rdmav*.so) '$(driver-file)'
 
 clean:
 	rm -f $(O)/librivet-rdmav*.so $(O)/layout-*

@@ -21,9 +21,9 @@ SOURCES = ("COPYING", "Documentation", "Kbuild", "LICENSES", "Makefile", "README
            "drivers", "include", "providers", "tools/rivet")
 PACKAGES = ("rivet-dkms", "rivet-provider", "rivet-tools")
 
-# But for the harness's own file.
+# But for the harness's own.
 LEFTOVERS = """
-find / -xdev -name '*rivet*' ! -path /etc/dpkg/dpkg.cfg.d/rivet
+find / -xdev -path /cache -prune -o -name '*rivet*' ! -path /etc/dpkg/dpkg.cfg.d/rivet -print
 grep -l rivet /lib/modules/*/modules.* || true
 """
 
@@ -98,5 +98,6 @@ class OnCleanSystem(guest.Case):
                 rm -r /root/source""")
         self.assert_pingpong(self.in_guest(self.kernel, USE))
 
+        self.as_root("apt-get purge -y libibverbs-dev")
         self.as_root(f"{clone}; make -C /root/source uninstall; rm -r /root/source")
         self.assert_is_gone(self.kernel)

@@ -60,3 +60,8 @@ class Install(guest.Case):
     def test_missing_headers_are_explained(self) -> None:
         self.assertIn("No kernel headers in /nowhere",
                       self.make("module", "KDIR=/nowhere", succeeds=False))
+
+    def test_missing_compiler_answers_no_probe(self) -> None:
+        self.make("clean")
+        self.assertIn("PROBE   headers", self.make("module", "CC=/nowhere/gcc", succeeds=False))
+        self.assertEqual(list(self.work.rglob("probes.h")), [])

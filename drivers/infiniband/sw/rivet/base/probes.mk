@@ -14,9 +14,10 @@ probe-cc = $(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) \
 	-DPROBE_KERNEL='"$(abspath $(objtree)) $(KERNELRELEASE)"'
 
 # With no section chosen the file must compile. If it does not, every probe
-# would answer "no" for the wrong reason.
+# would answer "no" for the wrong reason. Kbuild runs commands under `set -e`,
+# which overlooks a failure in front of `&&`.
 quiet_cmd_probe_base = PROBE   headers
-      cmd_probe_base = $(probe-cc) $< && touch $@
+      cmd_probe_base = $(probe-cc) $<; touch $@
 
 quiet_cmd_probe = PROBE   $*
       cmd_probe = if $(probe-cc) -DPROBE_$* $< 2>$@.log; \

@@ -23,8 +23,9 @@ PACKAGES = ("rivet-dkms", "rivet-provider", "rivet-tools")
 
 # But for the harness's own.
 LEFTOVERS = """
-find / -xdev -path /cache -prune -o -name '*rivet*' ! -path /etc/dpkg/dpkg.cfg.d/rivet -print
-grep -l rivet /lib/modules/*/modules.* || true
+find / -xdev -path /cache -prune -o -name '*rivet*' ! -name 'drivetemp.*' \\
+    ! -path /etc/dpkg/dpkg.cfg.d/rivet -print
+grep -lw rivet /lib/modules/*/modules.* || true
 """
 
 USE = """
@@ -84,7 +85,8 @@ class OnCleanSystem(guest.Case):
         return source / "build/deb"
 
     def test_make_install_from_a_clone_and_make_uninstall(self) -> None:
-        self.system.require("libibverbs-dev", "libjson-c-dev", "libmnl-dev", "pkg-config")
+        self.system.require("build-essential", "libibverbs-dev", "libjson-c-dev", "libmnl-dev",
+                            "pkg-config")
         with build.workspace("origin", files.sources(".gitignore", *SOURCES)) as work:
             shutil.rmtree(work / "src/.git", ignore_errors=True)
             git = "git -c user.name=test -c user.email=test@localhost -c safe.directory='*'"

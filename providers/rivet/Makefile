@@ -26,8 +26,8 @@ $(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-lay
 # A package's files keep their old times, so this is what shows an upgrade to make.
 $(O)/layout-$(verbs-layout):
 	$(if $(verbs-library),,$(error libibverbs not found: install libibverbs-dev and pkg-config))
-	$(if $(filter $(verbs-known-abis),$(verbs-abi)),,$(error libibverbs has private ABI \
-		'$(verbs-abi)', and this provider knows $(verbs-known-abis) (rdma-core 39 to 65)))
+	$(if $(filter $(verbs-layouts),$(verbs-layout)),,$(error libibverbs has private ABI \
+		'$(verbs-abi)', and this provider knows rdma-core 39 to before $(verbs-unknown)))
 	@mkdir -p $(O)
 	@rm -f $(O)/layout-*
 	@touch $@

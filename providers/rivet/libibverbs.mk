@@ -14,9 +14,10 @@ SYSCONFDIR ?= $(or $(verbs-drivers:/libibverbs.d=),/etc)
 
 # The library names its private ABI in the symbol that registers a provider.
 verbs-abi := $(lastword $(subst _, ,$(call verbs-string,verbs_register_driver_[0-9]*)))
-verbs-known-abis := 34 57 59 64 65
 
-# Release 62 changed the layouts, and kept the number 59.
+# The releases with new layouts, and the first unknown one. 62 kept the number 59.
+verbs-layouts := 34 57 59 62 64 65
+verbs-unknown := 66
 verbs-layout := $(if $(and $(filter 59,$(verbs-abi)),\
 	$(call verbs-string,ibv_cmd_export_dmabuf_fd)),62,$(verbs-abi))
 

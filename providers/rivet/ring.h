@@ -15,9 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define __hot			__attribute__((hot))
-#define likely(condition)	__builtin_expect(!!(condition), 1)
-#define unlikely(condition)	__builtin_expect(!!(condition), 0)
+#include "compiler.h"
 
 struct rivet_ring {
 	/* The first unclaimed position, or one that is behind it. */

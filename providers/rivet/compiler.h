@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Hints for the compiler, under the kernel's names. */
+#ifndef RIVET_COMPILER_H
+#define RIVET_COMPILER_H
+
+#define __hot			__attribute__((hot))
+#define likely(condition)	__builtin_expect(!!(condition), 1)
+#define unlikely(condition)	__builtin_expect(!!(condition), 0)
+
+#endif

@@ -8,9 +8,29 @@ from dataclasses import dataclass
 from .process import step
 from .trees import GUEST, TESTED, Tree, inside
 
+# Installed, such a kernel's headers would bring a compiler that runs on its architecture.
+_UNPACK_KERNEL = r"""
+package=$1 release=${1#linux-*-} release=${release%:*}
+apt-get install -y "linux-headers-${release%-*}-common" "linux-kbuild-${release%-*}"
+cd /tmp
+apt-get download "$package"
+dpkg-deb --extract ./*.deb /
+depmod "$release"
+"""
+
+
+class CrossTree(Tree):
+    def _install(self, packages: list[str]) -> None:
+        kernels = [name for name in packages if name.startswith("linux-")]
+        super()._install([name for name in packages if name not in kernels])
+        for name in kernels:
+            step(f"unpacking {name}", self.as_root(["sh", "-ec", _UNPACK_KERNEL, "sh", name]))
+
+
 # A tree of its own, because the cross compilers conflict with gcc-multilib.
-CROSS = Tree("cross", "trixie", base=("kmod", "make", "mmdebstrap", "pkgconf", "python3"),
-             other_architectures=("arm64", "i386"))
+CROSS = CrossTree("cross", "trixie", other_architectures=("arm64", "i386"),
+                  base=("gcc-aarch64-linux-gnu", "gcc-i686-linux-gnu", "kmod", "make",
+                        "mmdebstrap", "pkgconf", "python3"))
 
 _LIBRARIES = ("libc6-dev", "libibverbs-dev", "libjson-c-dev", "libmnl-dev", "pkgconf")
 _ESSENTIALS = ("base-files", "base-passwd", "bash", "coreutils", "dash", "grep", "util-linux")
@@ -38,7 +58,7 @@ class ForeignTree(Tree):
 
     def cross_settings(self) -> tuple[str, ...]:
         """What builds a program for it in the CROSS tree."""
-        CROSS.require(f"gcc-{self.triplet}", *(f"{name}:{self.name}" for name in _LIBRARIES))
+        CROSS.require(*(f"{name}:{self.name}" for name in _LIBRARIES))
         return f"CC={self.triplet}-gcc", f"PKG_CONFIG={self._multiarch()}-pkg-config"
 
     def _multiarch(self) -> str:

@@ -60,6 +60,7 @@ DEFAULT_PLAN = {
 MATRIX = (
     Run(kernels.DEBUG), Run("7.3"), Run("6.12"), Run("6.1"), Run(HOST),
     Run(kernels.DEBUG, "wire"), Run("7.3", "wire"), Run("7.3", "lossy"), Run("7.3", GUESTS),
+    Run(kernels.ARM64), Run(kernels.I386),
 )
 
 # These have no test programs in C, and so run less than LINKS says.
@@ -113,7 +114,7 @@ def make(selectors: list[str], places: list[str], links: list[str], everything: 
          driver: str) -> dict[Run, Selection]:
     plan: dict[Run, Selection] = {}
     if everything and selectors:
-        places = places or [run.place for run in MATRIX if run.link == DIRECT]
+        places = places or list(kernels.TREES)
     for selector in selectors:
         suite = selector.partition("/")[0]
         for place in ([FIXED_PLACE[suite]] if suite in FIXED_PLACE else

@@ -8,6 +8,7 @@
 #define RIVET_RING_H
 
 #include <linux/atomic.h>
+#include <linux/bits.h>
 #include <linux/err.h>
 #include <rdma/rivet-abi.h>
 

@@ -16,24 +16,25 @@ MODULES = {
     "virtio_pci": "", "virtio_console": "", "9pnet_virtio": "", "9p": "", "overlay": "",
     "ib_uverbs": "", "rdma_ucm": "", "dummy": "numdummies=0", "veth": "",
 }
+DISK_MODULES = {"virtio_blk": "", "crc32c_generic": "", "ext4": ""}
 
 
 def _module_name(path: str) -> str:
     return Path(path).name.split(".")[0].replace("-", "_")
 
 
-def _modules(kernel: Kernel) -> Files:
-    """Those of MODULES that are not built in, and a list of them in loading order."""
+def _modules(kernel: Kernel, wanted: dict[str, str]) -> Files:
+    """Those that are not built in, and a list of them in loading order."""
     needs = {}
     for line in (kernel.modules / "modules.dep").read_text().splitlines():
         path, _, dependencies = line.partition(":")
         needs[_module_name(path)] = [*reversed(dependencies.split()), path]
     result, order = {}, ""
-    for path in dict.fromkeys(path for name in MODULES for path in needs.get(name, [])):
+    for path in dict.fromkeys(path for name in wanted for path in needs.get(name, [])):
         name, data = _module_name(path), (kernel.modules / path).read_bytes()
         result[Path(f"modules/{name}.ko")] = File(lzma.decompress(data) if path.endswith(".xz")
                                                   else data)
-        order += f"{name} {MODULES.get(name, '')}\n"
+        order += f"{name} {wanted.get(name, '')}\n"
     return {**result, Path("modules/order"): File(order.encode())}
 
 
@@ -44,12 +45,12 @@ def _cpio_entry(inode: int, name: Path, file: File) -> bytes:
     return head + bytes(-len(head) % 4) + file.data + bytes(-len(file.data) % 4)
 
 
-def write(target: Path, kernel: Kernel, payload: Files) -> None:
+def write(target: Path, kernel: Kernel, payload: Files, has_disk: bool) -> None:
     """payload maps absolute paths in the guest to what init puts there."""
     content = {
         Path("init"): files.read(Path(__file__).parent / "guest/init.sh"),
         Path("bin/busybox"): files.read(kernel.tree.path / "bin/busybox"),
-        **_modules(kernel),
+        **_modules(kernel, {**MODULES, **(DISK_MODULES if has_disk else {})}),
         **{"payload" / path.relative_to("/"): file for path, file in payload.items()},
     }
     folders = {parent: File(b"", stat.S_IFDIR | 0o755)

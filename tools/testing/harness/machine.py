@@ -41,6 +41,7 @@ class Machine:
     terminal: bool = False                              # the caller's, as /dev/hvc0
     has_peer: bool = False                              # a second guest, on a cable
     shares: dict[Path, Path] = field(default_factory=dict)  # places of host folders
+    disk: Path | None = None    # an ext4 image, in which writes to the root outlast the guest
 
 
 class Guest:
@@ -73,7 +74,7 @@ def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
     tags = {f"share{number}": place for number, place in enumerate(machine.shares)}
     job = {**machine.job, "shares": {tag: str(place) for tag, place in tags.items()}}
     initramfs.write(image, kernel, {**files.under(layout.BASE, agent), **machine.payload,
-                                    layout.JOB: File(json.dumps(job).encode())})
+                                    layout.JOB: File(json.dumps(job).encode())}, bool(machine.disk))
     command = [
         *qemu.command(kernel, image, run / "console.log", machine.kernel_arguments),
         *qemu.accelerator(kernel, image), "-smp", str(machine.cpus), "-m", machine.memory,
@@ -83,6 +84,8 @@ def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
     ]
     for tag, place in tags.items():
         command += qemu.share(tag, machine.shares[place])
+    if machine.disk:
+        command += qemu.disk(machine.disk)
     if machine.terminal:
         command += ["-chardev", "stdio,id=terminal,signal=off",
                     "-device", "virtconsole,chardev=terminal,nr=0"]

@@ -33,6 +33,10 @@ def share(tag: str, path: Path, writable: bool = False) -> list[str]:
             f"multidevs=remap,readonly={'off' if writable else 'on'}"]
 
 
+def disk(path: Path) -> list[str]:
+    return ["-drive", f"file={escape(path)},format=raw,if=virtio,cache=unsafe"]
+
+
 def cable(fd: int, number: int) -> list[str]:
     """A NIC whose frames go to a datagram socket, and so to one other guest only."""
     return ["-netdev", f"dgram,id=cable,local.type=fd,local.str={fd}", "-device",

@@ -42,6 +42,7 @@ class Session:
     payload: Files = field(default_factory=dict)
     has_peer: bool = False
     shares: dict[Path, Path] = field(default_factory=dict)
+    disk: Path | None = None
     output: BinaryIO | None = None  # for both streams, in place of the caller's
 
 
@@ -73,7 +74,7 @@ def _machine(session: Session) -> Machine:
         "terminal": list(shutil.get_terminal_size()) if terminal else None,
     }
     return Machine(session.kernel, job, payload, session.cpus, session.memory, "kunit.enable=0",
-                   devices, terminal, session.has_peer, session.shares)
+                   devices, terminal, session.has_peer, session.shares, session.disk)
 
 
 def _feed(channel: Channel) -> None:

@@ -7,12 +7,16 @@ import io
 import unittest
 from pathlib import Path
 
-from harness import shell
+from harness import layout, shell
 from harness.files import Files
 from harness.kernels import Kernel
 from harness.process import Command, capture
 
-SCRIPT_SECONDS = 600
+# For a guest that has the module in its payload.
+LOAD = f"""
+modprobe -a $(modinfo -F depends {layout.MODULE} | tr , ' ')
+insmod {layout.MODULE}
+"""
 
 # Prints its rate if it works. It needs `device` and `gid`.
 PINGPONG = """
@@ -24,6 +28,9 @@ wait $!
 
 
 class Case(unittest.TestCase):
+    script_seconds = 600
+    disk: Path | None = None
+
     def succeed(self, command: Command) -> str:
         done = capture(command)
         self.assertEqual(done.returncode, 0, done.stdout[-6000:])
@@ -34,8 +41,8 @@ class Case(unittest.TestCase):
         """The guest holds nothing of rivet but its tree's and the payload's."""
         output = io.BytesIO()
         status = shell.run(shell.Session(
-            kernel, ["bash", "-ec", script], driver="", timeout=SCRIPT_SECONDS,
-            payload=payload or {}, shares=shares or {}, output=output))
+            kernel, ["bash", "-ec", script], driver="", timeout=self.script_seconds,
+            payload=payload or {}, shares=shares or {}, disk=self.disk, output=output))
         text = output.getvalue().decode(errors="replace")
         self.assertEqual(status, 0, text)
         return text

@@ -52,8 +52,7 @@ class Container(guest.Case):
             wait $!"""
         output = self.in_guest(kernel, f"""
             dpkg-query -W libibverbs1
-            modprobe -a $(modinfo -F depends /opt/rivet/rivet.ko | tr , ' ')
-            insmod /opt/rivet/rivet.ko
+            {guest.LOAD}
             read -r device _ address gid < <(rivet up | tail -n 1)
             export device address gid
             {PODMAN} run {documented_flags()} -e device -e address -e gid --rootfs {ROOT} \\

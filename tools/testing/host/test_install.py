@@ -6,13 +6,15 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from harness import build, files, kernels, layout
+from harness import build, files, foreign, kernels, layout
+from harness.cache import CHECKOUT
 from harness.process import capture
 from harness.trees import inside
 from host import guest
 
 # Older than the compiler that built the kernel, and without some of its options.
 OTHER_GCC = "12"
+EM_AARCH64 = 183
 
 
 class Install(guest.Case):
@@ -47,15 +49,40 @@ class Install(guest.Case):
                      "usr/share/bash-completion/completions/rivet"):
             self.assertIn(Path(path), installed)
         self.in_guest(self.kernel, f"""
-            modprobe -a $(modinfo -F depends {layout.MODULE} | tr , ' ')
-            insmod {layout.MODULE}
+            {guest.LOAD}
             rivet up --name r
             ibv_devinfo -d r
             rivet doctor r""", {layout.MODULE: module, **files.under(Path("/"), installed)})
 
+        self.assert_can_be_signed()
         self.make("clean")
         left = set(files.read_folder(self.work / "src"))
         self.assertEqual(left, set(map(Path, (self.work / "manifest").read_text().splitlines())))
+
+    def assert_can_be_signed(self) -> None:
+        """By the manual's commands, but for the one that needs firmware."""
+        page = (CHECKOUT / "Documentation/installing.md").read_text()
+        commands = page[page.index("openssl req"):].partition("```")[0]
+        module = f"lib/modules/{self.kernel.release}/updates/rivet.ko"
+        commands = (commands.replace("$(uname -r)", self.kernel.release).replace("sudo ", "")
+                    .replace("mokutil", "true").replace(f"/{module}", module))
+        self.kernel.tree.require("openssl")
+        output = self.succeed(self.kernel.tree.command([
+            "sh", "-ec", f"cd {inside(self.work)}/dest\n{commands}modinfo ./{module}"]))
+        self.assertRegex(output, r"signer:\s+rivet\n")
+
+    def test_cross_build(self) -> None:
+        kernel = kernels.get(kernels.ARM64)
+        foreign.ARM64.cross_settings()
+        self.make("clean")
+        self.succeed(kernel.builder.command([
+            "make", kernels.JOBS, "-C", inside(self.work / "src"), "install", f"KDIR={kernel.kdir}",
+            "CROSS_COMPILE=aarch64-linux-gnu-", f"DESTDIR={inside(self.work)}/dest"]))
+        self.make("clean")
+        machines = {path.name: file.data[18] for path, file in
+                    files.read_folder(self.work / "dest").items() if file.data[:4] == b"\x7fELF"}
+        self.assertEqual(machines, dict.fromkeys(("rivet.ko", "librivet-rdmav34.so", "rivet"),
+                                                 EM_AARCH64))
 
     def test_missing_headers_are_explained(self) -> None:
         self.assertIn("No kernel headers in /nowhere",

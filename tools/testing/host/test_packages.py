@@ -1,31 +1,41 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""Installing on a clean system that has never seen the checkout.
+"""Installing in a clean guest that has never seen the checkout.
 
-Package scripts and compilers run in that system's tree, since DKMS and depmod
-are too slow on an emulated CPU. Then a guest boots from it.
+The guest keeps its disk from one boot to the next. It has no network, so all
+that it will install from Debian is downloaded beforehand. An emulated compiler
+would take half an hour for each module, so each step that compiles is rehearsed
+in a copy of the system, which leaves the objects in a compiler cache.
 """
 
 from __future__ import annotations
 
 import shutil
+import tempfile
 from pathlib import Path
 
-from harness import build, files, kernels
-from harness.cache import locked
+from harness import build, files, initramfs, kernels
+from harness.cache import folder, locked
 from harness.trees import BOOTING, GUEST, TRIXIE, Tree, inside
 from host import guest
 
 CLEAN = Tree("clean", "trixie", TRIXIE.extra_suites,
-             (*GUEST, *BOOTING, "dkms", "git", "ibverbs-utils"))
+             (*GUEST, *BOOTING, "ccache", "dkms", "git", "ibverbs-utils"))
 SOURCES = ("COPYING", "Documentation", "Kbuild", "LICENSES", "Makefile", "README.md", "debian",
            "drivers", "include", "providers", "tools/rivet")
 PACKAGES = ("rivet-dkms", "rivet-provider", "rivet-tools")
+PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin"
+APT = f"DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends -o DPkg::Path={PATH}"
 
-# But for the harness's own.
-LEFTOVERS = """
-find / -xdev -path /cache -prune -o -name '*rivet*' ! -name 'drivetemp.*' \\
-    ! -path /etc/dpkg/dpkg.cfg.d/rivet -print
-grep -lw rivet /lib/modules/*/modules.* || true
+# An emulated depmod would take minutes to read all that Debian ships.
+KEPT_MODULES = (*initramfs.MODULES, *initramfs.DISK_MODULES, "udp_tunnel", "ip6_udp_tunnel")
+SLIM_DOWN = f"""
+for release in $(ls /lib/modules); do
+    for name in {' '.join(KEPT_MODULES)}; do
+        modprobe -qS "$release" --show-depends "$name" || true
+    done | awk '$1 == "insmod" {{ print $2 }}' > /tmp/kept
+    find "/lib/modules/$release/kernel" -type f | grep -vxFf /tmp/kept | xargs rm
+    depmod "$release"
+done
 """
 
 USE = """
@@ -35,45 +45,59 @@ test ! -e /sys/module/rivet
 rdma link add rivet0 type rivet netdev net0
 rivet doctor
 read -r device _ _ gid < <(rivet up net0 | tail -n 1)
-""" + guest.PINGPONG
+""" + guest.PINGPONG + """
+rivet down
+rmmod rivet
+ip link delete net0
+"""
+
+# It prints what is left, but for the harness's own, between the marks.
+LEFTOVERS = """
+ip link add net0 type dummy
+rdma link add rivet0 type rivet netdev net0 2>&1 | grep 'Invalid argument'
+echo '<left>'
+find /etc /usr /var -name '*rivet*' ! -path /etc/dpkg/dpkg.cfg.d/rivet
+grep -lw rivet /lib/modules/*/modules.* || true
+echo '</left>'
+"""
 
 
-class OnCleanSystem(guest.Case):
-    time_limit = 2400
+class InCleanGuest(guest.Case):
+    time_limit = 3600
+    script_seconds = 1500
 
     def setUp(self) -> None:
         self.enterContext(locked("scratch-tree"))
-        kernels.stock("6.12", CLEAN)
+        for series in ("6.12", kernels.DEFAULT):
+            kernels.stock(series, CLEAN)
         self.system = CLEAN.copy("scratch")
         self.addCleanup(self.system.remove)
-        self.kernel = kernels.stock("6.12", self.system)
+        self.first = kernels.stock("6.12", self.system)
+        self.second = kernels.stock(kernels.DEFAULT, self.system)
+        self.objects = folder("ccache")
+        self.prepare(f"""
+            {SLIM_DOWN}
+            printf '%s\\n' cache_dir={inside(self.objects)} max_size=500M stats=false \\
+                sloppiness=include_file_ctime,include_file_mtime,locale > /etc/ccache.conf""")
 
-    def as_root(self, script: str) -> str:
-        return self.succeed(self.system.as_root(["env", "INITRD=No", "sh", "-ec", script]))
+        TRIXIE.require("e2fsprogs")
+        self.disk = Path(self.enterContext(tempfile.TemporaryDirectory(dir=folder("runs"))), "disk")
+        self.succeed(TRIXIE.command(["mkfs.ext4", "-q", inside(self.disk), "2G"]))
 
-    def test_packages_from_installation_to_purge(self) -> None:
-        old, new = (self.build_packages(version) for version in ("0.1", "0.2"))
-        self.as_root(f"apt-get install -y --no-install-recommends {old}/*.deb")
-        self.assert_pingpong(self.in_guest(self.kernel, USE))
+    def prepare(self, script: str) -> None:
+        self.succeed(self.system.as_root(["sh", "-ec", script]))
 
-        other = kernels.stock(kernels.DEFAULT, self.system)
-        self.assert_pingpong(self.in_guest(other, USE))
+    def begin_rehearsal(self) -> None:
+        self.stand_in = self.system.copy("stand-in")
+        self.addCleanup(self.stand_in.remove)
 
-        self.as_root(f"apt-get install -y --no-install-recommends {new}/*.deb")
-        self.assertEqual(sorted(self.as_root("dkms status").splitlines()),
-                         [f"rivet/0.2, {kernel.release}, x86_64: installed"
-                          for kernel in (self.kernel, other)])
-        self.assert_pingpong(self.in_guest(other, USE))
+    def boot(self, kernel: kernels.Kernel, compiling: str, rest: str) -> str:
+        self.succeed(self.stand_in.as_root(["eatmydata", "bash", "-ec", compiling]))
+        return self.in_guest(kernel, f"{compiling}\n{rest}",
+                             shares={inside(self.objects): self.objects})
 
-        self.as_root(f"apt-get purge -y {' '.join(PACKAGES)}")
-        self.assert_is_gone(other)
-
-    def assert_is_gone(self, kernel: kernels.Kernel) -> None:
-        self.assertEqual(self.as_root(LEFTOVERS), "")
-        self.assertIn("Invalid argument", self.in_guest(
-            kernel, "ip link add net0 type dummy; ! rdma link add rivet0 type rivet netdev net0"))
-
-    def build_packages(self, version: str) -> Path:
+    def build_packages(self, version: str) -> str:
+        """Puts them in the system's /srv, and returns a pattern for them."""
         TRIXIE.require("build-essential", "debhelper", "dh-dkms", "lintian")
         with build.workspace(f"deb-{version}", files.sources(*SOURCES)) as work:
             source = inside(work / "src")
@@ -82,24 +106,49 @@ class OnCleanSystem(guest.Case):
                                          source / f"build/deb/rivet_{version}_amd64.changes"]))
             self.assertEqual(sorted(path.name.partition("_")[0]
                                     for path in work.glob("src/build/deb/*.deb")), [*PACKAGES])
-        return source / "build/deb"
+            self.prepare(f"cp {source}/build/deb/*.deb /srv")
+        return f"/srv/*_{version}_*.deb"
+
+    def test_packages_from_installation_to_purge(self) -> None:
+        old, new = (self.build_packages(version) for version in ("0.1", "0.2"))
+        first, second = (f"linux-headers-{it.release}" for it in (self.first, self.second))
+        self.prepare(f"{APT} remove {second}; {APT} install --download-only {second} {old}")
+        self.begin_rehearsal()
+
+        self.assert_pingpong(self.boot(self.first, f"{APT} install {old}", USE))
+        self.boot(self.first, f"{APT} install {second} {first}-", "")
+        self.assert_pingpong(self.in_guest(self.second, USE))
+
+        output = self.boot(self.second, f"{APT} install {new}", f"""
+            echo "<status>$(dkms status)</status>"
+            {USE}
+            {APT} purge {' '.join(PACKAGES)}
+            {LEFTOVERS}""")
+        self.assertIn(f"<status>rivet/0.2, {self.second.release}, x86_64: installed</status>",
+                      output)
+        self.assert_pingpong(output)
+        self.assertIn("<left>\n</left>", output)
 
     def test_make_install_from_a_clone_and_make_uninstall(self) -> None:
         self.system.require("build-essential", "libibverbs-dev", "libjson-c-dev", "libmnl-dev",
                             "pkg-config")
         with build.workspace("origin", files.sources(".gitignore", *SOURCES)) as work:
             shutil.rmtree(work / "src/.git", ignore_errors=True)
-            git = "git -c user.name=test -c user.email=test@localhost -c safe.directory='*'"
-            self.succeed(self.system.command(["sh", "-ec", f"""
-                cd {inside(work)}/src; git init -q; git add .; {git} commit -qm all"""]))
-            clone = f"{git} clone -q file://{inside(work)}/src /root/source"
-            self.as_root(f"""
-                {clone}
-                make {kernels.JOBS} -C /root/source install KDIR={self.kernel.kdir}
-                test -z "$(git -C /root/source status --porcelain)"
-                rm -r /root/source""")
-        self.assert_pingpong(self.in_guest(self.kernel, USE))
+            self.prepare(f"""
+                cp -r {inside(work)}/src /srv/origin; cd /srv/origin; git init -q; git add .
+                git -c user.name=test -c user.email=test@localhost commit -qm all""")
+        clone = "git clone -q file:///srv/origin /root/source"
+        self.begin_rehearsal()
 
-        self.as_root("apt-get purge -y libibverbs-dev")
-        self.as_root(f"{clone}; make -C /root/source uninstall; rm -r /root/source")
-        self.assert_is_gone(self.kernel)
+        output = self.boot(self.first, f"""
+            {clone}
+            PATH={PATH} make -j2 -C /root/source install KDIR={self.first.kdir}""", f"""
+            test -z "$(git -C /root/source status --porcelain)"
+            rm -r /root/source
+            {USE}
+            dpkg --purge libibverbs-dev
+            {clone}
+            make -C /root/source uninstall
+            {LEFTOVERS}""")
+        self.assert_pingpong(output)
+        self.assertIn("<left>\n</left>", output)

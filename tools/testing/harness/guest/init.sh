@@ -6,7 +6,7 @@
 # Any failure ends init, and so the guest, with the reason on the console.
 set -e
 
-/bin/busybox mkdir -p /proc /tree /scratch /new
+/bin/busybox mkdir -p /dev /proc /tree /scratch /new
 /bin/busybox mount -t proc proc /proc
 /bin/busybox --install -s /bin
 
@@ -16,9 +16,15 @@ done < /modules/order
 
 read_only=ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000
 mount -t 9p -o "$read_only" tree /tree
-mount -t tmpfs -o mode=755 scratch /scratch
-mv /payload /scratch/upper
-mkdir /scratch/work
+if [ -e /modules/virtio_blk.ko ]; then
+	mount -t devtmpfs devtmpfs /dev
+	mount -t ext4 /dev/vda /scratch
+else
+	mount -t tmpfs -o mode=755 scratch /scratch
+fi
+mkdir -p /scratch/upper /scratch/work
+cp -a /payload/. /scratch/upper
+rm -r /payload
 mount -t overlay -o lowerdir=/tree,upperdir=/scratch/upper,workdir=/scratch/work root /new
 
 cd /new

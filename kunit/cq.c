@@ -98,8 +98,8 @@ static void sizes_round_up_and_have_limits(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rivet_test_cq(test, 1)->ibcq.cqe, 1);
 	KUNIT_EXPECT_EQ(test, rivet_test_cq(test, 7)->ibcq.cqe, 7);
 	KUNIT_EXPECT_EQ(test, rivet_test_cq(test, 8)->ibcq.cqe, 15);
-	KUNIT_EXPECT_EQ(test, rivet_cq_init(cq, NULL, 0), -EINVAL);
-	KUNIT_EXPECT_EQ(test, rivet_cq_init(cq, NULL, 4194304), -EINVAL);
+	KUNIT_EXPECT_EQ(test, rivet_cq_init(cq, &rivet_test_kernel, 0), -EINVAL);
+	KUNIT_EXPECT_EQ(test, rivet_cq_init(cq, &rivet_test_kernel, 4194304), -EINVAL);
 }
 
 static void order_holds_when_the_counters_wrap(struct kunit *test)
@@ -235,7 +235,7 @@ static int resize(struct fixture *f, u32 cqe)
 {
 	struct rivet_create_cq_resp resp;
 
-	return rivet_cq_stage(f->cq, NULL, cqe, &resp) ?: rivet_cq_resize(f->cq, cqe);
+	return rivet_cq_stage(f->cq, &rivet_test_kernel, cqe, &resp) ?: rivet_cq_resize(f->cq, cqe);
 }
 
 static void a_resize_carries_the_unread_entries(struct kunit *test)

@@ -4,6 +4,8 @@
 #include "fixture.h"
 #include "transport/choice.h"
 
+const struct rivet_shm_source rivet_test_kernel;
+
 void *rivet_test_alloc(struct kunit *test, size_t size)
 {
 	void *memory = kunit_kzalloc(test, size, GFP_KERNEL);
@@ -57,27 +59,27 @@ struct rivet_pd *rivet_test_pd(struct kunit *test)
 
 static void revoke_mr(void *mr)
 {
-	rivet_mr_revoke(mr);
+	rivet_region_revoke(mr);
 }
 
 /* A zeroed region. Each of its pages is an allocation of its own. */
-struct rivet_mr *rivet_test_mr(struct kunit *test, struct rivet_pd *pd, u64 iova,
+struct rivet_region *rivet_test_mr(struct kunit *test, struct rivet_pd *pd, u64 iova,
 			       u32 length, u32 page_offset, u32 access)
 {
-	struct rivet_mr *mr = rivet_test_alloc(test, sizeof(*mr));
+	struct rivet_region *mr = rivet_test_alloc(test, sizeof(*mr));
 	u32 i, count = DIV_ROUND_UP(page_offset + length, PAGE_SIZE);
 
 	mr->pd = pd;
-	mr->kind = RIVET_MR_PINNED;
+	mr->kind = RIVET_REGION_PINNED;
 	mr->access = access;
 	mr->iova = iova;
 	mr->length = length;
-	mr->page_offset = page_offset;
+	mr->origin = page_offset;
 	mr->pages = rivet_test_alloc(test, count * sizeof(*mr->pages));
 	for (i = 0; i < count; i++)
 		mr->pages[i] = rivet_test_alloc(test, PAGE_SIZE);
 
-	KUNIT_ASSERT_EQ(test, rivet_mr_publish(mr), 0);
+	KUNIT_ASSERT_EQ(test, rivet_region_publish(mr), 0);
 	rivet_test_defer(test, revoke_mr, mr);
 	return mr;
 }
@@ -92,7 +94,7 @@ struct rivet_cq *rivet_test_cq(struct kunit *test, u32 cqe)
 	struct rivet_cq *cq = rivet_test_alloc(test, sizeof(*cq));
 
 	cq->counters = rivet_test_port(test)->counters.own;
-	KUNIT_ASSERT_EQ(test, rivet_cq_init(cq, NULL, cqe), 0);
+	KUNIT_ASSERT_EQ(test, rivet_cq_init(cq, &rivet_test_kernel, cqe), 0);
 	rivet_test_defer(test, cleanup_cq, cq);
 	return cq;
 }
@@ -160,7 +162,7 @@ struct rivet_test_qp *rivet_test_qp(struct kunit *test, enum ib_qp_type type)
 	t->qp.ibqp.qp_type = type;
 	t->qp.ibqp.event_handler = record_event;
 	t->qp.ibqp.qp_context = &t->events;
-	KUNIT_ASSERT_EQ(test, rivet_qp_init(&t->qp, &init, &resp), 0);
+	KUNIT_ASSERT_EQ(test, rivet_qp_init(&t->qp, &init, &rivet_test_kernel, &resp), 0);
 	rivet_test_defer(test, cleanup_qp, &t->qp);
 
 	bring_to_rtr(test, t);

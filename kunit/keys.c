@@ -12,7 +12,7 @@ static enum rivet_reason resolve(const struct rivet_pd *pd,
 	struct rivet_why why;
 
 	rivet_section_enter();
-	why = rivet_mr_resolve(pd, sge, access, offset, length, span);
+	why = rivet_region_resolve(pd, sge, access, offset, length, span);
 	rivet_section_exit();
 	return why.reason;
 }
@@ -24,7 +24,7 @@ static enum rivet_reason resolve_list(const struct rivet_pd *pd,
 	struct rivet_why why;
 
 	rivet_section_enter();
-	why = rivet_sgl_resolve(pd, list, IB_ACCESS_LOCAL_WRITE, offset, length, spans);
+	why = rivet_sgl_resolve(&(struct rivet_accessor){}, pd, list, IB_ACCESS_LOCAL_WRITE, offset, length, spans);
 	rivet_section_exit();
 	return why.reason;
 }
@@ -38,7 +38,7 @@ static enum rivet_reason try(const struct rivet_pd *pd, u32 key, u64 addr,
 	return resolve(pd, &sge, access, 0, length, &span);
 }
 
-static bool in_bounds(struct kunit *test, const struct rivet_mr *mr, u64 addr,
+static bool in_bounds(struct kunit *test, const struct rivet_region *mr, u64 addr,
 		      u32 length)
 {
 	enum rivet_reason refusal = try(mr->pd, mr->key, addr, length, 0);
@@ -48,7 +48,7 @@ static bool in_bounds(struct kunit *test, const struct rivet_mr *mr, u64 addr,
 	return !refusal;
 }
 
-static struct rivet_mr *region_at(struct kunit *test, u64 iova)
+static struct rivet_region *region_at(struct kunit *test, u64 iova)
 {
 	return rivet_test_mr(test, rivet_test_pd(test), iova, LENGTH, 100,
 			     RIVET_TEST_ACCESS);
@@ -56,7 +56,7 @@ static struct rivet_mr *region_at(struct kunit *test, u64 iova)
 
 static void every_bit_of_a_key_counts(struct kunit *test)
 {
-	struct rivet_mr *mr = region_at(test, IOVA);
+	struct rivet_region *mr = region_at(test, IOVA);
 	u32 bit;
 
 	KUNIT_EXPECT_EQ(test, try(mr->pd, mr->key, IOVA, 1, 0), RIVET_NO_REASON);
@@ -68,7 +68,7 @@ static void every_bit_of_a_key_counts(struct kunit *test)
 
 static void a_key_works_only_in_its_domain(struct kunit *test)
 {
-	struct rivet_mr *mr = region_at(test, IOVA);
+	struct rivet_region *mr = region_at(test, IOVA);
 	struct rivet_pd *other = rivet_test_alloc(test, sizeof(*other));
 
 	other->keys = mr->pd->keys;
@@ -84,7 +84,7 @@ static void no_right_implies_another(struct kunit *test)
 		IB_ACCESS_REMOTE_READ, IB_ACCESS_REMOTE_ATOMIC,
 	};
 	struct rivet_pd *pd = rivet_test_pd(test);
-	struct rivet_mr *mr;
+	struct rivet_region *mr;
 	int has, wants;
 
 	for (has = 0; has < ARRAY_SIZE(rights); has++) {
@@ -101,7 +101,7 @@ static void bounds_are_exact_at_any_iova(struct kunit *test)
 	static const u64 iovas[] = {
 		0, 1, 0x12345, 0xfffffff0, 0x7ffffffffffffff0, U64_MAX - LENGTH + 1,
 	};
-	struct rivet_mr *mr;
+	struct rivet_region *mr;
 	u64 iova;
 	int i;
 
@@ -120,7 +120,7 @@ static void bounds_are_exact_at_any_iova(struct kunit *test)
 
 static void no_sum_wraps_into_a_region(struct kunit *test)
 {
-	struct rivet_mr *mr = region_at(test, 0);
+	struct rivet_region *mr = region_at(test, 0);
 
 	KUNIT_EXPECT_FALSE(test, in_bounds(test, mr, U64_MAX - 7, 16));
 	KUNIT_EXPECT_FALSE(test, in_bounds(test, mr, 16, U32_MAX - 7));
@@ -129,7 +129,7 @@ static void no_sum_wraps_into_a_region(struct kunit *test)
 
 static void the_whole_range_is_checked_for_any_part(struct kunit *test)
 {
-	struct rivet_mr *mr = region_at(test, IOVA);
+	struct rivet_region *mr = region_at(test, IOVA);
 	struct rvt_wqe_sge sge = { IOVA, LENGTH + 1, mr->key };
 	struct rivet_span span;
 
@@ -149,7 +149,7 @@ static void only_an_overrun_from_inside_is_measured(struct kunit *test)
 		{ IOVA + LENGTH + 1, 8, RIVET_OUTSIDE, 0 },
 		{ 0, IOVA + 8, RIVET_OUTSIDE, 0 },
 	};
-	struct rivet_mr *mr = region_at(test, IOVA);
+	struct rivet_region *mr = region_at(test, IOVA);
 	struct rvt_wqe_sge sge;
 	struct rivet_span span;
 	struct rivet_why why;
@@ -158,17 +158,17 @@ static void only_an_overrun_from_inside_is_measured(struct kunit *test)
 	for (i = 0; i < ARRAY_SIZE(rows); i++) {
 		sge = (struct rvt_wqe_sge){ rows[i].addr, rows[i].length, mr->key };
 		rivet_section_enter();
-		why = rivet_mr_resolve(mr->pd, &sge, 0, 0, 1, &span);
+		why = rivet_region_resolve(mr->pd, &sge, 0, 0, 1, &span);
 		rivet_section_exit();
 		KUNIT_EXPECT_EQ(test, why.reason, rows[i].reason);
 		KUNIT_EXPECT_EQ(test, why.detail, rows[i].detail);
 	}
-	KUNIT_EXPECT_EQ(test, rivet_mr_count(mr, RIVET_MR_REFUSED), ARRAY_SIZE(rows));
+	KUNIT_EXPECT_EQ(test, rivet_region_count(mr, RIVET_REGION_REFUSED), ARRAY_SIZE(rows));
 }
 
 static void a_part_is_found_whatever_the_iovas_alignment(struct kunit *test)
 {
-	struct rivet_mr *mr = region_at(test, 0x777);
+	struct rivet_region *mr = region_at(test, 0x777);
 	struct rvt_wqe_sge sge = { 0x777 + 20, 5000, mr->key };
 	struct rivet_span span;
 
@@ -180,10 +180,10 @@ static void a_part_is_found_whatever_the_iovas_alignment(struct kunit *test)
 static void a_revoked_key_is_refused(struct kunit *test)
 {
 	struct rivet_pd *pd = rivet_test_pd(test);
-	struct rivet_mr *gone = rivet_test_mr(test, pd, IOVA, 8, 0, 0);
-	struct rivet_mr *kept = rivet_test_mr(test, pd, IOVA, 8, 0, 0);
+	struct rivet_region *gone = rivet_test_mr(test, pd, IOVA, 8, 0, 0);
+	struct rivet_region *kept = rivet_test_mr(test, pd, IOVA, 8, 0, 0);
 
-	rivet_mr_revoke(gone);
+	rivet_region_revoke(gone);
 	KUNIT_EXPECT_EQ(test, try(pd, gone->key, IOVA, 8, 0), RIVET_BAD_KEY);
 	KUNIT_EXPECT_EQ(test, try(pd, kept->key, IOVA, 8, 0), RIVET_NO_REASON);
 }
@@ -212,7 +212,7 @@ static void keys_follow_no_sequence(struct kunit *test)
 
 static void a_list_is_cut_at_its_entries(struct kunit *test)
 {
-	struct rivet_mr *mr = region_at(test, IOVA);
+	struct rivet_region *mr = region_at(test, IOVA);
 	const struct rvt_wqe_sge list[] = {
 		{ IOVA, 10, mr->key },
 		{ IOVA + 500, 20, mr->key },
@@ -231,7 +231,7 @@ static void a_list_is_cut_at_its_entries(struct kunit *test)
 
 static void a_list_is_checked_where_it_is_touched(struct kunit *test)
 {
-	struct rivet_mr *mr = region_at(test, IOVA);
+	struct rivet_region *mr = region_at(test, IOVA);
 	const struct rvt_wqe_sge list[] = {
 		{ IOVA, 10, mr->key ^ 1 },
 		{ IOVA, 10, mr->key },

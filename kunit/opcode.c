@@ -4,17 +4,21 @@
 
 #include "qp/opcode.h"
 
-/* Bit 0 up: write, with immediate, send, with immediate, read, swap, add. */
+/*
+ * Bit 0 up: write, with immediate, send, with immediate, read, swap, add,
+ * invalidate, bind, send with invalidate. 14 and 15: flush, atomic write.
+ */
 static void each_service_takes_its_opcodes(struct kunit *test)
 {
-	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_RC, false), 0x7f);
-	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_UC, false), 0x0f);
+	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_RC, false), 0xc3ff);
+	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_XRC, false), 0xc1ff);
+	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_UC, false), 0x18f);
 	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_UD, false), 0x0c);
 }
 
 static void only_sends_and_writes_are_inline(struct kunit *test)
 {
-	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_RC, true), 0x0f);
+	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_RC, true), 0x820f);
 	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_UC, true), 0x0f);
 	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_UD, true), 0x0c);
 }

@@ -16,7 +16,7 @@ enum place {
 
 struct fixture {
 	struct rivet_test_qp *t;
-	struct rivet_mr *mr;
+	struct rivet_region *mr;
 	struct rivet_segment seg;
 	struct rivet_span span;
 	u8 payload[ROOM];
@@ -245,7 +245,7 @@ static void a_write_stops_when_its_key_is_revoked(struct kunit *test)
 	struct fixture *f = new_fixture(test, IB_QPT_RC);
 
 	accept(test, f, IB_WR_RDMA_WRITE, FIRST, MTU);
-	rivet_mr_revoke(f->mr);
+	rivet_region_revoke(f->mr);
 	KUNIT_EXPECT_EQ(test, deliver(f, IB_WR_RDMA_WRITE, LAST, MTU), RIVET_NAK_ACCESS);
 	expect_written(test, f, MTU);
 }

@@ -51,6 +51,8 @@ static void explain_stall(FILE *out, struct json_object *qp)
 	write_reason(out, refusal);
 	if (!number_at(qp, "endless"))
 		fputs(". It fails when its retries run out.", out);
+	else if (text_is(qp, "waiting_for", "page"))
+		fputs(". It goes on when the page is there.", out);
 	else if (text_is(qp, "waiting_for", "receive"))
 		fputs(". With an rnr_retry of 7 it tries for ever.", out);
 	else

@@ -116,21 +116,40 @@ enum rivet_send_flags {
 	RIVET_SEND_INLINE = 8,
 };
 
+/* A flush's placement types and level, as its packet has them. */
+#define RIVET_FLUSH_TYPES	0x3
+#define RIVET_FLUSH_WHOLE	0x10
+
+/* A window's binding. */
+struct rivet_bind {
+	__aligned_u64 addr;
+	__u32 rkey;		/* the window's, with its new low byte */
+	__u32 reserved;
+	__aligned_u64 length;
+	__u32 lkey;		/* the region's */
+	__u32 access;		/* enum ib_uverbs_access_flags */
+};
+
 struct rivet_swqe {
 	__aligned_u64 wr_id;
 	__u8 opcode;		/* enum ib_uverbs_wr_opcode */
 	__u8 flags;		/* enum rivet_send_flags */
 	__u16 count;		/* of SGEs, or of inline bytes */
-	__be32 imm_data;
-	__aligned_u64 reserved;
+	union {
+		__be32 imm_data;
+		__u32 invalidate_rkey;
+	};
+	__u32 srqn;		/* for XRC */
+	__u32 reserved;
 	union {
 		struct {
 			__aligned_u64 addr;
 			__u32 rkey;
 			__u32 reserved;
-			__aligned_u64 compare_add;
-			__aligned_u64 swap;
+			__aligned_u64 compare_add;	/* or a flush's length */
+			__aligned_u64 swap;		/* or its RIVET_FLUSH_* */
 		} rdma;
+		struct rivet_bind bind;
 		struct {
 			__u32 qpn;
 			__u32 qkey;
@@ -165,7 +184,13 @@ enum rivet_cq_arm {
 	RIVET_CQ_ARM_SOLICITED = 2,
 };
 
-/* Starts a CQ's mapping, and struct rvt_cq_wc follows it. */
+/* In a completion's wc_flags: the value of IBV_WC_WITH_INV. */
+#define RIVET_WC_WITH_INV	8
+
+/*
+ * Starts a CQ's mapping, and struct rvt_cq_wc follows it. With timestamps, a
+ * 64-bit word for each slot follows that: nanoseconds of CLOCK_MONOTONIC.
+ */
 struct rivet_cq_ctl {
 	__aligned_u64 consumed;	/* completions polled so far */
 	__u32 reserved0[14];
@@ -182,6 +207,18 @@ struct rivet_mmap_info {
 	__aligned_u64 offset;
 	__aligned_u64 length;
 };
+
+/*
+ * The driver data for creating a QP, a CQ or an SRQ. If it is not all zero, the
+ * rings live in these pages of the caller's, and there is nothing to map.
+ */
+struct rivet_ring_memory {
+	__aligned_u64 addr;
+	__aligned_u64 length;
+};
+
+/* Each part of a mapping starts at a multiple of this, and so does a send entry. */
+#define RIVET_RING_ALIGN	64
 
 /* A work ring's place in its mapping. It holds slots - 1 requests. */
 struct rivet_ring_info {
@@ -208,6 +245,20 @@ struct rivet_alloc_context_resp {
 	__u32 max_sge;
 	__u32 max_inline;
 	__u32 max_cqe;
+};
+
+enum rivet_reg_mr_flags {
+	RIVET_REG_MR_NULL = 1,	/* it reads as zeros, and discards what is written */
+};
+
+struct rivet_reg_mr_req {
+	__u32 flags;
+	__u32 reserved;
+};
+
+struct rivet_query_dm_resp {
+	struct rivet_mmap_info map;
+	__aligned_u64 length;
 };
 
 struct rivet_create_ah_resp {
@@ -242,6 +293,7 @@ struct rivet_create_qp_resp {
 enum rivet_objects {
 	RIVET_OBJECT_DOORBELL = (1U << UVERBS_ID_NS_SHIFT),
 	RIVET_OBJECT_RING,
+	RIVET_OBJECT_CONTEXT,
 };
 
 enum rivet_doorbell_methods {
@@ -261,6 +313,29 @@ enum rivet_stage_attrs {
 	RIVET_ATTR_STAGE_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
 	RIVET_ATTR_STAGE_DEPTH,		/* __u32 */
 	RIVET_ATTR_STAGE_RESP,		/* the object's create response */
+	RIVET_ATTR_STAGE_MEMORY,	/* optional: struct rivet_ring_memory */
+};
+
+/* For a process that has imported the context. */
+enum rivet_context_methods {
+	RIVET_METHOD_CONTEXT_QUERY = (1U << UVERBS_ID_NS_SHIFT),  /* its creation's response */
+	RIVET_METHOD_CONTEXT_HAS_PD,	/* fails unless the handle is a domain's */
+};
+
+/* Of UVERBS_OBJECT_DM. */
+enum rivet_dm_methods {
+	RIVET_METHOD_DM_QUERY = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+/* Of UVERBS_OBJECT_QP: from now on, the peer's sends and writes land in ascending order. */
+enum rivet_qp_methods {
+	RIVET_METHOD_QP_KEEP_ORDER = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+/* Those methods take whichever of these they need. */
+enum rivet_attrs {
+	RIVET_ATTR_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	RIVET_ATTR_RESP,
 };
 
 /* On a doorbell descriptor. The argument is the QP's number. */

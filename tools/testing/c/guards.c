@@ -179,7 +179,7 @@ static int create_qp(struct bytes request, struct bytes response)
 /* Driver data may be longer than the kernel knows: zeros go in, and come out. */
 static void check_driver_data(int (*create)(struct bytes, struct bytes), size_t size)
 {
-	uint8_t request[16] = {}, response[128];
+	uint8_t request[24] = {}, response[128];
 	size_t i;
 
 	CHECK_OK(create(NO_BYTES, (struct bytes){ response, size }));
@@ -193,6 +193,29 @@ static void check_driver_data(int (*create)(struct bytes, struct bytes), size_t 
 
 	request[sizeof(request) - 1] = 1;
 	CHECK_EQ(create(BYTES(request), BYTES(response)), EOPNOTSUPP);
+}
+
+static void check_given_memory(int (*create)(struct bytes, struct bytes))
+{
+	void *memory = mmap(NULL, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct rivet_ring_memory given = { (uintptr_t)memory, MIB };
+	uint8_t response[128];
+
+	CHECK_EQ(create(BYTES(given), BYTES(response)), EFAULT);
+	CHECK_OK(mprotect(memory, MIB, PROT_READ | PROT_WRITE));
+	CHECK_OK(create(BYTES(given), BYTES(response)));
+	given.length = 64;
+	CHECK_EQ(create(BYTES(given), BYTES(response)), EINVAL);
+	given = (struct rivet_ring_memory){ (uintptr_t)memory + 64, MIB / 2 };
+	CHECK_EQ(create(BYTES(given), BYTES(response)), EINVAL);
+}
+
+static void creation_refuses_memory_that_cannot_hold_a_ring(void)
+{
+	set_up();
+	check_given_memory(create_cq);
+	check_given_memory(create_srq);
+	check_given_memory(create_qp);
 }
 
 static void creation_refuses_unknown_fields_and_short_buffers(void)
@@ -431,6 +454,7 @@ const struct test_case cases[] = {
 	CASE(context_refuses_unknown_flags_and_fields),
 	CASE(context_refuses_short_buffers),
 	CASE(creation_refuses_unknown_fields_and_short_buffers),
+	CASE(creation_refuses_memory_that_cannot_hold_a_ring),
 	CASE(doorbell_refuses_foreign_and_absent_qps),
 	CASE(doorbell_refuses_other_ioctls),
 	CASE(deletion_revokes_the_doorbell_and_leaves_the_rings),

@@ -41,13 +41,24 @@ static void pin_own_structures(void)
 	FIELD(rivet_av, sl, 27, 1);
 	FIELD(rivet_av, reserved, 28, 4);
 
+	STRUCT(rivet_bind, 32);
+	FIELD(rivet_bind, addr, 0, 8);
+	FIELD(rivet_bind, rkey, 8, 4);
+	FIELD(rivet_bind, reserved, 12, 4);
+	FIELD(rivet_bind, length, 16, 8);
+	FIELD(rivet_bind, lkey, 24, 4);
+	FIELD(rivet_bind, access, 28, 4);
+
 	STRUCT(rivet_swqe, 64);
 	FIELD(rivet_swqe, wr_id, 0, 8);
 	FIELD(rivet_swqe, opcode, 8, 1);
 	FIELD(rivet_swqe, flags, 9, 1);
 	FIELD(rivet_swqe, count, 10, 2);
 	FIELD(rivet_swqe, imm_data, 12, 4);
-	FIELD(rivet_swqe, reserved, 16, 8);
+	FIELD(rivet_swqe, invalidate_rkey, 12, 4);
+	FIELD(rivet_swqe, srqn, 16, 4);
+	FIELD(rivet_swqe, reserved, 20, 4);
+	FIELD(rivet_swqe, bind, 24, 32);
 	FIELD(rivet_swqe, rdma, 24, 32);
 	FIELD(rivet_swqe, rdma.addr, 24, 8);
 	FIELD(rivet_swqe, rdma.rkey, 32, 4);
@@ -82,6 +93,18 @@ static void pin_own_structures(void)
 	STRUCT(rivet_mmap_info, 16);
 	FIELD(rivet_mmap_info, offset, 0, 8);
 	FIELD(rivet_mmap_info, length, 8, 8);
+
+	STRUCT(rivet_ring_memory, 16);
+	FIELD(rivet_ring_memory, addr, 0, 8);
+	FIELD(rivet_ring_memory, length, 8, 8);
+
+	STRUCT(rivet_reg_mr_req, 8);
+	FIELD(rivet_reg_mr_req, flags, 0, 4);
+	FIELD(rivet_reg_mr_req, reserved, 4, 4);
+
+	STRUCT(rivet_query_dm_resp, 24);
+	FIELD(rivet_query_dm_resp, map, 0, 16);
+	FIELD(rivet_query_dm_resp, length, 16, 8);
 
 	STRUCT(rivet_ring_info, 16);
 	FIELD(rivet_ring_info, ring_offset, 0, 4);
@@ -194,6 +217,19 @@ static void pin_constants(void)
 	CONSTANT(RIVET_ATTR_STAGE_HANDLE, 0x1000);
 	CONSTANT(RIVET_ATTR_STAGE_DEPTH, 0x1001);
 	CONSTANT(RIVET_ATTR_STAGE_RESP, 0x1002);
+	CONSTANT(RIVET_ATTR_STAGE_MEMORY, 0x1003);
+	CONSTANT(RIVET_OBJECT_CONTEXT, 0x1002);
+	CONSTANT(RIVET_METHOD_CONTEXT_QUERY, 0x1000);
+	CONSTANT(RIVET_METHOD_CONTEXT_HAS_PD, 0x1001);
+	CONSTANT(RIVET_METHOD_DM_QUERY, 0x1000);
+	CONSTANT(RIVET_METHOD_QP_KEEP_ORDER, 0x1000);
+	CONSTANT(RIVET_ATTR_HANDLE, 0x1000);
+	CONSTANT(RIVET_ATTR_RESP, 0x1001);
+	CONSTANT(RIVET_FLUSH_TYPES, 3);
+	CONSTANT(RIVET_FLUSH_WHOLE, 0x10);
+	CONSTANT(RIVET_WC_WITH_INV, 8);
+	CONSTANT(RIVET_RING_ALIGN, 64);
+	CONSTANT(RIVET_REG_MR_NULL, 1);
 	CONSTANT(RIVET_IOCTL_DOORBELL, 0x1bd0);
 }
 

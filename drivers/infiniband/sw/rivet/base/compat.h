@@ -11,6 +11,7 @@
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <linux/version.h>
+#include <rdma/ib_pack.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
@@ -23,8 +24,46 @@
 #include <asm/unaligned.h>
 #endif
 
-#ifndef CONFIG_INFINIBAND_VIRT_DMA
-#error "rivet needs a kernel with CONFIG_INFINIBAND and without CONFIG_HIGHMEM"
+#if !defined(CONFIG_INFINIBAND_VIRT_DMA) || !defined(CONFIG_MMU_NOTIFIER)
+#error "rivet needs CONFIG_INFINIBAND and CONFIG_MMU_NOTIFIER, and no CONFIG_HIGHMEM"
+#endif
+
+/* MODULE_IMPORT_NS() took a bare word before it took a string. */
+#define RIVET_IMPORT_NS(name) MODULE_INFO(import_ns, name)
+
+/* Flush and atomic write came together. Without them, no QP takes these opcodes. */
+#ifdef RIVET_HAVE_FLUSH
+#define RIVET_FLUSH_CAPS (IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE)
+#else
+#define RIVET_FLUSH_CAPS	0
+#define IB_WR_FLUSH		14
+#define IB_WR_ATOMIC_WRITE	15
+#define IB_WC_FLUSH		8
+#define IB_WC_ATOMIC_WRITE	9
+#define IB_OPCODE_FLUSH		0x1c
+#define IB_OPCODE_ATOMIC_WRITE	0x1d
+#define IB_ACCESS_FLUSH_GLOBAL	BIT(8)
+#endif
+
+#ifndef RIVET_HAVE_ODP_FLUSH
+#define IB_ODP_SUPPORT_FLUSH		0
+#define IB_ODP_SUPPORT_ATOMIC_WRITE	0
+#endif
+
+#ifndef RIVET_HAVE_VMAP_UNLOCKED
+#define dma_buf_vmap_unlocked dma_buf_vmap
+#define dma_buf_vunmap_unlocked dma_buf_vunmap
+#endif
+
+#ifdef RIVET_HAVE_GUP_WITH_VMAS
+#define get_user_pages_remote(mm, start, count, flags, pages, locked) \
+	get_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
+#endif
+
+#ifdef RIVET_HAVE_DMABUF_MR_UDATA
+#define rivet_dmabuf_attrs ib_udata
+#else
+#define rivet_dmabuf_attrs uverbs_attr_bundle
 #endif
 
 #ifndef TIF_NEED_RESCHED_LAZY

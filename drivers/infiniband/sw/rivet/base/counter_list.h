@@ -74,6 +74,7 @@ COUNTER(drop_truncated),
 COUNTER(drop_malformed),
 COUNTER(drop_bad_icrc),
 COUNTER(drop_misaddressed),
+COUNTER(drop_page_absent),
 
 /* These read the clock. The core wants them last. */
 OPTIONAL(busy_time_ns),

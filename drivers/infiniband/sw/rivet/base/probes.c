@@ -5,6 +5,7 @@
  * compiled by probes.mk and never linked.
  */
 #include <linux/crc32.h>
+#include <linux/dma-buf.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <net/udp_tunnel.h>
@@ -16,6 +17,29 @@ static const struct ib_device_ops ops;
 #define HAS_OP(op) static_assert(sizeof(ops.op))
 #define HAS_FUNCTION(name) static_assert(sizeof(typeof(name) *))
 #define OP_IS(op, type) static_assert(__same_type(ops.op, type))
+
+#ifdef PROBE_FLUSH
+static_assert(IB_WR_FLUSH && IB_WR_ATOMIC_WRITE);
+#endif
+
+#ifdef PROBE_ODP_FLUSH
+static_assert(IB_ODP_SUPPORT_FLUSH && IB_ODP_SUPPORT_ATOMIC_WRITE);
+#endif
+
+#ifdef PROBE_VMAP_UNLOCKED
+HAS_FUNCTION(dma_buf_vmap_unlocked);
+#endif
+
+#ifdef PROBE_GUP_WITH_VMAS
+static_assert(__same_type(&get_user_pages_remote,
+			  long (*)(struct mm_struct *, unsigned long, unsigned long, unsigned int,
+				   struct page **, struct vm_area_struct **, int *)));
+#endif
+
+#ifdef PROBE_DMABUF_MR_UDATA
+OP_IS(reg_user_mr_dmabuf, struct ib_mr *(*)(struct ib_pd *, u64, u64, u64, int, int,
+					    struct ib_udata *));
+#endif
 
 #ifdef PROBE_VM_FLAGS_SET
 HAS_FUNCTION(vm_flags_set);

@@ -5,9 +5,6 @@
 #include "base/limits.h"
 #include "base/ring.h"
 
-/* Part of the ABI's layout, so not this CPU's L1_CACHE_BYTES. */
-#define RIVET_RING_ALIGN 64
-
 /*
  * How many stalled posts in a row the kernel sees past. A sender pays for the
  * look into its peer's ring, so it must be short.

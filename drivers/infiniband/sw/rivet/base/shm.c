@@ -3,6 +3,7 @@
  * A mapping holds its own references to the pages. So a program's view stays
  * valid memory after the object, or the whole device, is gone.
  */
+#include <linux/highmem.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -10,32 +11,62 @@
 #include "base/limits.h"
 #include "base/shm.h"
 
-/**
- * rivet_shm_alloc() - allocate zeroed memory for rings
- * @context: who may map it, or NULL for a kernel consumer's rings
- * @size: in bytes
- *
- * Return: the memory, or NULL.
- */
-struct rivet_shm *rivet_shm_alloc(struct ib_ucontext *context, size_t size)
+static int allocate(struct rivet_shm *shm, struct ib_ucontext *context)
 {
-	struct rivet_shm *shm;
-
-	shm = kzalloc(sizeof(*shm), RIVET_GFP);
-	if (!shm)
-		return NULL;
-
-	shm->size = PAGE_ALIGN(size);
 	if (shm->size == PAGE_SIZE)
 		shm->base = (void *)__get_free_page(RIVET_GFP);
 	else
 		shm->base = __vmalloc(shm->size, rivet_vmalloc_gfp(RIVET_GFP));
 
-	if (!shm->base ||
-	    (context &&
-	     rdma_user_mmap_entry_insert(context, &shm->entry, shm->size))) {
+	if (!shm->base)
+		return -ENOMEM;
+	return context ? rdma_user_mmap_entry_insert(context, &shm->entry, shm->size) : 0;
+}
+
+static int adopt(struct rivet_shm *shm, const struct rivet_shm_source *source)
+{
+	const struct rivet_ring_memory *given = &source->given;
+	size_t count = shm->size >> PAGE_SHIFT, i = 0;
+	struct sg_page_iter iter;
+	struct ib_umem *umem;
+	struct page **pages;
+
+	if (!PAGE_ALIGNED(given->addr) || given->addr > ULONG_MAX || given->length < shm->size)
+		return -EINVAL;
+	umem = ib_umem_get_va(source->context->device, given->addr, shm->size,
+			      IB_ACCESS_LOCAL_WRITE);
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	shm->umem = umem;
+
+	pages = kvmalloc_array(count, sizeof(*pages), RIVET_GFP);
+	if (!pages)
+		return -ENOMEM;
+	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0) {
+		pages[i] = sg_page_iter_page(&iter);
+		clear_highpage(pages[i++]);
+		cond_resched();
+	}
+	shm->base = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+	kvfree(pages);
+	return shm->base ? 0 : -ENOMEM;
+}
+
+/* Returns @size zeroed bytes, or an error pointer. */
+struct rivet_shm *rivet_shm_alloc(const struct rivet_shm_source *source, size_t size)
+{
+	struct rivet_shm *shm = kzalloc(sizeof(*shm), RIVET_GFP);
+	int err;
+
+	if (!shm)
+		return ERR_PTR(-ENOMEM);
+
+	shm->size = PAGE_ALIGN(size);
+	err = source->given.addr || source->given.length ? adopt(shm, source) :
+							   allocate(shm, source->context);
+	if (err) {
 		rivet_shm_release(&shm->entry);
-		return NULL;
+		return ERR_PTR(err);
 	}
 	return shm;
 }
@@ -44,10 +75,13 @@ void rivet_shm_release(struct rdma_user_mmap_entry *entry)
 {
 	struct rivet_shm *shm = container_of(entry, struct rivet_shm, entry);
 
-	if (shm->size == PAGE_SIZE)
+	if (shm->umem)
+		vunmap(shm->base);
+	else if (shm->size == PAGE_SIZE)
 		free_page((unsigned long)shm->base);
 	else
 		vfree(shm->base);
+	ib_umem_release(shm->umem);
 	kfree(shm);
 }
 
@@ -64,6 +98,8 @@ void rivet_shm_free(struct rivet_shm *shm)
 
 struct rivet_mmap_info rivet_shm_info(const struct rivet_shm *shm)
 {
+	if (!shm->entry.ucontext)
+		return (struct rivet_mmap_info){};
 	return (struct rivet_mmap_info){
 		.offset = rdma_user_mmap_get_offset(&shm->entry),
 		.length = shm->size,

@@ -6,14 +6,21 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rivet-abi.h>
 
+/* Whose the memory is. Without a context it is a kernel consumer's. */
+struct rivet_shm_source {
+	struct ib_ucontext *context;
+	struct rivet_ring_memory given;		/* all zero if the kernel allocates it */
+};
+
 /* Constant once it is allocated. */
 struct rivet_shm {
-	struct rdma_user_mmap_entry entry;	/* unused without a context */
+	struct rdma_user_mmap_entry entry;	/* only if a program can map it */
+	struct ib_umem *umem;			/* only if a program gave it */
 	void *base;
 	size_t size;
 };
 
-struct rivet_shm *rivet_shm_alloc(struct ib_ucontext *context, size_t size);
+struct rivet_shm *rivet_shm_alloc(const struct rivet_shm_source *source, size_t size);
 void rivet_shm_free(struct rivet_shm *shm);
 struct rivet_mmap_info rivet_shm_info(const struct rivet_shm *shm);
 

@@ -17,6 +17,7 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_PSN_AHEAD]	= { "psn_ahead", true, RIVET_C_out_of_sequence },
 	[RIVET_PSN_BEHIND]	= { "psn_behind", true, RIVET_C_duplicate_request },
 	[RIVET_NO_RECV]		= { "no_receive", false, RIVET_C_out_of_buffer },
+	[RIVET_PAGE_ABSENT]	= { "page_absent", false, RIVET_C_drop_page_absent },
 
 	[RIVET_OTHER_MTU]	= { "other_mtu", true },
 	[RIVET_QP_RIGHTS]	= { "qp_access_flags" },
@@ -24,12 +25,19 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_TOO_MANY_READS]	= { "too_many_reads", true },
 	[RIVET_BAD_FRAMING]	= { "bad_framing" },
 	[RIVET_MISALIGNED]	= { "misaligned" },
+	[RIVET_NO_SRQ]		= { "no_srq", true },
 
 	[RIVET_BAD_KEY]		= { "unknown_region" },
 	[RIVET_BAD_PD]		= { "other_domain" },
 	[RIVET_BAD_RIGHTS]	= { "region_access_flags" },
 	[RIVET_PAST_END]	= { "past_region_end", true },
 	[RIVET_OUTSIDE]		= { "outside_region" },
+	[RIVET_UNMAPPED]	= { "unmapped" },
+	[RIVET_INVALIDATED]	= { "invalidated" },
+	[RIVET_OTHER_QP]	= { "window_of_other_qp" },
+	[RIVET_NOT_A_GRANT]	= { "fixed_key" },
+	[RIVET_STILL_GRANTED]	= { "not_invalidated" },
+	[RIVET_BAD_BIND]	= { "bad_bind" },
 
 	[RIVET_RECV_TOO_SHORT]	= { "receive_too_short", true },
 	[RIVET_TOO_LONG]	= { "too_long", true },

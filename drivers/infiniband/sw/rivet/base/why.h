@@ -27,6 +27,7 @@ enum rivet_reason {
 	RIVET_PSN_AHEAD,	/* the PSN that is expected */
 	RIVET_PSN_BEHIND,	/* likewise */
 	RIVET_NO_RECV,
+	RIVET_PAGE_ABSENT,
 
 	RIVET_OTHER_MTU,	/* the responder's path MTU */
 	RIVET_QP_RIGHTS,
@@ -34,12 +35,19 @@ enum rivet_reason {
 	RIVET_TOO_MANY_READS,	/* the responder's depth */
 	RIVET_BAD_FRAMING,
 	RIVET_MISALIGNED,
+	RIVET_NO_SRQ,		/* the number that was asked for */
 
 	RIVET_BAD_KEY,
 	RIVET_BAD_PD,
 	RIVET_BAD_RIGHTS,
 	RIVET_PAST_END,		/* by how many bytes, from a start inside */
 	RIVET_OUTSIDE,
+	RIVET_UNMAPPED,
+	RIVET_INVALIDATED,
+	RIVET_OTHER_QP,
+	RIVET_NOT_A_GRANT,
+	RIVET_STILL_GRANTED,
+	RIVET_BAD_BIND,
 
 	RIVET_RECV_TOO_SHORT,	/* the receive's length */
 	RIVET_TOO_LONG,		/* the limit */
@@ -55,6 +63,7 @@ enum rivet_reason {
 	RIVET_BAD_RESPONSE,
 
 	RIVET_REASONS,
+	RIVET_INDIRECT,		/* never leaves rivet_resolve() */
 };
 
 /* Which memory or queue is at fault, where a reason can hold for several. */

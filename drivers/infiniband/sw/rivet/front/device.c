@@ -6,12 +6,17 @@
 #include "base/compat.h"
 #include "front/device.h"
 #include "front/udata.h"
-#include "objects/mr.h"
+#include "objects/region.h"
 #include "transport/choice.h"
 
 /* A locally administered prefix, since rivet has no IEEE one. */
 #define RIVET_VENDOR_ID	0x027276
 #define RIVET_PART_ID	1
+
+#define RIVET_RELIABLE_ODP \
+	(IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV | \
+	 IB_ODP_SUPPORT_WRITE | IB_ODP_SUPPORT_READ | IB_ODP_SUPPORT_ATOMIC | \
+	 IB_ODP_SUPPORT_FLUSH | IB_ODP_SUPPORT_ATOMIC_WRITE)
 
 /* By the core's index, from their registration until they are freed. */
 static DEFINE_XARRAY(devices);
@@ -23,6 +28,8 @@ static const int resource_limits[RIVET_RESOURCES] = {
 	[RIVET_RES_CQ] = RIVET_MAX_CQ,
 	[RIVET_RES_SRQ] = RIVET_MAX_SRQ,
 	[RIVET_RES_QP] = RIVET_MAX_QP,
+	[RIVET_RES_MW] = RIVET_MAX_MW,
+	[RIVET_RES_XRCD] = RIVET_MAX_PD,
 };
 
 int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource)
@@ -52,8 +59,28 @@ static int rivet_query_device(struct ib_device *ibdev,
 				    IB_DEVICE_PORT_ACTIVE_EVENT |
 				    IB_DEVICE_SYS_IMAGE_GUID |
 				    IB_DEVICE_RC_RNR_NAK_GEN |
-				    IB_DEVICE_SRQ_RESIZE,
-		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
+				    IB_DEVICE_SRQ_RESIZE |
+				    IB_DEVICE_MEM_MGT_EXTENSIONS |
+				    IB_DEVICE_MEM_WINDOW |
+				    IB_DEVICE_MEM_WINDOW_TYPE_2B |
+				    IB_DEVICE_XRC |
+				    RIVET_FLUSH_CAPS,
+		.kernel_cap_flags = IBK_ALLOW_USER_UNREG | IBK_ON_DEMAND_PAGING,
+		.odp_caps = {
+			.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT,
+			.per_transport_caps = {
+				.rc_odp_caps = RIVET_RELIABLE_ODP,
+				.xrc_odp_caps = RIVET_RELIABLE_ODP & ~IB_ODP_SUPPORT_RECV,
+				/* An unreliable message that meets an absent page is lost. */
+				.uc_odp_caps = IB_ODP_SUPPORT_SEND,
+				.ud_odp_caps = IB_ODP_SUPPORT_SEND,
+			},
+		},
+		.timestamp_mask = U64_MAX,
+		.hca_core_clock = NSEC_PER_MSEC,	/* in kHz */
+		.max_dm_size = RIVET_MAX_DM_SIZE,
+		.max_fast_reg_page_list_len = RIVET_MAX_FAST_PAGES,
+		.max_mw = RIVET_MAX_MW,
 		.max_mr_size = U64_MAX,
 		.page_size_cap = PAGE_MASK,
 		.max_pd = RIVET_MAX_PD,
@@ -111,6 +138,7 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 	rhashtable_destroy(&dev->keys);
 	WARN_ON(!xa_empty(&dev->port.qps));
 	xa_destroy(&dev->port.qps);
+	xa_destroy(&dev->port.srqs);
 	rivet_failure_log_cleanup(&dev->port.failures);
 	rivet_counters_cleanup(&dev->port.counters);
 }
@@ -127,13 +155,16 @@ static const struct ib_device_ops rivet_device_ops = {
 
 static const struct ib_device_ops *const all_ops[] = {
 	&rivet_device_ops, &rivet_context_ops, &rivet_port_ops, &rivet_ah_ops,
-	&rivet_cq_ops, &rivet_mr_ops, &rivet_qp_ops, &rivet_srq_ops,
-	&rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
+	&rivet_cq_ops, &rivet_mr_ops, &rivet_grant_ops, &rivet_dm_ops, &rivet_qp_ops,
+	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
 };
 
 static const struct uapi_definition rivet_defs[] = {
 	UAPI_DEF_CHAIN(rivet_doorbell_defs),
 	UAPI_DEF_CHAIN(rivet_stage_defs),
+	UAPI_DEF_CHAIN(rivet_context_defs),
+	UAPI_DEF_CHAIN(rivet_dm_defs),
+	UAPI_DEF_CHAIN(rivet_qp_defs),
 	{}
 };
 
@@ -174,6 +205,7 @@ struct rivet_device *rivet_device_alloc(void)
 	rivet_unit_init(&dev->unit);
 	rivet_poller_init(&dev->poller);
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	dev->port.choose = rivet_choose_roce;
 
 	ibdev->dev.parent = dev->parent.dev;

@@ -20,6 +20,8 @@ enum rivet_resource {
 	RIVET_RES_CQ,
 	RIVET_RES_SRQ,
 	RIVET_RES_QP,
+	RIVET_RES_MW,
+	RIVET_RES_XRCD,
 	RIVET_RESOURCES,
 };
 
@@ -79,6 +81,8 @@ extern const struct ib_device_ops rivet_port_ops;
 extern const struct ib_device_ops rivet_ah_ops;
 extern const struct ib_device_ops rivet_cq_ops;
 extern const struct ib_device_ops rivet_mr_ops;
+extern const struct ib_device_ops rivet_grant_ops;
+extern const struct ib_device_ops rivet_dm_ops;
 extern const struct ib_device_ops rivet_qp_ops;
 extern const struct ib_device_ops rivet_srq_ops;
 extern const struct ib_device_ops rivet_stats_ops;
@@ -86,5 +90,8 @@ extern const struct ib_device_ops rivet_restrack_ops;
 extern const struct ib_device_ops rivet_agent_ops;
 extern const struct uapi_definition rivet_doorbell_defs[];
 extern const struct uapi_definition rivet_stage_defs[];
+extern const struct uapi_definition rivet_context_defs[];
+extern const struct uapi_definition rivet_dm_defs[];
+extern const struct uapi_definition rivet_qp_defs[];
 
 #endif

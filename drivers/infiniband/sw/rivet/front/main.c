@@ -4,6 +4,7 @@
 
 #include "front/device.h"
 #include "front/netlink/clients.h"
+#include "objects/region.h"
 #include "transport/wire/wire.h"
 
 static int __init rivet_init(void)
@@ -13,9 +14,13 @@ static int __init rivet_init(void)
 	err = rivet_engine_init();
 	if (err)
 		return err;
-	err = rivet_wire_init();
+	rivet_null_init();
+	err = rivet_faults_init();
 	if (err)
 		goto exit_engine;
+	err = rivet_wire_init();
+	if (err)
+		goto exit_faults;
 	err = rivet_nl_init();
 	if (err)
 		goto exit_wire;
@@ -28,6 +33,8 @@ exit_netlink:
 	rivet_nl_exit();
 exit_wire:
 	rivet_wire_exit();
+exit_faults:
+	rivet_faults_exit();
 exit_engine:
 	rivet_engine_exit();
 	return err;
@@ -38,6 +45,7 @@ static void __exit rivet_exit(void)
 	rivet_netdev_exit();
 	rivet_nl_exit();
 	rivet_wire_exit();
+	rivet_faults_exit();
 	rivet_engine_exit();
 }
 

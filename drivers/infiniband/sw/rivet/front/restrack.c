@@ -7,6 +7,7 @@
 
 #include "base/compat.h"
 #include "front/device.h"
+#include "front/mr.h"
 #include "qp/report.h"
 
 /* After the first failure, puts do nothing. */
@@ -117,37 +118,71 @@ static int __maybe_unused rivet_fill_srq(struct sk_buff *msg, struct ib_srq *ibs
 
 static int rivet_fill_mr(struct sk_buff *msg, struct ib_mr *ibmr)
 {
-	const struct rivet_mr *mr = to_rivet_mr(ibmr);
+	static const char *const kinds[RIVET_REGION_KINDS] = {
+		[RIVET_REGION_PINNED]	 = "pinned",
+		[RIVET_REGION_DEVICE]	 = "device_memory",
+		[RIVET_REGION_DMABUF]	 = "dmabuf",
+		[RIVET_REGION_DMA]	 = "dma",
+		[RIVET_REGION_NULL]	 = "null",
+		[RIVET_REGION_ON_DEMAND] = "on_demand",
+		[RIVET_REGION_FAST]	 = "fast",
+	};
+	const struct rivet_region *region = &to_rivet_mr(ibmr)->region;
 	struct details d = begin(msg, RDMA_NLDEV_ATTR_DRIVER);
+	u32 rights = READ_ONCE(region->access);
 	const char access[] = {
-		mr->access & IB_ACCESS_LOCAL_WRITE ? 'l' : '-',
-		mr->access & IB_ACCESS_REMOTE_READ ? 'r' : '-',
-		mr->access & IB_ACCESS_REMOTE_WRITE ? 'w' : '-',
-		mr->access & IB_ACCESS_REMOTE_ATOMIC ? 'a' : '-',
+		rights & IB_ACCESS_LOCAL_WRITE ? 'l' : '-',
+		rights & IB_ACCESS_REMOTE_READ ? 'r' : '-',
+		rights & IB_ACCESS_REMOTE_WRITE ? 'w' : '-',
+		rights & IB_ACCESS_REMOTE_ATOMIC ? 'a' : '-',
 		0,
 	};
 
-	put_text(&d, "kind", mr->kind == RIVET_MR_DMA ? "dma" : "pinned");
+	put_text(&d, "kind", kinds[READ_ONCE(region->kind)]);
 	put_text(&d, "access", access);
 	return end(&d);
 }
 
+static void put_count(struct details *d, const char *name, u64 value)
+{
+	d->full = d->full || rdma_nl_stat_hwcounter_entry(d->msg, name, value);
+}
+
+/* Under mlx5's names. The section keeps a re-registration from freeing the mirror. */
+static void put_page_counts(struct details *d, const struct rivet_region *region)
+{
+	static const char *const names[RIVET_ODP_COUNTERS] = {
+		[RIVET_ODP_FAULTS]	  = "page_faults",
+		[RIVET_ODP_INVALIDATIONS] = "page_invalidations",
+		[RIVET_ODP_PREFETCHES]	  = "page_prefetch",
+	};
+	const struct rivet_odp *odp;
+	int i;
+
+	rivet_section_enter();
+	odp = READ_ONCE(region->odp);
+	for (i = 0; odp && i < RIVET_ODP_COUNTERS; i++)
+		put_count(d, names[i], atomic64_read(&odp->counts[i]));
+	rivet_section_exit();
+}
+
 static int rivet_fill_mr_counters(struct sk_buff *msg, struct ib_mr *ibmr)
 {
-	static const char *const names[RIVET_MR_COUNTERS] = {
-		[RIVET_MR_LOCAL_READ]	 = "local_read_bytes",
-		[RIVET_MR_LOCAL_WRITE]	 = "local_write_bytes",
-		[RIVET_MR_REMOTE_WRITE]	 = "remote_write_bytes",
-		[RIVET_MR_REMOTE_READ]	 = "remote_read_bytes",
-		[RIVET_MR_REMOTE_ATOMIC] = "remote_atomic_bytes",
-		[RIVET_MR_REFUSED]	 = "refused_accesses",
+	static const char *const names[RIVET_REGION_COUNTERS] = {
+		[RIVET_REGION_LOCAL_READ]    = "local_read_bytes",
+		[RIVET_REGION_LOCAL_WRITE]   = "local_write_bytes",
+		[RIVET_REGION_REMOTE_WRITE]  = "remote_write_bytes",
+		[RIVET_REGION_REMOTE_READ]   = "remote_read_bytes",
+		[RIVET_REGION_REMOTE_ATOMIC] = "remote_atomic_bytes",
+		[RIVET_REGION_REFUSED]	     = "refused_accesses",
 	};
+	const struct rivet_region *region = &to_rivet_mr(ibmr)->region;
 	struct details d = begin(msg, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
 	int i;
 
-	for (i = 0; i < RIVET_MR_COUNTERS && !d.full; i++)
-		d.full = rdma_nl_stat_hwcounter_entry(msg, names[i],
-						      rivet_mr_count(to_rivet_mr(ibmr), i));
+	for (i = 0; i < RIVET_REGION_COUNTERS; i++)
+		put_count(&d, names[i], rivet_region_count(region, i));
+	put_page_counts(&d, region);
 	return end(&d);
 }
 

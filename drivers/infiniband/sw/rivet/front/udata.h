@@ -9,6 +9,8 @@
 #include <linux/uaccess.h>
 #include <rdma/uverbs_ioctl.h>
 
+#include "base/shm.h"
+
 /* NULL for a kernel consumer. It tells whose rings they are, never trust. */
 static inline struct ib_ucontext *rivet_udata_context(struct ib_udata *udata)
 {
@@ -21,6 +23,24 @@ static inline bool rivet_udata_ends_at(struct ib_udata *udata, size_t size)
 {
 	return !udata || udata->inlen <= size ||
 	       ib_is_udata_cleared(udata, size, udata->inlen - size);
+}
+
+/* What a shorter request lacks is zero. */
+static inline int rivet_udata_read(struct ib_udata *udata, void *req, size_t size)
+{
+	memset(req, 0, size);
+	if (!udata || !udata->inlen)
+		return 0;
+	if (!rivet_udata_ends_at(udata, size))
+		return -EOPNOTSUPP;
+	return ib_copy_from_udata(req, udata, min(size, udata->inlen));
+}
+
+/* The request of a call that creates rings. */
+static inline int rivet_udata_source(struct ib_udata *udata, struct rivet_shm_source *source)
+{
+	source->context = rivet_udata_context(udata);
+	return rivet_udata_read(udata, &source->given, sizeof(source->given));
 }
 
 static inline int rivet_udata_write(struct ib_udata *udata, const void *resp,

@@ -3,7 +3,7 @@
 #include "front/device.h"
 #include "front/udata.h"
 #include "objects/av.h"
-#include "objects/mr.h"
+#include "objects/region.h"
 
 static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 			   struct ib_udata *udata)

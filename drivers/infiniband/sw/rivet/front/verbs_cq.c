@@ -10,17 +10,20 @@ static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	struct ib_udata *udata = rivet_cq_udata(attrs);
 	struct rivet_cq *cq = to_rivet_cq(ibcq);
 	struct rivet_create_cq_resp resp;
+	struct rivet_shm_source source;
 	int err;
 
-	if (attr->flags)
+	/* A kernel consumer has no way to read a timestamp. */
+	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return -EOPNOTSUPP;
-	err = rivet_udata_no_request(udata) ?:
+	err = rivet_udata_source(udata, &source) ?:
 	      rivet_resource_get(ibcq->device, RIVET_RES_CQ);
 	if (err)
 		return err;
 
 	cq->counters = to_rivet_device(ibcq->device)->port.counters.own;
-	err = rivet_cq_init(cq, rivet_udata_context(udata), attr->cqe);
+	cq->stamped = attr->flags;
+	err = rivet_cq_init(cq, &source, attr->cqe);
 	if (err)
 		goto put;
 	resp = rivet_cq_describe(&cq->ring);

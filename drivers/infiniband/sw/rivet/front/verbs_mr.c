@@ -2,14 +2,13 @@
 /* Protection domains, and registering memory. */
 #include "base/compat.h"
 #include "front/device.h"
+#include "front/mr.h"
 #include "front/udata.h"
-#include "objects/mr.h"
 
 /* The optional flags are hints, which a device may ignore. */
 #define RIVET_MR_ACCESS \
-	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ | \
-	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | \
-	 IB_ACCESS_HUGETLB | IB_ACCESS_OPTIONAL)
+	(IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS | IB_ACCESS_MW_BIND | IB_ZERO_BASED | \
+	 IB_ACCESS_ON_DEMAND | IB_ACCESS_HUGETLB | IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_OPTIONAL)
 
 static int rivet_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
@@ -28,13 +27,28 @@ static int rivet_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	return 0;
 }
 
-static struct rivet_mr *mr_alloc(struct ib_pd *ibpd, enum rivet_mr_kind kind,
-				 int access)
+static int check_range(u64 iova, u64 length, int access)
 {
+	if (access & ~RIVET_MR_ACCESS)
+		return -EOPNOTSUPP;
+	return !(access & IB_ZERO_BASED) && length && iova + length - 1 < iova ? -EINVAL : 0;
+}
+
+static void set_range(struct rivet_region *region, u64 iova, u64 length, int access)
+{
+	region->iova = access & IB_ZERO_BASED ? 0 : iova;
+	region->length = length;
+	region->access = access;
+}
+
+/* Returns a region that still needs its backing, or an error pointer. */
+struct rivet_mr *rivet_mr_alloc(struct ib_pd *ibpd, u64 iova, u64 length, int access)
+{
+	int err = check_range(iova, length, access);
 	struct rivet_mr *mr;
 
-	if (access & ~RIVET_MR_ACCESS)
-		return ERR_PTR(-EOPNOTSUPP);
+	if (err)
+		return ERR_PTR(err);
 
 	mr = kzalloc(sizeof(*mr), RIVET_GFP);
 	if (!mr || rivet_resource_get(ibpd->device, RIVET_RES_MR)) {
@@ -42,107 +56,214 @@ static struct rivet_mr *mr_alloc(struct ib_pd *ibpd, enum rivet_mr_kind kind,
 		return ERR_PTR(-ENOMEM);
 	}
 
-	mr->pd = to_rivet_pd(ibpd);
-	mr->kind = kind;
-	mr->access = access;
+	mr->region.pd = to_rivet_pd(ibpd);
+	set_range(&mr->region, iova, length, access);
+	mr->ibmr.iova = iova;
+	mr->ibmr.length = length;
 	return mr;
 }
 
 static void mr_free(struct rivet_mr *mr)
 {
-	rivet_resource_put(mr->pd->ibpd.device, RIVET_RES_MR);
-	kvfree(mr->pages);
-	ib_umem_release(mr->umem);
+	rivet_resource_put(mr->region.pd->ibpd.device, RIVET_RES_MR);
+	rivet_backing_release(&mr->backing);
+	kfree(mr->fast.next);
 	kfree(mr);
 }
 
-/* Gives the region its key, or frees it if it or an earlier step failed. */
-static struct ib_mr *mr_finish(struct rivet_mr *mr, int err)
+static void use_backing(struct rivet_mr *mr)
 {
+	mr->region.kind = mr->backing.kind;
+	mr->region.origin = mr->backing.origin;
+	mr->region.pages = mr->backing.pages;
+	WRITE_ONCE(mr->region.odp, mr->backing.odp);
+}
+
+/* Gives the region its key, or frees it if that or an earlier step has failed. */
+struct ib_mr *rivet_mr_finish(struct rivet_mr *mr, int err)
+{
+	use_backing(mr);
 	if (!err)
-		err = rivet_mr_publish(mr);
+		err = rivet_region_publish(&mr->region);
 	if (err) {
 		mr_free(mr);
 		return ERR_PTR(err);
 	}
 
-	mr->ibmr.lkey = mr->key;
-	mr->ibmr.rkey = mr->key;
+	mr->ibmr.lkey = mr->region.key;
+	mr->ibmr.rkey = mr->region.key;
 	return &mr->ibmr;
+}
+
+/* For a region that takes any address. */
+static struct ib_mr *boundless_mr(struct ib_pd *ibpd, enum rivet_region_kind kind, int access)
+{
+	struct rivet_mr *mr = rivet_mr_alloc(ibpd, 0, ULONG_MAX, access);
+
+	if (IS_ERR(mr))
+		return ERR_CAST(mr);
+	mr->backing.kind = kind;
+	mr->ibmr.length = 0;
+	return rivet_mr_finish(mr, 0);
 }
 
 static struct ib_mr *rivet_get_dma_mr(struct ib_pd *ibpd, int access)
 {
-	struct rivet_mr *mr = mr_alloc(ibpd, RIVET_MR_DMA, access);
-
-	if (IS_ERR(mr))
-		return ERR_CAST(mr);
-
-	mr->length = ULONG_MAX;
-	return mr_finish(mr, 0);
-}
-
-static int mr_pin(struct rivet_mr *mr, u64 start)
-{
-	struct sg_page_iter iter;
-	struct ib_umem *umem;
-	size_t count, i = 0;
-
-	umem = ib_umem_get_va(mr->pd->ibpd.device, start, mr->length, mr->access);
-	if (IS_ERR(umem))
-		return PTR_ERR(umem);
-	mr->umem = umem;
-	mr->page_offset = ib_umem_offset(umem);
-
-	count = DIV_ROUND_UP_ULL(mr->page_offset + mr->length, PAGE_SIZE);
-	mr->pages = kvmalloc_array(count, sizeof(*mr->pages), RIVET_GFP);
-	if (!mr->pages)
-		return -ENOMEM;
-
-	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
-		mr->pages[i++] = page_address(sg_page_iter_page(&iter));
-	return 0;
+	return boundless_mr(ibpd, RIVET_REGION_DMA, access);
 }
 
 static struct ib_mr *rivet_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length,
 				       u64 iova, int access, RIVET_DMAH_PARAM
 				       struct ib_udata *udata)
 {
+	struct rivet_reg_mr_req req;
 	struct rivet_mr *mr;
 	int err;
 
-	if (access & IB_ZERO_BASED)
-		iova = 0;
-	if (length > ULONG_MAX || (length && iova + length - 1 < iova))
-		return ERR_PTR(-EINVAL);
-	err = rivet_udata_none(udata);
+	err = rivet_udata_read(udata, &req, sizeof(req)) ?: rivet_udata_write(udata, NULL, 0);
 	if (err)
 		return ERR_PTR(err);
+	if ((req.flags & ~RIVET_REG_MR_NULL) || req.reserved)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (req.flags & RIVET_REG_MR_NULL)
+		return access == IB_ACCESS_LOCAL_WRITE ?
+		       boundless_mr(ibpd, RIVET_REGION_NULL, access) : ERR_PTR(-EINVAL);
 
-	mr = mr_alloc(ibpd, RIVET_MR_PINNED, access);
+	mr = rivet_mr_alloc(ibpd, iova, length, access);
 	if (IS_ERR(mr))
 		return ERR_CAST(mr);
+	return rivet_mr_finish(mr, rivet_backing_from_user(&mr->backing, ibpd->device, start,
+							   length, access));
+}
 
-	mr->iova = iova;
-	mr->length = length;
-	return mr_finish(mr, mr_pin(mr, start));
+static struct ib_mr *rivet_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova,
+					 int fd, int access, RIVET_DMAH_PARAM
+					 struct rivet_dmabuf_attrs *attrs)
+{
+	struct rivet_mr *mr = rivet_mr_alloc(ibpd, iova, length, access);
+
+	if (IS_ERR(mr))
+		return ERR_CAST(mr);
+	return rivet_mr_finish(mr, rivet_backing_from_dmabuf(&mr->backing, fd, offset, length,
+							     access));
+}
+
+static bool backing_serves(const struct rivet_backing *backing, int access)
+{
+	if (access & IB_ACCESS_ON_DEMAND)
+		return backing->odp;
+	return backing->umem && (backing->writable || !ib_access_writable(access));
+}
+
+/* The keys stay the same, and a failure changes nothing. */
+static struct ib_mr *rivet_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length,
+					 u64 iova, int access, struct ib_pd *ibpd,
+					 struct ib_udata *udata)
+{
+	struct rivet_mr *mr = to_rivet_mr(ibmr);
+	struct rivet_backing other = {};
+	bool moves;
+	int err;
+
+	if (!mr->backing.umem && !mr->backing.odp)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!(flags & IB_MR_REREG_ACCESS))
+		access = mr->region.access;
+	if (!(flags & IB_MR_REREG_TRANS)) {
+		start = mr->backing.user_addr;
+		length = ibmr->length;
+		iova = ibmr->iova;
+	}
+
+	moves = (flags & IB_MR_REREG_TRANS) || !backing_serves(&mr->backing, access);
+	err = rivet_udata_none(udata) ?: check_range(iova, length, access);
+	if (!err && moves)
+		err = rivet_backing_from_user(&other, ibmr->device, start, length, access);
+	if (!err)
+		err = rivet_region_close(&mr->region);
+	if (!err) {
+		if (moves)
+			swap(mr->backing, other);
+		use_backing(mr);
+		set_range(&mr->region, iova, length, access);
+		rivet_region_open(&mr->region, to_rivet_pd(ibpd));
+	}
+	rivet_backing_release(&other);
+	return err ? ERR_PTR(err) : NULL;
 }
 
 static int rivet_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct rivet_mr *mr = to_rivet_mr(ibmr);
 
-	rivet_mr_revoke(mr);
+	if (atomic_cmpxchg(&mr->region.windows, 0, -1))
+		return -EBUSY;
+	rivet_region_revoke(&mr->region);
 	mr_free(mr);
 	return 0;
 }
 
+/* Returns the mirror with a reference, or an error pointer. */
+static struct rivet_odp *find_mirror(const struct rivet_pd *pd, const struct ib_sge *sge,
+				     bool write, unsigned long *addr)
+{
+	struct rivet_region *region;
+	enum rivet_reason reason;
+
+	reason = rivet_region_find(pd, sge->lkey, &region).reason;
+	if (reason)
+		return ERR_PTR(reason == RIVET_BAD_PD ? -EPERM : -ENOENT);
+	if (region->kind != RIVET_REGION_ON_DEMAND)
+		return ERR_PTR(-EINVAL);
+	reason = rivet_region_check(region, sge->addr, sge->length,
+				    write ? IB_ACCESS_LOCAL_WRITE : 0).reason;
+	if (reason)
+		return ERR_PTR(reason == RIVET_BAD_RIGHTS ? -EPERM : -EFAULT);
+
+	*addr = region->origin + (sge->addr - region->iova);
+	kref_get(&region->odp->ref);
+	return region->odp;
+}
+
+static int rivet_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice,
+			   u32 flags, struct ib_sge *sge, u32 count,
+			   struct uverbs_attr_bundle *attrs)
+{
+	static const u8 how[] = {
+		[IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH] = 0,
+		[IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE] = RIVET_ODP_WRITE,
+		[IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT] = RIVET_ODP_NO_FAULT,
+	};
+	struct rivet_odp *odp;
+	unsigned long addr;
+	int err = 0;
+
+	if ((u32)advice >= ARRAY_SIZE(how))
+		return -EOPNOTSUPP;
+
+	for (; count-- && !err; sge++) {
+		rivet_section_enter();
+		odp = find_mirror(to_rivet_pd(ibpd), sge, how[advice] & RIVET_ODP_WRITE, &addr);
+		rivet_section_exit();
+		if (IS_ERR(odp))
+			return PTR_ERR(odp);
+
+		err = rivet_prefetch(odp, addr, sge->length, how[advice],
+				     flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH);
+		rivet_odp_put(odp);
+	}
+	return err;
+}
+
 const struct ib_device_ops rivet_mr_ops = {
+	.advise_mr = rivet_advise_mr,
 	.alloc_pd = rivet_alloc_pd,
 	.dealloc_pd = rivet_dealloc_pd,
 	.dereg_mr = rivet_dereg_mr,
 	.get_dma_mr = rivet_get_dma_mr,
 	.reg_user_mr = rivet_reg_user_mr,
+	.reg_user_mr_dmabuf = rivet_reg_dmabuf_mr,
+	.rereg_user_mr = rivet_rereg_user_mr,
 
 	INIT_RDMA_OBJ_SIZE(ib_pd, rivet_pd, ibpd),
 };

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include <linux/rtnetlink.h>
+#include <rdma/uverbs_std_types.h>
 
 #include "front/device.h"
 #include "front/udata.h"
 #include "objects/groups.h"
 #include "qp/qp.h"
+
+#define UVERBS_MODULE_NAME rivet
+#include <rdma/uverbs_named_ioctl.h>
 
 /* The port's own GSI QP does not count against max_qp. */
 static bool is_counted(const struct ib_qp *ibqp)
@@ -24,20 +28,21 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	struct rivet_device *dev = to_rivet_device(ibqp->device);
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
 	struct rivet_create_qp_resp resp = {};
+	struct rivet_shm_source source;
 	int err;
 
-	err = rivet_udata_no_request(udata);
+	err = rivet_udata_source(udata, &source);
 	if (!err && is_counted(ibqp))
 		err = rivet_resource_get(ibqp->device, RIVET_RES_QP);
 	if (err)
 		return err;
 
 	qp->port = &dev->port;
-	qp->context = rivet_udata_context(udata);
+	qp->context = source.context;
 	if (qp->context && to_rivet_context(qp->context)->polling)
 		qp->poller = &dev->poller;
 
-	err = rivet_qp_init(qp, init, &resp);
+	err = rivet_qp_init(qp, init, &source, &resp);
 	if (err)
 		goto uncount;
 	err = rivet_udata_write(udata, &resp, sizeof(resp));
@@ -70,6 +75,7 @@ static int rivet_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.send_cq = ibqp->send_cq,
 		.recv_cq = ibqp->recv_cq,
 		.srq = ibqp->srq,
+		.xrcd = ibqp->xrcd,
 		.cap = attr->cap,
 		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR :
 						IB_SIGNAL_REQ_WR,
@@ -119,4 +125,27 @@ const struct ib_device_ops rivet_qp_ops = {
 	.query_qp = rivet_query_qp,
 
 	INIT_RDMA_OBJ_SIZE(ib_qp, rivet_qp, ibqp),
+};
+
+static int UVERBS_HANDLER(RIVET_METHOD_QP_KEEP_ORDER)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, RIVET_ATTR_HANDLE);
+	struct rivet_qp *qp = to_rivet_qp(ibqp->real_qp);
+
+	rivet_qp_lock(qp);
+	qp->resp.in_order = true;
+	rivet_qp_unlock(qp);
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(RIVET_METHOD_QP_KEEP_ORDER,
+			    UVERBS_ATTR_IDR(RIVET_ATTR_HANDLE, UVERBS_OBJECT_QP,
+					    UVERBS_ACCESS_READ, UA_MANDATORY));
+
+ADD_UVERBS_METHODS(rivet_qp_methods, UVERBS_OBJECT_QP,
+		   &UVERBS_METHOD(RIVET_METHOD_QP_KEEP_ORDER));
+
+const struct uapi_definition rivet_qp_defs[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_QP, &rivet_qp_methods),
+	{}
 };

@@ -65,3 +65,30 @@ void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
 		length -= chunk;
 	}
 }
+
+/* Likewise, but whoever sees one byte can rely on all before it. */
+void rivet_copy_in_order(const struct rivet_span *to, const struct rivet_span *from, u32 length)
+{
+	struct rivet_cursor dst = { .span = to };
+	struct rivet_cursor src = { .span = from };
+	u32 size;
+	void *addr;
+	u64 word;
+
+	rivet_spans_count(to, length);
+	rivet_spans_count(from, length);
+	for (; length; length -= size, dst.offset += size) {
+		size = min_t(u32, length, sizeof(word));
+		addr = rivet_cursor_peek(&dst, &size);
+		if (size < sizeof(word) || !IS_ALIGNED((unsigned long)addr, sizeof(word)))
+			size = 1;
+		rivet_gather(&word, &src, size);
+
+		/* Pairs with the program's barrier after it has seen a word. */
+		smp_wmb();
+		if (size == sizeof(word))
+			WRITE_ONCE(*(u64 *)addr, word);
+		else
+			WRITE_ONCE(*(u8 *)addr, *(u8 *)&word);
+	}
+}

@@ -6,7 +6,12 @@
 #include <asm/local64.h>
 #include <linux/mm.h>
 #include <linux/percpu.h>
+#include <linux/sizes.h>
 #include <linux/string.h>
+
+/* The most bytes whose memory is looked up at once, and the pages that they can touch. */
+#define RIVET_MAX_PART		SZ_64K
+#define RIVET_PART_PAGES	(DIV_ROUND_UP(RIVET_MAX_PART, PAGE_SIZE) + 1)
 
 /**
  * struct rivet_span - checked memory, valid until the section ends
@@ -93,5 +98,6 @@ static __always_inline void rivet_gather(void *to, struct rivet_cursor *src, u32
 
 void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
 		u32 length);
+void rivet_copy_in_order(const struct rivet_span *to, const struct rivet_span *from, u32 length);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include <linux/log2.h>
+#include <linux/time_namespace.h>
 
 #include "base/engine.h"
 #include "base/limits.h"
@@ -30,22 +31,27 @@ static u32 read_consumed(const struct rivet_cq *cq)
 	return atomic64_read_acquire((atomic64_t *)&cq->ctl->consumed);
 }
 
-static int ring_alloc(struct rivet_cq_ring *ring, struct ib_ucontext *context,
-		      u32 cqe)
+static int ring_alloc(struct rivet_cq_ring *ring, const struct rivet_shm_source *source,
+		      u32 cqe, bool stamped)
 {
-	size_t size = context ? sizeof(struct ib_uverbs_wc) :
-				sizeof(struct ib_wc);
+	size_t slots, size = source->context ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc);
+	struct rivet_shm *shm;
 
 	if (!cqe || cqe > RIVET_MAX_CQE)
 		return -EINVAL;
 
-	ring->mask = roundup_pow_of_two(cqe + 1) - 1;
-	size = sizeof(struct rivet_cq_ctl) + sizeof(struct rvt_cq_wc) +
-	       size * (ring->mask + 1);
-	ring->shm = rivet_shm_alloc(context, size);
-	if (!ring->shm)
-		return -ENOMEM;
-	ring->queue = ring->shm->base + sizeof(struct rivet_cq_ctl);
+	slots = roundup_pow_of_two(cqe + 1);
+	size = sizeof(struct rivet_cq_ctl) + sizeof(struct rvt_cq_wc) + size * slots;
+	shm = rivet_shm_alloc(source, size + (stamped ? slots * sizeof(*ring->stamps) : 0));
+	if (IS_ERR(shm))
+		return PTR_ERR(shm);
+
+	*ring = (struct rivet_cq_ring){
+		.shm = shm,
+		.queue = shm->base + sizeof(struct rivet_cq_ctl),
+		.stamps = stamped ? shm->base + size : NULL,
+		.mask = slots - 1,
+	};
 	return 0;
 }
 
@@ -67,18 +73,22 @@ static void notify_work(struct work_struct *work)
 	local_bh_enable();
 }
 
-int rivet_cq_init(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe)
+/* @cq is zeroed, but for what the core sets, its counters and whether it is stamped. */
+int rivet_cq_init(struct rivet_cq *cq, const struct rivet_shm_source *source, u32 cqe)
 {
-	int err = ring_alloc(&cq->ring, context, cqe);
+	int err = ring_alloc(&cq->ring, source, cqe, cq->stamped);
+	struct timespec64 zero = {};
 
 	if (err)
 		return err;
 
 	cq->home = cq->ring.shm;
 	cq->ctl = cq->home->base;
-	cq->user = context;
+	cq->user = source->context;
+	timens_add_monotonic(&zero);
+	cq->clock_offset = timespec64_to_ktime(zero);
 	/* uverbs leaves cq_context NULL when there is no completion channel. */
-	cq->has_listener = !context || cq->ibcq.cq_context;
+	cq->has_listener = !cq->user || cq->ibcq.cq_context;
 	cq->ibcq.cqe = cq->ring.mask;
 	spin_lock_init(&cq->lock);
 	spin_lock_init(&cq->poll_lock);
@@ -158,7 +168,8 @@ static void write_user_entry(struct ib_uverbs_wc *to, const struct ib_wc *wc)
 	/* In one store: the provider voids old entries by swapping this word. */
 	WRITE_ONCE(to->qp_num, wc->qp->qp_num);
 	to->src_qp = wc->src_qp;
-	to->wc_flags = wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM);
+	to->wc_flags = (wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM)) |
+		       (wc->wc_flags & IB_WC_WITH_INVALIDATE ? RIVET_WC_WITH_INV : 0);
 	to->pkey_index = wc->pkey_index;
 	to->slid = wc->slid;
 	to->sl = wc->sl;
@@ -183,6 +194,8 @@ bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited)
 		return false;
 	}
 	trace_rivet_completion(wc);
+	if (unlikely(cq->stamped))
+		cq->ring.stamps[cq->produced & cq->ring.mask] = ktime_get() + cq->clock_offset;
 	if (cq->user)
 		write_user_entry(user_entry(&cq->ring, cq->produced), wc);
 	else
@@ -268,13 +281,13 @@ void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp)
 }
 
 /* Allocates the ring that the next resize of a user's CQ moves to. */
-int rivet_cq_stage(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe,
+int rivet_cq_stage(struct rivet_cq *cq, const struct rivet_shm_source *source, u32 cqe,
 		   struct rivet_create_cq_resp *resp)
 {
 	struct rivet_cq_ring ring;
 	int err;
 
-	err = ring_alloc(&ring, context, cqe);
+	err = ring_alloc(&ring, source, cqe, cq->stamped);
 	if (err)
 		return err;
 	*resp = rivet_cq_describe(&ring);
@@ -301,8 +314,11 @@ static int move_batch(struct rivet_cq *cq, struct rivet_cq_ring *ring, u32 *next
 	if (fill > ring->mask)
 		return -EINVAL;
 
-	for (*next = n + count; n != *next; n++)
+	for (*next = n + count; n != *next; n++) {
 		*user_entry(ring, n) = *user_entry(&cq->ring, n);
+		if (cq->stamped)
+			ring->stamps[n & ring->mask] = cq->ring.stamps[n & cq->ring.mask];
+	}
 	if (count < left)
 		return -EAGAIN;
 

@@ -16,6 +16,7 @@
 struct rivet_cq_ring {
 	struct rivet_shm *shm;
 	struct rvt_cq_wc *queue;
+	u64 *stamps;			/* one for each slot, or NULL */
 	u32 mask;
 };
 
@@ -28,6 +29,8 @@ struct rivet_cq {
 	struct rivet_counter_set __percpu *counters;
 	bool user;
 	bool has_listener;
+	bool stamped;
+	ktime_t clock_offset;		/* of its creator's time namespace */
 
 	spinlock_t lock;		/* producers, and the fields below */
 	struct rivet_cq_ring ring;	/* changes under @resize_lock too */
@@ -57,7 +60,7 @@ static inline struct rivet_cq *to_rivet_cq(struct ib_cq *ibcq)
 	return container_of(ibcq, struct rivet_cq, ibcq);
 }
 
-int rivet_cq_init(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe);
+int rivet_cq_init(struct rivet_cq *cq, const struct rivet_shm_source *source, u32 cqe);
 void rivet_cq_cleanup(struct rivet_cq *cq);
 struct rivet_create_cq_resp rivet_cq_describe(const struct rivet_cq_ring *ring);
 
@@ -65,7 +68,7 @@ bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited);
 void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp);
 bool rivet_cq_report(struct rivet_cq *cq, struct rivet_cq_report *report);
 
-int rivet_cq_stage(struct rivet_cq *cq, struct ib_ucontext *context, u32 cqe,
+int rivet_cq_stage(struct rivet_cq *cq, const struct rivet_shm_source *source, u32 cqe,
 		   struct rivet_create_cq_resp *resp);
 int rivet_cq_resize(struct rivet_cq *cq, u32 cqe);
 

@@ -47,6 +47,9 @@ struct rivet_port {
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
 	struct xarray qps;		/* by number; read in sections */
 	u32 next_qpn;			/* under the lock of @qps */
+	struct xarray srqs;		/* those of XRC, likewise */
+	u32 next_srqn;
+	atomic_t parked;		/* packets that wait for a page */
 
 	/* Written under the RTNL, read with READ_ONCE(). */
 	bool active;

@@ -4,7 +4,7 @@
 #define RIVET_RQ_H
 
 #include "base/ring.h"
-#include "objects/mr.h"
+#include "objects/region.h"
 
 /* Its owner serialises consumers, and separately the kernel's posters. */
 struct rivet_rq {

@@ -2,31 +2,29 @@
 #include "base/limits.h"
 #include "objects/srq.h"
 
-static int srq_ring_alloc(struct rivet_srq_ring *new,
-			  struct ib_ucontext *context, u32 depth, u32 max_sge,
-			  struct rivet_create_srq_resp *resp)
+static int srq_ring_alloc(struct rivet_srq_ring *new, const struct rivet_shm_source *source,
+			  u32 depth, u32 max_sge, struct rivet_create_srq_resp *resp)
 {
 	if (!depth || depth > RIVET_MAX_WR || max_sge > RIVET_MAX_SGE)
 		return -EINVAL;
 
-	new->shm = rivet_shm_alloc(context,
-				   rivet_rq_plan(&resp->ring, 0, depth, max_sge));
-	if (!new->shm)
-		return -ENOMEM;
+	new->shm = rivet_shm_alloc(source, rivet_rq_plan(&resp->ring, 0, depth, max_sge));
+	if (IS_ERR(new->shm))
+		return PTR_ERR(new->shm);
 	rivet_ring_init(&new->ring, new->shm->base, &resp->ring,
 			sizeof(struct rvt_rwq));
 	resp->map = rivet_shm_info(new->shm);
 	return 0;
 }
 
-int rivet_srq_init(struct rivet_srq *srq, struct ib_ucontext *context,
+int rivet_srq_init(struct rivet_srq *srq, const struct rivet_shm_source *source,
 		   const struct ib_srq_attr *attr,
 		   struct rivet_create_srq_resp *resp)
 {
 	struct rivet_srq_ring first;
 	int err;
 
-	err = srq_ring_alloc(&first, context, attr->max_wr, attr->max_sge, resp);
+	err = srq_ring_alloc(&first, source, attr->max_wr, attr->max_sge, resp);
 	if (err)
 		return err;
 
@@ -94,13 +92,13 @@ int rivet_srq_post(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 }
 
 /* Allocates the ring that the next resize moves to. */
-int rivet_srq_stage(struct rivet_srq *srq, struct ib_ucontext *context,
+int rivet_srq_stage(struct rivet_srq *srq, const struct rivet_shm_source *source,
 		    u32 depth, struct rivet_create_srq_resp *resp)
 {
 	struct rivet_srq_ring new;
 	int err;
 
-	err = srq_ring_alloc(&new, context, depth, srq->rq.max_sge, resp);
+	err = srq_ring_alloc(&new, source, depth, srq->rq.max_sge, resp);
 	if (err)
 		return err;
 

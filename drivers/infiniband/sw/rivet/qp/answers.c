@@ -23,7 +23,8 @@ static void complete_oldest(struct rivet_qp *qp)
 	whole->mtu = qp->attrs.mtu;
 	whole->length = flight->length;
 	whole->last = true;
-	rivet_request_count(qp, whole);
+	if (!rivet_flight_is_local(flight))
+		rivet_request_count(qp, whole);
 
 	rivet_pipeline_recall(qp);
 	pipe->fetches -= rivet_flight_fetches(flight);
@@ -39,7 +40,7 @@ static void advance(struct rivet_qp *qp, u32 psn)
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 
 	pipe->acked = psn;
-	if (psn == rivet_flight(pipe, 0)->end)
+	while (pipe->count && psn == rivet_flight(pipe, 0)->end)
 		complete_oldest(qp);
 }
 
@@ -68,6 +69,7 @@ static void note_progress(struct rivet_qp *qp, u32 from)
 	pipe->went_back = false;
 	pipe->cautious = false;
 	pipe->timed_out = false;
+	pipe->held_up = false;
 	pipe->why = rivet_why(RIVET_NO_REASON, 0);
 	pipe->since = now;
 	restart_timers(pipe, now);
@@ -154,8 +156,22 @@ static void take_refusal(struct rivet_qp *qp, const struct rivet_answer *answer)
 	go_back(pipe, true);
 }
 
-/* A response for the first packet that lacks one. Returns false if it fails. */
-static bool take_data(struct rivet_qp *qp, const struct rivet_answer *answer)
+/* A flush or an atomic write is answered as an empty read is. */
+static bool response_fits(const struct rivet_qp *qp, const struct rivet_answer *answer)
+{
+	const struct rivet_requester *req = &qp->req;
+	u32 left = req->op->local_access ? req->length - req->offset : 0;
+
+	return req->op->fetches &&
+	       rivet_opcode_is_atomic(req->op) == (answer->kind == RIVET_KIND_ATOMIC) &&
+	       answer->length == min(left, rivet_mtu_bytes(qp->attrs.mtu));
+}
+
+/*
+ * A response for the first packet that lacks one. Returns 0, -EAGAIN if it must
+ * come again when its page is there, or -EIO if the request has failed.
+ */
+static int take_data(struct rivet_qp *qp, const struct rivet_answer *answer)
 {
 	struct rivet_span *spans = this_cpu_ptr(&rivet_outgoing)->spans;
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -165,23 +181,23 @@ static bool take_data(struct rivet_qp *qp, const struct rivet_answer *answer)
 	if (unlikely(!rivet_pipeline_load(qp, 0, pipe->acked))) {
 		rivet_pipeline_fail(qp, IB_WC_LOC_QP_OP_ERR,
 				    rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_MALFORMED, 0)));
-		return false;
+		return -EIO;
 	}
-	if (unlikely(req->op->kind != answer->kind ||
-		     answer->length != min(req->length - req->offset,
-					   rivet_mtu_bytes(qp->attrs.mtu)))) {
+	if (unlikely(!response_fits(qp, answer))) {
 		rivet_pipeline_fail(qp, IB_WC_BAD_RESP_ERR, rivet_why(RIVET_BAD_RESPONSE, 0));
-		return false;
+		return -EIO;
 	}
 	why = rivet_request_data(qp, req->ring.take_pos, answer->length, spans);
 	if (unlikely(why.reason)) {
+		if (why.reason == RIVET_PAGE_ABSENT)
+			return -EAGAIN;
 		rivet_pipeline_fail(qp, IB_WC_LOC_PROT_ERR, why);
-		return false;
+		return -EIO;
 	}
 
 	rivet_copy(spans, answer->data, answer->length);
 	advance(qp, pipe->acked + 1);
-	return true;
+	return 0;
 }
 
 /* Usually such an answer is merely old. If the QP times out, it says why. */
@@ -198,12 +214,20 @@ static void take_answer(struct rivet_qp *qp, const struct rivet_answer *answer, 
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	u32 from = pipe->acked;
 	bool in_order;
+	int err = 0;
 
 	in_order = acknowledge(qp, psn + (!answer->verdict && !answer->data));
-	if (in_order && answer->data && !take_data(qp, answer))
+	if (in_order && answer->data)
+		err = take_data(qp, answer);
+	if (unlikely(err == -EIO))
 		return;
 	if (pipe->acked != from)
 		note_progress(qp, from);
+	if (unlikely(err)) {
+		go_back(pipe, false);
+		pipe->held_up = true;
+		return;
+	}
 
 	/* A read can be refused at any of its responses, whichever have arrived. */
 	if (rivet_verdict_is_fatal(answer->verdict) &&

@@ -49,7 +49,7 @@ static bool values_ok(const struct ib_qp_attr *attr, int mask)
 
 static int find_way(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct way *way)
 {
-	int err = rivet_av_from_attr(&way->av, attr, qp->pd->id);
+	int err = rivet_av_from_attr(&way->av, attr, qp->pd ? qp->pd->id : 0);
 
 	if (err)
 		return err;
@@ -57,7 +57,7 @@ static int find_way(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct
 	rivet_section_enter();
 	way->transport = qp->port->choose(qp->port, &way->av, &way->peer_net);
 	rivet_section_exit();
-	if (qp->service != RIVET_RC || !way->transport->answers_later)
+	if (!rivet_is_reliable(qp->service) || !qp->send_cq || !way->transport->answers_later)
 		return 0;
 
 	way->pipeline = rivet_pipeline_alloc(rivet_ring_depth(&qp->req.ring));
@@ -111,7 +111,7 @@ static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
 static void discard_requests(struct rivet_qp *qp)
 {
 	rivet_ring_discard(&qp->req.ring);
-	if (!qp->srq)
+	if (!qp->ibqp.srq)
 		rivet_ring_discard(&qp->resp.rq.ring);
 }
 
@@ -123,6 +123,8 @@ static void reset(struct rivet_qp *qp)
 		qp->carrier->reset(qp->carrier);
 	kfree(qp->req.pipeline);
 	qp->req.pipeline = NULL;
+	rivet_fault_forget(&qp->req.accessor);
+	rivet_fault_forget(&qp->resp.accessor);
 	qp->req.retries = (struct rivet_retries){};
 	qp->req.op = NULL;
 	qp->req.psn = 0;
@@ -161,12 +163,34 @@ static void enter(struct rivet_qp *qp, enum ib_qp_state next, bool notify)
 		reset(qp);
 }
 
+/* Returns the state that it has left, or an errno. */
+static int change(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask, struct way *way)
+{
+	enum ib_qp_state old = qp->state, next = mask & IB_QP_STATE ? attr->qp_state : old;
+
+	if (((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != old) ||
+	    ((mask & IB_QP_AV) && rivet_requester_is_busy(qp)) ||
+	    !ib_modify_qp_is_ok(old, next, qp->ibqp.qp_type, mask))
+		return -EINVAL;
+
+	apply(qp, attr, mask, way);
+	enter(qp, next, (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify);
+	return old;
+}
+
+static void purge_completions(struct rivet_qp *qp)
+{
+	if (qp->send_cq)
+		rivet_cq_purge(qp->send_cq, &qp->ibqp);
+	if (qp->service != RIVET_XRC && qp->resp.landing.cq != qp->send_cq)
+		rivet_cq_purge(qp->resp.landing.cq, &qp->ibqp);
+}
+
 /* A failure changes nothing. */
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
-	enum ib_qp_state old, next;
 	struct way way = {};
-	int err;
+	int err, old;
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return -EOPNOTSUPP;
@@ -178,27 +202,17 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 			return err;
 	}
 
+	rivet_section_enter();
 	rivet_qp_lock(qp);
-	old = qp->state;
-	next = mask & IB_QP_STATE ? attr->qp_state : old;
-	if (((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != old) ||
-	    ((mask & IB_QP_AV) && rivet_requester_is_busy(qp)) ||
-	    !ib_modify_qp_is_ok(old, next, qp->ibqp.qp_type, mask)) {
-		rivet_qp_unlock(qp);
-		kfree(way.pipeline);
-		return -EINVAL;
-	}
-	apply(qp, attr, mask, &way);
-	enter(qp, next,
-	      (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify);
+	old = change(qp, attr, mask, &way);
 	rivet_qp_unlock(qp);
+	rivet_section_exit();
 	kfree(way.pipeline);
+	if (old < 0)
+		return old;
 
-	if (next == IB_QPS_RESET && old != IB_QPS_RESET) {
-		rivet_cq_purge(qp->send_cq, &qp->ibqp);
-		if (qp->recv_cq != qp->send_cq)
-			rivet_cq_purge(qp->recv_cq, &qp->ibqp);
-	}
+	if ((mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET && old != IB_QPS_RESET)
+		purge_completions(qp);
 
 	/* A kernel consumer must not be called back from within its own verb. */
 	if (qp->context)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "qp/opcode.h"
 
-#define RELIABLE	BIT(RIVET_RC)
+#define RELIABLE	(BIT(RIVET_RC) | BIT(RIVET_XRC))
 #define CONNECTED	(RELIABLE | BIT(RIVET_UC))
 #define ANY		(CONNECTED | BIT(RIVET_UD))
 
@@ -46,6 +46,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.local_access = IB_ACCESS_LOCAL_WRITE,
 		.remote_access = IB_ACCESS_REMOTE_READ,
 		.completion = IB_WC_RDMA_READ,
+		.fetches = true,
 	},
 	[IB_WR_ATOMIC_CMP_AND_SWP] = {
 		.name = "compare_swap",
@@ -55,6 +56,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.local_access = IB_ACCESS_LOCAL_WRITE,
 		.remote_access = IB_ACCESS_REMOTE_ATOMIC,
 		.completion = IB_WC_COMP_SWAP,
+		.fetches = true,
 	},
 	[IB_WR_ATOMIC_FETCH_AND_ADD] = {
 		.name = "fetch_add",
@@ -64,18 +66,63 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.local_access = IB_ACCESS_LOCAL_WRITE,
 		.remote_access = IB_ACCESS_REMOTE_ATOMIC,
 		.completion = IB_WC_FETCH_ADD,
+		.fetches = true,
+	},
+	/* Only a window of type 2 can be invalidated, and none can serve an XRC target. */
+	[IB_WR_SEND_WITH_INV] = {
+		.name = "send_inv",
+		.action = RIVET_SEND,
+		.kind = RIVET_KIND_SEND,
+		.services = BIT(RIVET_RC),
+		.completion = IB_WC_SEND,
+		.invalidates = true,
+	},
+	[IB_WR_ATOMIC_WRITE] = {
+		.name = "atomic_write",
+		.action = RIVET_ATOMIC_WRITE,
+		.kind = RIVET_KIND_WRITE,
+		.services = RIVET_FLUSH_CAPS ? RELIABLE : 0,
+		.remote_access = IB_ACCESS_REMOTE_WRITE,
+		.completion = IB_WC_ATOMIC_WRITE,
+		.fetches = true,
+	},
+	[IB_WR_FLUSH] = {
+		.name = "flush",
+		.action = RIVET_FLUSH,
+		.kind = RIVET_KIND_READ,
+		.services = RIVET_FLUSH_CAPS ? RELIABLE : 0,
+		.completion = IB_WC_FLUSH,
+		.fetches = true,
+	},
+	[IB_WR_LOCAL_INV] = {
+		.name = "local_inv",
+		.action = RIVET_INVALIDATE,
+		.services = CONNECTED,
+		.completion = IB_WC_LOCAL_INV,
+	},
+	[IB_WR_BIND_MW] = {
+		.name = "bind_mw",
+		.action = RIVET_BIND,
+		.services = CONNECTED,
+		.completion = IB_WC_BIND_MW,
+	},
+	[RIVET_WR_REG_MR] = {
+		.name = "reg_mr",
+		.action = RIVET_REGISTER,
+		.services = CONNECTED,
+		.completion = IB_WC_REG_MR,
 	},
 };
 
-/* A bit for each opcode that the service takes, or takes with inline data. */
+/* A bit for each opcode that a program can post, or post with inline data. */
 u32 rivet_opcode_mask(enum rivet_service service, bool is_inline)
 {
 	const struct rivet_opcode *op;
 	u32 opcode, mask = 0;
 
-	for (opcode = 0; opcode < RIVET_OPCODES; opcode++) {
+	for (opcode = 0; opcode < RIVET_WR_REG_MR; opcode++) {
 		op = rivet_opcode_find(opcode, service);
-		if (op && !(is_inline && op->local_access))
+		if (op && !(is_inline && (op->local_access || op->action >= RIVET_FLUSH)))
 			mask |= BIT(opcode);
 	}
 	return mask;

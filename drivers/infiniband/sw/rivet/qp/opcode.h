@@ -3,12 +3,12 @@
 #ifndef RIVET_OPCODE_H
 #define RIVET_OPCODE_H
 
-#include <rdma/ib_verbs.h>
-
+#include "base/compat.h"
 #include "base/why.h"
 
 enum rivet_service {
 	RIVET_RC,
+	RIVET_XRC,
 	RIVET_UC,
 	RIVET_UD,	/* GSI too */
 };
@@ -17,8 +17,19 @@ enum rivet_action {
 	RIVET_SEND,
 	RIVET_WRITE,
 	RIVET_READ,
+
+	/* These have 8 bytes, */
 	RIVET_COMPARE_SWAP,
 	RIVET_FETCH_ADD,
+	RIVET_ATOMIC_WRITE,
+
+	/* these have none, */
+	RIVET_FLUSH,
+
+	/* and these never leave the requester. */
+	RIVET_INVALIDATE,
+	RIVET_BIND,
+	RIVET_REGISTER,
 };
 
 #define RIVET_ATOMIC_SIZE sizeof(u64)
@@ -26,7 +37,7 @@ enum rivet_action {
 /**
  * struct rivet_opcode - one opcode
  * @name: for observers
- * @action: what the responder does
+ * @action: what it does
  * @kind: the enum rivet_kind that it is counted as
  * @services: a bit for each enum rivet_service that takes it
  * @local_access: the rights needed on the scatter list. None means that the
@@ -34,6 +45,8 @@ enum rivet_action {
  * @remote_access: the rights needed on the peer's region and QP
  * @completion: the opcode in the requester's completion
  * @immediate: whether it carries immediate data
+ * @invalidates: whether it carries a key for the responder to invalidate
+ * @fetches: whether it has a response of its own, and counts against the read depth
  */
 struct rivet_opcode {
 	const char *name;
@@ -44,11 +57,20 @@ struct rivet_opcode {
 	u8 remote_access;
 	u8 completion;
 	bool immediate;
+	bool invalidates;
+	bool fetches;
 };
 
-#define RIVET_OPCODES (IB_WR_ATOMIC_FETCH_AND_ADD + 1)
+/* What IB_WR_REG_MR is in a ring. All opcodes before it are those of programs. */
+#define RIVET_WR_REG_MR	(IB_WR_ATOMIC_WRITE + 1)
+#define RIVET_OPCODES	(RIVET_WR_REG_MR + 1)
 
 extern const struct rivet_opcode rivet_opcodes[RIVET_OPCODES];
+
+static inline bool rivet_is_reliable(enum rivet_service service)
+{
+	return service <= RIVET_XRC;
+}
 
 u32 rivet_opcode_mask(enum rivet_service service, bool is_inline);
 
@@ -76,6 +98,11 @@ static inline bool rivet_opcode_takes_recv(const struct rivet_opcode *op)
 static inline bool rivet_opcode_is_atomic(const struct rivet_opcode *op)
 {
 	return op->remote_access & IB_ACCESS_REMOTE_ATOMIC;
+}
+
+static inline bool rivet_opcode_is_local(const struct rivet_opcode *op)
+{
+	return op->action >= RIVET_INVALIDATE;
 }
 
 #endif

@@ -115,15 +115,26 @@ static u32 next_packets(const struct rivet_qp *qp, const struct rivet_flight *fl
 	return pipe->next == pipe->acked ? min(packets, window_of(pipe)) : 0;
 }
 
+/* Whether another request will go soon. The ring's word for it is only a hint. */
+static bool more_follows(const struct rivet_qp *qp)
+{
+	const struct rivet_swqe *next;
+	const struct rivet_opcode *op;
+
+	next = rivet_ring_peek_ahead(&qp->req.ring, qp->req.pipeline->cursor + 1);
+	op = next ? rivet_opcode_find(READ_ONCE(next->opcode), qp->service) : NULL;
+	return op && !rivet_opcode_is_local(op);
+}
+
 /* One answer can serve a whole run of short messages. */
 static bool wants_answer(const struct rivet_qp *qp, const struct rivet_segment *seg,
 			 u32 packets)
 {
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
 
-	return !seg->last || seg->op->local_access || pipe->insist ||
+	return !seg->last || seg->op->fetches || pipe->insist ||
 	       pipe->unasked + packets >= min_t(u32, window_of(pipe) / 2, RIVET_ASK_EVERY) ||
-	       !rivet_ring_peek_ahead(&qp->req.ring, pipe->cursor + 1);
+	       !more_follows(qp);
 }
 
 static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 packets)
@@ -131,12 +142,15 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	bool repeat = pipe->next != pipe->sent;
 
-	if (repeat)
+	if (repeat && !pipe->held_up)
 		rivet_request_count_retry(qp, seg->psn, pipe->why);
 	if (pipe->acked == pipe->sent) {
 		pipe->since = ktime_get();
 		pipe->tried = pipe->since;
 		pipe->probed = pipe->since;
+	} else if (unlikely(pipe->held_up)) {
+		pipe->tried = ktime_get();
+		pipe->probed = pipe->tried;
 	}
 	if (!pipe->timed_at && seg->wants_answer && (!repeat || pipe->old_are_lost)) {
 		pipe->timed_psn = pipe->next + (seg->op->local_access ? 0 : packets - 1);
@@ -144,11 +158,32 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 	}
 
 	pipe->insist = false;
+	pipe->held_up = false;
 	pipe->unasked = seg->wants_answer ? 0 : pipe->unasked + packets;
 	pipe->next += packets;
 	pipe->cursor += seg->last;
+	while (pipe->cursor < pipe->count && rivet_flight_is_local(rivet_flight(pipe, pipe->cursor)))
+		pipe->cursor++;
 	if (rivet_seq_before(pipe->sent, pipe->next))
 		pipe->sent = pipe->next;
+}
+
+/* A read is checked whole. Its first pages are sent for before its data comes. */
+static struct rivet_why find_data(struct rivet_qp *qp, u32 length, struct rivet_span *spans)
+{
+	struct rivet_requester *req = &qp->req;
+	const struct rvt_wqe_sge *sge = req->wqe->sg_list;
+	struct rivet_why why = {};
+	int i;
+
+	for (i = 0; length > RIVET_MAX_PART && i < req->wqe->count && !why.reason; i++, sge++)
+		if (sge->length)
+			why = rivet_resolve(&req->accessor, qp->pd, sge, req->op->local_access,
+					    0, 0, spans);
+	if (why.reason)
+		return rivet_why_in(RIVET_IN_REQUEST, why);
+	return rivet_request_data(qp, rivet_ring_pos(&req->ring, req->pipeline->cursor),
+				  min_t(u32, length, RIVET_MAX_PART), spans);
 }
 
 static int send_segment(struct rivet_qp *qp)
@@ -171,8 +206,11 @@ static int send_segment(struct rivet_qp *qp)
 	seg->data = out->spans;
 	seg->wants_answer = wants_answer(qp, seg, packets);
 	seg->alone = pipe->acked == pipe->sent || pipe->cautious;
-	why = rivet_request_data(qp, rivet_ring_pos(&qp->req.ring, pipe->cursor),
-				 seg->length, out->spans);
+	why = find_data(qp, seg->length, out->spans);
+	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {
+		pipe->held_up = pipe->next == pipe->acked;
+		return RIVET_STEP_PARKED;
+	}
 	if (unlikely(why.reason))
 		return fail_in_turn(qp, IB_WC_LOC_PROT_ERR, why);
 
@@ -190,11 +228,10 @@ static int send_segment(struct rivet_qp *qp)
 	return RIVET_STEP_COST + (seg->op->local_access ? 0 : seg->length);
 }
 
-static void add_flight(struct rivet_qp *qp)
+static void add_flight(struct rivet_qp *qp, u32 packets)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	struct rivet_requester *req = &qp->req;
-	u32 packets = rivet_packets(req->length, qp->attrs.mtu);
 
 	if (!pipe->count) {
 		pipe->acked = req->psn;
@@ -210,7 +247,7 @@ static void add_flight(struct rivet_qp *qp)
 		.opcode = rivet_opcode_number(req->op),
 		.flags = req->wqe->flags,
 	};
-	pipe->fetches += !!req->op->local_access;
+	pipe->fetches += req->op->fetches;
 	req->psn = (req->psn + packets) & RIVET_PSN_MASK;
 }
 
@@ -221,7 +258,28 @@ static bool waits_for_fetches(const struct rivet_qp *qp)
 
 	return req->pipeline->fetches &&
 	       ((req->wqe->flags & RIVET_SEND_FENCE) ||
-		(req->op->local_access && req->pipeline->fetches >= qp->attrs.max_rd_atomic));
+		(req->op->fetches && req->pipeline->fetches >= qp->attrs.max_rd_atomic));
+}
+
+/*
+ * It takes effect at once, and completes in its turn. A fence on it waits for
+ * all earlier requests, and so does a failure.
+ */
+static int run_local(struct rivet_qp *qp)
+{
+	struct rivet_requester *req = &qp->req;
+
+	if (!req->pipeline->count) {
+		req->started = rivet_request_begin(qp);
+		rivet_request_finish_local(qp);
+		return RIVET_STEP_COST;
+	}
+	if ((req->wqe->flags & RIVET_SEND_FENCE) || rivet_request_run_local(qp).reason)
+		return RIVET_STEP_PARKED;
+
+	add_flight(qp, 0);
+	req->pipeline->cursor++;
+	return RIVET_STEP_COST;
 }
 
 static int start_request(struct rivet_qp *qp, u8 rules)
@@ -252,7 +310,10 @@ static int start_request(struct rivet_qp *qp, u8 rules)
 	if (reason || waits_for_fetches(qp))
 		return RIVET_STEP_PARKED;
 
-	add_flight(qp);
+	if (rivet_opcode_is_local(qp->req.op))
+		return run_local(qp);
+
+	add_flight(qp, rivet_packets(qp->req.length, qp->attrs.mtu));
 	return send_segment(qp);
 }
 
@@ -267,7 +328,7 @@ int rivet_pipeline_step(struct rivet_qp *qp, u8 rules)
 
 	cost = pipe->cursor < pipe->count ? send_segment(qp) : start_request(qp, rules);
 	qp->req.op = NULL;
-	if (cost > 0 || pipe->acked == pipe->sent)
+	if (cost > 0 || pipe->acked == pipe->sent || pipe->held_up)
 		return cost;
 
 	/* The request that was to ask for these packets' answer cannot go. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The send queue of an RC QP whose verdicts come later. Many requests are under
+ * The send queue of a reliable QP whose verdicts come later. Many requests are under
  * way at once, and after a loss all is sent again from the first missing packet.
  *
  * A request stays in the ring until it is complete, and is copied and checked
@@ -15,7 +15,7 @@
 
 #define RIVET_MAX_FLIGHTS 128
 
-/* A request that is under way. */
+/* A request that is under way. A local one has no PSNs, and is never the oldest. */
 struct rivet_flight {
 	u64 wr_id;
 	ktime_t started;
@@ -40,6 +40,7 @@ struct rivet_pipeline {
 	u16 unasked;		/* packets since one asked for an answer */
 
 	bool insist;		/* the next segment must ask */
+	bool held_up;		/* @acked waits for a page of ours, so no timer runs */
 
 	/* These five last until @acked moves. */
 	bool went_back;		/* further signs of this loss mean nothing */
@@ -91,7 +92,12 @@ static inline struct rivet_flight *rivet_flight(struct rivet_pipeline *pipe, u32
 
 static inline bool rivet_flight_fetches(const struct rivet_flight *flight)
 {
-	return rivet_opcodes[flight->opcode].local_access;
+	return rivet_opcodes[flight->opcode].fetches;
+}
+
+static inline bool rivet_flight_is_local(const struct rivet_flight *flight)
+{
+	return flight->first == flight->end;
 }
 
 static inline bool rivet_seq_before(u32 a, u32 b)

@@ -24,6 +24,11 @@ static int fill_destination(struct rivet_qp *qp, struct rivet_swqe *wqe,
 		wqe->ud.qpn = ud_wr(wr)->remote_qpn;
 		wqe->ud.qkey = ud_wr(wr)->remote_qkey;
 		wqe->ud.av = to_rivet_ah(ud_wr(wr)->ah)->av;
+	} else if (op->action == RIVET_REGISTER) {
+		wqe->bind.addr = reg_wr(wr)->mr->iova;
+		wqe->bind.length = reg_wr(wr)->mr->length;
+		wqe->bind.rkey = reg_wr(wr)->key;
+		wqe->bind.access = reg_wr(wr)->access;
 	} else if (rivet_opcode_is_atomic(op)) {
 		wqe->rdma.addr = atomic_wr(wr)->remote_addr;
 		wqe->rdma.rkey = atomic_wr(wr)->rkey;
@@ -53,6 +58,16 @@ static int fill_inline(struct rivet_qp *qp, struct rivet_swqe *wqe,
 	return 0;
 }
 
+/* The kernel's requests have no fields for a flush or a window. */
+static u8 ring_opcode(enum ib_wr_opcode opcode)
+{
+	if (opcode == IB_WR_REG_MR)
+		return RIVET_WR_REG_MR;
+	if (opcode >= RIVET_WR_REG_MR || opcode == IB_WR_FLUSH || opcode == IB_WR_BIND_MW)
+		return RIVET_NO_OPCODE;
+	return opcode;
+}
+
 static int fill(struct rivet_qp *qp, struct rivet_swqe *wqe,
 		const struct ib_send_wr *wr)
 {
@@ -61,7 +76,7 @@ static int fill(struct rivet_qp *qp, struct rivet_swqe *wqe,
 
 	*wqe = (struct rivet_swqe){
 		.wr_id = wr->wr_id,
-		.opcode = wr->opcode,
+		.opcode = ring_opcode(wr->opcode),
 		.flags = wr->send_flags & RIVET_SEND_FLAGS,
 		.imm_data = wr->ex.imm_data,
 	};
@@ -70,12 +85,15 @@ static int fill(struct rivet_qp *qp, struct rivet_swqe *wqe,
 	if (READ_ONCE(qp->state) == IB_QPS_ERR)
 		return 0;
 
-	op = rivet_opcode_find(wr->opcode, qp->service);
-	if (!op || wr->num_sge < 0 || wr->num_sge > qp->max_sge)
+	/* Nor have they one for an SRQ's number. */
+	op = rivet_opcode_find(wqe->opcode, qp->service);
+	if (!op || qp->service == RIVET_XRC)
 		return -EINVAL;
 	err = fill_destination(qp, wqe, wr, op);
-	if (err)
+	if (err || rivet_opcode_is_local(op))
 		return err;
+	if (wr->num_sge < 0 || wr->num_sge > qp->max_sge)
+		return -EINVAL;
 
 	if (wqe->flags & RIVET_SEND_INLINE)
 		return op->local_access ? -EINVAL : fill_inline(qp, wqe, wr);
@@ -129,7 +147,7 @@ int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	unsigned long flags;
 	int err;
 
-	if (qp->srq || !(rivet_qp_rules(qp) & RIVET_POST_RECV)) {
+	if (qp->ibqp.srq || !(rivet_qp_rules(qp) & RIVET_POST_RECV)) {
 		*bad_wr = wr;
 		return -EINVAL;
 	}

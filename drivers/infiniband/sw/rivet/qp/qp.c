@@ -4,7 +4,6 @@
 #include "qp/state.h"
 
 #define RIVET_GSI_QPN		1
-#define RIVET_SWQE_ALIGN	64
 
 /* The lowest numbers are special, and the highest one means multicast. */
 #define RIVET_QPN_RANGE		XA_LIMIT(16, RIVET_QPN_MASK - 1)
@@ -14,6 +13,10 @@ static int choose_service(struct rivet_qp *qp, enum ib_qp_type type)
 	switch (type) {
 	case IB_QPT_RC:
 		qp->service = RIVET_RC;
+		return 0;
+	case IB_QPT_XRC_INI:
+	case IB_QPT_XRC_TGT:
+		qp->service = RIVET_XRC;
 		return 0;
 	case IB_QPT_UC:
 		qp->service = RIVET_UC;
@@ -42,33 +45,33 @@ struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp)
 		.max_send_wr = rivet_ring_depth(&qp->req.ring),
 		.max_send_sge = qp->max_sge,
 		.max_inline_data = qp->max_inline,
-		.max_recv_wr = qp->srq ? 0 : rivet_ring_depth(&qp->resp.rq.ring),
+		.max_recv_wr = qp->ibqp.srq ? 0 : rivet_ring_depth(&qp->resp.rq.ring),
 		.max_recv_sge = qp->resp.rq.max_sge,
 	};
 }
 
 /* One mapping holds the control block and both rings. */
 static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
-		       struct rivet_create_qp_resp *resp)
+		       const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp)
 {
 	u32 room = max_t(u32, cap->max_inline_data,
 			 cap->max_send_sge * sizeof(struct rvt_wqe_sge));
 	size_t size;
 
-	room = ALIGN(room, RIVET_SWQE_ALIGN);
+	room = ALIGN(room, RIVET_RING_ALIGN);
 	qp->max_sge = cap->max_send_sge;
 	qp->max_inline = room;
 
 	size = rivet_ring_plan(&resp->sq, sizeof(*qp->ctl),
 			       sizeof(struct rivet_swq), cap->max_send_wr,
 			       sizeof(struct rivet_swqe) + room);
-	if (!qp->srq)
+	if (!qp->ibqp.srq)
 		size = rivet_rq_plan(&resp->rq, size, cap->max_recv_wr,
 				     cap->max_recv_sge);
 
-	qp->shm = rivet_shm_alloc(qp->context, size);
-	if (!qp->shm)
-		return -ENOMEM;
+	qp->shm = rivet_shm_alloc(source, size);
+	if (IS_ERR(qp->shm))
+		return PTR_ERR(qp->shm);
 	resp->map = rivet_shm_info(qp->shm);
 
 	qp->ctl = qp->shm->base;
@@ -76,7 +79,7 @@ static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
 	qp->req.need_doorbell = true;
 	rivet_ring_init(&qp->req.ring, qp->shm->base, &resp->sq,
 			sizeof(struct rivet_swq));
-	if (!qp->srq)
+	if (!qp->ibqp.srq)
 		rivet_rq_init(&qp->resp.rq, qp->shm->base, &resp->rq,
 			      cap->max_recv_sge);
 	return 0;
@@ -85,9 +88,12 @@ static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
 /* The private copies of one send and one receive, in one allocation. */
 static int alloc_copies(struct rivet_qp *qp)
 {
-	u32 recv_sge = (qp->srq ? &qp->srq->rq : &qp->resp.rq)->max_sge;
+	const struct rivet_srq *srq = qp->resp.landing.srq;
+	u32 recv_sge = (srq ? &srq->rq : &qp->resp.rq)->max_sge;
 	struct rivet_swqe *wqe;
 
+	if (qp->ibqp.qp_type == IB_QPT_XRC_TGT)
+		recv_sge = RIVET_MAX_SGE;
 	wqe = kzalloc(struct_size(wqe, sg_list, qp->max_sge + recv_sge), RIVET_GFP);
 	if (!wqe)
 		return -ENOMEM;
@@ -113,6 +119,8 @@ static int publish(struct rivet_qp *qp, enum ib_qp_type type)
 			      &port->next_qpn, GFP_KERNEL);
 	if (err < 0)
 		return err;
+	qp->req.accessor.qpn = qp->ibqp.qp_num;
+	qp->resp.accessor.qpn = qp->ibqp.qp_num;
 	/* The entry is reserved, so this allocates nothing. */
 	xa_store(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);
 	return 0;
@@ -143,16 +151,75 @@ static void unpublish(struct rivet_qp *qp)
 	rivet_wait_sections();
 }
 
+/* Has an XRC target's requests land at an SRQ. False if its domain has no such one. */
+bool rivet_qp_aim(struct rivet_qp *qp, u32 srqn)
+{
+	struct rivet_srq *srq = xa_load(&qp->port->srqs, srqn);
+
+	rivet_assert_in_section();
+	lockdep_assert_held(&qp->resp.lock);
+
+	if (!srq || srq->ibsrq.ext.xrc.xrcd != qp->ibqp.xrcd)
+		return false;
+
+	qp->resp.landing = (struct rivet_landing){
+		.pd = to_rivet_pd(srq->ibsrq.pd),
+		.recv_pd = to_rivet_pd(srq->ibsrq.pd),
+		.srq = srq,
+		.cq = to_rivet_cq(srq->ibsrq.ext.cq),
+	};
+	return true;
+}
+
+/* An XRC QP has only one half. The rings of the other are there, but hold nothing. */
+static int join_xrc(struct rivet_qp *qp, struct ib_qp_init_attr *init)
+{
+	if (init->qp_type == IB_QPT_XRC_TGT) {
+		if (!init->xrcd || init->srq)
+			return -EINVAL;
+		qp->ibqp.xrcd = init->xrcd;
+		init->cap = (struct ib_qp_cap){};
+		return 0;
+	}
+
+	if (!init->send_cq || init->srq)
+		return -EINVAL;
+	qp->pd = to_rivet_pd(qp->ibqp.pd);
+	qp->send_cq = to_rivet_cq(init->send_cq);
+	init->cap.max_recv_wr = 0;
+	init->cap.max_recv_sge = 0;
+	return 0;
+}
+
+static int join(struct rivet_qp *qp, struct ib_qp_init_attr *init)
+{
+	if (qp->service == RIVET_XRC)
+		return join_xrc(qp, init);
+	if (!init->send_cq || !init->recv_cq || (init->srq && init->srq->srq_type != IB_SRQT_BASIC))
+		return -EINVAL;
+
+	qp->pd = to_rivet_pd(qp->ibqp.pd);
+	qp->send_cq = to_rivet_cq(init->send_cq);
+	qp->resp.landing = (struct rivet_landing){
+		.pd = qp->pd,
+		.recv_pd = init->srq ? to_rivet_pd(init->srq->pd) : qp->pd,
+		.srq = init->srq ? to_rivet_srq(init->srq) : NULL,
+		.cq = to_rivet_cq(init->recv_cq),
+	};
+	return 0;
+}
+
 /**
  * rivet_qp_init() - set a new QP up, and give it a number
  * @qp: zeroed, but for what the core sets and for port, context and poller
  * @init: the request; its capabilities are updated
+ * @source: of its rings' memory
  * @resp: zeroed; receives what a provider needs
  *
  * Return: 0 or an errno.
  */
 int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
-		  struct rivet_create_qp_resp *resp)
+		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp)
 {
 	int err;
 
@@ -161,22 +228,22 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 		return err;
 	if (init->create_flags)
 		return -EOPNOTSUPP;
-	if (!init->send_cq || !init->recv_cq || !caps_fit(&init->cap, !init->srq))
+	err = join(qp, init);
+	if (err)
+		return err;
+	if (!caps_fit(&init->cap, !init->srq))
 		return -EINVAL;
 
-	qp->pd = to_rivet_pd(qp->ibqp.pd);
-	qp->recv_pd = init->srq ? to_rivet_pd(init->srq->pd) : qp->pd;
-	qp->srq = init->srq ? to_rivet_srq(init->srq) : NULL;
-	qp->send_cq = to_rivet_cq(init->send_cq);
-	qp->recv_cq = to_rivet_cq(init->recv_cq);
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->counters = qp->port->counters.own;
 	spin_lock_init(&qp->req.lock);
 	spin_lock_init(&qp->post_lock);
 	spin_lock_init(&qp->resp.lock);
-	rivet_task_init(&qp->task, qp->context, rivet_requester_run);
+	rivet_task_init(&qp->task, rivet_qp_is_users(qp), rivet_requester_run);
+	qp->req.accessor = (struct rivet_accessor){ .role = RIVET_REQUESTER, .task = &qp->task };
+	qp->resp.accessor.role = RIVET_RESPONDER;
 
-	err = alloc_rings(qp, &init->cap, resp);
+	err = alloc_rings(qp, &init->cap, source, resp);
 	if (err)
 		return err;
 	err = alloc_copies(qp);

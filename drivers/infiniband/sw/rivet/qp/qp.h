@@ -2,9 +2,9 @@
 /*
  * Queue pairs.
  *
- * Locks nest in this order: section, requester, responder, SRQ, CQ or failure
- * log. Only one requester's and one responder's lock are held at a time, so QPs
- * can send to each other and to themselves.
+ * Locks nest in this order: section, requester, responder, grant, SRQ, CQ or
+ * failure log. Only one requester's and one responder's lock are held at a time,
+ * so QPs can send to each other and to themselves.
  */
 #ifndef RIVET_QP_H
 #define RIVET_QP_H
@@ -63,14 +63,29 @@ struct rivet_requester {
 	ktime_t deadline;
 
 	struct rivet_requester_counts counts;
+	struct rivet_accessor accessor;
+};
+
+/*
+ * Where a peer's requests land. For an XRC target it is that of the segment at
+ * hand, and holds only in the section that has called rivet_qp_aim().
+ */
+struct rivet_landing {
+	const struct rivet_pd *pd;
+	const struct rivet_pd *recv_pd;	/* the SRQ's, if there is one */
+	struct rivet_srq *srq;
+	struct rivet_cq *cq;
 };
 
 /* Under @lock, apart from the posters' end of @rq. */
 struct rivet_responder {
 	spinlock_t lock;		/* held while a segment is executed */
 	u32 psn;			/* the one expected next */
-	struct rivet_rq rq;		/* unused with an SRQ */
+	struct rivet_rq rq;		/* unused with an SRQ; empty for XRC */
+	struct rivet_landing landing;
+	u32 srqn;			/* that an XRC target's last segment named */
 	bool established;
+	bool in_order;			/* its program relies on the order of bytes */
 	bool has_recv;
 	struct rivet_recv recv;
 
@@ -81,6 +96,7 @@ struct rivet_responder {
 	struct rvt_wqe_sge target;
 
 	struct rivet_responder_counts counts;
+	struct rivet_accessor accessor;
 };
 
 /* Written under both locks, so either one is enough to read them. */
@@ -102,11 +118,8 @@ struct rivet_qp {
 
 	/* Constant. */
 	struct rivet_port *port;
-	const struct rivet_pd *pd;
-	const struct rivet_pd *recv_pd;	/* the SRQ's, if there is one */
-	struct rivet_srq *srq;
+	const struct rivet_pd *pd;	/* NULL for an XRC target, as is @send_cq */
 	struct rivet_cq *send_cq;
-	struct rivet_cq *recv_cq;
 	struct ib_ucontext *context;	/* who may ring its doorbell */
 	struct rivet_poller *poller;	/* set in polling mode */
 	struct rivet_shm *shm;
@@ -141,6 +154,12 @@ struct rivet_qp {
 static inline struct rivet_qp *to_rivet_qp(struct ib_qp *ibqp)
 {
 	return container_of(ibqp, struct rivet_qp, ibqp);
+}
+
+/* An XRC target is a program's, though it belongs to no context. */
+static inline bool rivet_qp_is_users(const struct rivet_qp *qp)
+{
+	return qp->context || qp->ibqp.qp_type == IB_QPT_XRC_TGT;
 }
 
 static inline void rivet_qp_lock(struct rivet_qp *qp)
@@ -196,9 +215,10 @@ static __always_inline enum rivet_verdict rivet_respond(const struct rivet_gid *
 
 /* qp.c */
 int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
-		  struct rivet_create_qp_resp *resp);
+		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp);
 void rivet_qp_cleanup(struct rivet_qp *qp);
 struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
+bool rivet_qp_aim(struct rivet_qp *qp, u32 srqn);
 
 /* modify.c */
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr,

@@ -16,7 +16,7 @@ int rivet_history_init(struct rivet_qp *qp)
 		return -ENOMEM;
 
 	owner = &qp->history->owner;
-	if (qp->context) {
+	if (rivet_qp_is_users(qp)) {
 		owner->pid = get_task_pid(current, PIDTYPE_TGID);
 		owner->net_cookie = current->nsproxy->net_ns->net_cookie;
 		get_task_comm(owner->name, current->group_leader);
@@ -93,6 +93,16 @@ void rivet_qp_record_failure(struct rivet_qp *qp,
 
 static bool is_stalled(const struct rivet_qp *qp, struct rivet_incident *refusal)
 {
+	u64 age = rivet_fault_age(&qp->req.accessor);
+
+	if (age) {
+		*refusal = (struct rivet_incident){
+			.time = ktime_sub_ns(ktime_get_boottime(), age),
+			.why = rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_PAGE_ABSENT, 0)),
+			.opcode = rivet_opcode_number(qp->req.op),
+		};
+		return true;
+	}
 	if (qp->req.pipeline)
 		return rivet_pipeline_is_stalled(qp, refusal);
 	if (qp->req.waiting)
@@ -100,21 +110,33 @@ static bool is_stalled(const struct rivet_qp *qp, struct rivet_incident *refusal
 	return qp->req.waiting;
 }
 
+static void report_stall(const struct rivet_qp *qp, struct rivet_qp_report *report)
+{
+	switch (report->refusal.why.reason) {
+	case RIVET_PAGE_ABSENT:
+		report->waiting_for = "page";
+		report->endless = true;
+		break;
+	case RIVET_NO_RECV:
+		report->waiting_for = "receive";
+		report->endless = qp->attrs.retry.rnr_retry == RIVET_RNR_ENDLESS;
+		break;
+	default:
+		report->waiting_for = "answer";
+		report->endless = !qp->attrs.retry.timeout;
+	}
+}
+
 static void report_wait(const struct rivet_qp *qp, struct rivet_qp_report *report)
 {
-	bool no_recv;
-
 	if (rivet_qp_rules(qp) & RIVET_FLUSH_SEND) {
 		report->failure = qp->history->failure;
 	} else if (is_stalled(qp, &report->refusal)) {
-		no_recv = report->refusal.why.reason == RIVET_NO_RECV;
-		report->waiting_for = no_recv ? "receive" : "answer";
-		report->endless = no_recv ? qp->attrs.retry.rnr_retry == RIVET_RNR_ENDLESS :
-					    !qp->attrs.retry.timeout;
+		report_stall(qp, report);
 	} else if (qp->state == IB_QPS_SQD && !rivet_requester_is_busy(qp) && report->sq_fill) {
 		report->waiting_for = "rts";
 		report->endless = true;
-	} else if (qp->service != RIVET_RC) {
+	} else if (!rivet_is_reliable(qp->service)) {
 		report->refusal = qp->history->refusal;
 	}
 }
@@ -141,7 +163,7 @@ bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 		.state = qp->state,
 		.transport = qp->transport ? qp->transport->name : "none",
 		.polling = qp->poller,
-		.has_rq = !qp->srq,
+		.has_rq = !qp->ibqp.srq && qp->service != RIVET_XRC,
 		.sq_psn = qp->req.psn,
 		.sq_fill = rivet_ring_fill(&qp->req.ring),
 		.sq_depth = rivet_ring_depth(&qp->req.ring),
@@ -149,7 +171,7 @@ bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 		.tx = qp->req.counts,
 		.rx = qp->resp.counts,
 	};
-	if (!qp->srq) {
+	if (!qp->ibqp.srq) {
 		report->rq_fill = rivet_ring_fill(&qp->resp.rq.ring);
 		report->rq_depth = rivet_ring_depth(&qp->resp.rq.ring);
 	}

@@ -25,7 +25,7 @@ static void enter_error(struct rivet_qp *qp, enum rivet_cause cause,
 	incident.status = status;
 	spin_lock(&qp->resp.lock);
 	/* An unreliable QP goes on receiving after a send has failed. */
-	if (cause == RIVET_CAUSE_SEND_FAILED && qp->service != RIVET_RC &&
+	if (cause == RIVET_CAUSE_SEND_FAILED && !rivet_is_reliable(qp->service) &&
 	    qp->state != IB_QPS_ERR) {
 		rivet_qp_record_failure(qp, &incident);
 		rivet_qp_set_state(qp, IB_QPS_SQE);
@@ -78,6 +78,20 @@ void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
 	rivet_qp_count_error(qp, RIVET_REQUESTER, status);
 	enter_error(qp, RIVET_CAUSE_SEND_FAILED, status, why);
 	rivet_request_complete(qp, status);
+}
+
+/* For the opcodes whose length is fixed. */
+enum rivet_reason rivet_request_check_length(struct rivet_qp *qp, u64 length)
+{
+	const struct rivet_requester *req = &qp->req;
+
+	if (req->op->action < RIVET_FLUSH)
+		return length == RIVET_ATOMIC_SIZE ? RIVET_NO_REASON : RIVET_ATOMIC_LENGTH;
+	if (length || (req->op->action == RIVET_FLUSH &&
+		       (req->wqe->rdma.compare_add > U32_MAX ||
+			(req->wqe->rdma.swap & ~(u64)(RIVET_FLUSH_TYPES | RIVET_FLUSH_WHOLE)))))
+		return RIVET_MALFORMED;
+	return RIVET_NO_REASON;
 }
 
 /* Fails the oldest request for what rivet_request_copy() has found. */

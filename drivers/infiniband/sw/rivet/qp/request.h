@@ -39,6 +39,11 @@ __cold void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
 __cold void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason);
 void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why why);
 void rivet_request_all_drained(struct rivet_qp *qp);
+enum rivet_reason rivet_request_check_length(struct rivet_qp *qp, u64 length);
+
+/* local.c */
+struct rivet_why rivet_request_run_local(struct rivet_qp *qp);
+void rivet_request_finish_local(struct rivet_qp *qp);
 
 /* The oldest request's entry, or NULL. */
 static __always_inline const struct rivet_swqe *rivet_request_peek(struct rivet_qp *qp)
@@ -96,8 +101,8 @@ rivet_request_copy(struct rivet_qp *qp, const struct rivet_swqe *entry)
 		length = rivet_sgl_fetch(wqe->sg_list, entry->sg_list, wqe->count);
 	req->length = length <= U32_MAX ? length : 0;
 
-	if (unlikely(rivet_opcode_is_atomic(req->op) && length != RIVET_ATOMIC_SIZE))
-		return RIVET_ATOMIC_LENGTH;
+	if (unlikely(req->op->action > RIVET_READ))
+		return rivet_request_check_length(qp, length);
 	return length > rivet_request_max_length(qp) ? RIVET_TOO_LONG : RIVET_NO_REASON;
 }
 
@@ -140,6 +145,7 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 	seg->mtu = qp->attrs.mtu;
 	seg->av = &qp->attrs.av;
 	seg->dest_qpn = qp->attrs.dest_qpn;
+	seg->srqn = wqe->srqn & RIVET_QPN_MASK;
 	seg->remote.addr = wqe->rdma.addr;
 	seg->remote.length = req->length;
 	seg->remote.lkey = wqe->rdma.rkey;
@@ -153,15 +159,14 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
  * @pos is the request's position in the ring.
  */
 static __always_inline struct rivet_why
-rivet_request_data(const struct rivet_qp *qp, u64 pos, u32 length,
-		   struct rivet_span *spans)
+rivet_request_data(struct rivet_qp *qp, u64 pos, u32 length, struct rivet_span *spans)
 {
-	const struct rivet_requester *req = &qp->req;
+	struct rivet_requester *req = &qp->req;
 	const struct rivet_swqe *entry;
 
 	if (!(req->wqe->flags & RIVET_SEND_INLINE))
 		return rivet_why_in(RIVET_IN_REQUEST,
-				    rivet_sgl_resolve(qp->pd, req->wqe->sg_list,
+				    rivet_sgl_resolve(&req->accessor, qp->pd, req->wqe->sg_list,
 						      req->op->local_access, req->offset,
 						      length, spans));
 

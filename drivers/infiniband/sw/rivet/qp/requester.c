@@ -6,7 +6,7 @@
 #include "qp/pipeline.h"
 #include "qp/request.h"
 
-/* Copies and checks the oldest request, or fails it. */
+/* Copies and checks the oldest request. Returns false if that is the end of it. */
 static __always_inline bool start(struct rivet_qp *qp, const struct rivet_swqe *entry)
 {
 	enum rivet_reason reason = rivet_request_copy(qp, entry);
@@ -20,6 +20,10 @@ static __always_inline bool start(struct rivet_qp *qp, const struct rivet_swqe *
 	req->offset = 0;
 	req->retries = (struct rivet_retries){};
 	req->started = rivet_request_begin(qp);
+	if (unlikely(rivet_opcode_is_local(req->op))) {
+		rivet_request_finish_local(qp);
+		return false;
+	}
 	if (qp->service == RIVET_UD)
 		qp->transport = qp->port->choose(qp->port, &req->wqe->ud.av, &qp->peer_net);
 	return true;
@@ -32,7 +36,7 @@ static void note_refusal(struct rivet_qp *qp, enum rivet_verdict verdict,
 	ktime_t since = last->time;
 
 	/* The rest of an unreliable message is lost only because this part was. */
-	if (qp->service != RIVET_RC) {
+	if (!rivet_is_reliable(qp->service)) {
 		if (qp->req.retries.lost)
 			return;
 		qp->req.retries.lost = 1;
@@ -44,7 +48,7 @@ static void note_refusal(struct rivet_qp *qp, enum rivet_verdict verdict,
 	*last = rivet_request_incident(qp, seg->why);
 	last->time = since;
 
-	if (qp->service != RIVET_RC || verdict == RIVET_DROPPED)
+	if (!rivet_is_reliable(qp->service) || verdict == RIVET_DROPPED)
 		qp->req.counts.lost++;
 	else if (verdict == RIVET_BAD_SEQUENCE)
 		rivet_count(qp->counters, RIVET_C_packet_seq_err);
@@ -59,7 +63,7 @@ act_on(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet_segme
 
 	if (verdict != RIVET_DONE)
 		note_refusal(qp, verdict, seg);
-	if (qp->service != RIVET_RC)
+	if (!rivet_is_reliable(qp->service))
 		return true;
 
 	outcome = rivet_judge(verdict, seg->rnr_timer, &qp->attrs.retry,
@@ -94,6 +98,8 @@ static noinline __cold bool end_wait(struct rivet_qp *qp)
 		return false;
 	}
 
+	if (why.reason == RIVET_PAGE_ABSENT)
+		return true;
 	rivet_request_count_retry(qp, req->psn, why);
 	if (why.reason != RIVET_NO_RECV)
 		rivet_count(qp->counters, RIVET_C_local_ack_timeout_err);
@@ -113,6 +119,8 @@ static __always_inline int send_segment(struct rivet_qp *qp)
 	seg->data = out->spans;
 	why = rivet_request_data(qp, req->ring.take_pos, seg->length, out->spans);
 	if (unlikely(why.reason)) {
+		if (why.reason == RIVET_PAGE_ABSENT)
+			return RIVET_STEP_PARKED;
 		rivet_request_fail(qp, IB_WC_LOC_PROT_ERR, why);
 		return RIVET_STEP_COST;
 	}
@@ -160,7 +168,7 @@ static noinline __cold bool flush_recv(struct rivet_qp *qp)
 		return false;
 
 	spin_lock(&qp->resp.lock);
-	if (!qp->srq) {
+	if (!qp->ibqp.srq) {
 		err = rivet_rq_take(&qp->resp.rq, &qp->resp.recv);
 		found = !err || err == -EINVAL;
 	} else if (!qp->req.told_last_wqe) {

@@ -5,6 +5,7 @@
  */
 #include "base/trace.h"
 #include "objects/gids.h"
+#include "objects/grant.h"
 #include "qp/state.h"
 
 #define RIVET_PKEY_FULL BIT(15)
@@ -51,7 +52,7 @@ refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 
 	rivet_count(qp->counters, access ? RIVET_C_resp_remote_access_errors :
 					   RIVET_C_resp_invalid_request);
-	if (qp->service == RIVET_RC)
+	if (rivet_is_reliable(qp->service))
 		return fail(qp, seg, access ? RIVET_CAUSE_ACCESS_REFUSED :
 					      RIVET_CAUSE_INVALID_REQUEST, why);
 
@@ -66,6 +67,25 @@ drop(struct rivet_qp *qp, struct rivet_segment *seg, enum rivet_reason reason, u
 	return rivet_segment_drop(seg, qp->counters, reason, detail);
 }
 
+/* A reliable segment comes again. Nobody would repeat any other. */
+static noinline __cold enum rivet_verdict
+await_page(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	if (!rivet_is_reliable(qp->service))
+		return drop(qp, seg, RIVET_PAGE_ABSENT, 0);
+	seg->why = why;
+	return RIVET_FAULTING;
+}
+
+static __always_inline void place(const struct rivet_qp *qp, const struct rivet_span *to,
+				  const struct rivet_span *from, u32 length)
+{
+	if (unlikely(qp->resp.in_order))
+		rivet_copy_in_order(to, from, length);
+	else
+		rivet_copy(to, from, length);
+}
+
 static __always_inline void count(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
 	rivet_segment_count(seg, qp->counters, RIVET_RESPONDER);
@@ -78,7 +98,7 @@ static __always_inline struct rivet_why check_rights(const struct rivet_qp *qp,
 {
 	if (op->remote_access & ~qp->attrs.access)
 		return rivet_why(RIVET_QP_RIGHTS, 0);
-	if (op->local_access && !qp->attrs.max_dest_rd_atomic)
+	if (op->fetches && !qp->attrs.max_dest_rd_atomic)
 		return rivet_why(RIVET_NO_READ_DEPTH, 0);
 	return rivet_why(RIVET_NO_REASON, 0);
 }
@@ -93,8 +113,8 @@ static enum rivet_verdict take_recv(struct rivet_qp *qp,
 	if (resp->has_recv)
 		return RIVET_DONE;
 
-	err = qp->srq ? rivet_srq_take(qp->srq, &resp->recv) :
-			rivet_rq_take(&resp->rq, &resp->recv);
+	err = resp->landing.srq ? rivet_srq_take(resp->landing.srq, &resp->recv) :
+				  rivet_rq_take(&resp->rq, &resp->recv);
 	if (err == -EAGAIN) {
 		seg->rnr_timer = qp->attrs.min_rnr_timer;
 		return drop(qp, seg, RIVET_NO_RECV, 0);
@@ -118,13 +138,15 @@ static enum rivet_verdict fill_recv(struct rivet_qp *qp, struct rivet_segment *s
 	struct rivet_span *spans = this_cpu_ptr(&recv_spans[0]);
 	struct rivet_why why;
 
-	why = rivet_sgl_resolve(qp->recv_pd, qp->resp.recv.sge,
+	why = rivet_sgl_resolve(&qp->resp.accessor, qp->resp.landing.recv_pd, qp->resp.recv.sge,
 				IB_ACCESS_LOCAL_WRITE, offset, length, spans);
-	if (unlikely(why.reason))
-		return fail(qp, seg, RIVET_CAUSE_RECV_PROTECTION,
-			    rivet_why_in(RIVET_IN_RECV, why));
+	if (unlikely(why.reason)) {
+		why.place = RIVET_IN_RECV;
+		return why.reason == RIVET_PAGE_ABSENT ? await_page(qp, seg, why) :
+		       fail(qp, seg, RIVET_CAUSE_RECV_PROTECTION, why);
+	}
 
-	rivet_copy(spans, data, length);
+	place(qp, spans, data, length);
 	return RIVET_DONE;
 }
 
@@ -140,10 +162,13 @@ static enum rivet_verdict complete_recv(struct rivet_qp *qp,
 	if (seg->op->immediate) {
 		wc->wc_flags |= IB_WC_WITH_IMM;
 		wc->ex.imm_data = seg->imm_data;
+	} else if (seg->op->invalidates) {
+		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
+		wc->ex.invalidate_rkey = seg->invalidate_rkey;
 	}
 
 	qp->resp.has_recv = false;
-	if (unlikely(!rivet_cq_push(qp->recv_cq, wc, seg->solicited)))
+	if (unlikely(!rivet_cq_push(qp->resp.landing.cq, wc, seg->solicited)))
 		return fail(qp, seg, RIVET_CAUSE_CQ_OVERRUN,
 			    recv_fault(RIVET_CQ_OVERRUN, 0));
 	return RIVET_DONE;
@@ -183,6 +208,14 @@ static struct rivet_why too_short(const struct rivet_qp *qp)
 			  min_t(u64, qp->resp.recv.length, RIVET_MAX_MESSAGE));
 }
 
+static noinline enum rivet_verdict invalidate(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_why why = rivet_grant_invalidate(qp->resp.landing.pd, qp->ibqp.qp_num,
+						      seg->invalidate_rkey, RIVET_RESPONDER);
+
+	return why.reason ? refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why)) : RIVET_DONE;
+}
+
 static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_responder *resp = &qp->resp;
@@ -195,19 +228,22 @@ static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg
 	if (unlikely(end > resp->recv.length || end > RIVET_MAX_MESSAGE))
 		return fail(qp, seg, RIVET_CAUSE_RECV_TOO_SHORT, too_short(qp));
 
-	return fill_recv(qp, seg, resp->offset, seg->data, seg->length) ?:
-	       advance(qp, seg);
+	verdict = fill_recv(qp, seg, resp->offset, seg->data, seg->length);
+	if (!verdict && seg->op->invalidates && seg->last)
+		verdict = invalidate(qp, seg);
+	return verdict ?: advance(qp, seg);
 }
 
 /* The key of an empty range is not checked. */
 static __always_inline struct rivet_why
-resolve_target(const struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
+resolve_target(struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
 	       u32 offset, u32 length, struct rivet_span *span)
 {
 	if (!range->length)
 		return rivet_why(RIVET_NO_REASON, 0);
 	return rivet_why_in(RIVET_IN_TARGET,
-			    rivet_mr_resolve(qp->pd, range, access, offset, length, span));
+			    rivet_resolve(&qp->resp.accessor, qp->resp.landing.pd, range, access,
+					  offset, length, span));
 }
 
 static __always_inline enum rivet_verdict
@@ -217,7 +253,9 @@ find_target(struct rivet_qp *qp, struct rivet_segment *seg,
 	struct rivet_why why = resolve_target(qp, range, seg->op->remote_access, offset,
 					      seg->data ? seg->length : 0, span);
 
-	return unlikely(why.reason) ? refuse(qp, seg, why) : RIVET_DONE;
+	if (likely(!why.reason))
+		return RIVET_DONE;
+	return why.reason == RIVET_PAGE_ABSENT ? await_page(qp, seg, why) : refuse(qp, seg, why);
 }
 
 static enum rivet_verdict do_write(struct rivet_qp *qp,
@@ -240,7 +278,7 @@ static enum rivet_verdict do_write(struct rivet_qp *qp,
 	if (unlikely(verdict))
 		return verdict;
 
-	rivet_copy(&span, seg->data, seg->length);
+	place(qp, &span, seg->data, seg->length);
 	return advance(qp, seg);
 }
 
@@ -266,21 +304,25 @@ static enum rivet_verdict do_read(struct rivet_qp *qp, struct rivet_segment *seg
 /**
  * rivet_respond_fetch() - find a part of a read whose data goes out later
  * @qp: its responder's lock is held
+ * @srqn: for XRC, the SRQ that the read has named
  * @range: the whole read
  * @offset: where the part starts in it
  * @length: the part's
  * @span: receives the part, which counts as read
  *
  * The rights and the key are checked anew: the read may be a repeat, and its
- * region may be gone.
+ * region may be gone. The caller must call rivet_accessor_let_go().
  *
- * Return: the reason for refusing, or RIVET_NO_REASON.
+ * Return: as rivet_resolve().
  */
-struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, const struct rvt_wqe_sge *range,
-				     u32 offset, u32 length, struct rivet_span *span)
+struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
+				     const struct rvt_wqe_sge *range, u32 offset,
+				     u32 length, struct rivet_span *span)
 {
 	struct rivet_why why = check_rights(qp, &rivet_opcodes[IB_WR_RDMA_READ]);
 
+	if (qp->service == RIVET_XRC && !rivet_qp_aim(qp, srqn))
+		return rivet_why(RIVET_NO_SRQ, srqn);
 	if (!why.reason)
 		why = resolve_target(qp, range, IB_ACCESS_REMOTE_READ, offset, length, span);
 	if (!why.reason)
@@ -308,7 +350,7 @@ static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *s
 	enum rivet_verdict verdict;
 	struct rivet_span span;
 	atomic64_t *word;
-	u64 old;
+	u64 value;
 
 	if (unlikely(seg->length != RIVET_ATOMIC_SIZE ||
 		     seg->remote.length != RIVET_ATOMIC_SIZE))
@@ -324,14 +366,49 @@ static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *s
 	if (unlikely(!IS_ALIGNED((unsigned long)word, RIVET_ATOMIC_SIZE)))
 		return refuse(qp, seg, rivet_why(RIVET_MISALIGNED, 0));
 
-	if (seg->op->action == RIVET_FETCH_ADD)
-		old = atomic64_fetch_add(seg->compare_add, word);
-	else
-		old = atomic64_cmpxchg(word, seg->compare_add, seg->swap);
-	rivet_span_count(&span, sizeof(old));
+	rivet_span_count(&span, sizeof(value));
+	span = rivet_linear_span(&value, sizeof(value));
+	if (seg->op->action == RIVET_ATOMIC_WRITE) {
+		rivet_copy(&span, seg->data, sizeof(value));
+		atomic64_set_release(word, value);
+	} else {
+		value = seg->op->action == RIVET_FETCH_ADD ?
+			atomic64_fetch_add(seg->compare_add, word) :
+			atomic64_cmpxchg(word, seg->compare_add, seg->swap);
+		rivet_copy(seg->data, &span, sizeof(value));
+	}
+	count(qp, seg);
+	return RIVET_DONE;
+}
 
-	span = rivet_linear_span(&old, sizeof(old));
-	rivet_copy(seg->data, &span, sizeof(old));
+/* No region is persistent, and a barrier makes all earlier writes visible. */
+static noinline enum rivet_verdict do_flush(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	u32 access = (seg->swap & RIVET_FLUSH_TYPES) * IB_ACCESS_FLUSH_GLOBAL;
+	struct rvt_wqe_sge range = seg->remote;
+	const struct rivet_pd *pd = qp->resp.landing.pd;
+	struct rivet_region *region;
+	struct rivet_span span;
+	struct rivet_why why;
+
+	if (!access || (seg->swap & ~(u64)(RIVET_FLUSH_TYPES | RIVET_FLUSH_WHOLE)))
+		return refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+	if (access & ~qp->attrs.access)
+		return refuse(qp, seg, rivet_why(RIVET_QP_RIGHTS, 0));
+
+	range.length = seg->compare_add;
+	why = rivet_region_find(pd, range.lkey, &region);
+	if (!why.reason && (seg->swap & RIVET_FLUSH_WHOLE)) {
+		range.addr = READ_ONCE(region->iova);
+		range.length = 0;
+	}
+	if (!why.reason)
+		why = rivet_resolve(&qp->resp.accessor, pd, &range, access, 0, 0, &span);
+	if (why.reason)
+		return refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
+
+	/* Pairs with any reader's barrier after it has heard of the flush. */
+	smp_mb();
 	count(qp, seg);
 	return RIVET_DONE;
 }
@@ -357,10 +434,9 @@ static struct rivet_why check_request(const struct rivet_qp *qp,
 	why = check_rights(qp, op);
 	if (why.reason)
 		return why;
-	if (op->local_access && seg->unanswered >= attrs->max_dest_rd_atomic)
+	if (op->fetches && seg->unanswered >= attrs->max_dest_rd_atomic)
 		return rivet_why(RIVET_TOO_MANY_READS, attrs->max_dest_rd_atomic);
-	if (op->local_access || seg->first ? qp->resp.in_message :
-					     !continues_message(&qp->resp, seg))
+	if (op->fetches || seg->first ? qp->resp.in_message : !continues_message(&qp->resp, seg))
 		return rivet_why(RIVET_BAD_FRAMING, 0);
 	return rivet_why(RIVET_NO_REASON, 0);
 }
@@ -381,9 +457,24 @@ static enum rivet_verdict execute(struct rivet_qp *qp, struct rivet_segment *seg
 		return do_write(qp, seg);
 	case RIVET_READ:
 		return do_read(qp, seg);
+	case RIVET_FLUSH:
+		return do_flush(qp, seg);
 	default:
 		return do_atomic(qp, seg);
 	}
+}
+
+/* A message, and the receive that it has taken, stay with one SRQ. */
+static noinline enum rivet_verdict choose_srq(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_responder *resp = &qp->resp;
+
+	if ((resp->in_message || resp->has_recv) && seg->srqn != resp->srqn)
+		return refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+	if (!rivet_qp_aim(qp, seg->srqn))
+		return refuse(qp, seg, rivet_why(RIVET_NO_SRQ, seg->srqn));
+	resp->srqn = seg->srqn;
+	return RIVET_DONE;
 }
 
 static enum rivet_verdict respond_connected(struct rivet_qp *qp,
@@ -394,6 +485,9 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 
 	if (unlikely(seg->src_qpn != qp->attrs.dest_qpn))
 		return drop(qp, seg, RIVET_OTHER_PEER, qp->attrs.dest_qpn);
+
+	if (unlikely(qp->ibqp.qp_type == IB_QPT_XRC_INI))
+		return drop(qp, seg, RIVET_NO_QP, seg->dest_qpn);
 
 	/* UC gives up the old message when a new one starts, at any PSN. */
 	if (qp->service == RIVET_UC && seg->first) {
@@ -410,7 +504,10 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 			rivet_qp_event(qp, IB_EVENT_COMM_EST);
 	}
 
-	verdict = execute(qp, seg);
+	verdict = unlikely(qp->service == RIVET_XRC) ? choose_srq(qp, seg) : RIVET_DONE;
+	if (likely(!verdict))
+		verdict = execute(qp, seg);
+	rivet_accessor_let_go(&resp->accessor);
 	if (verdict == RIVET_DONE)
 		resp->psn = rivet_psn_after(seg);
 	return verdict;

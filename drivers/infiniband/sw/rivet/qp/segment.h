@@ -39,8 +39,12 @@ struct rivet_segment {
 	u32 dest_qpn;
 	u32 psn;			/* of its first packet */
 	u32 qkey;
+	u32 srqn;
 	u16 pkey;
-	__be32 imm_data;
+	union {
+		__be32 imm_data;
+		u32 invalidate_rkey;
+	};
 
 	/*
 	 * The payload, or where a read's or an atomic's answer goes. A read
@@ -52,8 +56,8 @@ struct rivet_segment {
 	/* A write names its whole range in its first segment, a read in each. */
 	struct rvt_wqe_sge remote;
 	u32 read_offset;
-	u64 compare_add;
-	u64 swap;
+	u64 compare_add;		/* or a flush's length */
+	u64 swap;			/* or its RIVET_FLUSH_* */
 
 	u8 rnr_timer;			/* set with RIVET_NOT_READY */
 	struct rivet_why why;		/* set with any verdict but RIVET_DONE */
@@ -64,9 +68,9 @@ struct rivet_segment {
  * @name: for observers
  * @carry: Takes a segment from @qp towards rivet_respond(), and returns the
  *	verdict. Called in a section, under the requester's lock.
- * @max_segment: in bytes; a multiple of the largest MTU
+ * @max_segment: a multiple of the largest MTU, and at most RIVET_MAX_PART
  * @path: what its traffic counts as
- * @answers_later: an RC segment's verdict comes through rivet_pipeline_answer()
+ * @answers_later: a reliable segment's verdict comes through rivet_pipeline_answer()
  */
 struct rivet_transport {
 	const char *name;
@@ -94,7 +98,7 @@ enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp,
 enum rivet_reason rivet_check_sender(const struct rivet_qp *qp,
 				     const struct rivet_gid *dest,
 				     const union ib_gid *sgid, u16 pkey);
-struct rivet_why rivet_respond_fetch(struct rivet_qp *qp,
+struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
 				     const struct rvt_wqe_sge *range, u32 offset,
 				     u32 length, struct rivet_span *span);
 enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,

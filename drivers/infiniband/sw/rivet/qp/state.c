@@ -112,8 +112,11 @@ bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status)
 	lockdep_assert_held(&qp->resp.lock);
 
 	qp->resp.has_recv = false;
+	/* The receive has gone with its SRQ. */
+	if (qp->service == RIVET_XRC && !rivet_qp_aim(qp, qp->resp.srqn))
+		return true;
 	rivet_qp_count_error(qp, RIVET_RESPONDER, status);
-	return rivet_cq_push(qp->recv_cq, &wc, false);
+	return rivet_cq_push(qp->resp.landing.cq, &wc, false);
 }
 
 /**

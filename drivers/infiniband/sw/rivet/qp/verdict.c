@@ -4,6 +4,10 @@
 #define RIVET_ACK_UNIT_NS	4096ULL
 #define RIVET_RNR_UNIT_NS	10000ULL
 
+/* The first wait for a peer's page, and how often it doubles. */
+#define RIVET_FAULT_WAIT_NS	16000ULL
+#define RIVET_FAULT_DOUBLINGS	12
+
 const char *const rivet_verdict_names[RIVET_VERDICTS] = {
 	[RIVET_DONE]		= "done",
 	[RIVET_DROPPED]		= "dropped",
@@ -12,6 +16,7 @@ const char *const rivet_verdict_names[RIVET_VERDICTS] = {
 	[RIVET_NAK_INVALID]	= "nak_invalid",
 	[RIVET_NAK_ACCESS]	= "nak_access",
 	[RIVET_NAK_OPERATION]	= "nak_operation",
+	[RIVET_FAULTING]	= "faulting",
 	[RIVET_PENDING]		= "pending",
 	[RIVET_BLOCKED]		= "blocked",
 };
@@ -104,6 +109,11 @@ struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 		return lost(limits, retries);
 	case RIVET_NOT_READY:
 		return not_ready(rnr_timer, limits, retries);
+	case RIVET_FAULTING:
+		outcome.wait_ns = RIVET_FAULT_WAIT_NS << retries->faulting;
+		retries->faulting += retries->faulting < RIVET_FAULT_DOUBLINGS;
+		retries->lost = 0;
+		break;
 	case RIVET_NAK_INVALID:
 		outcome.status = IB_WC_REM_INV_REQ_ERR;
 		break;

@@ -14,6 +14,7 @@ enum rivet_verdict {
 	RIVET_NAK_INVALID,
 	RIVET_NAK_ACCESS,
 	RIVET_NAK_OPERATION,
+	RIVET_FAULTING,		/* a page is on its way, and nothing has happened yet */
 
 	/* Only a transport says these, and they are never judged. */
 	RIVET_PENDING,		/* it has gone, and the verdict comes later */
@@ -43,6 +44,7 @@ struct rivet_retry_limits {
 struct rivet_retries {
 	u8 lost;
 	u8 not_ready;
+	u8 faulting;		/* these only set the pace */
 };
 
 /**
@@ -60,7 +62,8 @@ struct rivet_outcome {
 static inline bool rivet_is_plain_success(enum rivet_verdict verdict,
 					  const struct rivet_retries *retries)
 {
-	return verdict == RIVET_DONE && !retries->lost && !retries->not_ready;
+	return verdict == RIVET_DONE && !retries->lost && !retries->not_ready &&
+	       !retries->faulting;
 }
 
 static inline bool rivet_verdict_is_fatal(enum rivet_verdict verdict)

@@ -37,6 +37,6 @@ static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment
 const struct rivet_transport rivet_direct = {
 	.name = "direct",
 	.carry = direct_carry,
-	.max_segment = SZ_64K,
+	.max_segment = RIVET_MAX_PART,
 	.path = RIVET_PATH_DIRECT,
 };

@@ -29,12 +29,16 @@ struct rivet_link {
 	bool owes;
 	u8 owed_verdict;
 	u32 owed_psn;
+
+	struct sk_buff_head parked;	/* requests that wait for a page, by PSN */
+	u32 parked_end;			/* the PSN behind them */
 };
 
 /* A packet that has passed the checks which need no QP. */
 struct rivet_arrival {
 	struct rivet_packet pkt;
 	struct rivet_segment seg;	/* a request, as the responder takes it */
+	struct sk_buff *skb;
 	const struct rivet_gid *dest;
 	union ib_gid sgid;
 	struct rivet_span spans[RIVET_MAX_SGE];
@@ -45,9 +49,16 @@ struct rivet_link *rivet_link_get(struct rivet_qp *qp);
 void rivet_link_respond(struct rivet_link *link, struct rivet_burst *burst, bool data);
 
 /* replies.c */
-void rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in);
+bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in);
 enum rivet_progress rivet_replies_run(struct rivet_task *task, int budget, bool watched);
 void rivet_replies_reset(struct rivet_link *link);
+
+/* parked.c */
+bool rivet_fault_is_overdue(const struct rivet_qp *qp);
+void rivet_parked_add(struct rivet_link *link, const struct rivet_arrival *in);
+bool rivet_parked_take(struct rivet_link *link, const struct rivet_arrival *in);
+enum rivet_progress rivet_parked_resume(struct rivet_link *link, int budget);
+void rivet_parked_clear(struct rivet_link *link);
 
 /* congestion.c */
 void rivet_congestion_notify(struct rivet_qp *qp, const struct rivet_arrival *in);
@@ -59,6 +70,7 @@ bool rivet_multicast_deliver(u64 net_cookie, int ifindex, const void *group,
 
 /* receive.c */
 int rivet_wire_receive(struct sock *sk, struct sk_buff *skb);
+bool rivet_wire_receive_again(struct rivet_link *link, struct sk_buff *skb);
 
 /* sockets.c */
 struct rivet_port *rivet_sockets_witness(struct sock *sk, int ifindex);

@@ -13,6 +13,10 @@
 #define BTH_BECN		BIT(30)
 #define BTH_ACK_REQUEST		BIT(31)
 #define BTH_CNP_OPCODE		0x81
+#define BTH_XRC			0xa0
+
+/* A flush's placement types and level. */
+#define FETH_FIELDS		GENMASK(5, 0)
 
 /* The acknowledgment header's syndrome. */
 #define AETH_CLASS		GENMASK(7, 5)
@@ -36,12 +40,14 @@ enum {
 	ATOMIC		= BIT(4),
 	IMMEDIATE	= BIT(5),
 	AETH		= BIT(6),
+	IETH		= BIT(7),
+	FETH		= BIT(8),
 };
 
 struct layout {
 	u8 type;
 	u8 wr_opcode;	/* for a request */
-	u8 parts;
+	u16 parts;	/* none if there is no such opcode */
 };
 
 #define REQUEST(wr, parts) { RIVET_REQUEST, IB_WR_##wr, parts }
@@ -73,12 +79,17 @@ static const struct layout layouts[] = {
 	[IB_OPCODE_ATOMIC_ACKNOWLEDGE]	= { RIVET_ATOMIC_RESPONSE, 0, ONLY | AETH },
 	[IB_OPCODE_COMPARE_SWAP]	= REQUEST(ATOMIC_CMP_AND_SWP, ONLY | ATOMIC),
 	[IB_OPCODE_FETCH_ADD]		= REQUEST(ATOMIC_FETCH_AND_ADD, ONLY | ATOMIC),
+	[IB_OPCODE_SEND_LAST_WITH_INVALIDATE] = REQUEST(SEND_WITH_INV, LAST | IETH | PAYLOAD),
+	[IB_OPCODE_SEND_ONLY_WITH_INVALIDATE] = REQUEST(SEND_WITH_INV, ONLY | IETH | PAYLOAD),
+	[IB_OPCODE_FLUSH]		= REQUEST(FLUSH, ONLY | FETH | RETH),
+	[IB_OPCODE_ATOMIC_WRITE]	= REQUEST(ATOMIC_WRITE, ONLY | RETH | PAYLOAD),
 };
 
 static const struct layout congestion_layout = { RIVET_CONGESTION, 0, ONLY };
 
 static const u8 service_bits[] = {
 	[RIVET_RC] = IB_OPCODE_RC,
+	[RIVET_XRC] = BTH_XRC,
 	[RIVET_UC] = IB_OPCODE_UC,
 	[RIVET_UD] = IB_OPCODE_UD,
 };
@@ -88,6 +99,11 @@ static const u8 nak_verdicts[] = {
 	RIVET_BAD_SEQUENCE, RIVET_NAK_INVALID, RIVET_NAK_ACCESS, RIVET_NAK_OPERATION,
 };
 
+static bool names_srq(enum rivet_packet_type type, enum rivet_service service)
+{
+	return service == RIVET_XRC && type == RIVET_REQUEST;
+}
+
 static u32 size_of(const struct layout *layout, enum rivet_service service)
 {
 	if (layout->type == RIVET_CONGESTION)
@@ -96,7 +112,8 @@ static u32 size_of(const struct layout *layout, enum rivet_service service)
 	return IB_BTH_BYTES + (service == RIVET_UD ? IB_DETH_BYTES : 0) +
 	       (layout->parts & RETH ? RETH_BYTES : 0) +
 	       (layout->parts & ATOMIC ? ATOMIC_BYTES : 0) +
-	       (layout->parts & IMMEDIATE ? sizeof(__be32) : 0) +
+	       (names_srq(layout->type, service) ? sizeof(__be32) : 0) +
+	       (layout->parts & (IMMEDIATE | IETH | FETH) ? sizeof(__be32) : 0) +
 	       (layout->parts & AETH ? AETH_BYTES : 0) +
 	       (layout->type == RIVET_ATOMIC_RESPONSE ? RIVET_ATOMIC_SIZE : 0);
 }
@@ -131,7 +148,13 @@ static u8 operation_of(const struct rivet_packet *pkt)
 		return IB_OPCODE_COMPARE_SWAP;
 	case RIVET_FETCH_ADD:
 		return IB_OPCODE_FETCH_ADD;
+	case RIVET_FLUSH:
+		return IB_OPCODE_FLUSH;
+	case RIVET_ATOMIC_WRITE:
+		return IB_OPCODE_ATOMIC_WRITE;
 	default:
+		if (pkt->last && pkt->op->invalidates)
+			return IB_OPCODE_SEND_LAST_WITH_INVALIDATE + pkt->first;
 		/* Writes are numbered as sends are, and an immediate adds one. */
 		return in_message[place] + (pkt->last && pkt->op->immediate) +
 		       (pkt->op->action == RIVET_WRITE ? IB_OPCODE_RDMA_WRITE_FIRST : 0);
@@ -162,24 +185,30 @@ static void put64(u8 **at, u64 value)
 	*at += sizeof(value);
 }
 
-static void write_extensions(const struct rivet_packet *pkt, u8 parts, u8 *at)
+static void write_extensions(const struct rivet_packet *pkt, u16 parts, u8 *at)
 {
 	if (pkt->service == RIVET_UD) {
 		put32(&at, pkt->qkey);
 		put32(&at, pkt->src_qpn);
 	}
+	if (names_srq(pkt->type, pkt->service))
+		put32(&at, pkt->srqn & RIVET_QPN_MASK);
+	if (parts & FETH)
+		put32(&at, pkt->swap);
 	if (parts & (RETH | ATOMIC)) {
 		put64(&at, pkt->remote.addr);
 		put32(&at, pkt->remote.lkey);
 	}
 	if (parts & RETH)
-		put32(&at, pkt->remote.length);
+		put32(&at, parts & FETH ? pkt->compare_add : pkt->remote.length);
 	if (parts & ATOMIC) {
 		put64(&at, pkt->op->action == RIVET_FETCH_ADD ? pkt->compare_add : pkt->swap);
 		put64(&at, pkt->op->action == RIVET_FETCH_ADD ? 0 : pkt->compare_add);
 	}
 	if (parts & IMMEDIATE)
 		put32(&at, be32_to_cpu(pkt->imm_data));
+	if (parts & IETH)
+		put32(&at, pkt->invalidate_rkey);
 	if (parts & AETH)
 		put32(&at, (u32)syndrome_of(pkt) << 24 | (pkt->msn & RIVET_PSN_MASK));
 	if (pkt->type == RIVET_ATOMIC_RESPONSE)
@@ -224,14 +253,15 @@ static const struct layout *parse_opcode(struct rivet_packet *pkt, u8 opcode)
 	while (service < ARRAY_SIZE(service_bits) &&
 	       service_bits[service] != (opcode & BTH_SERVICE))
 		service++;
-	if (service == ARRAY_SIZE(service_bits) || operation >= ARRAY_SIZE(layouts))
+	if (service == ARRAY_SIZE(service_bits) || operation >= ARRAY_SIZE(layouts) ||
+	    !layouts[operation].parts)
 		return NULL;
 
 	layout = &layouts[operation];
 	pkt->type = layout->type;
 	pkt->service = service;
 	if (layout->type != RIVET_REQUEST)
-		return service == RIVET_RC ? layout : NULL;
+		return rivet_is_reliable(service) ? layout : NULL;
 
 	pkt->op = rivet_opcode_find(layout->wr_opcode, service);
 	if (!pkt->op || (service == RIVET_UD && (layout->parts & ONLY) != ONLY))
@@ -267,16 +297,24 @@ static bool parse_aeth(struct rivet_packet *pkt, u32 aeth)
 	return !pkt->verdict || pkt->type == RIVET_ACKNOWLEDGE;
 }
 
-static bool parse_extensions(struct rivet_packet *pkt, u8 parts, const u8 *at)
+static bool parse_extensions(struct rivet_packet *pkt, u16 parts, const u8 *at)
 {
 	if (pkt->service == RIVET_UD) {
 		pkt->qkey = get32(&at);
 		pkt->src_qpn = get32(&at) & RIVET_QPN_MASK;
 	}
+	if (names_srq(pkt->type, pkt->service))
+		pkt->srqn = get32(&at) & RIVET_QPN_MASK;
+	if (parts & FETH)
+		pkt->swap = get32(&at) & FETH_FIELDS;
 	if (parts & (RETH | ATOMIC)) {
 		pkt->remote.addr = get64(&at);
 		pkt->remote.lkey = get32(&at);
 		pkt->remote.length = parts & RETH ? get32(&at) : RIVET_ATOMIC_SIZE;
+	}
+	if (parts & FETH) {
+		pkt->compare_add = pkt->remote.length;
+		pkt->remote.length = 0;
 	}
 	if (parts & ATOMIC) {
 		pkt->swap = get64(&at);
@@ -284,6 +322,8 @@ static bool parse_extensions(struct rivet_packet *pkt, u8 parts, const u8 *at)
 	}
 	if (parts & IMMEDIATE)
 		pkt->imm_data = cpu_to_be32(get32(&at));
+	if (parts & IETH)
+		pkt->invalidate_rkey = get32(&at);
 	if ((parts & AETH) && !parse_aeth(pkt, get32(&at)))
 		return false;
 	if (pkt->type == RIVET_ATOMIC_RESPONSE)

@@ -7,8 +7,8 @@
 
 #include "qp/segment.h"
 
-/* A base header and an atomic's. */
-#define RIVET_MAX_HEADERS	(IB_BTH_BYTES + 28)
+/* A base header, XRC's and an atomic's. */
+#define RIVET_MAX_HEADERS	(IB_BTH_BYTES + 4 + 28)
 #define RIVET_MAX_PAYLOAD	4096
 
 enum rivet_packet_type {
@@ -34,9 +34,13 @@ struct rivet_packet {
 
 	u32 src_qpn;
 	u32 qkey;
-	__be32 imm_data;
+	u32 srqn;
+	union {
+		__be32 imm_data;
+		u32 invalidate_rkey;
+	};
 	struct rvt_wqe_sge remote;
-	u64 compare_add;
+	u64 compare_add;		/* as in struct rivet_segment */
 	u64 swap;
 
 	enum rivet_verdict verdict;

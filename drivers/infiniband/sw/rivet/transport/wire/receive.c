@@ -124,6 +124,7 @@ static void make_segment(struct rivet_arrival *in, const struct sk_buff *skb)
 		.psn = pkt->psn,
 		.qkey = pkt->qkey,
 		.pkey = pkt->pkey,
+		.srqn = pkt->srqn,
 		.imm_data = pkt->imm_data,
 		.data = in->spans,
 		.length = pkt->length,
@@ -147,10 +148,32 @@ static void take_reliable(struct rivet_qp *qp, struct rivet_arrival *in)
 {
 	struct rivet_link *link = rivet_link_get(qp);
 
-	if (likely(link))
-		rivet_replies_take(link, in);
-	else
+	if (unlikely(!link)) {
 		rivet_count(qp->counters, RIVET_C_drop_not_sent);
+		return;
+	}
+	if (unlikely(!skb_queue_empty(&link->parked)) && rivet_parked_take(link, in))
+		return;
+	if (unlikely(!rivet_replies_take(link, in)))
+		rivet_parked_add(link, in);
+}
+
+/* For a parked request, under the responder's lock. Returns false if it must stay. */
+bool rivet_wire_receive_again(struct rivet_link *link, struct sk_buff *skb)
+{
+	struct rivet_arrival *in = this_cpu_ptr(&arrival);
+	const struct rivet_qp *qp = link->qp;
+	enum rivet_counter drop;
+
+	/* Its sender was checked when it came. */
+	memcpy(&in->sgid, qp->attrs.av.dgid, sizeof(in->sgid));
+	in->dest = rivet_port_source(qp->port, &qp->attrs.av);
+	if (!in->dest || !unpack(skb, in, rivet_addr_is_ipv4(&in->sgid), &drop))
+		return true;
+
+	make_segment(in, skb);
+	assume_peer(qp, &in->seg);
+	return rivet_replies_take(link, in);
 }
 
 static void take_request(struct rivet_qp *qp, struct rivet_arrival *in)
@@ -159,7 +182,7 @@ static void take_request(struct rivet_qp *qp, struct rivet_arrival *in)
 	if (qp->service != RIVET_UD)
 		assume_peer(qp, &in->seg);
 	/* In any other state the responder only counts the drop. */
-	if (qp->service == RIVET_RC && (rivet_qp_rules(qp) & RIVET_RESPOND))
+	if (rivet_is_reliable(qp->service) && (rivet_qp_rules(qp) & RIVET_RESPOND))
 		take_reliable(qp, in);
 	else
 		rivet_respond_locked(qp, in->dest, &in->seg);
@@ -267,6 +290,7 @@ static bool take(struct sock *sk, struct sk_buff *skb)
 	bool plausible = open_envelope(&env, &in->sgid, skb);
 	struct rivet_port *port;
 
+	in->skb = skb;
 	in->dest = plausible ? find_dest(&env) : NULL;
 	if (likely(in->dest)) {
 		if (likely(unpack(skb, in, env.ipv4, &drop))) {

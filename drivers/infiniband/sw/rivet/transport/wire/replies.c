@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Carries the verdicts of an RC responder back, in the order of their PSNs, and
+ * Carries the verdicts of a reliable responder back, in the order of their PSNs, and
  * answers requests that come a second time. All under the responder's lock.
  */
 #include "qp/state.h"
@@ -9,7 +9,10 @@
 /* Room in the queue for repeats, besides the QP's read depth. */
 #define RIVET_SPARE_REPLIES 4
 
-/* The response to a read or an atomic. A read's memory is fetched as it goes out. */
+/*
+ * The response to a read or an atomic. A read's memory is fetched as it goes out.
+ * That to a flush or an atomic write is an empty read's.
+ */
 struct rivet_reply {
 	struct list_head node;
 	struct rvt_wqe_sge range;
@@ -17,6 +20,8 @@ struct rivet_reply {
 	u32 psn;		/* of its next packet */
 	u32 offset;
 	u32 msn;
+	u32 srqn;
+	bool read;
 	bool atomic;
 	bool repeat;
 };
@@ -42,7 +47,7 @@ static struct rivet_packet packet_for(const struct rivet_link *link,
 {
 	return (struct rivet_packet){
 		.type = type,
-		.service = RIVET_RC,
+		.service = link->qp->service,
 		.pkey = link->qp->attrs.pkey,
 		.dest_qpn = link->qp->attrs.dest_qpn,
 		.psn = psn,
@@ -118,18 +123,22 @@ static void refuse_read(struct rivet_link *link, struct rivet_reply *reply,
 	drop_replies(link);
 }
 
-/* Returns the bytes that it sent. */
-static u32 send_read(struct rivet_link *link, struct rivet_reply *reply)
+/* Returns the bytes that it sent, or -EAGAIN if it waits for a page. */
+static int send_read(struct rivet_link *link, struct rivet_reply *reply)
 {
 	struct rivet_packet pkt = packet_for(link, RIVET_READ_RESPONSE, reply->psn, reply->msn);
 	u32 length = min_t(u32, reply->range.length - reply->offset, RIVET_BURST_BYTES);
 	struct rivet_span span;
 	struct rivet_cursor payload = { .span = &span };
 	struct rivet_burst burst;
-	struct rivet_why why;
+	struct rivet_why why = {};
 	u32 left = length;
 
-	why = rivet_respond_fetch(link->qp, &reply->range, reply->offset, length, &span);
+	if (reply->read)
+		why = rivet_respond_fetch(link->qp, reply->srqn, &reply->range, reply->offset,
+					  length, &span);
+	if (unlikely(why.reason == RIVET_PAGE_ABSENT))
+		return -EAGAIN;
 	if (unlikely(why.reason)) {
 		refuse_read(link, reply, why);
 		return 0;
@@ -145,6 +154,7 @@ static u32 send_read(struct rivet_link *link, struct rivet_reply *reply)
 		rivet_burst_add(&burst, &pkt, &payload, left);
 		pkt.psn++;
 	} while (left);
+	rivet_accessor_let_go(&link->qp->resp.accessor);
 	finish_burst(link, &burst);
 
 	reply->psn = pkt.psn & RIVET_PSN_MASK;
@@ -153,7 +163,7 @@ static u32 send_read(struct rivet_link *link, struct rivet_reply *reply)
 	return length;
 }
 
-static u32 send_atomic(struct rivet_link *link, struct rivet_reply *reply)
+static int send_atomic(struct rivet_link *link, struct rivet_reply *reply)
 {
 	struct rivet_packet pkt = packet_for(link, RIVET_ATOMIC_RESPONSE, reply->psn, reply->msn);
 
@@ -166,6 +176,7 @@ static u32 send_atomic(struct rivet_link *link, struct rivet_reply *reply)
 static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 {
 	struct rivet_reply *reply;
+	int sent;
 
 	if (list_empty(&link->replies) && !link->owes)
 		return RIVET_IDLE;
@@ -182,8 +193,10 @@ static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 			return RIVET_MORE;
 		if (!rivet_outlet_has_room(&link->responses))
 			return RIVET_WORKED;
-		budget -= RIVET_STEP_COST +
-			  (reply->atomic ? send_atomic(link, reply) : send_read(link, reply));
+		sent = reply->atomic ? send_atomic(link, reply) : send_read(link, reply);
+		if (unlikely(sent < 0))
+			return RIVET_WORKED;
+		budget -= RIVET_STEP_COST + sent;
 	}
 
 	if (link->owes)
@@ -200,6 +213,8 @@ enum rivet_progress rivet_replies_run(struct rivet_task *task, int budget, bool 
 
 	spin_lock(&link->qp->resp.lock);
 	progress = send_owed(link, budget);
+	if (unlikely(!skb_queue_empty(&link->parked)))
+		progress = max(progress, rivet_parked_resume(link, budget));
 	spin_unlock(&link->qp->resp.lock);
 	return progress;
 }
@@ -282,6 +297,11 @@ static bool repeat_reply(struct rivet_link *link, struct rivet_reply *reply)
 		return false;
 	reply->repeat = true;
 	enqueue(link, reply);
+
+	/* Or the requester would run out of retries while the first of them waits. */
+	if (unlikely(rivet_fault_is_overdue(qp)) && skb_queue_empty(&link->parked))
+		send_verdict(link, RIVET_NOT_READY,
+			     list_first_entry(&link->replies, struct rivet_reply, node)->psn);
 	return true;
 }
 
@@ -328,40 +348,58 @@ static struct rivet_reply *new_reply(struct rivet_link *link, const struct rivet
 		return NULL;
 
 	reply = kmalloc(sizeof(*reply), GFP_ATOMIC | __GFP_NOWARN);
-	if (reply)
-		*reply = (struct rivet_reply){
-			.range = pkt->remote,
-			.psn = pkt->psn,
-			.msn = link->msn,
-			.atomic = rivet_opcode_is_atomic(pkt->op),
-		};
+	if (!reply)
+		return NULL;
+
+	*reply = (struct rivet_reply){
+		.range = pkt->remote,
+		.psn = pkt->psn,
+		.msn = link->msn,
+		.srqn = pkt->srqn,
+		.read = pkt->op->action == RIVET_READ,
+		.atomic = rivet_opcode_is_atomic(pkt->op),
+	};
+	if (!pkt->op->local_access)
+		reply->range.length = 0;
 	return reply;
 }
 
-/* Has the responder judge an RC request, and sends what follows from that. */
-void rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
+/*
+ * Has the responder judge a request, and sends what follows from that. Returns
+ * false if it is to be judged again when the link's task is kicked.
+ */
+bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 {
 	const struct rivet_packet *pkt = &in->pkt;
 	struct rivet_segment *seg = &in->seg;
 	struct rivet_reply *reply = NULL;
 	enum rivet_verdict verdict;
 
-	if (pkt->op->local_access) {
+	if (pkt->op->fetches) {
 		reply = new_reply(link, pkt);
 		if (unlikely(!reply)) {
 			rivet_count(link->qp->counters, RIVET_C_drop_not_sent);
-			return;
+			return true;
 		}
+		seg->unanswered = link->unanswered;
+	}
+	if (pkt->op->local_access) {
 		in->spans[0] = rivet_linear_span(&reply->original, sizeof(reply->original));
 		seg->data = reply->atomic ? in->spans : NULL;
 		seg->length = pkt->remote.length;
-		seg->unanswered = link->unanswered;
 	}
 
+	link->qp->resp.accessor.task = &link->task;
 	verdict = rivet_respond_locked(link->qp, in->dest, seg);
+	if (unlikely(verdict == RIVET_FAULTING) && rivet_fault_is_overdue(link->qp))
+		verdict = RIVET_NOT_READY;
+
 	if (likely(verdict == RIVET_DONE)) {
 		note_done(link, pkt, reply);
 		reply = NULL;
+	} else if (verdict == RIVET_FAULTING) {
+		/* Earlier requests may have left it to this one to ask for their answer. */
+		owe(link, RIVET_DONE, link->qp->resp.psn - 1);
 	} else if (seg->why.reason == RIVET_PSN_BEHIND) {
 		if (!reply)
 			repeat_ack(link, pkt);
@@ -377,4 +415,5 @@ void rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 
 	if (send_owed(link, RIVET_SLICE) == RIVET_MORE)
 		rivet_task_kick(&link->task);
+	return verdict != RIVET_FAULTING;
 }

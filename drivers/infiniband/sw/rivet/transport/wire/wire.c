@@ -11,6 +11,7 @@ static struct rivet_link *to_link(struct rivet_carrier *carrier)
 static void reset_link(struct rivet_carrier *carrier)
 {
 	rivet_replies_reset(to_link(carrier));
+	rivet_parked_clear(to_link(carrier));
 }
 
 static void free_link(struct rivet_carrier *carrier)
@@ -39,7 +40,8 @@ struct rivet_link *rivet_link_get(struct rivet_qp *qp)
 	link->carrier.free = free_link;
 	link->qp = qp;
 	INIT_LIST_HEAD(&link->replies);
-	rivet_task_init(&link->task, qp->context, rivet_replies_run);
+	__skb_queue_head_init(&link->parked);
+	rivet_task_init(&link->task, rivet_qp_is_users(qp), rivet_replies_run);
 	rivet_outlet_init(&link->requests, &qp->task);
 	rivet_outlet_init(&link->responses, &link->task);
 
@@ -78,6 +80,7 @@ static void add_packets(struct rivet_burst *burst, const struct rivet_segment *s
 		.psn = seg->psn,
 		.src_qpn = seg->src_qpn,
 		.qkey = seg->qkey,
+		.srqn = seg->srqn,
 		.imm_data = seg->imm_data,
 		.remote = seg->remote,
 		.compare_add = seg->compare_add,
@@ -96,7 +99,7 @@ static void add_packets(struct rivet_burst *burst, const struct rivet_segment *s
 		left -= pkt.length;
 		pkt.last = !left && seg->last;
 		pkt.solicited = pkt.last && seg->solicited && rivet_opcode_takes_recv(seg->op);
-		pkt.wants_answer = !left && seg->service == RIVET_RC && seg->wants_answer;
+		pkt.wants_answer = !left && rivet_is_reliable(seg->service) && seg->wants_answer;
 		rivet_burst_add(burst, &pkt, &payload, left);
 		pkt.first = false;
 		pkt.psn++;
@@ -120,7 +123,7 @@ static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *
 {
 	const struct rivet_gid *src = rivet_port_source(qp->port, seg->av);
 	struct rivet_link *link = rivet_link_get(qp);
-	bool reliable = seg->service == RIVET_RC;
+	bool reliable = rivet_is_reliable(seg->service);
 	struct rivet_burst burst;
 
 	rivet_assert_in_section();

@@ -10,11 +10,15 @@
 /* These two are also for `rivet doctor`. */
 __attribute__((visibility("default"))) const unsigned int rivet_abi_version = RIVET_ABI_VERSION;
 
-/* The file's name tells every other pair of layouts apart. */
+/* The file's name tells private ABIs apart. Two of those have had several layouts. */
 __attribute__((visibility("default"))) bool rivet_fits_libibverbs(void)
 {
-	return VERBS_ABI != 59 ||
-	       VERBS_LAYOUT == (dlsym(RTLD_DEFAULT, "ibv_cmd_export_dmabuf_fd") ? 62 : 59);
+	/* The library looks for the bit where its own layout has it. */
+	struct verbs_qp qp[2] = { { .comp_mask = VERBS_QP_EX } };
+
+	if (VERBS_ABI == 59)
+		return VERBS_LAYOUT == (dlsym(RTLD_DEFAULT, "ibv_cmd_export_dmabuf_fd") ? 62 : 59);
+	return ibv_qp_to_qp_ex(&qp->qp);
 }
 
 static int rivet_query_device(struct ibv_context *context,
@@ -47,13 +51,26 @@ static void rivet_free_context(struct ibv_context *ibctx)
 }
 
 static const struct verbs_context_ops context_ops = {
+	.advise_mr = ibv_cmd_advise_mr,
+	.alloc_dm = rivet_alloc_dm,
+	.alloc_mw = rivet_alloc_mw,
+	.alloc_null_mr = rivet_alloc_null_mr,
+	.alloc_parent_domain = rivet_alloc_parent_domain,
 	.alloc_pd = rivet_alloc_pd,
+	.alloc_td = rivet_alloc_td,
 	.attach_mcast = ibv_cmd_attach_mcast,
+	.bind_mw = rivet_bind_mw,
+	.close_xrcd = rivet_close_xrcd,
 	.create_ah = rivet_create_ah,
 	.create_cq = rivet_create_cq,
+	.create_cq_ex = rivet_create_cq_ex,
 	.create_qp = rivet_create_qp,
+	.create_qp_ex = rivet_create_qp_ex,
 	.create_srq = rivet_create_srq,
+	.create_srq_ex = rivet_create_srq_ex,
+	.dealloc_mw = rivet_dealloc_mw,
 	.dealloc_pd = rivet_dealloc_pd,
+	.dealloc_td = rivet_dealloc_td,
 	.dereg_mr = rivet_dereg_mr,
 	.destroy_ah = rivet_destroy_ah,
 	.destroy_cq = rivet_destroy_cq,
@@ -61,8 +78,15 @@ static const struct verbs_context_ops context_ops = {
 	.destroy_srq = rivet_destroy_srq,
 	.detach_mcast = ibv_cmd_detach_mcast,
 	.free_context = rivet_free_context,
+	.free_dm = rivet_free_dm,
+	.get_srq_num = rivet_get_srq_num,
+	.import_dm = rivet_import_dm,
+	.import_mr = rivet_import_mr,
+	.import_pd = rivet_import_pd,
 	.modify_qp = rivet_modify_qp,
 	.modify_srq = rivet_modify_srq,
+	.open_qp = rivet_open_qp,
+	.open_xrcd = rivet_open_xrcd,
 	.poll_cq = rivet_poll_cq,
 	.post_recv = rivet_post_recv,
 	.post_send = rivet_post_send,
@@ -70,10 +94,18 @@ static const struct verbs_context_ops context_ops = {
 	.query_device_ex = rivet_query_device,
 	.query_port = rivet_query_port,
 	.query_qp = rivet_query_qp,
+	.query_qp_data_in_order = rivet_query_qp_data_in_order,
+	.query_rt_values = rivet_query_rt_values,
 	.query_srq = rivet_query_srq,
+	.reg_dm_mr = rivet_reg_dm_mr,
+	.reg_dmabuf_mr = rivet_reg_dmabuf_mr,
 	.reg_mr = rivet_reg_mr,
 	.req_notify_cq = rivet_req_notify_cq,
+	.rereg_mr = rivet_rereg_mr,
 	.resize_cq = rivet_resize_cq,
+	.unimport_dm = rivet_unimport_dm,
+	.unimport_mr = rivet_unimport_mr,
+	.unimport_pd = rivet_unimport_pd,
 };
 
 static bool wants_polling(void)
@@ -83,7 +115,7 @@ static bool wants_polling(void)
 	return value && !strcmp(value, "1");
 }
 
-static int handshake(struct rivet_context *context, const char *name)
+static int create(struct rivet_context *context)
 {
 	struct {
 		uint64_t core[IBV_CMD_WORDS(get_context)];
@@ -100,20 +132,23 @@ static int handshake(struct rivet_context *context, const char *name)
 
 	err = ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp.core,
 				  sizeof(resp));
-	/* The module cannot say EPROTONOSUPPORT: the core keeps that for itself. */
-	if (err == EPROTO || (!err && resp.driver.abi_version < RIVET_ABI_VERSION))
-		err = EPROTONOSUPPORT;
-	if (err == EPROTONOSUPPORT)
-		fprintf(stderr,
-			"rivet: %s: the module does not take this provider's ABI version %d; install both from one release\n",
-			name, RIVET_ABI_VERSION);
-
 	context->limits = resp.driver;
-	return err;
+	/* The module cannot say EPROTONOSUPPORT: the core keeps that for itself. */
+	return err == EPROTO ? EPROTONOSUPPORT : err;
 }
 
-static struct verbs_context *rivet_alloc_context(struct ibv_device *device,
-						 int cmd_fd, void *private_data)
+static int import(struct rivet_context *context)
+{
+	struct ib_uverbs_attr attr = rivet_attr(RIVET_ATTR_RESP, (uintptr_t)&context->limits,
+						sizeof(context->limits));
+
+	return ibv_cmd_query_context(&context->verbs.context, NULL) ?:
+	       rivet_call(&context->verbs.context, RIVET_OBJECT_CONTEXT,
+			  RIVET_METHOD_CONTEXT_QUERY, &attr, 1);
+}
+
+static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
+					  int (*handshake)(struct rivet_context *context))
 {
 	size_t offset = offsetof(struct rivet_context, verbs);
 	struct rivet_context *context;
@@ -124,7 +159,13 @@ static struct verbs_context *rivet_alloc_context(struct ibv_device *device,
 	if (!context)
 		return NULL;
 
-	err = handshake(context, device->name);
+	err = handshake(context);
+	if (!err && context->limits.abi_version < RIVET_ABI_VERSION)
+		err = EPROTONOSUPPORT;
+	if (err == EPROTONOSUPPORT)
+		fprintf(stderr,
+			"rivet: %s: the module does not take this provider's ABI version %d; install both from one release\n",
+			device->name, RIVET_ABI_VERSION);
 	if (!err)
 		err = rivet_open_doorbell(&context->verbs.context,
 					  &context->doorbell_fd);
@@ -135,6 +176,17 @@ static struct verbs_context *rivet_alloc_context(struct ibv_device *device,
 
 	verbs_set_ops(&context->verbs, &context_ops);
 	return &context->verbs;
+}
+
+static struct verbs_context *rivet_alloc_context(struct ibv_device *device,
+						 int cmd_fd, void *private_data)
+{
+	return open_context(device, cmd_fd, create);
+}
+
+static struct verbs_context *rivet_import_context(struct ibv_device *device, int cmd_fd)
+{
+	return open_context(device, cmd_fd, import);
 }
 
 static struct verbs_device *rivet_alloc_device(struct verbs_sysfs_dev *sysfs)
@@ -159,6 +211,7 @@ static const struct verbs_device_ops device_ops = {
 	.match_max_abi_version = INT32_MAX,
 	.match_table = match_table,
 	.alloc_context = rivet_alloc_context,
+	.import_context = rivet_import_context,
 	.alloc_device = rivet_alloc_device,
 	.uninit_device = rivet_uninit_device,
 };

@@ -1,66 +1,124 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Completion queues. rivet-abi.h has the protocol. */
-#include <assert.h>
-#include <string.h>
-
+/* Creating, resizing and destroying completion queues. */
 #include "rivet.h"
 
-/* A completion is copied out of the ring as it is. */
-static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc) &&
-	      offsetof(struct ibv_wc, dlid_path_bits) ==
-	      offsetof(struct ib_uverbs_wc, dlid_path_bits),
-	      "completion layouts differ");
+#define WC_STAMPS \
+	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+#define CQ_ATTRS (IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)
 
-/* In place of a completion's QP number: it was taken back, so skip it. */
-#define VOID_QPN UINT32_MAX
-
-static struct rivet_cq *to_cq(struct ibv_cq *ibcq)
+static int reserve_ring(struct rivet_cq *cq, struct ibv_context *context, uint32_t cqe,
+			struct rivet_cq_ring *ring)
 {
-	return (struct rivet_cq *)ibcq;
+	size_t slots = 1, entry = sizeof(struct ib_uverbs_wc) + cq->stamped * sizeof(__u64);
+
+	if (cqe > to_context(context)->limits.max_cqe)
+		return EINVAL;
+	while (slots <= cqe)
+		slots *= 2;
+	return rivet_reserve(cq->pd, RIVET_RESOURCE_CQ,
+			     sizeof(struct rivet_cq_ctl) + sizeof(struct rvt_cq_wc) + slots * entry,
+			     &ring->map);
 }
 
-static int map_ring(struct ibv_context *context, struct rivet_cq_ring *ring,
+static int map_ring(struct rivet_cq *cq, struct rivet_cq_ring *ring,
 		    const struct rivet_create_cq_resp *resp)
 {
-	int err = rivet_map(context, &resp->map, &ring->map);
+	int err = rivet_map(cq->ibv.context, &resp->map, &ring->map);
 
 	if (err)
 		return err;
 
 	ring->queue = (void *)((struct rivet_cq_ctl *)ring->map.base + 1);
 	ring->mask = resp->slots - 1;
+	if (cq->stamped)
+		ring->stamps = (void *)&ring->queue->uqueue[resp->slots];
 	return 0;
 }
 
-struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
-			       struct ibv_comp_channel *channel, int vector)
+static int create(struct rivet_cq *cq, struct ibv_context *context,
+		  const struct ibv_cq_init_attr_ex *wanted)
 {
-	struct rivet_cq *cq = calloc(1, sizeof(*cq));
+	const struct ibv_cq_init_attr_ex attr = {
+		.cqe = wanted->cqe,
+		.channel = wanted->channel,
+		.comp_vector = wanted->comp_vector,
+		.wc_flags = cq->stamped ? IBV_WC_EX_WITH_COMPLETION_TIMESTAMP : 0,
+	};
 	struct {
-		struct ib_uverbs_create_cq_resp core;
+		uint64_t core[IBV_EX_CMD_WORDS(create_cq)];
+		struct rivet_ring_memory driver;
+	} cmd = { .driver = rivet_reserved(&cq->first.map) };
+	struct {
+		struct ib_uverbs_ex_create_cq_resp core;
 		struct rivet_create_cq_resp driver;
 	} resp = {};
-	uint64_t cmd[IBV_CMD_WORDS(create_cq)];
 	int err;
 
+	err = ibv_cmd_create_cq_ex(context, &attr, &cq->ex, &cmd, sizeof(cmd), &resp.core,
+				   sizeof(resp), 0);
+	if (err)
+		return err;
+	err = map_ring(cq, &cq->first, &resp.driver);
+	if (err)
+		ibv_cmd_destroy_cq(&cq->ibv);
+	return err;
+}
+
+static void release(struct rivet_cq *cq)
+{
+	struct rivet_cq_ring *ring, *next;
+
+	for (ring = cq->first.next; ring; ring = next) {
+		next = ring->next;
+		rivet_unmap(cq->pd, &ring->map);
+		free(ring);
+	}
+	rivet_unmap(cq->pd, &cq->first.map);
+	rivet_parent_put(cq->pd);
+	pthread_mutex_destroy(&cq->resize_lock);
+	pthread_mutex_destroy(&cq->poll_lock);
+}
+
+struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+{
+	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+	bool has_parent = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD;
+	struct rivet_cq *cq;
+	int err;
+
+	if ((attr->comp_mask & ~CQ_ATTRS) || (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) ||
+	    (attr->wc_flags & ~(IBV_WC_STANDARD_FLAGS | WC_STAMPS)))
+		return rivet_fail(NULL, EOPNOTSUPP);
+	if (has_parent && !(attr->parent_domain && to_pd(attr->parent_domain)->base))
+		return rivet_fail(NULL, EINVAL);
+	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return NULL;
 
-	err = ibv_cmd_create_cq(context, cqe, channel, vector, &cq->ibv, cmd,
-				sizeof(cmd), &resp.core, sizeof(resp));
-	if (err)
-		return rivet_fail(cq, err);
+	cq->pd = rivet_parent_get(has_parent ? attr->parent_domain : NULL);
+	cq->solo = flags || (cq->pd && cq->pd->parent.td);
+	cq->stamped = attr->wc_flags & WC_STAMPS;
+	pthread_mutex_init(&cq->resize_lock, NULL);
+	pthread_mutex_init(&cq->poll_lock, NULL);
 
-	err = map_ring(context, &cq->first, &resp.driver);
+	err = reserve_ring(cq, context, attr->cqe, &cq->first) ?: create(cq, context, attr);
 	if (err) {
-		ibv_cmd_destroy_cq(&cq->ibv);
+		release(cq);
 		return rivet_fail(cq, err);
 	}
 
 	cq->ctl = cq->first.map.base;
 	atomic_init(&cq->ring, &cq->first);
-	pthread_mutex_init(&cq->resize_lock, NULL);
-	return &cq->ibv;
+	rivet_cq_extend(cq);
+	return &cq->ex;
+}
+
+struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
+			       struct ibv_comp_channel *channel, int vector)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = cqe, .channel = channel, .comp_vector = vector };
+
+	return ibv_cq_ex_to_cq(rivet_create_cq_ex(context, &attr));
 }
 
 /* Pollers can reach @ring before the kernel moves to it. */
@@ -72,10 +130,10 @@ static int move_to(struct rivet_cq *cq, struct rivet_cq_ring *ring, int cqe)
 	uint64_t cmd[IBV_CMD_WORDS(resize_cq)];
 	int err;
 
-	err = rivet_stage(cq->ibv.context, RIVET_METHOD_STAGE_CQ, cq->ibv.handle,
-			  cqe, &staged, sizeof(staged));
-	if (!err)
-		err = map_ring(cq->ibv.context, ring, &staged);
+	err = reserve_ring(cq, cq->ibv.context, cqe, ring) ?:
+	      rivet_stage(cq->ibv.context, RIVET_METHOD_STAGE_CQ, cq->ibv.handle, cqe, &ring->map,
+			  &staged, sizeof(staged)) ?:
+	      map_ring(cq, ring, &staged);
 	if (err)
 		return err;
 
@@ -85,7 +143,6 @@ static int move_to(struct rivet_cq *cq, struct rivet_cq_ring *ring, int cqe)
 				sizeof(resp));
 	if (err) {
 		old->next = NULL;
-		rivet_unmap(&ring->map);
 		return err;
 	}
 
@@ -98,7 +155,7 @@ static int move_to(struct rivet_cq *cq, struct rivet_cq_ring *ring, int cqe)
 int rivet_resize_cq(struct ibv_cq *ibcq, int cqe)
 {
 	struct rivet_cq_ring *ring = calloc(1, sizeof(*ring));
-	struct rivet_cq *cq = to_cq(ibcq);
+	struct rivet_cq *cq = (struct rivet_cq *)ibcq;
 	int err;
 
 	if (!ring)
@@ -107,130 +164,21 @@ int rivet_resize_cq(struct ibv_cq *ibcq, int cqe)
 	pthread_mutex_lock(&cq->resize_lock);
 	err = move_to(cq, ring, cqe);
 	pthread_mutex_unlock(&cq->resize_lock);
-	if (err)
+	if (err) {
+		rivet_unmap(cq->pd, &ring->map);
 		free(ring);
+	}
 	return err;
 }
 
 int rivet_destroy_cq(struct ibv_cq *ibcq)
 {
-	struct rivet_cq *cq = to_cq(ibcq);
-	struct rivet_cq_ring *ring, *next;
 	int err = ibv_cmd_destroy_cq(ibcq);
 
 	if (err)
 		return err;
 
-	for (ring = cq->first.next; ring; ring = next) {
-		next = ring->next;
-		rivet_unmap(&ring->map);
-		free(ring);
-	}
-	rivet_unmap(&cq->first.map);
-	pthread_mutex_destroy(&cq->resize_lock);
-	free(cq);
+	release((struct rivet_cq *)ibcq);
+	free(ibcq);
 	return 0;
-}
-
-/* Copies from completion *@n on, and leaves it at the first one not taken. */
-static int copy_out(const struct rivet_cq_ring *ring, __u64 *n, int count,
-		    struct ibv_wc *wc)
-{
-	uint32_t head = atomic_load(SHARED32(ring->queue->head)) & ring->mask;
-	int copied = 0;
-
-	for (; (*n & ring->mask) != head; ++*n) {
-		const struct ib_uverbs_wc *entry =
-			&ring->queue->uqueue[*n & ring->mask];
-
-		if (atomic_load(SHARED32(entry->qp_num)) == VOID_QPN)
-			continue;
-		if (copied >= count)
-			break;
-		memcpy(&wc[copied], entry, sizeof(*wc));
-		if (wc[copied].qp_num != VOID_QPN)
-			copied++;
-	}
-	return copied;
-}
-
-/*
- * A poller copies first and claims afterwards, so one that stalls holds nothing.
- * If its claim fails, another thread has those entries and the copy is dropped.
- */
-__hot
-int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
-{
-	struct rivet_cq *cq = to_cq(ibcq);
-	atomic_ullong *consumed = SHARED64(cq->ctl->consumed);
-	struct rivet_cq_ring *ring = cq->ring;
-
-	while (ring) {
-		__u64 start = atomic_load(consumed);
-		__u64 end = start;
-		int copied = copy_out(ring, &end, count, wc);
-
-		/* What was read counts only if the ring was still the CQ's. */
-		atomic_thread_fence(memory_order_acquire);
-		if (atomic_load(SHARED32(cq->ctl->generation)) != ring->generation) {
-			ring = ring->next;
-			continue;
-		}
-
-		if (end == start) {
-			/* A stale start can match the head a lap later. */
-			if (atomic_load(consumed) != start)
-				continue;
-			return atomic_load(SHARED32(cq->ctl->gone)) ? -EIO : 0;
-		}
-
-		if (atomic_compare_exchange_strong(consumed, &start, end)) {
-			atomic_store_explicit(SHARED32(ring->queue->tail),
-					      end & ring->mask,
-					      memory_order_relaxed);
-			return copied;
-		}
-	}
-	return -EIO;
-}
-
-/*
- * Takes back the unread completions of a QP that can add no more. A slot may be
- * polled and filled again meanwhile, but then with another QP's number.
- */
-void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn)
-{
-	struct rivet_cq *cq = to_cq(ibcq);
-	struct rivet_cq_ring *ring;
-	__u32 head;
-	__u64 n;
-
-	pthread_mutex_lock(&cq->resize_lock);
-	ring = cq->ring;
-	do {
-		n = atomic_load(SHARED64(cq->ctl->consumed));
-		head = atomic_load(SHARED32(ring->queue->head)) & ring->mask;
-	} while (n != atomic_load(SHARED64(cq->ctl->consumed)));
-
-	for (; (n & ring->mask) != head; n++) {
-		atomic_uint *owner = SHARED32(ring->queue->uqueue[n & ring->mask].qp_num);
-		__u32 expected = qpn;
-
-		if (atomic_load(owner) == qpn)
-			atomic_compare_exchange_strong(owner, &expected, VOID_QPN);
-	}
-	pthread_mutex_unlock(&cq->resize_lock);
-
-	/* An empty poll frees the void entries at the front. */
-	rivet_poll_cq(ibcq, 0, NULL);
-}
-
-/* Sequentially consistent, as is the load of the head in a poll that follows. */
-int rivet_req_notify_cq(struct ibv_cq *ibcq, int solicited_only)
-{
-	struct rivet_cq_ctl *ctl = to_cq(ibcq)->ctl;
-
-	atomic_fetch_or(SHARED32(ctl->arm), solicited_only ?
-			RIVET_CQ_ARM_SOLICITED : RIVET_CQ_ARM_NEXT);
-	return atomic_load(SHARED32(ctl->gone)) ? EIO : 0;
 }

@@ -1,40 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Mappings and rivet's own methods, for which libibverbs has no public call. */
-#include <rdma/rdma_user_ioctl_cmds.h>
+/* rivet's own methods, for which libibverbs has no public call. */
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 
 #include "rivet.h"
 
-#define MAX_ATTRS 3
+#define MAX_ATTRS 4
 
-int rivet_map(struct ibv_context *context, const struct rivet_mmap_info *info,
-	      struct rivet_mapping *map)
+/* @data is a handle, with no @length; or the address of so many bytes. */
+struct ib_uverbs_attr rivet_attr(uint16_t id, uint64_t data, uint16_t length)
 {
-	map->length = info->length;
-	map->base = mmap(NULL, info->length, PROT_READ | PROT_WRITE, MAP_SHARED,
-			 context->cmd_fd, info->offset);
-	return map->base == MAP_FAILED ? errno : 0;
+	return (struct ib_uverbs_attr){
+		.attr_id = id,
+		.len = length,
+		.flags = UVERBS_ATTR_F_MANDATORY,
+		.data = data,
+	};
 }
 
-void rivet_unmap(const struct rivet_mapping *map)
-{
-	munmap(map->base, map->length);
-}
-
-/*
- * Gives an old ring's memory back, and leaves zeros for a stalled thread to
- * find. If that fails, the ring just stays until its object is destroyed.
- */
-void rivet_retire(const struct rivet_mapping *map)
-{
-	mmap(map->base, map->length, PROT_READ | PROT_WRITE,
-	     MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-}
-
-static int call(struct ibv_context *context, enum rivet_objects object,
-		uint16_t method, struct ib_uverbs_attr *attrs, size_t count)
+int rivet_call(struct ibv_context *context, uint16_t object, uint16_t method,
+	       struct ib_uverbs_attr *attrs, size_t count)
 {
 	union {
 		struct ib_uverbs_ioctl_hdr hdr;
@@ -59,38 +44,26 @@ static int call(struct ibv_context *context, enum rivet_objects object,
 
 int rivet_open_doorbell(struct ibv_context *context, int *fd)
 {
-	struct ib_uverbs_attr attr = {
-		.attr_id = RIVET_ATTR_DOORBELL_FD,
-		.flags = UVERBS_ATTR_F_MANDATORY,
-	};
-	int err = call(context, RIVET_OBJECT_DOORBELL, RIVET_METHOD_DOORBELL_OPEN,
-		       &attr, 1);
+	struct ib_uverbs_attr attr = rivet_attr(RIVET_ATTR_DOORBELL_FD, 0, 0);
+	int err = rivet_call(context, RIVET_OBJECT_DOORBELL, RIVET_METHOD_DOORBELL_OPEN, &attr, 1);
 
 	*fd = attr.data_s64;
 	return err;
 }
 
-int rivet_stage(struct ibv_context *context, enum rivet_ring_methods method,
-		uint32_t handle, uint32_t depth, void *resp, size_t size)
+/* @map is what rivet_reserve() has made of it. */
+int rivet_stage(struct ibv_context *context, enum rivet_ring_methods method, uint32_t handle,
+		uint32_t depth, const struct rivet_mapping *map, void *resp, size_t size)
 {
+	struct rivet_ring_memory memory = rivet_reserved(map);
 	struct ib_uverbs_attr attrs[MAX_ATTRS] = {
-		{
-			.attr_id = RIVET_ATTR_STAGE_HANDLE,
-			.flags = UVERBS_ATTR_F_MANDATORY,
-			.data = handle,
-		}, {
-			.attr_id = RIVET_ATTR_STAGE_DEPTH,
-			.flags = UVERBS_ATTR_F_MANDATORY,
-			.len = sizeof(depth),
-		}, {
-			.attr_id = RIVET_ATTR_STAGE_RESP,
-			.flags = UVERBS_ATTR_F_MANDATORY,
-			.len = size,
-			.data = (uintptr_t)resp,
-		},
+		rivet_attr(RIVET_ATTR_STAGE_HANDLE, handle, 0),
+		rivet_attr(RIVET_ATTR_STAGE_DEPTH, 0, sizeof(depth)),
+		rivet_attr(RIVET_ATTR_STAGE_RESP, (uintptr_t)resp, size),
+		rivet_attr(RIVET_ATTR_STAGE_MEMORY, (uintptr_t)&memory, sizeof(memory)),
 	};
 
 	/* A short value is passed in the attribute's first bytes. */
 	memcpy(&attrs[1].data, &depth, sizeof(depth));
-	return call(context, RIVET_OBJECT_RING, method, attrs, MAX_ATTRS);
+	return rivet_call(context, RIVET_OBJECT_RING, method, attrs, ARRAY_SIZE(attrs));
 }

@@ -15,10 +15,14 @@ SYSCONFDIR ?= $(or $(verbs-drivers:/libibverbs.d=),/etc)
 # The library names its private ABI in the symbol that registers a provider.
 verbs-abi := $(lastword $(subst _, ,$(call verbs-string,verbs_register_driver_[0-9]*)))
 
-# The releases with new layouts, and the first unknown one. 62 kept the number 59.
-verbs-layouts := 34 57 59 62 64 65
+# The releases with new layouts, and the first unknown one. 44 and 45 kept the
+# number 34, and 62 kept 59.
+verbs-layouts := 39 44 45 57 59 62 64 65
 verbs-unknown := 66
-verbs-layout := $(if $(and $(filter 59,$(verbs-abi)),\
-	$(call verbs-string,ibv_cmd_export_dmabuf_fd)),62,$(verbs-abi))
+verbs-header := $(shell $(PKG_CONFIG) --variable=includedir libibverbs 2> /dev/null)/infiniband/verbs.h
+verbs-declares = $(shell grep -sw -m 1 '$(1)' $(verbs-header))
+verbs-layout-34 = $(if $(call verbs-declares,wr_flush),45,$(if $(call verbs-declares,wr_atomic_write),44,39))
+verbs-layout-59 = $(if $(call verbs-string,ibv_cmd_export_dmabuf_fd),62)
+verbs-layout := $(or $(verbs-layout-$(verbs-abi)),$(verbs-abi))
 
 verbs-defines := -DVERBS_ABI=$(verbs-abi) -DVERBS_LAYOUT=$(verbs-layout)

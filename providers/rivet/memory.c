@@ -1,45 +1,66 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Protection domains and memory regions. */
+/* Memory regions and windows. */
 #include "rivet.h"
 
-struct ibv_pd *rivet_alloc_pd(struct ibv_context *context)
-{
-	struct ibv_pd *pd = calloc(1, sizeof(*pd));
-	struct ib_uverbs_alloc_pd_resp resp;
-	uint64_t cmd[IBV_CMD_WORDS(alloc_pd)];
-	int err;
-
-	if (!pd)
-		return NULL;
-
-	err = ibv_cmd_alloc_pd(context, pd, cmd, sizeof(cmd), &resp,
-			       sizeof(resp));
-	return err ? rivet_fail(pd, err) : pd;
-}
-
-int rivet_dealloc_pd(struct ibv_pd *pd)
-{
-	int err = ibv_cmd_dealloc_pd(pd);
-
-	if (!err)
-		free(pd);
-	return err;
-}
-
-struct ibv_mr *rivet_reg_mr(struct ibv_pd *pd, void *addr, size_t length,
-			    uint64_t iova, int access)
+static struct verbs_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+			       int access, uint32_t flags)
 {
 	struct verbs_mr *mr = calloc(1, sizeof(*mr));
 	struct ib_uverbs_reg_mr_resp resp;
-	uint64_t cmd[IBV_CMD_WORDS(reg_mr)];
+	struct {
+		uint64_t core[IBV_CMD_WORDS(reg_mr)];
+		struct rivet_reg_mr_req driver;
+	} cmd = { .driver.flags = flags };
 	int err;
 
 	if (!mr)
 		return NULL;
 
-	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, cmd,
-			     sizeof(cmd), &resp, sizeof(resp));
+	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd, sizeof(cmd), &resp,
+			     sizeof(resp));
+	return err ? rivet_fail(mr, err) : mr;
+}
+
+struct ibv_mr *rivet_reg_mr(struct ibv_pd *pd, void *addr, size_t length,
+			    uint64_t iova, int access)
+{
+	return (struct ibv_mr *)reg_mr(pd, addr, length, iova, access, 0);
+}
+
+struct ibv_mr *rivet_alloc_null_mr(struct ibv_pd *pd)
+{
+	struct verbs_mr *mr = reg_mr(pd, NULL, 0, 0, IBV_ACCESS_LOCAL_WRITE, RIVET_REG_MR_NULL);
+
+	if (!mr)
+		return NULL;
+
+	mr->mr_type = VERBS_MR_NULL;
+	mr->ibv_mr.pd = pd;
+	mr->ibv_mr.length = SIZE_MAX;
+	return &mr->ibv_mr;
+}
+
+struct ibv_mr *rivet_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+				   uint64_t iova, int fd, int access)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	int err;
+
+	if (!mr)
+		return NULL;
+
+	err = ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, NULL);
 	return err ? rivet_fail(mr, err) : &mr->ibv_mr;
+}
+
+int rivet_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr,
+		   size_t length, int access)
+{
+	struct ib_uverbs_rereg_mr_resp resp;
+	uint64_t cmd[IBV_CMD_WORDS(rereg_mr)];
+
+	return ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd, cmd,
+				sizeof(cmd), &resp, sizeof(resp));
 }
 
 int rivet_dereg_mr(struct verbs_mr *mr)
@@ -48,5 +69,45 @@ int rivet_dereg_mr(struct verbs_mr *mr)
 
 	if (!err)
 		free(mr);
+	return err;
+}
+
+struct ibv_mr *rivet_import_mr(struct ibv_pd *pd, uint32_t handle)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	int err;
+
+	if (!mr)
+		return NULL;
+
+	err = ibv_cmd_query_mr(pd, mr, handle);
+	return err ? rivet_fail(mr, err) : &mr->ibv_mr;
+}
+
+void rivet_unimport_mr(struct ibv_mr *mr)
+{
+	free(mr);
+}
+
+struct ibv_mw *rivet_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct ibv_mw *mw = calloc(1, sizeof(*mw));
+	struct ib_uverbs_alloc_mw_resp resp;
+	uint64_t cmd[IBV_CMD_WORDS(alloc_mw)];
+	int err;
+
+	if (!mw)
+		return NULL;
+
+	err = ibv_cmd_alloc_mw(pd, type, mw, cmd, sizeof(cmd), &resp, sizeof(resp));
+	return err ? rivet_fail(mw, err) : mw;
+}
+
+int rivet_dealloc_mw(struct ibv_mw *mw)
+{
+	int err = ibv_cmd_dealloc_mw(mw);
+
+	if (!err)
+		free(mw);
 	return err;
 }

@@ -4,51 +4,13 @@
  * claim cannot be taken back.
  */
 #include <string.h>
-#include <sys/ioctl.h>
 
-#include "rivet.h"
+#include "send.h"
 
-#define SEND_FLAGS \
-	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
-
-static uint32_t qp_state(const struct rivet_qp *qp)
+/* These have no data, and programs leave anything in its fields. */
+static bool is_local(const struct ibv_send_wr *wr)
 {
-	return atomic_load(SHARED32(qp->ctl->state));
-}
-
-/* @first is the earliest state that takes the post. All later ones do too. */
-static int check_state(const struct rivet_qp *qp, enum ibv_qp_state first)
-{
-	uint32_t state = qp_state(qp);
-
-	if (unlikely(state > IBV_QPS_ERR))
-		return EIO;
-	return state < first ? EINVAL : 0;
-}
-
-/*
- * It fails only if the device is gone. The requests are posted by then, and the
- * program learns of it from its CQ and from IBV_EVENT_DEVICE_FATAL.
- */
-static void ring_doorbell(const struct ibv_qp *ibqp)
-{
-	ioctl(to_context(ibqp->context)->doorbell_fd, RIVET_IOCTL_DOORBELL,
-	      (unsigned long)ibqp->qp_num);
-}
-
-static void write_sges(struct rvt_wqe_sge *to, const struct ibv_sge *from,
-		       int count)
-{
-	for (; count--; to++, from++) {
-		to->addr = from->addr;
-		to->length = from->length;
-		to->lkey = from->lkey;
-	}
-}
-
-static bool has_opcode(uint32_t opcodes, uint32_t opcode)
-{
-	return opcode < 32 && (opcodes >> opcode & 1);
+	return wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW;
 }
 
 static bool send_ok(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
@@ -56,9 +18,13 @@ static bool send_ok(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 	uint64_t length = 0;
 	int i;
 
-	if (!has_opcode(qp->opcodes, wr->opcode) ||
-	    (uint32_t)wr->num_sge > qp->cap.max_send_sge ||
-	    (wr->send_flags & ~SEND_FLAGS) ||
+	/* struct ibv_send_wr has no fields for a flush. */
+	if (!rivet_has_opcode(qp->opcodes & ~(1 << RIVET_WR_FLUSH), wr->opcode) ||
+	    (wr->send_flags & ~SEND_FLAGS))
+		return false;
+	if (unlikely(is_local(wr)))
+		return wr->opcode == IBV_WR_LOCAL_INV || wr->bind_mw.mw;
+	if ((uint32_t)wr->num_sge > qp->cap.max_send_sge ||
 	    (qp->verbs.qp.qp_type == IBV_QPT_UD && !wr->wr.ud.ah))
 		return false;
 	if (!(wr->send_flags & IBV_SEND_INLINE))
@@ -66,7 +32,7 @@ static bool send_ok(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 
 	for (i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
-	return has_opcode(qp->inline_opcodes, wr->opcode) &&
+	return rivet_has_opcode(qp->inline_opcodes, wr->opcode) &&
 	       length <= qp->cap.max_inline_data;
 }
 
@@ -93,7 +59,16 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 	wqe->opcode = wr->opcode;
 	wqe->flags = wr->send_flags;
 	wqe->imm_data = wr->imm_data;
+	wqe->srqn = qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0;
 	wqe->reserved = 0;
+
+	if (unlikely(is_local(wr))) {
+		wqe->flags &= ~IBV_SEND_INLINE;
+		wqe->count = 0;
+		wqe->bind = wr->opcode == IBV_WR_LOCAL_INV ? (struct rivet_bind){} :
+			    rivet_bind_of(wr->bind_mw.mw, wr->bind_mw.rkey, &wr->bind_mw.bind_info);
+		return;
+	}
 
 	if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
 		wqe->ud.qpn = wr->wr.ud.remote_qpn;
@@ -116,14 +91,8 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 		wqe->count = write_inline((char *)(wqe + 1), wr);
 	} else {
 		wqe->count = wr->num_sge;
-		write_sges(wqe->sg_list, wr->sg_list, wr->num_sge);
+		rivet_write_sges(wqe->sg_list, wr->sg_list, wr->num_sge);
 	}
-}
-
-/* Only an SRQ's ring is ever sealed. Any other has been overwritten. */
-static int post_errno(int err)
-{
-	return err == ESHUTDOWN ? EIO : err;
 }
 
 static int post_one_send(struct rivet_qp *qp, const struct ibv_send_wr *wr)
@@ -137,7 +106,7 @@ static int post_one_send(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 	do {
 		err = rivet_ring_claim(&qp->sq, &claim);
 		if (unlikely(err))
-			return post_errno(err);
+			return rivet_post_errno(err);
 		write_send(qp, claim.entry, wr);
 	} while (unlikely(!rivet_ring_commit(&claim)));
 	return 0;
@@ -148,7 +117,7 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 		    struct ibv_send_wr **bad_wr)
 {
 	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
-	int err = check_state(qp, IBV_QPS_RTS);
+	int err = rivet_check_state(qp, IBV_QPS_RTS);
 	struct ibv_send_wr *first = wr;
 
 	while (wr && !err) {
@@ -159,9 +128,23 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 	if (err)
 		*bad_wr = wr;
 
-	/* The commit was the barrier: the ring first, then the flag. */
-	if (wr != first && atomic_load(SHARED32(qp->ctl->need_doorbell)))
-		ring_doorbell(ibqp);
+	if (wr != first)
+		rivet_sends_posted(qp);
+	return err;
+}
+
+int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	struct ibv_send_wr *bad_wr, wr = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags,
+		.bind_mw = { .mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = bind->bind_info },
+	};
+	int err = rivet_post_send(ibqp, &wr, &bad_wr);
+
+	if (!err)
+		mw->rkey = wr.bind_mw.rkey;
 	return err;
 }
 
@@ -182,7 +165,7 @@ static int post_one_recv(struct rivet_ring *ring, uint32_t max_sge,
 		wqe = claim.entry;
 		wqe->wr_id = wr->wr_id;
 		wqe->num_sge = wr->num_sge;
-		write_sges(wqe->sg_list, wr->sg_list, wr->num_sge);
+		rivet_write_sges(wqe->sg_list, wr->sg_list, wr->num_sge);
 	} while (!rivet_ring_commit(&claim));
 	return 0;
 }
@@ -192,23 +175,21 @@ int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 		    struct ibv_recv_wr **bad_wr)
 {
 	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
-	int err = ibqp->srq ? EINVAL : check_state(qp, IBV_QPS_INIT);
+	int err = !qp->rq.slots ? EINVAL : rivet_check_state(qp, IBV_QPS_INIT);
 	struct ibv_recv_wr *first = wr;
 
 	while (wr && !err) {
-		err = post_errno(post_one_recv(&qp->rq, qp->cap.max_recv_sge, wr));
+		err = rivet_post_errno(post_one_recv(&qp->rq, qp->cap.max_recv_sge, wr));
 		if (!err)
 			wr = wr->next;
 	}
 	if (err)
 		*bad_wr = wr;
 
-	/*
-	 * No message will come to take these, so the kernel must flush them. The
-	 * commit was the barrier: the ring first, then the state.
-	 */
-	if (wr != first && qp_state(qp) == IBV_QPS_ERR)
-		ring_doorbell(ibqp);
+	/* In error no message will come to take these, so the kernel must flush them. */
+	rivet_ring_settle(&qp->rq);
+	if (wr != first && rivet_qp_state(qp) == IBV_QPS_ERR)
+		rivet_ring_doorbell(qp);
 	return err;
 }
 
@@ -229,7 +210,7 @@ int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 		ring = err == ESHUTDOWN ? ring->next : NULL;
 		if (!ring) {
 			*bad_wr = wr;
-			return post_errno(err);
+			return rivet_post_errno(err);
 		}
 	}
 	return 0;

@@ -2,46 +2,201 @@
 /* Creating, changing and destroying queue pairs. */
 #include "rivet.h"
 
-struct ibv_qp *rivet_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+/* What the kernel is told of. */
+#define QP_OWNERS (IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD)
+
+/* An XRC target has no rings, and so a state that takes no post. */
+static struct rivet_qp_ctl no_rings;
+
+static bool is_supported(const struct ibv_qp_init_attr_ex *attr)
 {
-	struct rivet_qp *qp = calloc(1, sizeof(*qp));
+	uint32_t mask = attr->comp_mask & ~(QP_OWNERS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
+
+	if ((mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && !attr->create_flags)
+		mask &= ~IBV_QP_INIT_ATTR_CREATE_FLAGS;
+	if ((mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER) && !attr->max_tso_header)
+		mask &= ~IBV_QP_INIT_ATTR_MAX_TSO_HEADER;
+	return !mask;
+}
+
+/* An atomic write's value goes inline. */
+static struct ibv_qp_cap caps_for(const struct ibv_qp_init_attr_ex *attr)
+{
+	struct ibv_qp_cap cap = attr->cap;
+
+	if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+	    cap.max_inline_data < sizeof(uint64_t))
+		cap.max_inline_data = sizeof(uint64_t);
+	return cap;
+}
+
+static int reserve_rings(struct rivet_qp *qp, struct ibv_context *context,
+			 const struct ibv_qp_init_attr_ex *attr)
+{
+	const struct rivet_alloc_context_resp *limits = &to_context(context)->limits;
+	struct ibv_qp_cap cap = caps_for(attr);
+	size_t room = cap.max_send_sge * sizeof(struct rvt_wqe_sge);
+
+	if (attr->srq || attr->qp_type == IBV_QPT_XRC_SEND) {
+		cap.max_recv_wr = 0;
+		cap.max_recv_sge = 0;
+	}
+	if (cap.max_send_wr > limits->max_wr || cap.max_recv_wr > limits->max_wr ||
+	    cap.max_send_sge > limits->max_sge || cap.max_recv_sge > limits->max_sge ||
+	    cap.max_inline_data > limits->max_inline)
+		return EINVAL;
+
+	room = ALIGN(room > cap.max_inline_data ? room : cap.max_inline_data, RIVET_RING_ALIGN);
+	return rivet_reserve(qp->pd, RIVET_RESOURCE_QP,
+			     sizeof(struct rivet_qp_ctl) +
+			     rivet_ring_size(sizeof(struct rivet_swq), cap.max_send_wr,
+					     sizeof(struct rivet_swqe) + room) +
+			     rivet_rq_size(cap.max_recv_wr, cap.max_recv_sge), &qp->map);
+}
+
+static int map_rings(struct rivet_qp *qp, const struct ibv_qp_init_attr_ex *attr,
+		     const struct rivet_create_qp_resp *resp)
+{
+	int err = rivet_map(qp->verbs.qp.context, &resp->map, &qp->map);
+	bool solo = qp->pd && qp->pd->parent.td;
+
+	if (err)
+		return err;
+
+	qp->ctl = qp->map.base;
+	qp->opcodes = resp->opcodes;
+	qp->inline_opcodes = resp->inline_opcodes;
+	rivet_ring_init(&qp->sq, qp->map.base, &resp->sq, sizeof(struct rivet_swq), solo);
+	if (!attr->srq && attr->qp_type != IBV_QPT_XRC_SEND)
+		rivet_ring_init(&qp->rq, qp->map.base, &resp->rq, sizeof(struct rvt_rwq), solo);
+
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		return rivet_batch_init(qp, attr->send_ops_flags);
+	return 0;
+}
+
+static int create(struct rivet_qp *qp, struct ibv_context *context,
+		  struct ibv_qp_init_attr_ex *wanted)
+{
+	struct ibv_qp_init_attr_ex attr = {
+		.qp_context = wanted->qp_context,
+		.send_cq = wanted->send_cq,
+		.recv_cq = wanted->qp_type == IBV_QPT_XRC_SEND ? NULL : wanted->recv_cq,
+		.srq = wanted->srq,
+		.cap = caps_for(wanted),
+		.qp_type = wanted->qp_type,
+		.sq_sig_all = wanted->sq_sig_all,
+		.comp_mask = wanted->comp_mask & QP_OWNERS,
+		.pd = wanted->pd,
+		.xrcd = wanted->xrcd,
+	};
+	struct {
+		uint64_t core[IBV_CMD_WORDS(create_qp)];
+		struct rivet_ring_memory driver;
+	} cmd = { .driver = rivet_reserved(&qp->map) };
 	struct {
 		struct ib_uverbs_create_qp_resp core;
 		struct rivet_create_qp_resp driver;
 	} resp = {};
-	uint64_t cmd[IBV_CMD_WORDS(create_qp)];
+	int err;
+
+	err = ibv_cmd_create_qp_ex(context, &qp->verbs, &attr, &cmd, sizeof(cmd), &resp.core,
+				   sizeof(resp));
+	if (err)
+		return err;
+
+	qp->cap = attr.cap;
+	err = attr.qp_type == IBV_QPT_XRC_RECV ? 0 : map_rings(qp, wanted, &resp.driver);
+	if (err)
+		ibv_cmd_destroy_qp(&qp->verbs.qp);
+	else
+		wanted->cap = attr.cap;
+	return err;
+}
+
+static struct rivet_qp *new_qp(void)
+{
+	struct rivet_qp *qp = calloc(1, sizeof(*qp));
+
+	if (qp)
+		qp->ctl = &no_rings;
+	return qp;
+}
+
+static void release(struct rivet_qp *qp)
+{
+	rivet_batch_cleanup(qp);
+	rivet_unmap(qp->pd, &qp->map);
+	rivet_parent_put(qp->pd);
+}
+
+struct ibv_qp *rivet_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	bool target = attr->qp_type == IBV_QPT_XRC_RECV;
+	struct rivet_qp *qp;
+	int err;
+
+	if (!is_supported(attr))
+		return rivet_fail(NULL, EOPNOTSUPP);
+	/* The library would follow these. */
+	if (!target && !(attr->send_cq && (attr->recv_cq || attr->qp_type == IBV_QPT_XRC_SEND)))
+		return rivet_fail(NULL, EINVAL);
+	qp = new_qp();
+	if (!qp)
+		return NULL;
+
+	if (!target && (attr->comp_mask & IBV_QP_INIT_ATTR_PD))
+		qp->pd = rivet_parent_get(attr->pd);
+	err = (qp->pd ? reserve_rings(qp, context, attr) : 0) ?: create(qp, context, attr);
+	if (err) {
+		release(qp);
+		return rivet_fail(qp, err);
+	}
+	return &qp->verbs.qp;
+}
+
+struct ibv_qp *rivet_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct ibv_qp_init_attr_ex ex = {
+		.qp_context = attr->qp_context,
+		.send_cq = attr->send_cq,
+		.recv_cq = attr->recv_cq,
+		.srq = attr->srq,
+		.cap = attr->cap,
+		.qp_type = attr->qp_type,
+		.sq_sig_all = attr->sq_sig_all,
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	struct ibv_qp *qp = rivet_create_qp_ex(pd->context, &ex);
+
+	attr->cap = ex.cap;
+	return qp;
+}
+
+struct ibv_qp *rivet_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+{
+	struct ib_uverbs_create_qp_resp resp;
+	uint64_t cmd[IBV_CMD_WORDS(open_qp)] = {};
+	struct rivet_qp *qp = new_qp();
 	int err;
 
 	if (!qp)
 		return NULL;
 
-	err = ibv_cmd_create_qp(pd, &qp->verbs.qp, attr, cmd, sizeof(cmd),
-				&resp.core, sizeof(resp));
-	if (err)
-		return rivet_fail(qp, err);
-
-	err = rivet_map(pd->context, &resp.driver.map, &qp->map);
-	if (err) {
-		ibv_cmd_destroy_qp(&qp->verbs.qp);
-		return rivet_fail(qp, err);
-	}
-
-	qp->ctl = qp->map.base;
-	qp->cap = attr->cap;
-	qp->opcodes = resp.driver.opcodes;
-	qp->inline_opcodes = resp.driver.inline_opcodes;
-	rivet_ring_init(&qp->sq, qp->map.base, &resp.driver.sq,
-			sizeof(struct rivet_swq));
-	if (!attr->srq)
-		rivet_ring_init(&qp->rq, qp->map.base, &resp.driver.rq,
-				sizeof(struct rvt_rwq));
-	return &qp->verbs.qp;
+	err = ibv_cmd_open_qp(context, &qp->verbs, sizeof(qp->verbs), attr, cmd, sizeof(cmd), &resp,
+			      sizeof(resp));
+	return err ? rivet_fail(qp, err) : &qp->verbs.qp;
 }
 
+/* What an XRC target has received belongs to the SRQs, and stays. */
 static void purge_completions(struct ibv_qp *ibqp)
 {
+	if (ibqp->qp_type == IBV_QPT_XRC_RECV)
+		return;
+
 	rivet_cq_purge(ibqp->send_cq, ibqp->qp_num);
-	if (ibqp->recv_cq != ibqp->send_cq)
+	if (ibqp->recv_cq && ibqp->recv_cq != ibqp->send_cq)
 		rivet_cq_purge(ibqp->recv_cq, ibqp->qp_num);
 }
 
@@ -63,16 +218,25 @@ int rivet_query_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask,
 	return ibv_cmd_query_qp(ibqp, attr, mask, init, cmd, sizeof(cmd));
 }
 
+/* Order within a message slows the copy, so a QP keeps it once its program has asked. */
+int rivet_query_qp_data_in_order(struct ibv_qp *ibqp, enum ibv_wr_opcode op, uint32_t flags)
+{
+	struct ib_uverbs_attr attr = rivet_attr(RIVET_ATTR_HANDLE, ibqp->handle, 0);
+
+	/* Those up to IBV_WR_SEND_WITH_IMM are the writes and the sends. */
+	return op <= IBV_WR_SEND_WITH_IMM &&
+	       !rivet_call(ibqp->context, UVERBS_OBJECT_QP, RIVET_METHOD_QP_KEEP_ORDER, &attr, 1);
+}
+
 int rivet_destroy_qp(struct ibv_qp *ibqp)
 {
-	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
 	int err = ibv_cmd_destroy_qp(ibqp);
 
 	if (err)
 		return err;
 
 	purge_completions(ibqp);
-	rivet_unmap(&qp->map);
-	free(qp);
+	release((struct rivet_qp *)ibqp);
+	free(ibqp);
 	return 0;
 }

@@ -28,6 +28,7 @@ struct rivet_ring {
 	char *entries;
 	uint32_t slots;
 	uint32_t stride;
+	bool solo;	/* one thread posts at a time */
 };
 
 /* A slot that one thread has claimed. */
@@ -35,11 +36,12 @@ struct rivet_claim {
 	void *entry;
 	atomic_ullong *state;
 	__u64 word;
+	bool solo;
 };
 
 static inline void rivet_ring_init(struct rivet_ring *ring, char *base,
 				   const struct rivet_ring_info *info,
-				   size_t header)
+				   size_t header, bool solo)
 {
 	char *start = base + info->ring_offset;
 
@@ -50,6 +52,7 @@ static inline void rivet_ring_init(struct rivet_ring *ring, char *base,
 	ring->entries = start + header;
 	ring->slots = info->slots;
 	ring->stride = info->stride;
+	ring->solo = solo;
 }
 
 static inline uint32_t rivet_pos_index(__u64 pos)
@@ -65,6 +68,39 @@ static inline __u64 rivet_ring_next(const struct rivet_ring *ring,
 	return pos + 1;
 }
 
+/* How many slots are free, unless another thread is posting. */
+static inline uint32_t rivet_ring_room(struct rivet_ring *ring)
+{
+	uint32_t tail = atomic_load(ring->tail) % ring->slots;
+	uint32_t next = rivet_pos_index(atomic_load(&ring->next));
+
+	return (tail > next ? 0 : ring->slots) + tail - next - 1;
+}
+
+/* The kernel has moved requests to a new ring. Posters that share one find that out. */
+static inline void rivet_ring_catch_up(struct rivet_ring *ring)
+{
+	if (ring->solo)
+		atomic_store(&ring->next, RIVET_POS_FIRST + atomic_load(ring->head) % ring->slots);
+}
+
+/* With nobody to get ahead of it, the slot need not be marked until it is ready. */
+static inline int rivet_ring_claim_solo(struct rivet_ring *ring, struct rivet_claim *claim)
+{
+	__u64 pos = atomic_load_explicit(&ring->next, memory_order_relaxed);
+	__u64 after = rivet_ring_next(ring, pos);
+
+	if (unlikely(rivet_pos_index(after) == atomic_load(ring->tail)))
+		return ENOMEM;
+
+	claim->entry = ring->entries + (size_t)rivet_pos_index(pos) * ring->stride;
+	claim->state = &ring->state[rivet_pos_index(pos)];
+	claim->word = pos << RIVET_SLOT_POS_SHIFT;
+	atomic_store_explicit(&ring->next, after, memory_order_relaxed);
+	atomic_store_explicit(ring->head, rivet_pos_index(after), memory_order_relaxed);
+	return 0;
+}
+
 /**
  * rivet_ring_claim() - take the next slot
  * @ring: the ring
@@ -76,6 +112,10 @@ static inline __u64 rivet_ring_next(const struct rivet_ring *ring,
 static inline int rivet_ring_claim(struct rivet_ring *ring,
 				   struct rivet_claim *claim)
 {
+	claim->solo = ring->solo;
+	if (unlikely(claim->solo))
+		return rivet_ring_claim_solo(ring, claim);
+
 	for (;;) {
 		__u64 pos = atomic_load(&ring->next);
 		__u64 after = rivet_ring_next(ring, pos);
@@ -123,8 +163,6 @@ static inline int rivet_ring_claim(struct rivet_ring *ring,
  * rivet_ring_commit() - hand a filled slot over
  * @claim: the slot
  *
- * It is a full barrier for a sequentially consistent load that follows.
- *
  * Return: false if the kernel had passed the slot. The request must then be
  * posted again.
  */
@@ -132,11 +170,27 @@ static inline bool rivet_ring_commit(const struct rivet_claim *claim)
 {
 	__u64 word = claim->word;
 
+	if (unlikely(claim->solo)) {
+		atomic_store_explicit(claim->state, word | RIVET_SLOT_READY, memory_order_release);
+		return true;
+	}
+
 	while (unlikely(!atomic_compare_exchange_strong(claim->state, &word,
 							word | RIVET_SLOT_READY)))
 		if (word == RIVET_SLOT_SEALED)
 			return false;
 	return (word & RIVET_SLOT_TAG_MASK) == RIVET_SLOT_BUSY;
+}
+
+/*
+ * After the last commit, and before a sequentially consistent load of what the
+ * kernel has stored: the ring first, then the flag. A shared ring's commit is
+ * that barrier already.
+ */
+static inline void rivet_ring_settle(const struct rivet_ring *ring)
+{
+	if (unlikely(ring->solo))
+		atomic_thread_fence(memory_order_seq_cst);
 }
 
 #endif

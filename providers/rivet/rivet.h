@@ -4,24 +4,50 @@
 #define RIVET_H
 
 #include <pthread.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdlib.h>
 
 #include "ibverbs.h"
 #include "ring.h"
 
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#define ALIGN(size, unit) (((size) + (unit) - 1) / (unit) * (unit))
+
 /* Views a word of a mapping as the atomic that it is. */
 #define SHARED32(word) ((atomic_uint *)&(word))
 #define SHARED64(word) ((atomic_ullong *)&(word))
 
+/* The low half of the resource_type that a parent domain's allocator is given. */
+enum rivet_resource {
+	RIVET_RESOURCE_QP = 1,
+	RIVET_RESOURCE_SRQ,
+	RIVET_RESOURCE_CQ,
+};
+
+/* The kernel's memory, or with @given that of a parent domain's allocator. */
 struct rivet_mapping {
 	void *base;
 	size_t length;
+	enum rivet_resource given;
 };
 
 struct rivet_context {
 	int doorbell_fd;
 	struct rivet_alloc_context_resp limits;
 	struct verbs_context verbs;	/* ends with the public context */
+};
+
+struct rivet_td {
+	struct ibv_td ibv;
+	atomic_uint users;
+};
+
+/* A protection domain, or with @base a parent domain. */
+struct rivet_pd {
+	struct ibv_pd ibv;
+	atomic_uint users;	/* the parent domains, or the queues, that need this */
+	struct rivet_pd *base;
+	struct ibv_parent_domain_init_attr parent;
 };
 
 struct rivet_ah {
@@ -36,17 +62,29 @@ struct rivet_ah {
 struct rivet_cq_ring {
 	struct rivet_mapping map;
 	struct rvt_cq_wc *queue;
+	const __u64 *stamps;	/* if the CQ has them */
 	uint32_t mask;
 	uint32_t generation;
 	struct rivet_cq_ring *_Atomic next;
 };
 
 struct rivet_cq {
-	struct ibv_cq ibv;
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
 	struct rivet_cq_ctl *ctl;
 	struct rivet_cq_ring *_Atomic ring;	/* changes under @resize_lock */
+	bool solo;				/* one thread uses it at a time */
+	bool stamped;
 	struct rivet_cq_ring first;
+	struct rivet_pd *pd;			/* its parent domain, or NULL */
 	pthread_mutex_t resize_lock;
+
+	/* From ibv_start_poll() to ibv_end_poll(). */
+	pthread_mutex_t poll_lock;
+	struct ibv_wc current;
+	__u64 stamp;
 };
 
 struct rivet_srq_ring {
@@ -60,10 +98,22 @@ struct rivet_srq {
 	uint32_t max_sge;
 	struct rivet_srq_ring *_Atomic ring;	/* changes under @resize_lock */
 	struct rivet_srq_ring first;
+	struct rivet_pd *pd;
 	pthread_mutex_t resize_lock;
 };
 
-/* Constant, but for the rings. */
+/* The requests between ibv_wr_start() and ibv_wr_complete(), which can still be dropped. */
+struct rivet_batch {
+	pthread_mutex_t lock;
+	char *entries;		/* room for a full ring, and for one to be thrown away */
+	struct rivet_swqe *last;
+	uint32_t count;
+	uint32_t opcodes;	/* that the program has asked for */
+	bool addressed;		/* whether @last has all that its QP's type needs */
+	int error;
+};
+
+/* Constant, but for the rings and the batch. An XRC target has none of them. */
 struct rivet_qp {
 	struct verbs_qp verbs;
 	struct rivet_mapping map;
@@ -73,12 +123,24 @@ struct rivet_qp {
 	uint32_t inline_opcodes;
 	struct rivet_ring sq;
 	struct rivet_ring rq;
+	struct rivet_pd *pd;
+	struct rivet_batch *batch;
 };
 
 static inline struct rivet_context *to_context(struct ibv_context *context)
 {
 	return (void *)((char *)context -
 			offsetof(struct rivet_context, verbs.context));
+}
+
+static inline struct rivet_pd *to_pd(struct ibv_pd *pd)
+{
+	return (struct rivet_pd *)pd;
+}
+
+static inline bool rivet_has_opcode(uint32_t opcodes, uint32_t opcode)
+{
+	return opcode < 32 && (opcodes >> opcode & 1);
 }
 
 /* How a create call fails. */
@@ -90,20 +152,59 @@ static inline void *rivet_fail(void *object, int err)
 }
 
 /* kernel.c */
+struct ib_uverbs_attr rivet_attr(uint16_t id, uint64_t data, uint16_t length);
+int rivet_call(struct ibv_context *context, uint16_t object, uint16_t method,
+	       struct ib_uverbs_attr *attrs, size_t count);
+int rivet_open_doorbell(struct ibv_context *context, int *fd);
+int rivet_stage(struct ibv_context *context, enum rivet_ring_methods method, uint32_t handle,
+		uint32_t depth, const struct rivet_mapping *map, void *resp, size_t size);
+
+/* mapping.c */
+size_t rivet_ring_size(size_t header, uint32_t depth, size_t stride);
+size_t rivet_rq_size(uint32_t depth, uint32_t max_sge);
+int rivet_reserve(struct rivet_pd *pd, enum rivet_resource resource, size_t size,
+		  struct rivet_mapping *map);
+struct rivet_ring_memory rivet_reserved(const struct rivet_mapping *map);
 int rivet_map(struct ibv_context *context, const struct rivet_mmap_info *info,
 	      struct rivet_mapping *map);
-void rivet_unmap(const struct rivet_mapping *map);
+void rivet_unmap(struct rivet_pd *pd, const struct rivet_mapping *map);
 void rivet_retire(const struct rivet_mapping *map);
-int rivet_open_doorbell(struct ibv_context *context, int *fd);
-int rivet_stage(struct ibv_context *context, enum rivet_ring_methods method,
-		uint32_t handle, uint32_t depth, void *resp, size_t size);
+
+/* domains.c */
+struct ibv_pd *rivet_alloc_pd(struct ibv_context *context);
+struct ibv_pd *rivet_alloc_parent_domain(struct ibv_context *context,
+					 struct ibv_parent_domain_init_attr *attr);
+int rivet_dealloc_pd(struct ibv_pd *ibpd);
+struct ibv_pd *rivet_import_pd(struct ibv_context *context, uint32_t handle);
+void rivet_unimport_pd(struct ibv_pd *ibpd);
+struct rivet_pd *rivet_parent_get(struct ibv_pd *ibpd);
+void rivet_parent_put(struct rivet_pd *pd);
+struct ibv_td *rivet_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr);
+int rivet_dealloc_td(struct ibv_td *ibtd);
+struct ibv_xrcd *rivet_open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
+int rivet_close_xrcd(struct ibv_xrcd *xrcd);
 
 /* memory.c */
-struct ibv_pd *rivet_alloc_pd(struct ibv_context *context);
-int rivet_dealloc_pd(struct ibv_pd *pd);
 struct ibv_mr *rivet_reg_mr(struct ibv_pd *pd, void *addr, size_t length,
 			    uint64_t iova, int access);
+struct ibv_mr *rivet_alloc_null_mr(struct ibv_pd *pd);
+struct ibv_mr *rivet_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+				   uint64_t iova, int fd, int access);
+int rivet_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr,
+		   size_t length, int access);
 int rivet_dereg_mr(struct verbs_mr *mr);
+struct ibv_mr *rivet_import_mr(struct ibv_pd *pd, uint32_t handle);
+void rivet_unimport_mr(struct ibv_mr *mr);
+struct ibv_mw *rivet_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
+int rivet_dealloc_mw(struct ibv_mw *mw);
+
+/* dm.c */
+struct ibv_dm *rivet_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
+int rivet_free_dm(struct ibv_dm *ibdm);
+struct ibv_dm *rivet_import_dm(struct ibv_context *context, uint32_t handle);
+void rivet_unimport_dm(struct ibv_dm *ibdm);
+struct ibv_mr *rivet_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *ibdm, uint64_t offset,
+			       size_t length, unsigned int access);
 
 /* ah.c */
 struct ibv_ah *rivet_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
@@ -112,32 +213,49 @@ int rivet_destroy_ah(struct ibv_ah *ah);
 /* cq.c */
 struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
 			       struct ibv_comp_channel *channel, int vector);
+struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context,
+				     struct ibv_cq_init_attr_ex *attr);
 int rivet_resize_cq(struct ibv_cq *ibcq, int cqe);
 int rivet_destroy_cq(struct ibv_cq *ibcq);
+
+/* poll.c */
 int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc);
+void rivet_cq_extend(struct rivet_cq *cq);
 void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn);
 int rivet_req_notify_cq(struct ibv_cq *ibcq, int solicited_only);
+int rivet_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
 
 /* srq.c */
 struct ibv_srq *rivet_create_srq(struct ibv_pd *pd,
 				 struct ibv_srq_init_attr *attr);
+struct ibv_srq *rivet_create_srq_ex(struct ibv_context *context,
+				    struct ibv_srq_init_attr_ex *attr);
+int rivet_get_srq_num(struct ibv_srq *ibsrq, uint32_t *number);
 int rivet_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask);
 int rivet_query_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr);
 int rivet_destroy_srq(struct ibv_srq *ibsrq);
 
 /* qp.c */
 struct ibv_qp *rivet_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+struct ibv_qp *rivet_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+struct ibv_qp *rivet_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr);
 int rivet_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask);
 int rivet_query_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask,
 		   struct ibv_qp_init_attr *init);
+int rivet_query_qp_data_in_order(struct ibv_qp *ibqp, enum ibv_wr_opcode op, uint32_t flags);
 int rivet_destroy_qp(struct ibv_qp *ibqp);
 
 /* post.c */
 int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 		    struct ibv_send_wr **bad_wr);
+int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 		    struct ibv_recv_wr **bad_wr);
 int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 			struct ibv_recv_wr **bad_wr);
+
+/* batch.c */
+int rivet_batch_init(struct rivet_qp *qp, uint64_t send_ops);
+void rivet_batch_cleanup(struct rivet_qp *qp);
 
 #endif

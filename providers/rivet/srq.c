@@ -2,46 +2,113 @@
 /* Shared receive queues. */
 #include "rivet.h"
 
-static int map_ring(struct ibv_context *context, struct rivet_srq_ring *ring,
+static int reserve_ring(struct rivet_srq *srq, struct ibv_context *context, uint32_t depth,
+			struct rivet_srq_ring *ring)
+{
+	const struct rivet_alloc_context_resp *limits = &to_context(context)->limits;
+
+	if (depth > limits->max_wr || srq->max_sge > limits->max_sge)
+		return EINVAL;
+	return rivet_reserve(srq->pd, RIVET_RESOURCE_SRQ, rivet_rq_size(depth, srq->max_sge),
+			     &ring->map);
+}
+
+static int map_ring(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 		    const struct rivet_create_srq_resp *resp)
 {
-	int err = rivet_map(context, &resp->map, &ring->map);
+	int err = rivet_map(srq->verbs.srq.context, &resp->map, &ring->map);
 
 	if (!err)
-		rivet_ring_init(&ring->ring, ring->map.base, &resp->ring,
-				sizeof(struct rvt_rwq));
+		rivet_ring_init(&ring->ring, ring->map.base, &resp->ring, sizeof(struct rvt_rwq),
+				srq->pd && srq->pd->parent.td);
 	return err;
+}
+
+static int create(struct rivet_srq *srq, struct ibv_context *context,
+		  struct ibv_srq_init_attr_ex *attr)
+{
+	struct {
+		uint64_t core[IBV_CMD_WORDS(create_xsrq)];
+		struct rivet_ring_memory driver;
+	} cmd = { .driver = rivet_reserved(&srq->first.map) };
+	struct {
+		struct ib_uverbs_create_srq_resp core;
+		struct rivet_create_srq_resp driver;
+	} resp = {};
+	int err;
+
+	err = ibv_cmd_create_srq_ex(context, &srq->verbs, attr, &cmd, sizeof(cmd), &resp.core,
+				    sizeof(resp));
+	if (err)
+		return err;
+	err = map_ring(srq, &srq->first, &resp.driver);
+	if (err)
+		ibv_cmd_destroy_srq(&srq->verbs.srq);
+	return err;
+}
+
+static void release(struct rivet_srq *srq)
+{
+	struct rivet_srq_ring *ring, *next;
+
+	for (ring = srq->first.next; ring; ring = next) {
+		next = ring->next;
+		rivet_unmap(srq->pd, &ring->map);
+		free(ring);
+	}
+	rivet_unmap(srq->pd, &srq->first.map);
+	rivet_parent_put(srq->pd);
+	pthread_mutex_destroy(&srq->resize_lock);
+}
+
+struct ibv_srq *rivet_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
+{
+	struct rivet_srq *srq;
+	int err;
+
+	if ((attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE) && attr->srq_type > IBV_SRQT_XRC)
+		return rivet_fail(NULL, EOPNOTSUPP);
+	srq = calloc(1, sizeof(*srq));
+	if (!srq)
+		return NULL;
+
+	srq->pd = rivet_parent_get(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL);
+	srq->max_sge = attr->attr.max_sge;
+	atomic_init(&srq->ring, &srq->first);
+	pthread_mutex_init(&srq->resize_lock, NULL);
+
+	err = reserve_ring(srq, context, attr->attr.max_wr, &srq->first) ?:
+	      create(srq, context, attr);
+	if (err) {
+		release(srq);
+		return rivet_fail(srq, err);
+	}
+	return &srq->verbs.srq;
 }
 
 struct ibv_srq *rivet_create_srq(struct ibv_pd *pd,
 				 struct ibv_srq_init_attr *attr)
 {
-	struct rivet_srq *srq = calloc(1, sizeof(*srq));
-	struct {
-		struct ib_uverbs_create_srq_resp core;
-		struct rivet_create_srq_resp driver;
-	} resp = {};
-	uint64_t cmd[IBV_CMD_WORDS(create_srq)];
-	int err;
+	struct ibv_srq_init_attr_ex ex = {
+		.srq_context = attr->srq_context,
+		.attr = attr->attr,
+		.comp_mask = IBV_SRQ_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	struct ibv_srq *srq = rivet_create_srq_ex(pd->context, &ex);
 
-	if (!srq)
-		return NULL;
+	attr->attr = ex.attr;
+	return srq;
+}
 
-	err = ibv_cmd_create_srq(pd, &srq->verbs.srq, attr, cmd, sizeof(cmd),
-				 &resp.core, sizeof(resp));
-	if (err)
-		return rivet_fail(srq, err);
+int rivet_get_srq_num(struct ibv_srq *ibsrq, uint32_t *number)
+{
+	struct verbs_srq *srq = (struct verbs_srq *)ibsrq;
 
-	err = map_ring(pd->context, &srq->first, &resp.driver);
-	if (err) {
-		ibv_cmd_destroy_srq(&srq->verbs.srq);
-		return rivet_fail(srq, err);
-	}
-
-	srq->max_sge = attr->attr.max_sge;
-	atomic_init(&srq->ring, &srq->first);
-	pthread_mutex_init(&srq->resize_lock, NULL);
-	return &srq->verbs.srq;
+	if (srq->srq_type != IBV_SRQT_XRC)
+		return EOPNOTSUPP;
+	*number = srq->srq_num;
+	return 0;
 }
 
 static int modify(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
@@ -60,10 +127,10 @@ static int move_to(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 	struct rivet_create_srq_resp staged;
 	int err;
 
-	err = rivet_stage(ibsrq->context, RIVET_METHOD_STAGE_SRQ, ibsrq->handle,
-			  attr->max_wr, &staged, sizeof(staged));
-	if (!err)
-		err = map_ring(ibsrq->context, ring, &staged);
+	err = reserve_ring(srq, ibsrq->context, attr->max_wr, ring) ?:
+	      rivet_stage(ibsrq->context, RIVET_METHOD_STAGE_SRQ, ibsrq->handle, attr->max_wr,
+			  &ring->map, &staged, sizeof(staged)) ?:
+	      map_ring(srq, ring, &staged);
 	if (err)
 		return err;
 
@@ -71,10 +138,10 @@ static int move_to(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 	err = modify(ibsrq, attr, mask);
 	if (err) {
 		old->next = NULL;
-		rivet_unmap(&ring->map);
 		return err;
 	}
 
+	rivet_ring_catch_up(&ring->ring);
 	srq->ring = ring;
 	rivet_retire(&old->map);
 	return 0;
@@ -96,8 +163,10 @@ int rivet_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 	pthread_mutex_lock(&srq->resize_lock);
 	err = move_to(srq, ring, attr, mask);
 	pthread_mutex_unlock(&srq->resize_lock);
-	if (err)
+	if (err) {
+		rivet_unmap(srq->pd, &ring->map);
 		free(ring);
+	}
 	return err;
 }
 
@@ -110,20 +179,12 @@ int rivet_query_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr)
 
 int rivet_destroy_srq(struct ibv_srq *ibsrq)
 {
-	struct rivet_srq *srq = (struct rivet_srq *)ibsrq;
-	struct rivet_srq_ring *ring, *next;
 	int err = ibv_cmd_destroy_srq(ibsrq);
 
 	if (err)
 		return err;
 
-	for (ring = srq->first.next; ring; ring = next) {
-		next = ring->next;
-		rivet_unmap(&ring->map);
-		free(ring);
-	}
-	rivet_unmap(&srq->first.map);
-	pthread_mutex_destroy(&srq->resize_lock);
-	free(srq);
+	release((struct rivet_srq *)ibsrq);
+	free(ibsrq);
 	return 0;
 }

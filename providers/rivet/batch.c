@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * The ibv_wr_* calls. A slot of the ring cannot be given back, and a batch can
+ * be aborted, so it is built apart and copied when it is complete.
+ */
+#include <string.h>
+
+#include "send.h"
+
+/* Where a bit of enum ibv_qp_create_send_ops_flags differs from its opcode's. */
+#define WITH_FLUSH		(1 << 11)
+#define WITH_ATOMIC_WRITE	(1 << 12)
+
+static struct rivet_qp *to_qp(struct ibv_qp_ex *ex)
+{
+	return (struct rivet_qp *)ex;
+}
+
+static void spoil(struct rivet_batch *batch, int err)
+{
+	batch->error = batch->error ?: err;
+}
+
+static struct rivet_swqe *entry_at(const struct rivet_qp *qp, uint32_t i)
+{
+	return (void *)(qp->batch->entries + (size_t)i * qp->sq.stride);
+}
+
+static struct rivet_swqe *begin(struct ibv_qp_ex *ex, uint8_t opcode)
+{
+	struct rivet_qp *qp = to_qp(ex);
+	struct rivet_batch *batch = qp->batch;
+
+	if (!batch->addressed || !rivet_has_opcode(batch->opcodes, opcode) ||
+	    (ex->wr_flags & ~SEND_FLAGS))
+		spoil(batch, EINVAL);
+
+	batch->last = entry_at(qp, batch->count);
+	if (batch->count < qp->cap.max_send_wr)
+		batch->count++;
+	else
+		spoil(batch, ENOMEM);
+
+	batch->addressed = ex->qp_base.qp_type != IBV_QPT_UD;
+	*batch->last = (struct rivet_swqe){
+		.wr_id = ex->wr_id,
+		.opcode = opcode,
+		.flags = ex->wr_flags & ~IBV_SEND_INLINE,
+	};
+	return batch->last;
+}
+
+static struct rivet_swqe *begin_rdma(struct ibv_qp_ex *ex, uint8_t opcode, uint32_t rkey,
+				     uint64_t addr)
+{
+	struct rivet_swqe *wqe = begin(ex, opcode);
+
+	wqe->rdma.addr = addr;
+	wqe->rdma.rkey = rkey;
+	return wqe;
+}
+
+static void wr_send(struct ibv_qp_ex *ex)
+{
+	begin(ex, IBV_WR_SEND);
+}
+
+static void wr_send_imm(struct ibv_qp_ex *ex, __be32 imm_data)
+{
+	begin(ex, IBV_WR_SEND_WITH_IMM)->imm_data = imm_data;
+}
+
+static void wr_send_inv(struct ibv_qp_ex *ex, uint32_t rkey)
+{
+	begin(ex, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
+}
+
+static void wr_local_inv(struct ibv_qp_ex *ex, uint32_t rkey)
+{
+	begin(ex, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
+}
+
+static void wr_rdma_read(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr)
+{
+	begin_rdma(ex, IBV_WR_RDMA_READ, rkey, addr);
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr)
+{
+	begin_rdma(ex, IBV_WR_RDMA_WRITE, rkey, addr);
+}
+
+static void wr_rdma_write_imm(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, __be32 imm_data)
+{
+	begin_rdma(ex, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, addr)->imm_data = imm_data;
+}
+
+static void wr_atomic_cmp_swp(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr,
+			      uint64_t compare, uint64_t swap)
+{
+	struct rivet_swqe *wqe = begin_rdma(ex, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, addr);
+
+	wqe->rdma.compare_add = compare;
+	wqe->rdma.swap = swap;
+}
+
+static void wr_atomic_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, uint64_t add)
+{
+	begin_rdma(ex, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, addr)->rdma.compare_add = add;
+}
+
+static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
+		       const struct ibv_mw_bind_info *info)
+{
+	begin(ex, IBV_WR_BIND_MW)->bind = rivet_bind_of(mw, rkey, info);
+	if (mw->type != IBV_MW_TYPE_2)
+		spoil(to_qp(ex)->batch, EINVAL);
+}
+
+static void wr_send_tso(struct ibv_qp_ex *ex, void *header, uint16_t size, uint16_t mss)
+{
+	begin(ex, IBV_WR_TSO);
+}
+
+static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+{
+	struct rivet_batch *batch = to_qp(ex)->batch;
+
+	if (!ah || ex->qp_base.qp_type != IBV_QPT_UD) {
+		spoil(batch, EINVAL);
+		return;
+	}
+	batch->last->ud.qpn = qpn;
+	batch->last->ud.qkey = qkey;
+	batch->last->ud.av = ((struct rivet_ah *)ah)->av;
+	batch->addressed = true;
+}
+
+static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
+{
+	to_qp(ex)->batch->last->srqn = srqn;
+}
+
+static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
+{
+	struct rivet_qp *qp = to_qp(ex);
+	struct rivet_swqe *wqe = qp->batch->last;
+
+	if (count > qp->cap.max_send_sge) {
+		spoil(qp->batch, EINVAL);
+		return;
+	}
+	wqe->flags &= ~RIVET_SEND_INLINE;
+	wqe->count = count;
+	rivet_write_sges(wqe->sg_list, list, count);
+}
+
+static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t length)
+{
+	wr_set_sge_list(ex, 1, &(struct ibv_sge){ .addr = addr, .length = length, .lkey = lkey });
+}
+
+static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
+				    const struct ibv_data_buf *list)
+{
+	struct rivet_qp *qp = to_qp(ex);
+	struct rivet_swqe *wqe = qp->batch->last;
+
+	if (!rivet_has_opcode(qp->inline_opcodes, wqe->opcode))
+		spoil(qp->batch, EINVAL);
+
+	wqe->flags |= RIVET_SEND_INLINE;
+	for (wqe->count = 0; count--; list++) {
+		if (list->length > qp->cap.max_inline_data - wqe->count) {
+			spoil(qp->batch, EINVAL);
+			return;
+		}
+		if (list->length)
+			memcpy((char *)(wqe + 1) + wqe->count, list->addr, list->length);
+		wqe->count += list->length;
+	}
+}
+
+static void wr_set_inline_data(struct ibv_qp_ex *ex, void *addr, size_t length)
+{
+	wr_set_inline_data_list(ex, 1, &(struct ibv_data_buf){ .addr = addr, .length = length });
+}
+
+#if VERBS_LAYOUT >= 44
+/* The kernel takes the value as inline data. */
+static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, const void *value)
+{
+	begin_rdma(ex, RIVET_WR_ATOMIC_WRITE, rkey, addr);
+	wr_set_inline_data(ex, (void *)value, sizeof(uint64_t));
+}
+#endif
+
+#if VERBS_LAYOUT >= 45
+static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, size_t length,
+		     uint8_t types, uint8_t level)
+{
+	struct rivet_swqe *wqe = begin_rdma(ex, RIVET_WR_FLUSH, rkey, addr);
+
+	wqe->rdma.compare_add = level == IBV_FLUSH_MR ? 0 : length;
+	wqe->rdma.swap = types | (level == IBV_FLUSH_MR ? RIVET_FLUSH_WHOLE : 0);
+	if (!types || (types & ~RIVET_FLUSH_TYPES) || level > IBV_FLUSH_MR ||
+	    wqe->rdma.compare_add > UINT32_MAX)
+		spoil(to_qp(ex)->batch, EINVAL);
+}
+#endif
+
+/* The calls' own state is in the QP, so threads must take turns here as on any adapter. */
+static void wr_start(struct ibv_qp_ex *ex)
+{
+	struct rivet_qp *qp = to_qp(ex);
+	struct rivet_batch *batch = qp->batch;
+
+	if (!qp->sq.solo)
+		pthread_mutex_lock(&batch->lock);
+	batch->last = entry_at(qp, qp->cap.max_send_wr);
+	batch->count = 0;
+	batch->addressed = true;
+	batch->error = 0;
+}
+
+static void wr_abort(struct ibv_qp_ex *ex)
+{
+	if (!to_qp(ex)->sq.solo)
+		pthread_mutex_unlock(&to_qp(ex)->batch->lock);
+}
+
+static int post_entry(struct rivet_qp *qp, const struct rivet_swqe *wqe)
+{
+	size_t unit = wqe->flags & RIVET_SEND_INLINE ? 1 : sizeof(*wqe->sg_list);
+	struct rivet_claim claim;
+	int err;
+
+	do {
+		err = rivet_ring_claim(&qp->sq, &claim);
+		if (err)
+			return rivet_post_errno(err);
+		memcpy(claim.entry, wqe, sizeof(*wqe) + wqe->count * unit);
+	} while (!rivet_ring_commit(&claim));
+	return 0;
+}
+
+static int wr_complete(struct ibv_qp_ex *ex)
+{
+	struct rivet_qp *qp = to_qp(ex);
+	struct rivet_batch *batch = qp->batch;
+	uint32_t posted;
+	int err;
+
+	err = batch->error ?: !batch->addressed ? EINVAL : rivet_check_state(qp, IBV_QPS_RTS);
+	if (!err && rivet_ring_room(&qp->sq) < batch->count)
+		err = ENOMEM;
+	for (posted = 0; !err && posted < batch->count; posted++)
+		err = post_entry(qp, entry_at(qp, posted));
+
+	wr_abort(ex);
+	if (posted)
+		rivet_sends_posted(qp);
+	return err;
+}
+
+static void offer_calls(struct ibv_qp_ex *ex)
+{
+	ex->wr_start = wr_start;
+	ex->wr_complete = wr_complete;
+	ex->wr_abort = wr_abort;
+	ex->wr_send = wr_send;
+	ex->wr_send_imm = wr_send_imm;
+	ex->wr_send_inv = wr_send_inv;
+	ex->wr_send_tso = wr_send_tso;
+	ex->wr_local_inv = wr_local_inv;
+	ex->wr_bind_mw = wr_bind_mw;
+	ex->wr_rdma_read = wr_rdma_read;
+	ex->wr_rdma_write = wr_rdma_write;
+	ex->wr_rdma_write_imm = wr_rdma_write_imm;
+	ex->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
+	ex->wr_atomic_fetch_add = wr_atomic_fetch_add;
+	ex->wr_set_ud_addr = wr_set_ud_addr;
+	ex->wr_set_xrc_srqn = wr_set_xrc_srqn;
+	ex->wr_set_sge = wr_set_sge;
+	ex->wr_set_sge_list = wr_set_sge_list;
+	ex->wr_set_inline_data = wr_set_inline_data;
+	ex->wr_set_inline_data_list = wr_set_inline_data_list;
+#if VERBS_LAYOUT >= 44
+	ex->wr_atomic_write = wr_atomic_write;
+#endif
+#if VERBS_LAYOUT >= 45
+	ex->wr_flush = wr_flush;
+#endif
+}
+
+/* After a failure the caller still cleans up. */
+int rivet_batch_init(struct rivet_qp *qp, uint64_t send_ops)
+{
+	uint64_t opcodes = send_ops & (WITH_FLUSH - 1);
+
+	if (VERBS_LAYOUT >= 44 && (send_ops & WITH_ATOMIC_WRITE))
+		opcodes |= 1 << RIVET_WR_ATOMIC_WRITE;
+	if (VERBS_LAYOUT >= 45 && (send_ops & WITH_FLUSH))
+		opcodes |= 1 << RIVET_WR_FLUSH;
+	if ((opcodes & ~qp->opcodes) ||
+	    __builtin_popcountll(opcodes) != __builtin_popcountll(send_ops))
+		return EOPNOTSUPP;
+
+	qp->batch = calloc(1, sizeof(*qp->batch));
+	if (!qp->batch)
+		return ENOMEM;
+	pthread_mutex_init(&qp->batch->lock, NULL);
+	qp->batch->opcodes = opcodes;
+	qp->batch->entries = calloc(qp->sq.slots, qp->sq.stride);
+	if (!qp->batch->entries)
+		return ENOMEM;
+
+	offer_calls(&qp->verbs.qp_ex);
+	qp->verbs.comp_mask |= VERBS_QP_EX;
+	return 0;
+}
+
+void rivet_batch_cleanup(struct rivet_qp *qp)
+{
+	if (!qp->batch)
+		return;
+	pthread_mutex_destroy(&qp->batch->lock);
+	free(qp->batch->entries);
+	free(qp->batch);
+}

@@ -17,7 +17,7 @@ libs := -libverbs -pthread
 headers := $(wildcard *.h $(provider)/*.h $(uapi)/rdma/*.h) Makefile
 
 shared := fixture ledger
-plain := capacity freeze guards ordering scribble stress syscalls
+plain := batches capacity domains extended_cq freeze guards ordering scribble stress syscalls
 sanitized := race stress
 alone := churn mad_client
 

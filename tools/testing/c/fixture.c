@@ -156,7 +156,11 @@ struct ibv_sge region_sge(const struct ibv_mr *mr, size_t offset, size_t length)
 
 static struct ibv_qp *create_qp(const struct pair *pair, struct ibv_srq *srq)
 {
-	struct ibv_qp_init_attr init = {
+	struct ibv_qp_init_attr_ex init = {
+		.comp_mask = IBV_QP_INIT_ATTR_PD |
+			     (pair->send_ops ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+		.pd = pd,
+		.send_ops_flags = pair->send_ops,
 		.send_cq = pair->cq,
 		.recv_cq = pair->cq,
 		.srq = srq,
@@ -169,7 +173,7 @@ static struct ibv_qp *create_qp(const struct pair *pair, struct ibv_srq *srq)
 		},
 		.qp_type = IBV_QPT_RC,
 	};
-	struct ibv_qp *qp = ibv_create_qp(pd, &init);
+	struct ibv_qp *qp = ibv_create_qp_ex(context, &init);
 
 	CHECK(qp);
 	return qp;
@@ -218,8 +222,10 @@ void pair_create(struct pair *pair)
 
 	pair->channel = ibv_create_comp_channel(context);
 	CHECK(pair->channel);
-	pair->cq = ibv_create_cq(context, pair->send_depth + pair->recv_depth,
-				 NULL, pair->channel, 0);
+	pair->cq_attr.cqe = pair->send_depth + pair->recv_depth;
+	pair->cq_attr.channel = pair->channel;
+	pair->cq_ex = ibv_create_cq_ex(context, &pair->cq_attr);
+	pair->cq = ibv_cq_ex_to_cq(pair->cq_ex);
 	CHECK(pair->cq);
 	pair->srq = pair->use_srq ? ibv_create_srq(pd, &init) : NULL;
 	CHECK(pair->srq || !pair->use_srq);

@@ -86,8 +86,11 @@ struct pair {
 	unsigned int send_depth;
 	unsigned int recv_depth;
 	bool use_srq;
+	uint64_t send_ops;			/* for the ibv_wr_* calls */
+	struct ibv_cq_init_attr_ex cq_attr;	/* but for its size and channel */
 
 	struct ibv_comp_channel *channel;
+	struct ibv_cq_ex *cq_ex;
 	struct ibv_cq *cq;
 	struct ibv_srq *srq;
 	struct ibv_qp *sender;

@@ -20,7 +20,7 @@ ALL = "*"
 DIRECT = "direct"
 LINKS = {
     DIRECT: (ALL,),
-    "wire": ("verbs", "stock/test_rdmacm", "kernel", "device/test_teardown",
+    "wire": ("verbs", "stock/test_rdmacm", "upstream", "kernel", "device/test_teardown",
              "rings/test_stress", "rings/test_scribble"),
     "lossy": ("verbs", "wire/soak_loss"),
     GUESTS: (GUESTS,),

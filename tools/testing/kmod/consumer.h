@@ -32,6 +32,7 @@ extern const struct test_case transfer_cases[];
 extern const struct test_case context_cases[];
 extern const struct test_case queue_cases[];
 extern const struct test_case protection_cases[];
+extern const struct test_case registration_cases[];
 
 /* Constant once the case has started to make QPs. */
 struct consumer {

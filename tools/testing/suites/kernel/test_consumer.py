@@ -61,6 +61,23 @@ class Transfers(OnOneDevice):
         self.assert_passes('bad_posts')
 
 
+class FastRegistration(OnOneDevice):
+    def test_scattered_pages_act_as_one_range(self):
+        self.assert_passes('fast_region_joins_pages')
+
+    def test_a_key_works_only_while_it_is_registered(self):
+        self.assert_passes('fast_key_has_a_lifetime')
+
+    def test_a_send_invalidates_and_says_so(self):
+        self.assert_passes('send_invalidates')
+
+    def test_mapping_anew_does_not_touch_the_live_region(self):
+        self.assert_passes('remap_before_invalidating')
+
+    def test_bad_registrations_fail(self):
+        self.assert_passes('bad_registrations')
+
+
 class AtomicContext(OnOneDevice):
     def test_posting_under_a_spinlock_with_interrupts_off(self):
         self.assert_passes('post_with_interrupts_off')

@@ -45,6 +45,7 @@ class Adapter:
             if polling:
                 del os.environ['RIVET_POLL']
         self.regions = []
+        self.windows = []
         self._objects = []
         self._events = []
         self.pd = self.new_pd()
@@ -56,6 +57,8 @@ class Adapter:
         self.close()
 
     def close(self):
+        for window in self.windows:
+            window.close()
         for region in self.regions:
             region.deregister()
         self.context.close()
@@ -92,9 +95,9 @@ class Adapter:
     def ah(self, gid, pd=None, **route):
         return self.keep(AH(pd or self.pd, attr=self.path_to(gid, **route)))
 
-    def blank(self, size, pd=None, **options):
+    def blank(self, size, pd=None, kind=Region, **options):
         """A region to move data into."""
-        self.regions.append(Region(pd or self.pd, size, **options))
+        self.regions.append(kind(pd or self.pd, size, **options))
         return self.regions[-1]
 
     def filled(self, size, **options):

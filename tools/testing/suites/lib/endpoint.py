@@ -3,13 +3,14 @@
 import itertools
 
 import pyverbs.enums as e
-from pyverbs.qp import QP, QPAttr, QPCap, QPInitAttr
+from pyverbs.qp import QP, QPAttr, QPCap, QPEx, QPInitAttr, QPInitAttrEx
 
 from lib.adapter import PORT
 from lib.memory import REMOTE_ALL
 from lib.work import Recv, post_list
 
 RC, UC, UD = e.IBV_QPT_RC, e.IBV_QPT_UC, e.IBV_QPT_UD
+XRC_SEND, XRC_RECV = e.IBV_QPT_XRC_SEND, e.IBV_QPT_XRC_RECV
 TYPES = {'RC': RC, 'UC': UC, 'UD': UD}
 
 RESET, INIT, RTR, RTS = (e.IBV_QPS_RESET, e.IBV_QPS_INIT, e.IBV_QPS_RTR,
@@ -55,6 +56,8 @@ REQUIRED = {
     UC: {INIT: (*_PORT, 'qp_access_flags'), RTR: _PATH, RTS: ('sq_psn',)},
     UD: {INIT: (*_PORT, 'qkey'), RTR: (), RTS: ('sq_psn',)},
 }
+REQUIRED[XRC_SEND] = {**REQUIRED[RC], RTR: _PATH}
+REQUIRED[XRC_RECV] = {**REQUIRED[RC], RTS: ('sq_psn', 'timeout')}
 
 DEFAULT_CAPS = dict(max_send_wr=64, max_recv_wr=64, max_send_sge=2,
                     max_recv_sge=2, max_inline_data=64)
@@ -76,17 +79,28 @@ class Endpoint:
     """
 
     def __init__(self, adapter, qp_type=RC, send_cq=None, recv_cq=None,
-                 srq=None, pd=None, sq_sig_all=False, **options):
+                 srq=None, pd=None, sq_sig_all=False, send_ops=0, xrcd=None, **options):
         caps = {name: options.pop(name, default)
                 for name, default in DEFAULT_CAPS.items()}
         self.adapter = adapter
         self.type = qp_type
         self.send_cq = send_cq or adapter.cq()
         self.recv_cq = recv_cq or adapter.cq()
-        init = QPInitAttr(qp_type=qp_type, scq=self.send_cq, rcq=self.recv_cq,
-                          srq=srq, cap=QPCap(**caps), sq_sig_all=sq_sig_all)
-        self.qp = adapter.keep(QP(pd or adapter.pd, init))
+        fields = dict(qp_type=qp_type, scq=self.send_cq, rcq=self.recv_cq, srq=srq,
+                      cap=QPCap(**caps), sq_sig_all=sq_sig_all)
+        if xrcd:
+            init = QPInitAttrEx(qp_type=qp_type, xrcd=xrcd, comp_mask=e.IBV_QP_INIT_ATTR_XRCD)
+            qp = QP(adapter.context, init)
+        elif send_ops:
+            init = QPInitAttrEx(**fields, pd=pd or adapter.pd, send_ops_flags=send_ops,
+                                comp_mask=e.IBV_QP_INIT_ATTR_PD | e.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+            qp = QPEx(adapter.context, init)
+        else:
+            init = QPInitAttr(**fields)
+            qp = QP(pd or adapter.pd, init)
+        self.qp = adapter.keep(qp)
         self.qpn = self.qp.qp_num
+        self.srqn = None    # that an XRC sender's requests name
         self.cap = init.cap
         self.attrs = {**DEFAULT_ATTRS, 'sq_psn': next(_psns) % PSN_COUNT,
                       **options}
@@ -141,6 +155,18 @@ class Endpoint:
 
     def post(self, request):
         return self.post_all([request])[0]
+
+    def post_batch(self, *requests):
+        """Through the ibv_wr_* calls, for requests that only those can make."""
+        self.qp.wr_start()
+        for request in requests:
+            request.endpoint = self
+            self.qp.wr_id, self.qp.wr_flags = request.wr_id, request.flags
+            request.add_to(self.qp)
+            if self.srqn is not None:
+                self.qp.wr_set_xrc_srqn(self.srqn)
+        self.qp.wr_complete()
+        return requests
 
     def expect(self, size):
         """Post a receive with room for a message of this size."""

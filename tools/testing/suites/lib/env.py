@@ -6,6 +6,7 @@ import unittest
 
 DRIVER = os.environ.get('RIVET_TEST_DRIVER', 'rivet')
 LINK = os.environ.get('RIVET_TEST_LINK', 'direct')
+KERNEL = tuple(map(int, os.uname().release.split('.')[:2]))
 DEBUG_KERNEL = os.environ.get('RIVET_TEST_DEBUG') == '1'
 
 # Seconds. Only a failing test waits this long.

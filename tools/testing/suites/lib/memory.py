@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Registered memory, fenced in by bytes that nothing may change."""
+import contextlib
 import copy
 import mmap
+import pathlib
 import random
 import sys
 
@@ -18,6 +20,9 @@ REMOTE_READ = int(e.IBV_ACCESS_REMOTE_READ)
 REMOTE_ATOMIC = int(e.IBV_ACCESS_REMOTE_ATOMIC)
 REMOTE_ALL = REMOTE_WRITE | REMOTE_READ | REMOTE_ATOMIC
 ALL_ACCESS = LOCAL_WRITE | REMOTE_ALL
+MW_BIND = int(e.IBV_ACCESS_MW_BIND)
+ZERO_BASED = int(e.IBV_ACCESS_ZERO_BASED)
+ON_DEMAND = int(e.IBV_ACCESS_ON_DEMAND)
 
 BLANK = b'\xa5'
 GUARD_SIZE = 64
@@ -30,6 +35,16 @@ def noise(size):
     # A prime period keeps long runs cheap and still shows a misplaced page.
     period = _random.randbytes(min(size, 65521))
     return (period * (size // 65521 + 1))[:size]
+
+
+@contextlib.contextmanager
+def reserve_huge_pages(count):
+    setting = pathlib.Path('/proc/sys/vm/nr_hugepages')
+    setting.write_text(str(count))
+    try:
+        yield
+    finally:
+        setting.write_text('0')
 
 
 class Span:
@@ -82,18 +97,22 @@ class Region(Span):
         self._guards = [(guard, bytes(guard)) for guard in
                         (whole[:offset][-GUARD_SIZE:],
                          whole[end:][:GUARD_SIZE])]
+        self.mapping, self.offset = mapping, offset
         address = native.address_of(mapping) + offset
         iova = address if iova is None else iova
-        self._mr = native.reg_mr(pd, address, size, iova, access)
-        super().__init__(whole[offset:end], iova, self._mr.lkey, self._mr.rkey)
+        self.mr = self._register(pd, address, size, iova, access)
+        super().__init__(whole[offset:end], iova, self.mr.lkey, self.mr.rkey)
+
+    _register = staticmethod(native.reg_mr)
+    _deregister = staticmethod(native.dereg_mr)
 
     def guards_intact(self):
         return all(guard == before for guard, before in self._guards)
 
     def deregister(self):
-        if self._mr is not None:
-            native.dereg_mr(self._mr)
-            self._mr = None
+        if self.mr is not None:
+            self._deregister(self.mr)
+            self.mr = None
 
 
 def data_of(spans):

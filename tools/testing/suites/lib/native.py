@@ -26,6 +26,8 @@ _verbs = ctypes.CDLL('libibverbs.so.1', use_errno=True)
 _verbs.ibv_reg_mr_iova2.restype = ctypes.POINTER(IbvMr)
 _verbs.ibv_reg_mr_iova2.argtypes = [c_void_p, c_void_p, c_size_t, c_uint64,
                                     c_uint]
+_verbs.ibv_reg_dmabuf_mr.restype = ctypes.POINTER(IbvMr)
+_verbs.ibv_reg_dmabuf_mr.argtypes = [c_void_p, c_uint64, c_size_t, c_uint64, c_int, c_int]
 
 
 def _first_field(instance, base):
@@ -60,6 +62,19 @@ def reg_mr(pd, address, length, iova, access):
     if not mr:
         raise PyverbsRDMAError('Failed to register', ctypes.get_errno())
     return mr.contents
+
+
+def reg_dmabuf_mr(pd, offset, length, iova, fd, access):
+    mr = _verbs.ibv_reg_dmabuf_mr(pointer(pd), offset, length, iova, fd, access)
+    if not mr:
+        raise PyverbsRDMAError('Failed to register', ctypes.get_errno())
+    return mr.contents
+
+
+def rereg_mr(mr, flags, pd=None, address=None, length=0, access=0):
+    if _verbs.ibv_rereg_mr(ctypes.byref(mr), int(flags), c_void_p(pd and pointer(pd)),
+                           c_void_p(address), c_size_t(length), access):
+        raise PyverbsRDMAError('Failed to register again', ctypes.get_errno())
 
 
 def dereg_mr(mr):

@@ -58,6 +58,8 @@ class SendQueueRequest(Request):
         wr = self._build(SendWR, opcode=self.opcode, send_flags=self.flags,
                          imm_data=self.imm or 0)
         self._address(wr)
+        if self.endpoint.srqn is not None:
+            wr.set_qp_type_xrc(self.endpoint.srqn)
         return wr
 
     @property

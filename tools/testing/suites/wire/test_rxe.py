@@ -3,9 +3,11 @@
 import pyverbs.enums as e
 
 from harness.guest import driver
+from lib import placement
 from lib.endpoint import PSN_COUNT, UC, UD, Endpoint, connect
 from lib.env import scaled
-from lib.memory import MIB
+from lib.memory import ALL_ACCESS, MIB
+from lib.windows import Bind, SendInvalidate, bindable, window
 from lib.work import CompareSwap, Read, Send, Write
 from wire.traffic import CableCase
 
@@ -36,6 +38,24 @@ class Rxe(CableCase):
             source, remote, sink = a.filled(3 * MIB), b.blank(3 * MIB), a.blank(3 * MIB)
             self.assert_done(*a.post_all([Write(source, remote), Read(sink, remote)]))
             self.assert_data(sink.data, source.data)
+
+    def test_send_with_invalidate(self):
+        for size in (8, 10000):
+            for a, b in self.both_ways():
+                bind = b.post(Bind(window(b.adapter), bindable(b.adapter, 8)))
+                self.assert_done(bind)
+                recv, send = b.expect(size), a.post(SendInvalidate(a.filled(size), bind.remote.rkey))
+                self.assert_done(send)
+                self.assertEqual(self.assert_received(recv, send).imm_data, bind.remote.rkey)
+                self.assert_status(a.post(Write(a.filled(8), bind.remote)), e.IBV_WC_REM_ACCESS_ERR)
+
+    @placement.needs_flush
+    def test_atomic_write_and_flush(self):
+        for a, b in self.both_ways(**placement.options()):
+            word = b.blank(8, access=ALL_ACCESS | placement.GLOBAL_ACCESS)
+            self.assert_done(*a.post_batch(placement.AtomicWrite(b'12345678', word),
+                                           placement.Flush(word)))
+            self.assertEqual(word.data, b'12345678')
 
     def test_unreliable(self):
         for qp_type, size in ((UC, 3000), (UD, 1001)):

@@ -26,6 +26,9 @@ PACKAGES = ("rivet-dkms", "rivet-provider", "rivet-tools")
 PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin"
 APT = f"DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends -o DPkg::Path={PATH}"
 
+# Reading every header again would take an emulated CPU a quarter of a minute for each object.
+SLOPPINESS = "file_stat_matches,file_stat_matches_ctime,include_file_ctime,include_file_mtime,locale"
+
 # An emulated depmod would take minutes to read all that Debian ships.
 KEPT_MODULES = (*initramfs.MODULES, *initramfs.DISK_MODULES, "udp_tunnel", "ip6_udp_tunnel")
 SLIM_DOWN = f"""
@@ -78,7 +81,7 @@ class InCleanGuest(guest.Case):
         self.prepare(f"""
             {SLIM_DOWN}
             printf '%s\\n' cache_dir={inside(self.objects)} max_size=500M stats=false \\
-                sloppiness=include_file_ctime,include_file_mtime,locale > /etc/ccache.conf""")
+                sloppiness={SLOPPINESS} > /etc/ccache.conf""")
 
         TRIXIE.require("e2fsprogs")
         self.disk = Path(self.enterContext(tempfile.TemporaryDirectory(dir=folder("runs"))), "disk")
@@ -140,9 +143,9 @@ class InCleanGuest(guest.Case):
         clone = "git clone -q file:///srv/origin /root/source"
         self.begin_rehearsal()
 
-        output = self.boot(self.first, f"""
+        output = self.boot(self.second, f"""
             {clone}
-            PATH={PATH} make -j2 -C /root/source install KDIR={self.first.kdir}""", f"""
+            PATH={PATH} make -j2 -C /root/source install KDIR={self.second.kdir}""", f"""
             test -z "$(git -C /root/source status --porcelain)"
             rm -r /root/source
             {USE}

@@ -19,7 +19,13 @@ DEBUG_TEST_SECONDS = 300
 HOST_TEST_SECONDS = 900
 
 # What only one file needs in the tree.
-PACKAGES = {"wire/test_stack": ("nftables", "tshark")}
+PACKAGES = {
+    "wire/test_stack": ("nftables", "tshark"),
+    "apps/test_storage": ("fio", "nfs-kernel-server", "nvme-cli", "open-iscsi", "tgt"),
+    "apps/test_messaging": ("g++", "libfabric-bin", "libgloo-dev", "openmpi-bin",
+                            "python3-mpi4py", "qperf", "ucx-utils"),
+}
+PROGRAMS = {"apps/test_messaging": "tools/testing/apps"}
 
 # How long past the agent's own time limit a silent guest counts as alive.
 GRACE_SECONDS = 60
@@ -39,6 +45,8 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
     else:
         machine.payload = {**build.driver(kernel, driver),
                            **build.programs(kernel.tree, "tools/testing/c")}
+    for file in selection.files.keys() & PROGRAMS:
+        machine.payload.update(build.programs(kernel.tree, PROGRAMS[file]))
     say(f"booting {kernel.release} with Debian {kernel.tree.suite}")
     with boot(machine) as guest:
         while (message := guest.receive(limit + GRACE_SECONDS))["kind"] != "done":

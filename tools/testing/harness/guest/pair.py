@@ -10,9 +10,9 @@ import shlex
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
 from ..process import HarnessError, capture
 
@@ -29,6 +29,20 @@ def cm_listens() -> bool:
     """Whether a program, as opposed to the kernel, listens through rdma_cm."""
     return bool(re.search(r"state LISTEN .* pid ",
                           capture(["rdma", "resource", "show", "cm_id"]).stdout))
+
+
+@contextmanager
+def serving(server: Sequence[str], ready: Callable[[], bool] = tcp_listens) -> Iterator[None]:
+    """For a server that never ends by itself, and must not."""
+    with subprocess.Popen(server, stdin=subprocess.DEVNULL) as child:
+        try:
+            while child.poll() is None and not ready():
+                time.sleep(0.02)
+            yield
+            if child.poll() is not None:
+                raise HarnessError(f"{shlex.join(server)} has ended with {child.returncode}")
+        finally:
+            child.kill()
 
 
 def run(server: Sequence[str], client: Sequence[str], ready: Callable[[], bool] = tcp_listens,

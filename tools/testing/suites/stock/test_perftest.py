@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """perftest's send, write, read and atomic tools."""
 from harness.guest import pair
+from lib.env import not_on_rxe
 from stock import ends
 
 ITERATIONS = 100
@@ -49,6 +50,16 @@ class OneDevice(Tools, ends.Ends):
 
     def test_write_bw_in_both_directions(self):
         self.perftest('ib_write_bw', '-b')
+
+    @not_on_rxe('has no XRC')
+    def test_xrc(self):
+        for program in ('ib_send_lat', 'ib_write_bw', 'ib_read_bw', 'ib_atomic_lat'):
+            self.perftest(program, '-c', 'XRC')
+
+    @not_on_rxe('has on-demand paging only in part')
+    def test_on_demand_paging(self):
+        for program in ('ib_send_bw', 'ib_write_bw', 'ib_read_bw'):
+            self.perftest(program, '--odp')
 
     def test_write_bw_through_rdma_cm(self):
         argv = ['ib_write_bw', '-d', self.server.name, '-R', *COMMON]

@@ -27,7 +27,9 @@ class Pingpongs:
 
 
 class OneDevice(Pingpongs, ends.Ends):
-    pass
+    def test_extended_calls_on_every_kind_of_memory(self):
+        for options in (('-N', '-t'), ('-o', '-P'), ('-O',), ('-j',)):
+            self.pingpong('rc', *options)
 
 
 class TwoDevices(Pingpongs, ends.TwoDevices):

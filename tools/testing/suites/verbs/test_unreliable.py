@@ -132,6 +132,12 @@ class Ud(Unreliable, LinkCase):
         header = self.received_header(*self.pair(), 101)[20:]
         self.assertEqual(sum(struct.unpack('!10H', header)) % 0xffff, 0)
 
+    @not_on_rxe('reports 0, so UCX drops every datagram')
+    def test_service_level_tells_that_it_was_udp_over_ipv4(self):
+        a, b = self.pair()
+        recv = b.expect(8)
+        self.assertEqual(self.assert_received(recv, a.post(Send(a.filled(8)))).sl, 0b1010)
+
     def test_grh_carries_the_traffic_class(self):
         a, b = self.pair()
         ah = self.near.ah(self.far.gid, traffic_class=0x68)

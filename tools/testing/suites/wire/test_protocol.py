@@ -354,8 +354,9 @@ class Headers(PuppetCase):
         packet = self.packet(roce.transport(roce.UD_SEND, qp.qpn, 0,
                                             roce.deth(QKEY, PUPPET_QPN) + b'data'), tos=8, ttl=9)
         self.inject(packet)
-        self.assertEqual(self.assert_status(recv, e.IBV_WC_SUCCESS).src_qp, PUPPET_QPN)
-        size = GRH_SIZE if self.family == 'ipv6' else 20
+        wc = self.assert_status(recv, e.IBV_WC_SUCCESS)
+        size, kind = (GRH_SIZE, 0b1001) if self.family == 'ipv6' else (20, 0b1010)
+        self.assertEqual((wc.src_qp, wc.sl), (PUPPET_QPN, kind))
         self.assert_data(recv.spans[0].data, bytes(GRH_SIZE - size) + packet[:size] + b'data')
 
     def test_mark_is_answered_with_a_notification(self):

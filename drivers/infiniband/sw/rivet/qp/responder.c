@@ -525,19 +525,28 @@ overflow_recv(struct rivet_qp *qp, struct rivet_segment *seg)
 	return RIVET_DROPPED;
 }
 
+/*
+ * RoCE has no service level. To a program, ConnectX adapters report the kind
+ * of packet in its place, and UCX finds the destination in the GRH by that.
+ */
+#define SL_OVER_UDP	BIT(3)
+#define SL_IPV6		1
+#define SL_IPV4		2
+
 static enum rivet_verdict respond_datagram(struct rivet_qp *qp,
 					   const struct rivet_gid *dest,
 					   struct rivet_segment *seg)
 {
 	union rdma_network_hdr grh;
 	struct rivet_span header = rivet_linear_span(&grh, sizeof(grh));
+	bool ipv4 = rivet_addr_is_ipv4(seg->sgid);
 	struct ib_wc wc = {
 		.opcode = IB_WC_RECV,
 		.byte_len = sizeof(grh) + seg->length,
 		.wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE |
 			    IB_WC_WITH_VLAN,
-		.network_hdr_type = rivet_addr_is_ipv4(seg->sgid) ?
-				    RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6,
+		.network_hdr_type = ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6,
+		.sl = qp->ibqp.uobject ? SL_OVER_UDP | (ipv4 ? SL_IPV4 : SL_IPV6) : 0,
 		.vlan_id = dest->vlan_id,
 	};
 	u32 mtu = rivet_mtu_bytes(READ_ONCE(qp->port->mtu));

@@ -106,6 +106,7 @@ def _log_in(setup: Setup, address: str) -> str:
     setup.load("ib_iser")
     run("modprobe", "sd_mod")
     Path("/etc/iscsi/initiatorname.iscsi").write_text(f"InitiatorName={IQN}-user\n")
+    Path("/run/lock").mkdir(exist_ok=True)
     setup.daemon("iscsid", "-f")
     wait_until(lambda: "ISCSIADM" in Path("/proc/net/unix").read_text(), "iscsid")
     run(*node, "-o", "new")
@@ -145,6 +146,7 @@ def iser_by_tgt(address: str) -> Iterator[str]:
         tgtadm("target", "new", "--targetname", IQN)
         tgtadm("logicalunit", "new", "--lun", "1", "--backing-store", RAM_DISK)
         tgtadm("target", "bind", "--initiator-address", "ALL")
+        tgtadm("target", "bind", "--initiator-name", f"{IQN}-user")
         yield _log_in(setup, address)
 
 
@@ -158,7 +160,8 @@ def srp(device: str, address: str) -> Iterator[str]:
         (root / "discovery_auth/rdma_cm_port").write_text("5555")
         group = setup.folder(setup.folder(root / f"0x{gid}") / "tpgt_1")
         lun = _add_lun(setup, group)
-        setup.link(setup.folder(setup.folder(group / "acls" / address) / "lun_0") / "disk", lun)
+        initiator = setup.folder(group / f"acls/0x{gid[16:]:0>32}")
+        setup.link(setup.folder(initiator / "lun_0") / "disk", lun)
         (group / "enable").write_text("1")
 
         guid = Path("/sys/module/ib_srpt/parameters/srpt_service_guid").read_text().strip()[2:]

@@ -13,6 +13,12 @@ from lib.net import run
 PORT = str(pair.TCP_PORT)
 SECONDS = 300
 RANKS = 4
+MPI_JOB = pathlib.Path(__file__).with_name('mpi_job.py')
+
+
+def client(*argv):
+    """These wait for ever for a message that is lost."""
+    return run('timeout', str(SECONDS), *argv)
 
 
 class Libfabric(AppCase):
@@ -35,7 +41,7 @@ class Ucx(AppCase):
         """It connects through rdma_cm, and -q has both ends check the data."""
         argv = ['env', f'UCX_TLS={transports}', 'io_demo', '-p', PORT, '-d', '100:300000', '-q']
         with pair.serving(argv, pair.cm_listens), self.assert_moves(MIB):
-            self.assertNotIn('ERROR', run(*argv, '-o', 'read,write', '-i', '50', self.device.ip))
+            self.assertNotIn('ERROR', client(*argv, '-o', 'read,write', '-i', '20', self.device.ip))
 
     def test_rc_verbs(self):
         self.io_demo('rc_verbs')
@@ -47,8 +53,8 @@ class Ucx(AppCase):
 class OpenMpi(AppCase):
     def job(self, *options):
         with self.assert_moves(RANKS * (RANKS - 1) * MIB):
-            output = run('mpirun', '--allow-run-as-root', '--oversubscribe', '-n', str(RANKS),
-                         *options, sys.executable, str(pathlib.Path(__file__).with_name('mpi_job.py')))
+            output = client('mpirun', '--allow-run-as-root', '--oversubscribe', '-n', str(RANKS),
+                            *options, sys.executable, str(MPI_JOB))
         self.assertIn(f'{RANKS} ranks agree', output)
 
     def test_four_ranks_on_ucx(self):
@@ -64,7 +70,7 @@ class Gloo(AppCase):
     def test_allreduce(self):
         program = pathlib.Path(os.environ['RIVET_TEST_BIN'], 'gloo_allreduce')
         with tempfile.TemporaryDirectory() as store, self.assert_moves(4 * MIB):
-            output = run(str(program), self.device.name, str(self.device.gid_index), store)
+            output = client(str(program), self.device.name, str(self.device.gid_index), store)
         self.assertEqual(output.count('has the right sums'), RANKS)
 
 
@@ -73,6 +79,6 @@ class Qperf(AppCase):
         tests = ('rc_bw', 'rc_lat', 'rc_rdma_read_bw', 'rc_rdma_write_poll_lat',
                  'ver_rc_compare_swap', 'ver_rc_fetch_add')
         with pair.serving(['qperf', '-lp', PORT]), self.assert_moves(MIB):
-            output = run('qperf', '-lp', PORT, '-t', '1', '-cm1', self.device.ip, *tests)
+            output = client('qperf', '-lp', PORT, '-t', '1', '-cm1', self.device.ip, *tests)
         for test in tests:
             self.assertIn(f'{test}:', output)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Storage protocols. fio checks every block that it has written."""
 import contextlib
-import os
 import pathlib
 import tempfile
 import unittest
@@ -55,9 +54,6 @@ class Storage(AppCase):
             run('exportfs', '-o', 'rw,fsid=0,insecure,no_root_squash,no_subtree_check', export)
             setup.callback(run, 'exportfs', '-u', export)
             setup.daemon('rpc.mountd', '--foreground', '-N', '3')
-            run('rpc.nfsd', '-N', '3', '--rdma', '2')
+            run('rpc.nfsd', '-N', '3', '--grace-time', '10', '--rdma=20049', '2')
             setup.callback(run, 'rpc.nfsd', '0')
-            # There is no earlier client to wait for.
-            with open('/proc/fs/nfsd/v4_end_grace', 'wb') as switch:
-                os.write(switch.fileno(), b'Y\n')
             yield mount('-t', 'nfs', '-o', 'vers=4.2,proto=rdma,port=20049', f'{self.device.ip}:/')

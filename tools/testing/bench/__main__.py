@@ -13,7 +13,7 @@ from typing import Callable, Dict
 from harness import layout
 from harness.process import HarnessError
 
-from . import idle, table
+from . import idle, nvme, table
 from .adapter import Adapter, Ends, Guests, Veth
 
 Rows = Dict[str, float]
@@ -35,6 +35,7 @@ MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     "idle": (lambda column: idle.measure(adapter(column)), table.JUDGED),
     "veth": (lambda column: on_the_wire("veth", veth(column)), table.ROCE),
     "loss": (lambda column: {"loss": veth(column, "1%").bandwidth(seconds=4)}, table.ROCE),
+    "nvme": (nvme.measure, table.DRIVERS),
     "guests": (lambda column: on_the_wire("guests", Guests(column)), table.ROCE),
 }
 

@@ -11,10 +11,13 @@ from typing import Dict, List, NamedTuple, Tuple
 COLUMNS = {"rivet": "rivet", "poll": "rivet", "rxe": "rxe", "siw": "siw"}
 JUDGED = ("rivet", "poll")
 ROCE = ("rivet", "rxe")
+DRIVERS = (*ROCE, "siw")
 
 # What ONLY= chooses from. A measure fills one or more rows.
 TWO_GUESTS = "guests"
-MEASURES = ("lat", "rate", "bw", "idle", "veth", "loss", TWO_GUESTS)
+MEASURES = ("lat", "rate", "bw", "idle", "veth", "loss", "nvme", TWO_GUESTS)
+# These get a guest each: one needs the initial namespace, and a second guest disturbs.
+APART = ("nvme", TWO_GUESTS)
 LINKS = ("veth", TWO_GUESTS)
 
 ROWS = {
@@ -30,6 +33,8 @@ ROWS = {
         ("lat", "ib_send_lat, 2 B (us)"), ("write", "ib_write_bw, 1 MiB (MiB/s)"),
         ("read", "ib_read_bw, 1 MiB (MiB/s)"), ("tcp", "one TCP stream (MiB/s)"))},
     "loss": "veth, 1% loss: ib_write_bw, 1 MiB (MiB/s)",
+    "nvme random": "NVMe-oF, 4 KiB random reads (1/s)",
+    "nvme sequential": "NVMe-oF, 128 KiB sequential reads (MiB/s)",
 }
 
 Cell = Tuple[str, str]      # row, column
@@ -65,6 +70,8 @@ TARGETS = (
           for whose, over, bound in (("rxe", (f"{link} {row}", "rxe"), 2),
                                      ("TCP", (f"{link} tcp", NO_DRIVER), None))))),
     Target("1% loss: write, times rxe", ("loss", OURS), ("loss", "rxe"), 3, True),
+    *(Target(f"NVMe-oF: {row} reads, times rxe", (f"nvme {row}", OURS), (f"nvme {row}", "rxe"),
+             2, True) for row in ("random", "sequential")),
 )
 
 

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from bench.table import COLUMNS, MEASURES, TWO_GUESTS
+from bench.table import APART, COLUMNS, MEASURES, TWO_GUESTS
 
 from . import build, layout, shell
 from .files import Files
@@ -41,12 +41,13 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
     payload = build.programs(kernel.tree, "tools/testing/bench")
     if "siw" in drivers:
         payload.update(build.siw(kernel))
-    # The second guest would disturb the other measures, so it gets a run of its own.
-    for has_peer in (False, True):
-        chosen = [measure for measure in measures if (measure == TWO_GUESTS) == has_peer]
+    if "nvme" in measures:
+        kernel.tree.require("fio", "nvme-cli")
+    for chosen in ([measure for measure in measures if measure not in APART],
+                   *([measure] for measure in measures if measure in APART)):
         if chosen and (status := _run(
                 kernel, "rivet" if "rivet" in drivers else COLUMNS[columns[0]], payload,
                 ROUND_SECONDS * rounds, "bench", str(rounds), ",".join(columns),
-                ",".join(chosen), has_peer=has_peer)):
+                ",".join(chosen), has_peer=TWO_GUESTS in chosen)):
             return status
     return 0

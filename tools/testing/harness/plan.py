@@ -20,8 +20,8 @@ ALL = "*"
 DIRECT = "direct"
 LINKS = {
     DIRECT: (ALL,),
-    "wire": ("verbs", "stock/test_rdmacm", "upstream", "kernel", "device/test_teardown",
-             "rings/test_stress", "rings/test_scribble"),
+    "wire": ("verbs", "stock/test_rdmacm", "upstream/test_rdma_core", "apps", "kernel",
+             "device/test_teardown", "rings/test_stress", "rings/test_scribble"),
     "lossy": ("verbs", "wire/soak_loss"),
     GUESTS: (GUESTS,),
 }
@@ -46,13 +46,14 @@ DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
                                  "wire/test_bad_packets"),
     Run("7.3"): ("device", "kernel", "manage", "rings", "stock", "verbs", "wire/test_protocol",
-                 "wire/test_multicast", "wire/test_rxe", "wire/test_bad_network.SlowReceiver"),
+                 "wire/test_multicast", "wire/test_rxe", "wire/test_bad_network.SlowReceiver",
+                 "wire/test_extensions"),
     Run("7.3", "wire"): ("verbs",),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
                               for roles in ("RivetServes", "RxeServes")),
-    Run("6.12"): ("stock",),
-    Run("6.1"): ("stock",),
+    Run("6.12"): ("stock", "upstream/test_rdma_core", "apps/test_storage"),
+    Run("6.1"): ("stock", "upstream/test_rdma_core"),
     Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand"),
 }
 

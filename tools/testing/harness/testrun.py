@@ -7,7 +7,7 @@ import multiprocessing
 import os
 from typing import Callable
 
-from . import build, kernels, plan, rdma_core
+from . import build, files, kernels, layout, plan, rdma_core
 from .machine import Machine, boot
 from .process import HarnessError, say
 from .results import FAIL, Report, Result
@@ -25,7 +25,20 @@ PACKAGES = {
     "apps/test_messaging": ("g++", "libfabric-bin", "libgloo-dev", "openmpi-bin",
                             "python3-mpi4py", "qperf", "ucx-utils"),
 }
-PROGRAMS = {"apps/test_messaging": "tools/testing/apps"}
+
+
+def _feature_probe(kernel: kernels.Kernel) -> files.Files:
+    if kernel.name != kernels.DEFAULT:
+        return {}
+    return {**build.programs(kernel.tree, "tools/testing/features"), **build.siw(kernel),
+            **files.under(layout.BASE, files.sources("Documentation/verbs.md"))}
+
+
+# What only one file needs in the guest.
+PAYLOADS: dict[str, Callable[[kernels.Kernel], files.Files]] = {
+    "apps/test_messaging": lambda kernel: build.programs(kernel.tree, "tools/testing/apps"),
+    "upstream/test_features": _feature_probe,
+}
 
 # How long past the agent's own time limit a silent guest counts as alive.
 GRACE_SECONDS = 60
@@ -45,8 +58,8 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
     else:
         machine.payload = {**build.driver(kernel, driver),
                            **build.programs(kernel.tree, "tools/testing/c")}
-    for file in selection.files.keys() & PROGRAMS:
-        machine.payload.update(build.programs(kernel.tree, PROGRAMS[file]))
+    for file in selection.files.keys() & PAYLOADS:
+        machine.payload.update(PAYLOADS[file](kernel))
     say(f"booting {kernel.release} with Debian {kernel.tree.suite}")
     with boot(machine) as guest:
         while (message := guest.receive(limit + GRACE_SECONDS))["kind"] != "done":

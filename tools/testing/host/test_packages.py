@@ -27,7 +27,8 @@ PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin"
 APT = f"DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends -o DPkg::Path={PATH}"
 
 # Reading every header again would take an emulated CPU a quarter of a minute for each object.
-SLOPPINESS = "file_stat_matches,file_stat_matches_ctime,include_file_ctime,include_file_mtime,locale"
+SLOPPINESS = ("file_stat_matches,file_stat_matches_ctime,include_file_ctime,include_file_mtime,"
+              "locale")
 
 # An emulated depmod would take minutes to read all that Debian ships.
 KEPT_MODULES = (*initramfs.MODULES, *initramfs.DISK_MODULES, "udp_tunnel", "ip6_udp_tunnel")

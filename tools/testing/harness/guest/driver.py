@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Iterator
 
 from .. import layout
 from ..process import HarnessError, capture
@@ -48,12 +50,28 @@ def unload(driver: str) -> None:
     run("rmmod", MODULES[driver])
 
 
+def _netdev(driver: str) -> str:
+    return f"dummy{list(MODULES).index(driver)}"
+
+
 def add_device(driver: str) -> tuple[str, str]:
     """Makes <driver>0 on a dummy netdev of its own. Returns its name and address."""
     index = list(MODULES).index(driver)
-    name, netdev, address = f"{driver}0", f"dummy{index}", f"{_NETWORK}.{index}.1"
+    name, netdev, address = f"{driver}0", _netdev(driver), f"{_NETWORK}.{index}.1"
     run("ip", "link", "add", netdev, "up", "mtu", MTU, "type", "dummy")
     # Addresses that precede a device are in its GID table as soon as it exists.
     run("ip", "address", "add", f"{address}/24", "dev", netdev)
     run("rdma", "link", "add", name, "type", driver, "netdev", netdev)
     return name, address
+
+
+@contextmanager
+def borrowed_device(driver: str) -> Iterator[str]:
+    """Yields a device's address. Afterwards another driver can have the UDP port."""
+    load(driver)
+    name, address = add_device(driver)
+    yield address
+    run("rdma", "link", "delete", name)
+    run("ip", "link", "delete", _netdev(driver))
+    if driver == "rxe":
+        unload(driver)

@@ -64,7 +64,7 @@ static void revoke_mr(void *mr)
 
 /* A zeroed region. Each of its pages is an allocation of its own. */
 struct rivet_region *rivet_test_mr(struct kunit *test, struct rivet_pd *pd, u64 iova,
-			       u32 length, u32 page_offset, u32 access)
+				   u32 length, u32 page_offset, u32 access)
 {
 	struct rivet_region *mr = rivet_test_alloc(test, sizeof(*mr));
 	u32 i, count = DIV_ROUND_UP(page_offset + length, PAGE_SIZE);

@@ -34,7 +34,7 @@ void rivet_test_defer(struct kunit *test, kunit_action_t *action, void *data);
 struct rivet_port *rivet_test_port(struct kunit *test);
 struct rivet_pd *rivet_test_pd(struct kunit *test);
 struct rivet_region *rivet_test_mr(struct kunit *test, struct rivet_pd *pd, u64 iova,
-			       u32 length, u32 page_offset, u32 access);
+				   u32 length, u32 page_offset, u32 access);
 struct rivet_cq *rivet_test_cq(struct kunit *test, u32 cqe);
 struct rivet_test_qp *rivet_test_qp(struct kunit *test, enum ib_qp_type type);
 

@@ -24,7 +24,8 @@ static enum rivet_reason resolve_list(const struct rivet_pd *pd,
 	struct rivet_why why;
 
 	rivet_section_enter();
-	why = rivet_sgl_resolve(&(struct rivet_accessor){}, pd, list, IB_ACCESS_LOCAL_WRITE, offset, length, spans);
+	why = rivet_sgl_resolve(&(struct rivet_accessor){}, pd, list, IB_ACCESS_LOCAL_WRITE,
+				offset, length, spans);
 	rivet_section_exit();
 	return why.reason;
 }

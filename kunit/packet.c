@@ -6,16 +6,25 @@
 /* The headers' size for each RC opcode, from the specification's tables. */
 static const u8 rc_sizes[] = {
 	12, 12, 12, 16, 12, 16, 28, 12, 12, 16, 28, 32, 28, 16, 12, 16, 16, 16, 24, 40, 40,
+	[0x16] = 16, 16, [0x1c] = 32, 28,
 };
+
+static u32 rc_size(u8 opcode)
+{
+	return opcode < ARRAY_SIZE(rc_sizes) ? rc_sizes[opcode] : 0;
+}
 
 static u32 expected_size(u8 opcode)
 {
-	if (opcode < ARRAY_SIZE(rc_sizes))
-		return rc_sizes[opcode];
+	if (opcode < 0x20)
+		return rc_size(opcode);
 	if (opcode >= 0x20 && opcode <= 0x2b)
 		return rc_sizes[opcode - 0x20];
 	if (opcode == 0x64 || opcode == 0x65)
 		return rc_sizes[opcode - 0x60] + 8;
+	/* XRC has no invalidation, and its requests name an SRQ. */
+	if (opcode >= 0xa0 && opcode != 0xb6 && opcode != 0xb7 && rc_size(opcode - 0xa0))
+		return rc_size(opcode - 0xa0) + (opcode < 0xad || opcode > 0xb2 ? 4 : 0);
 	return opcode == 0x81 ? 28 : 0;
 }
 

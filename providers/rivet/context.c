@@ -51,7 +51,7 @@ static void rivet_free_context(struct ibv_context *ibctx)
 }
 
 static const struct verbs_context_ops context_ops = {
-	.advise_mr = ibv_cmd_advise_mr,
+	.advise_mr = rivet_advise_mr,
 	.alloc_dm = rivet_alloc_dm,
 	.alloc_mw = rivet_alloc_mw,
 	.alloc_null_mr = rivet_alloc_null_mr,

@@ -54,7 +54,8 @@ static int attach(struct rivet_dm *dm, struct ibv_context *context, uint32_t han
 	};
 	int err;
 
-	err = rivet_call(context, UVERBS_OBJECT_DM, RIVET_METHOD_DM_QUERY, attrs, ARRAY_SIZE(attrs));
+	err = rivet_call(context, UVERBS_OBJECT_DM, RIVET_METHOD_DM_QUERY, attrs,
+			 ARRAY_SIZE(attrs));
 	if (err)
 		return err;
 

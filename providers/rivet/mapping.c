@@ -14,8 +14,8 @@ size_t rivet_ring_size(size_t header, uint32_t depth, size_t stride)
 {
 	size_t slots = (size_t)depth + 1;
 
-	return ALIGN(header + slots * stride, RIVET_RING_ALIGN) +
-	       ALIGN(slots * sizeof(__u64), RIVET_RING_ALIGN);
+	return align_up(header + slots * stride, RIVET_RING_ALIGN) +
+	       align_up(slots * sizeof(__u64), RIVET_RING_ALIGN);
 }
 
 size_t rivet_rq_size(uint32_t depth, uint32_t max_sge)
@@ -39,7 +39,7 @@ int rivet_reserve(struct rivet_pd *pd, enum rivet_resource resource, size_t size
 	if (!pd || !pd->parent.alloc)
 		return 0;
 
-	size = ALIGN(size, page);
+	size = align_up(size, page);
 	base = pd->parent.alloc(&pd->ibv, pd->parent.pd_context, size, page,
 				resource_type(resource));
 	if (!base)

@@ -63,6 +63,28 @@ int rivet_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr
 				sizeof(cmd), &resp, sizeof(resp));
 }
 
+int rivet_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		    struct ibv_sge *list, uint32_t count)
+{
+	int err = 0;
+
+	if (!(flags & IBV_ADVISE_MR_FLAG_FLUSH) || !count)
+		return ibv_cmd_advise_mr(pd, advice, flags, list, count);
+
+	for (uint32_t i = 0; i < count && !err; i++) {
+		struct ibv_sge part = list[i];
+		uint32_t left = part.length;
+
+		do {
+			part.length = left < RIVET_MAX_PREFETCH ? left : RIVET_MAX_PREFETCH;
+			err = ibv_cmd_advise_mr(pd, advice, flags, &part, 1);
+			part.addr += part.length;
+			left -= part.length;
+		} while (left && !err);
+	}
+	return err;
+}
+
 int rivet_dereg_mr(struct verbs_mr *mr)
 {
 	int err = ibv_cmd_dereg_mr(mr);

@@ -205,10 +205,10 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	return err;
 }
 
-#define READER(type, field)				\
-static type read_##field(struct ibv_cq_ex *ex)		\
-{							\
-	return from_ex(ex)->current.field;		\
+#define READER(type, field)					\
+static __typeof__(type) read_##field(struct ibv_cq_ex *ex)	\
+{								\
+	return from_ex(ex)->current.field;			\
 }
 
 READER(enum ibv_wc_opcode, opcode)

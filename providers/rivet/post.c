@@ -139,7 +139,9 @@ int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 		.wr_id = bind->wr_id,
 		.opcode = IBV_WR_BIND_MW,
 		.send_flags = bind->send_flags,
-		.bind_mw = { .mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = bind->bind_info },
+		.bind_mw.mw = mw,
+		.bind_mw.rkey = ibv_inc_rkey(mw->rkey),
+		.bind_mw.bind_info = bind->bind_info,
 	};
 	int err = rivet_post_send(ibqp, &wr, &bad_wr);
 

@@ -46,7 +46,7 @@ static int reserve_rings(struct rivet_qp *qp, struct ibv_context *context,
 	    cap.max_inline_data > limits->max_inline)
 		return EINVAL;
 
-	room = ALIGN(room > cap.max_inline_data ? room : cap.max_inline_data, RIVET_RING_ALIGN);
+	room = align_up(room > cap.max_inline_data ? room : cap.max_inline_data, RIVET_RING_ALIGN);
 	return rivet_reserve(qp->pd, RIVET_RESOURCE_QP,
 			     sizeof(struct rivet_qp_ctl) +
 			     rivet_ring_size(sizeof(struct rivet_swq), cap.max_send_wr,

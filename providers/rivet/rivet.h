@@ -11,7 +11,11 @@
 #include "ring.h"
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
-#define ALIGN(size, unit) (((size) + (unit) - 1) / (unit) * (unit))
+
+static inline size_t align_up(size_t size, size_t unit)
+{
+	return (size + unit - 1) / unit * unit;
+}
 
 /* Views a word of a mapping as the atomic that it is. */
 #define SHARED32(word) ((atomic_uint *)&(word))
@@ -192,6 +196,8 @@ struct ibv_mr *rivet_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t le
 				   uint64_t iova, int fd, int access);
 int rivet_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr,
 		   size_t length, int access);
+int rivet_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		    struct ibv_sge *list, uint32_t count);
 int rivet_dereg_mr(struct verbs_mr *mr);
 struct ibv_mr *rivet_import_mr(struct ibv_pd *pd, uint32_t handle);
 void rivet_unimport_mr(struct ibv_mr *mr);

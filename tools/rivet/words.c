@@ -38,7 +38,7 @@ static const struct {
 	{ "psn_ahead", "$R expects another PSN: $D, not $P. Its rq_psn must equal our sq_psn" },
 	{ "psn_behind", "$R expects another PSN: $D, not $P. Its rq_psn must equal our sq_psn" },
 	{ "no_receive", "$R has posted no receive" },
-	{ "page_absent", "a page of an on-demand region is not in memory, and is being brought in" },
+	{ "page_absent", "a page of an on-demand region is still being brought in" },
 	{ "no_srq", "the XRC domain of $R has no SRQ $D" },
 	{ "unmapped", "$B reaches memory that its process has not mapped, or not for writing" },
 	{ "invalidated", "$B has an $K that is not bound or registered now" },

@@ -256,6 +256,9 @@ struct rivet_reg_mr_req {
 	__u32 reserved;
 };
 
+/* The bytes of one call for advice that waits. */
+#define RIVET_MAX_PREFETCH	(1U << 26)
+
 struct rivet_query_dm_resp {
 	struct rivet_mmap_info map;
 	__aligned_u64 length;

@@ -57,7 +57,8 @@ static void send_both_ways(struct ibv_sge *list, int count, bool is_inline)
 	uint32_t length = 0;
 
 	for (int i = 0; i < count; i++) {
-		buffers[i] = (struct ibv_data_buf){ (void *)(uintptr_t)list[i].addr, list[i].length };
+		buffers[i].addr = (void *)(uintptr_t)list[i].addr;
+		buffers[i].length = list[i].length;
 		length += list[i].length;
 	}
 	memset(sink->addr, 0, MIB);

@@ -90,7 +90,7 @@ static bool imports(void)
 	return view && ibv_import_mr(view, region(0)->handle);
 }
 
-static void queues(const struct ibv_device_attr *attr)
+static void ask_for_queues(const struct ibv_device_attr *attr)
 {
 	struct ibv_xrcd_init_attr xrcd = {
 		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
@@ -114,7 +114,7 @@ static void queues(const struct ibv_device_attr *attr)
 	row("completion timestamps", extended_cq(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP));
 }
 
-static void regions(const struct ibv_device_attr *attr)
+static void ask_for_memory(const struct ibv_device_attr *attr)
 {
 	row("fast registration", attr->device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS);
 	row("memory windows", ibv_alloc_mw(pd, IBV_MW_TYPE_1) && ibv_alloc_mw(pd, IBV_MW_TYPE_2));
@@ -146,8 +146,8 @@ int main(int argc, char **argv)
 	if (!pd || !cq)
 		err(1, "a PD and a CQ");
 
-	queues(&attr);
-	regions(&attr);
+	ask_for_queues(&attr);
+	ask_for_memory(&attr);
 	row("thread domains", ibv_alloc_td(context, &(struct ibv_td_init_attr){}));
 	row("parent domains",
 	    ibv_alloc_parent_domain(context, &(struct ibv_parent_domain_init_attr){ .pd = pd }));

@@ -84,6 +84,16 @@ class Install(guest.Case):
         self.assertEqual(machines, dict.fromkeys(("rivet.ko", "librivet-rdmav34.so", "rivet"),
                                                  EM_AARCH64))
 
+    def test_provider_knows_another_layout_of_its_private_abi(self) -> None:
+        """Releases 44 and 56 both load librivet-rdmav34.so."""
+        library = inside(self.work / "src/build/provider/librivet-rdmav34.so")
+        ask = f"import ctypes; print(ctypes.CDLL('{library}').rivet_fits_libibverbs() & 0xff)"
+        for layout_of, fits in ((44, "0"), (45, "1")):
+            self.make("provider", f"verbs-layout={layout_of}")
+            answer = self.succeed(self.kernel.tree.command(["python3", "-c", ask]))
+            self.assertEqual(answer.strip(), fits)
+        self.make("clean")
+
     def test_missing_headers_are_explained(self) -> None:
         self.assertIn("No kernel headers in /nowhere",
                       self.make("module", "KDIR=/nowhere", succeeds=False))

@@ -53,6 +53,11 @@ class Gate:
     def wait_for_fault(self):
         wait_for(lambda: readable(self._fd), 'a fault')
 
+    def count_faults(self):
+        """How many are blocked."""
+        with open(f'/proc/self/fdinfo/{self._fd}') as info:
+            return int(dict(line.split(':', 1) for line in info)['total'])
+
     def open(self):
         if self._fd is not None:
             os.close(self._fd)

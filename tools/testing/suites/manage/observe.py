@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Asking the `rdma` and `rivet` tools, and loading the test modules."""
-import contextlib
 import json
 import os
 import pathlib
@@ -53,16 +52,6 @@ def hw_counters(device):
 
 def port_counter(device, name):
     return int(device.read(f'ports/1/counters/{name}'))
-
-
-@contextlib.contextmanager
-def module(name):
-    """Load one of the test modules for a while, and give its parameters' folder."""
-    run('insmod', str(pathlib.Path(os.environ['RIVET_TEST_KMOD'], f'{name}.ko')))
-    try:
-        yield pathlib.Path('/sys/module', name, 'parameters')
-    finally:
-        run('rmmod', name)
 
 
 @rivet_only

@@ -4,8 +4,9 @@ import errno
 import struct
 import subprocess
 
+from lib.kmod import module
 from lib.net import Device, ip, neighbour, run, unique_ipv6
-from manage.observe import BIN, DeviceCase, module, rivet, rivet_json
+from manage.observe import BIN, DeviceCase, rivet, rivet_json
 
 PERFORMANCE, DEVICE_MGMT = 4, 6
 GET, SET, GET_RESP = 1, 2, 0x81

@@ -2,20 +2,14 @@
 """The limits that the device reports are the ones that it keeps."""
 import errno
 import mmap
-import os
 
 import pyverbs.enums as e
-from pyverbs.cq import CQEX, CqInitAttrEx
-from pyverbs.mr import MW
-from pyverbs.pyverbs_error import PyverbsRDMAError
-from pyverbs.qp import QPCap, QPEx, QPInitAttrEx
-from pyverbs.xrcd import XRCD, XRCDInitAttr
 
 from lib.adapter import PORT
 from lib.case import LinkCase, next_completion, poll
-from lib.endpoint import ERR, RC, TYPES, Endpoint
+from lib.endpoint import ERR, TYPES, Endpoint
 from lib.env import DEBUG_KERNEL, LINK, not_on_rxe
-from lib.memory import ALL_ACCESS, GIB, MIB
+from lib.memory import GIB, MIB
 from lib.work import Recv, Send, Write
 
 OWN_LIMITS = 'has other limits'
@@ -135,38 +129,6 @@ class Boundaries(LinkCase):
 
 @not_on_rxe('has these features')
 class Unsupported(LinkCase):
-    def test_extended_post_interface(self):
-        cq = self.near.cq()
-        with self.assert_errno(errno.EOPNOTSUPP):
-            QPEx(self.near.context, QPInitAttrEx(
-                qp_type=RC, scq=cq, rcq=cq, pd=self.near.pd, cap=QPCap(),
-                send_ops_flags=e.IBV_QP_EX_WITH_SEND,
-                comp_mask=(e.IBV_QP_INIT_ATTR_PD |
-                           e.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)))
-
-    def test_extended_cq(self):
-        with self.assert_errno(errno.EOPNOTSUPP):
-            CQEX(self.near.context, CqInitAttrEx())
-
-    def test_memory_windows(self):
-        with self.assert_errno(errno.EOPNOTSUPP):
-            MW(self.near.pd, e.IBV_MW_TYPE_1)
-
-    def test_xrc(self):
-        with self.assert_errno(errno.EOPNOTSUPP):
-            XRCD(self.near.context, XRCDInitAttr(
-                e.IBV_XRCD_INIT_ATTR_FD | e.IBV_XRCD_INIT_ATTR_OFLAGS,
-                os.O_CREAT, -1))
-
-    def test_on_demand_paging(self):
-        caps = self.near.context.query_device_ex().odp_caps
-        self.assertEqual(caps.general_caps, 0)
-        with self.assertRaises(PyverbsRDMAError) as caught:
-            self.near.blank(8, access=ALL_ACCESS | e.IBV_ACCESS_ON_DEMAND)
-        # The RDMA core refuses this itself, and on 6.1 with EINVAL.
-        self.assertIn(caught.exception.error_code,
-                      (errno.EOPNOTSUPP, errno.EINVAL))
-
     def test_raw_packet_qp(self):
         with self.assert_errno(errno.EOPNOTSUPP):
             Endpoint(self.near, e.IBV_QPT_RAW_PACKET)

@@ -3,6 +3,9 @@
 import ctypes
 import errno
 import mmap
+import os
+import pathlib
+import re
 import signal
 import tempfile
 import threading
@@ -22,10 +25,12 @@ from lib.process import Child, become_nobody, proc_bytes
 from lib.windows import Bind, bindable, window
 from lib.work import FetchAdd, Read, Recv, Send, Write
 
-MAP_FIXED, MAP_HUGETLB, HUGE_PAGE = 0x10, 0x40000, 2 * MIB
+MAP_FIXED, MAP_NORESERVE, MAP_HUGETLB, HUGE_PAGE = 0x10, 0x4000, 0x40000, 2 * MIB
 PROT_NONE, PROT_RW = 0, mmap.PROT_READ | mmap.PROT_WRITE
 PREFETCH, PREFETCH_WRITE, PREFETCH_NO_FAULT = range(3)
 WAIT = 1
+USER_FAULTS = 128
+MEMINFO = pathlib.Path('/proc/meminfo')
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = ctypes.c_void_p
@@ -124,6 +129,14 @@ class Transfers(Paging):
                 self.assert_reads(span)
         self.assert_status(self.a.post(Write(self.a.filled(8), span.but(addr=0))),
                            e.IBV_WC_REM_ACCESS_ERR)
+
+    def test_implicit_region_has_no_tagged_addresses(self):
+        """On arm64 such a page could be found, and would never be invalidated."""
+        mr = native.reg_mr(self.far.pd, None, ctypes.c_size_t(-1).value, 0, ALL_ACCESS | ON_DEMAND)
+        self.addCleanup(native.dereg_mr, mr)
+        tagged = self.b.blank(8)
+        tagged = tagged.but(addr=tagged.addr | 1 << 56, rkey=mr.rkey)
+        self.assert_status(self.a.post(Write(self.a.filled(8), tagged)), e.IBV_WC_REM_ACCESS_ERR)
 
     def test_window_on_it(self):
         region = bindable(self.far, MIB, LOCAL_WRITE | MW_BIND | ON_DEMAND)
@@ -255,7 +268,8 @@ class ChangingMemory(Paging):
         self.addCleanup(thread.join)
         self.addCleanup(stop.set)
         for _ in range(scaled(100)):
-            self.assert_done(*self.a.post_all([Write(source, self.remote), Read(sink, self.remote)]))
+            self.assert_done(*self.a.post_all([Write(source, self.remote),
+                                               Read(sink, self.remote)]))
             self.assertNotIn(b'\2', sink.data)
         self.assertEqual(strays, set())
 
@@ -297,6 +311,18 @@ class SlowFaults(Paging):
             self.assert_empty(self.a.send_cq)
             gate.open()
             self.assert_done(late)
+
+    def test_one_user_cannot_take_every_worker(self):
+        region = self.region(self.near, (USER_FAULTS + 8) * PAGE)
+        gate, sink = self.enter(Gate(region)), self.b.blank(8)
+        requests = [self.pair()[0].post(Write(region[at:at + 8], sink))
+                    for at in range(0, region.length, PAGE)]
+        wait_for(lambda: gate.count_faults() >= USER_FAULTS, 'the faults')
+        time.sleep(0.2)
+        self.assertEqual(gate.count_faults(), USER_FAULTS)
+        gate.open()
+        for request in requests:
+            self.assert_done(request)
 
     def test_nothing_waits_to_be_torn_down(self):
         for request, _ in self.stalls():
@@ -344,6 +370,41 @@ class Prefetch(Paging):
             self.remote.view[page * PAGE] = 1
         self.advise(PREFETCH_NO_FAULT)
         self.assertEqual(self.pages(), (0, 0, 3))
+
+    def test_a_long_range_is_taken_whole(self):
+        size = 65 * MIB
+        mapping = self.enter(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+        address = native.address_of(mapping)
+        mr = native.reg_mr(self.near.pd, address, size, address, ON_DEMAND)
+        self.addCleanup(native.dereg_mr, mr)
+        mapping.madvise(mmap.MADV_NOHUGEPAGE)
+        mapping[0] = mapping[size - 1] = 1
+        self.remote.deregister()
+        self.near.pd.advise_mr(PREFETCH_NO_FAULT, WAIT, [SGE(address, size, mr.lkey)])
+        self.assertEqual(paging.counts(self.near)['page_prefetch'], 2)
+
+    def test_it_ends_with_its_process(self):
+        """Its workers must not go on to fill the memory."""
+        def body(ready):
+            size, adapter = 1 << 31, self.link.open_far()
+            mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE)
+            address = native.address_of(mapping)
+            mr = native.reg_mr(adapter.pd, address, size, address, LOCAL_WRITE | ON_DEMAND)
+            adapter.pd.advise_mr(PREFETCH_WRITE, 0, [SGE(address, size, mr.lkey)] * 2)
+            os._exit(0)
+
+        def available():
+            return int(re.search(r'MemAvailable: *(\d+)', MEMINFO.read_text())[1]) << 10
+
+        def mirrors():
+            """Each holds the module, as does each open device."""
+            return int(pathlib.Path('/sys/module/rivet/refcnt').read_text())
+
+        before, floor = mirrors(), available() - (1 << 30)
+        with Child(body) as child:
+            self.assertEqual(child.exit_code(), 0)
+        wait_for(lambda: self.assertGreater(available(), floor) or mirrors() <= before,
+                 'the prefetch to end')
 
     def test_bad_advice(self):
         read_only = self.region(self.far, PAGE, access=REMOTE_READ)

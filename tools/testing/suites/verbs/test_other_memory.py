@@ -17,11 +17,13 @@ from lib.adapter import Adapter
 from lib.case import LinkCase
 from lib.endpoint import Endpoint, connect
 from lib.env import not_on_rxe
+from lib.kmod import module
 from lib.memory import ALL_ACCESS, MIB, PAGE, ZERO_BASED, Span, noise
 from lib.process import Child
 from lib.work import FetchAdd, Read, Write
 
 UDMABUF_CREATE, UDMABUF_CLOEXEC = 0x40187542, 1
+SYSTEM_HEAP, HEAP_ALLOC = '/dev/dma_heap/system', 0xc0184800
 
 
 def span_of(mr, addr, size):
@@ -115,10 +117,31 @@ class DmaBuf(Memory):
         remote.data = noise(remote.length)
         self.assert_data(self.read_from(remote), remote.data)
 
+    @unittest.skipUnless(os.path.exists(SYSTEM_HEAP), 'the kernel lacks the system heap')
+    def test_buffer_from_the_system_heap(self):
+        request = bytearray(struct.pack('QIIQ', self.SIZE, 0, os.O_RDWR, 0))
+        with open(SYSTEM_HEAP) as heap:
+            fcntl.ioctl(heap, HEAP_ALLOC, request)
+        fd = struct.unpack('QIIQ', request)[1]
+        self.addCleanup(os.close, fd)
+        mr = native.reg_dmabuf_mr(self.far.pd, 0, self.SIZE, 0, fd, ALL_ACCESS)
+        self.addCleanup(native.dereg_mr, mr)
+        data = self.write_to(span_of(mr, 0, self.SIZE))
+        with mmap.mmap(fd, self.SIZE) as mapping:
+            self.assert_data(mapping[:], data)
+
     def test_range_must_lie_in_the_buffer(self):
         for offset, length in ((0, self.SIZE + 1), (self.SIZE, 1), (0, 0), (1 << 63, PAGE)):
             with self.assert_errno(errno.EINVAL):
                 self.register(offset, length, 0)
+
+    def test_buffer_that_has_no_mapping_or_might_move_is_refused(self):
+        """The exporter can be unloaded only if the refusal has let go of its buffers."""
+        with module('rivet_exporter'), open('/dev/rivet_exporter') as exporter:
+            for mappable in (0, 1):
+                with open(fcntl.ioctl(exporter, 0, mappable), 'rb', buffering=0) as buffer:
+                    with self.assert_errno(errno.EOPNOTSUPP):
+                        native.reg_dmabuf_mr(self.far.pd, 0, PAGE, 0, buffer.fileno(), ALL_ACCESS)
 
     def test_other_files_are_refused(self):
         for fd, code in ((self.memfd, errno.EINVAL), (9999, errno.EBADF)):

@@ -7,8 +7,8 @@ import pyverbs.enums as e
 from lib.case import LinkCase
 from lib.endpoint import ERR, UC, UD
 from lib.env import not_on_rxe
-from lib.memory import (ALL_ACCESS, KIB, LOCAL_WRITE, MW_BIND, REMOTE_ALL, REMOTE_READ, REMOTE_WRITE,
-                        ZERO_BASED)
+from lib.memory import (ALL_ACCESS, KIB, LOCAL_WRITE, MW_BIND, REMOTE_ALL, REMOTE_READ,
+                        REMOTE_WRITE, ZERO_BASED)
 from lib.windows import Bind, Invalidate, SendInvalidate, bindable, window
 from lib.work import FetchAdd, Read, Send, Write
 

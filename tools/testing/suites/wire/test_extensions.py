@@ -53,7 +53,8 @@ class Formats(PuppetCase):
         qp = self.qp()
         short, _ = qp.post_all([SendInvalidate(qp.filled(size), 0xaabbccdd)
                                 for size in (4, MTU + 4)])
-        only, _, last = self.assert_hear((roce.SEND_ONLY_INV, SQ_PSN), (roce.SEND_FIRST, SQ_PSN + 1),
+        only, _, last = self.assert_hear((roce.SEND_ONLY_INV, SQ_PSN),
+                                         (roce.SEND_FIRST, SQ_PSN + 1),
                                          (roce.SEND_LAST_INV, SQ_PSN + 2))
         self.assertEqual(only.body, word(0xaabbccdd) + short.spans[0].data)
         self.assertEqual(last.body[:4], word(0xaabbccdd))

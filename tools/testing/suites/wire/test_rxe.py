@@ -44,7 +44,8 @@ class Rxe(CableCase):
             for a, b in self.both_ways():
                 bind = b.post(Bind(window(b.adapter), bindable(b.adapter, 8)))
                 self.assert_done(bind)
-                recv, send = b.expect(size), a.post(SendInvalidate(a.filled(size), bind.remote.rkey))
+                recv = b.expect(size)
+                send = a.post(SendInvalidate(a.filled(size), bind.remote.rkey))
                 self.assert_done(send)
                 self.assertEqual(self.assert_received(recv, send).imm_data, bind.remote.rkey)
                 self.assert_status(a.post(Write(a.filled(8), bind.remote)), e.IBV_WC_REM_ACCESS_ERR)

@@ -234,22 +234,28 @@ static int rivet_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice a
 		[IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE] = RIVET_ODP_WRITE,
 		[IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT] = RIVET_ODP_NO_FAULT,
 	};
+	bool wait = flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH;
 	struct rivet_odp *odp;
 	unsigned long addr;
+	u64 total = 0;
 	int err = 0;
 
 	if ((u32)advice >= ARRAY_SIZE(how))
 		return -EOPNOTSUPP;
 
 	for (; count-- && !err; sge++) {
+		/* Removing the device waits for this call. */
+		total += sge->length;
+		if (wait && total > RIVET_MAX_PREFETCH)
+			return -E2BIG;
+
 		rivet_section_enter();
 		odp = find_mirror(to_rivet_pd(ibpd), sge, how[advice] & RIVET_ODP_WRITE, &addr);
 		rivet_section_exit();
 		if (IS_ERR(odp))
 			return PTR_ERR(odp);
 
-		err = rivet_prefetch(odp, addr, sge->length, how[advice],
-				     flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH);
+		err = rivet_prefetch(odp, addr, sge->length, how[advice], wait);
 		rivet_odp_put(odp);
 	}
 	return err;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include <linux/dma-buf.h>
 #include <linux/module.h>
+#include <linux/uaccess.h>
 
 #include "base/compat.h"
 #include "base/limits.h"
@@ -34,13 +35,14 @@ static int pin(struct rivet_backing *backing, struct ib_device *ibdev, u64 lengt
 /* An implicit region is one whose range is all that there is. */
 static int mirror(struct rivet_backing *backing, u64 length)
 {
-	struct rivet_odp *odp = rivet_odp_create(backing->user_addr, length);
+	unsigned long start = untagged_addr((unsigned long)backing->user_addr);
+	struct rivet_odp *odp = rivet_odp_create(start, length);
 
 	if (IS_ERR(odp))
 		return PTR_ERR(odp);
 	backing->kind = RIVET_REGION_ON_DEMAND;
 	backing->odp = odp;
-	backing->origin = backing->user_addr;
+	backing->origin = start;
 	return 0;
 }
 
@@ -55,6 +57,15 @@ int rivet_backing_from_user(struct rivet_backing *backing, struct ib_device *ibd
 	if (access & IB_ACCESS_ON_DEMAND)
 		return length ? mirror(backing, length) : -EINVAL;
 	return pin(backing, ibdev, length, access);
+}
+
+/*
+ * A mapping for the CPU pins nothing, and a GPU's driver may move and free the
+ * pages under it. Only a DMA device can pin them.
+ */
+static bool stays_put(const struct dma_buf *dmabuf)
+{
+	return !strcmp(dmabuf->exp_name, "udmabuf") || !strcmp(dmabuf->exp_name, "system");
 }
 
 /* The core's helper maps a dma-buf for a DMA device, and here the CPU is that device. */
@@ -75,11 +86,13 @@ int rivet_backing_from_dmabuf(struct rivet_backing *backing, int fd, u64 offset,
 		return -EINVAL;
 	if (backing->writable && !(dmabuf->file->f_mode & FMODE_WRITE))
 		return -EACCES;
+	if (!stays_put(dmabuf))
+		return -EOPNOTSUPP;
 
 	err = dma_buf_vmap_unlocked(dmabuf, &map);
 	if (err)
 		return err == -ENOMEM ? err : -EOPNOTSUPP;
-	err = map.is_iomem ? -EOPNOTSUPP : dma_buf_begin_cpu_access(dmabuf, DMA_BIDIRECTIONAL);
+	err = dma_buf_begin_cpu_access(dmabuf, DMA_BIDIRECTIONAL);
 	if (err) {
 		dma_buf_vunmap_unlocked(dmabuf, &map);
 		return err;
@@ -98,7 +111,7 @@ void rivet_backing_release(struct rivet_backing *backing)
 	}
 	if (backing->dmabuf)
 		dma_buf_put(backing->dmabuf);
-	rivet_odp_put(backing->odp);
+	rivet_odp_abandon(backing->odp);
 	kvfree(backing->pages);
 	ib_umem_release(backing->umem);
 }

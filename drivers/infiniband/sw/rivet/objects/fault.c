@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/hash.h>
 #include <linux/slab.h>
 
 #include "base/limits.h"
@@ -38,6 +39,15 @@ struct page_rooms {
 static struct page_rooms __percpu *rooms;
 static struct workqueue_struct *fault_wq;
 
+/* Faults under way, by a hash of their user: one who blocks them must not take every worker. */
+#define RIVET_USER_BITS 10
+static atomic_t under_way[1 << RIVET_USER_BITS];
+
+static atomic_t *faults_of_user(const struct rivet_odp *odp)
+{
+	return &under_way[hash_32(__kuid_val(odp->user), RIVET_USER_BITS)];
+}
+
 static void free_fault(struct kref *ref)
 {
 	kfree(container_of(ref, struct rivet_fault, ref));
@@ -58,6 +68,7 @@ static void take_fault(struct work_struct *work)
 		rivet_task_kick(task);
 	rivet_section_exit();
 
+	atomic_dec(faults_of_user(fault->odp));
 	rivet_odp_put(fault->odp);
 	kref_put(&fault->ref, free_fault);
 }
@@ -68,13 +79,19 @@ static bool is_over(const struct rivet_fault *fault)
 	return smp_load_acquire(&fault->over);
 }
 
+/* NULL if memory is short, or if the user has too many. */
 static struct rivet_fault *new_fault(struct rivet_odp *odp, unsigned long first,
 				     unsigned long end, u32 flags, gfp_t gfp)
 {
-	struct rivet_fault *fault = kzalloc(sizeof(*fault), gfp | __GFP_NOWARN);
+	int most = flags & RIVET_ODP_PREFETCH ? RIVET_MAX_USER_PREFETCHES : RIVET_MAX_USER_FAULTS;
+	struct rivet_fault *fault = NULL;
 
-	if (!fault)
+	if (atomic_inc_return(faults_of_user(odp)) <= most)
+		fault = kzalloc(sizeof(*fault), gfp | __GFP_NOWARN);
+	if (!fault) {
+		atomic_dec(faults_of_user(odp));
 		return NULL;
+	}
 
 	INIT_WORK(&fault->work, take_fault);
 	kref_init(&fault->ref);
@@ -187,10 +204,10 @@ int rivet_prefetch(struct rivet_odp *odp, unsigned long addr, u32 length, u32 fl
 	if (wait)
 		return rivet_odp_fill(odp, first, end, flags) == end ? 0 : -EFAULT;
 
+	/* It is only advice. */
 	fault = new_fault(odp, first, end, flags, GFP_KERNEL_ACCOUNT);
-	if (!fault)
-		return -ENOMEM;
-	queue_work(fault_wq, &fault->work);
+	if (fault)
+		queue_work(fault_wq, &fault->work);
 	return 0;
 }
 

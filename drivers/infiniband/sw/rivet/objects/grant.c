@@ -4,6 +4,21 @@
 /* IB_ACCESS_LOCAL_WRITE means nothing in a window, but programs give it. */
 #define RIVET_WINDOW_ACCESS (RIVET_REMOTE_ACCESS | IB_ACCESS_LOCAL_WRITE | IB_ZERO_BASED)
 
+/* With bottom halves off readers pass a waiting writer, so they are told to stay out. */
+static void begin_change(struct rivet_region *region)
+	__acquires(&region->lock)
+{
+	atomic_inc(&region->writers);
+	write_lock(&region->lock);
+}
+
+static void end_change(struct rivet_region *region)
+	__releases(&region->lock)
+{
+	write_unlock(&region->lock);
+	atomic_dec(&region->writers);
+}
+
 static void grant(struct rivet_region *region, const struct rivet_bind *bind)
 {
 	lockdep_assert_held_write(&region->lock);
@@ -43,7 +58,7 @@ struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct ri
 	if (size_add(offset, bind->length) > (size_t)count * PAGE_SIZE)
 		return rivet_why(RIVET_BAD_BIND, 0);
 
-	write_lock(&region->lock);
+	begin_change(region);
 	if (region->granted) {
 		why = rivet_why(RIVET_STILL_GRANTED, 0);
 	} else {
@@ -51,7 +66,7 @@ struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct ri
 		region->origin = offset;
 		grant(region, bind);
 	}
-	write_unlock(&region->lock);
+	end_change(region);
 	return why;
 }
 
@@ -112,7 +127,7 @@ struct rivet_why rivet_grant_bind(const struct rivet_pd *pd, u32 qpn,
 	if (window->kind < RIVET_REGION_WINDOW_1)
 		return rivet_why(RIVET_NOT_A_GRANT, 0);
 
-	write_lock(&window->lock);
+	begin_change(window);
 	why = rivet_why(check_bind(window, bind), 0);
 	if (!why.reason && bind->length)
 		why = hold_parent(pd, bind, &parent);
@@ -124,7 +139,7 @@ struct rivet_why rivet_grant_bind(const struct rivet_pd *pd, u32 qpn,
 		window->origin = parent ? bind->addr - parent->iova : 0;
 		window->qpn = qpn;
 	}
-	write_unlock(&window->lock);
+	end_change(window);
 	return why;
 }
 
@@ -152,10 +167,10 @@ struct rivet_why rivet_grant_invalidate(const struct rivet_pd *pd, u32 qpn, u32 
 	if (region->kind != RIVET_REGION_FAST && region->kind != RIVET_REGION_WINDOW_2)
 		return rivet_why(RIVET_NOT_A_GRANT, 0);
 
-	write_lock(&region->lock);
+	begin_change(region);
 	why = rivet_why(check_invalidation(region, qpn, key, role), 0);
 	if (!why.reason)
 		rivet_grant_end(region);
-	write_unlock(&region->lock);
+	end_change(region);
 	return why;
 }

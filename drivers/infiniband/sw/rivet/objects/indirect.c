@@ -44,8 +44,9 @@ static struct rivet_why map(struct rivet_accessor *who, const struct rivet_regio
 		span->pages = null_pages[write];
 		span->start = 0;
 	} else if (region->kind == RIVET_REGION_ON_DEMAND && part->length) {
-		reason = rivet_fault_map(who, region->odp, span, write,
-					 rivet_fault_ahead(part->before, part->length, part->after));
+		u32 ahead = rivet_fault_ahead(part->before, part->length, part->after);
+
+		reason = rivet_fault_map(who, region->odp, span, write, ahead);
 	}
 	return reason == RIVET_UNMAPPED ? rivet_region_refuse(region, reason, 0) :
 					  rivet_why(reason, 0);
@@ -93,6 +94,8 @@ static struct rivet_why enter_grant(struct rivet_accessor *who, struct rivet_reg
 	enum rivet_reason reason;
 	struct rivet_why why;
 
+	/* This CPU holds no grant's lock, so they cannot be waiting for it. */
+	atomic_cond_read_relaxed(&grant->writers, !VAL);
 	read_lock(&grant->lock);
 	reason = check_grant(who, grant, sge->lkey, remote);
 	why = reason ? rivet_region_refuse(grant, reason, 0) : enter(who, grant, sge, part, span);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/cred.h>
 #include <linux/memcontrol.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/uaccess.h>
 
 #include "base/compat.h"
 #include "base/engine.h"
@@ -79,6 +81,10 @@ struct rivet_odp *rivet_odp_create(unsigned long start, unsigned long length)
 		return ERR_PTR(err == -EOVERFLOW ? -EINVAL : err);
 	}
 
+	odp->process = get_pid(task_tgid(current));
+	odp->user = current_uid();
+	odp->limit = TASK_SIZE_MAX >> PAGE_SHIFT;
+
 	/* Unloading is refused, rather than wait for a blocked fault. */
 	__module_get(THIS_MODULE);
 	return odp;
@@ -90,14 +96,23 @@ static void release(struct kref *ref)
 
 	mmu_interval_notifier_remove(&odp->notifier);
 	xa_destroy(&odp->pages);
+	put_pid(odp->process);
 	kfree(odp);
 	module_put(THIS_MODULE);
 }
 
 void rivet_odp_put(struct rivet_odp *odp)
 {
-	if (odp)
-		kref_put(&odp->ref, release);
+	kref_put(&odp->ref, release);
+}
+
+/* Drops the region's reference, and cuts short what is being brought in for it. */
+void rivet_odp_abandon(struct rivet_odp *odp)
+{
+	if (!odp)
+		return;
+	WRITE_ONCE(odp->abandoned, true);
+	rivet_odp_put(odp);
 }
 
 /* Lists up to @count pages, valid until the section ends. Returns how many there are. */
@@ -176,6 +191,28 @@ static int fill_batch(struct rivet_odp *odp, unsigned long first, int count, u32
 	return err ?: count;
 }
 
+/*
+ * Workers that overlap keep an address space alive after its exit or exec, and
+ * its new pages would then be charged to nobody.
+ */
+static bool is_wanted(const struct rivet_odp *odp)
+{
+	struct task_struct *leader, *thread;
+	bool in_use = false;
+
+	rcu_read_lock();
+	leader = pid_task(odp->process, PIDTYPE_TGID);
+	if (leader) {
+		for_each_thread(leader, thread) {
+			in_use = READ_ONCE(thread->mm) == odp->notifier.mm;
+			if (in_use)
+				break;
+		}
+	}
+	rcu_read_unlock();
+	return in_use && !READ_ONCE(odp->abandoned);
+}
+
 /**
  * rivet_odp_fill() - bring pages in
  * @odp: the mirror
@@ -199,7 +236,9 @@ unsigned long rivet_odp_fill(struct rivet_odp *odp, unsigned long first, unsigne
 	owner = get_mem_cgroup_from_mm(mm);
 	before = set_active_memcg(owner);
 
-	while (first < end && !fatal_signal_pending(current)) {
+	/* A tagged address would find its page, and no invalidation would ever name it. */
+	end = min(end, odp->limit);
+	while (first < end && is_wanted(odp) && !fatal_signal_pending(current)) {
 		done = fill_batch(odp, first, min_t(unsigned long, end - first, RIVET_FILL_BATCH),
 				  flags);
 		if (done > 0)

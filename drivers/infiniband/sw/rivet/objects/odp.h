@@ -9,6 +9,7 @@
 
 #include <linux/kref.h>
 #include <linux/mmu_notifier.h>
+#include <linux/uidgid.h>
 #include <linux/xarray.h>
 
 /* In pages. */
@@ -32,9 +33,16 @@ struct rivet_odp {
 	struct xarray pages;	/* by user page: a kernel address, tagged if writable */
 	u32 draining;		/* invalidations under way; under the lock of @pages */
 	atomic64_t counts[RIVET_ODP_COUNTERS];
+	bool abandoned;		/* by its region */
+
+	/* Constant, and of the process that made it. */
+	struct pid *process;
+	kuid_t user;
+	unsigned long limit;	/* the first page that is no user address */
 };
 
 struct rivet_odp *rivet_odp_create(unsigned long start, unsigned long length);
+void rivet_odp_abandon(struct rivet_odp *odp);
 void rivet_odp_put(struct rivet_odp *odp);
 u32 rivet_odp_find(struct rivet_odp *odp, unsigned long first, u32 count, bool write,
 		   void **pages);

@@ -116,8 +116,8 @@ struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 	if (!region)
 		return rivet_why(RIVET_BAD_KEY, 0);
 	if (READ_ONCE(region->pd) != pd)
-		return READ_ONCE(region->key) == key ? rivet_region_refuse(region, RIVET_BAD_PD, 0) :
-						       rivet_why(RIVET_BAD_KEY, 0);
+		return READ_ONCE(region->key) != key ? rivet_why(RIVET_BAD_KEY, 0) :
+		       rivet_region_refuse(region, RIVET_BAD_PD, 0);
 	if (!rivet_region_is_grant(region) && region->key != key)
 		return rivet_why(RIVET_BAD_KEY, 0);
 

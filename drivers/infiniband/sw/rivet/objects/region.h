@@ -84,6 +84,7 @@ struct rivet_region {
 	bool granted;
 
 	rwlock_t lock;
+	atomic_t writers;	/* that hold @lock or wait for it */
 	atomic_t windows;	/* bound to it; negative while none can be */
 };
 

@@ -162,7 +162,8 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 	pipe->unasked = seg->wants_answer ? 0 : pipe->unasked + packets;
 	pipe->next += packets;
 	pipe->cursor += seg->last;
-	while (pipe->cursor < pipe->count && rivet_flight_is_local(rivet_flight(pipe, pipe->cursor)))
+	while (pipe->cursor < pipe->count &&
+	       rivet_flight_is_local(rivet_flight(pipe, pipe->cursor)))
 		pipe->cursor++;
 	if (rivet_seq_before(pipe->sent, pipe->next))
 		pipe->sent = pipe->next;

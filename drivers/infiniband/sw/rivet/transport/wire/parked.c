@@ -66,29 +66,36 @@ bool rivet_parked_take(struct rivet_link *link, const struct rivet_arrival *in)
 	    rivet_check_sender(qp, in->dest, &in->sgid, in->pkt.pkey))
 		return false;
 
-	if (psn == link->parked_end) {
-		rivet_parked_add(link, in);
-	} else if (psn == qp->resp.psn && rivet_fault_is_overdue(qp)) {
+	if (psn == qp->resp.psn && psn != link->parked_end && rivet_fault_is_overdue(qp)) {
 		rivet_parked_clear(link);
 		return false;
-	} else {
+	}
+
+	if (psn == link->parked_end)
+		rivet_parked_add(link, in);
+	else
 		rivet_count(qp->counters, rivet_psn_is_before(psn, link->parked_end) ?
 			    RIVET_C_duplicate_request : RIVET_C_out_of_sequence);
-	}
 	return true;
 }
 
 enum rivet_progress rivet_parked_resume(struct rivet_link *link, int budget)
 {
+	const struct rivet_qp *qp = link->qp;
 	struct sk_buff *skb;
+	u32 psn;
 
 	while ((skb = skb_peek(&link->parked))) {
 		if (budget <= 0)
 			return RIVET_MORE;
+		psn = qp->resp.psn;
 		if (!rivet_wire_receive_again(link, skb))
 			break;
 
+		/* Each packet also sends responses: its own, or a slice of those that are left. */
 		budget -= RIVET_STEP_COST + skb->len;
+		if (((qp->resp.psn - psn) & RIVET_PSN_MASK) > 1 || !list_empty(&link->replies))
+			budget = 0;
 		__skb_unlink(skb, &link->parked);
 		atomic_dec(&link->qp->port->parked);
 		consume_skb(skb);

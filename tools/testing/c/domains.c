@@ -189,7 +189,8 @@ static void thread_domain_keeps_the_rings_protocol(void)
 	}
 
 	set_state(pair.sender, IBV_QPS_ERR);
-	CHECK_OK(ibv_post_recv(pair.sender, &(struct ibv_recv_wr){}, &(struct ibv_recv_wr *){}));
+	CHECK_OK(ibv_post_recv(pair.sender, &(struct ibv_recv_wr){},
+			       &(struct ibv_recv_wr *){ NULL }));
 	CHECK_EQ(pair_wait(&pair).status, IBV_WC_WR_FLUSH_ERR);
 }
 

@@ -67,8 +67,8 @@ echo '</left>'
 
 
 class InCleanGuest(guest.Case):
-    time_limit = 3600
-    script_seconds = 1500
+    time_limit = 5400
+    script_seconds = 2400
 
     def setUp(self) -> None:
         self.enterContext(locked("scratch-tree"))

@@ -205,22 +205,55 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	return err;
 }
 
-#define READER(type, field)					\
-static __typeof__(type) read_##field(struct ibv_cq_ex *ex)	\
-{								\
-	return from_ex(ex)->current.field;			\
+static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.opcode;
 }
 
-READER(enum ibv_wc_opcode, opcode)
-READER(uint32_t, vendor_err)
-READER(uint32_t, byte_len)
-READER(__be32, imm_data)
-READER(uint32_t, qp_num)
-READER(uint32_t, src_qp)
-READER(unsigned int, wc_flags)
-READER(uint32_t, slid)
-READER(uint8_t, sl)
-READER(uint8_t, dlid_path_bits)
+static uint32_t read_vendor_err(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.vendor_err;
+}
+
+static uint32_t read_byte_len(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.byte_len;
+}
+
+static __be32 read_imm_data(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.imm_data;
+}
+
+static uint32_t read_qp_num(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.qp_num;
+}
+
+static uint32_t read_src_qp(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.src_qp;
+}
+
+static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.wc_flags;
+}
+
+static uint32_t read_slid(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.slid;
+}
+
+static uint8_t read_sl(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.sl;
+}
+
+static uint8_t read_dlid_path_bits(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->current.dlid_path_bits;
+}
 
 static uint64_t read_completion_ts(struct ibv_cq_ex *ex)
 {

@@ -73,5 +73,5 @@ def borrowed_device(driver: str) -> Iterator[str]:
     yield address
     run("rdma", "link", "delete", name)
     run("ip", "link", "delete", _netdev(driver))
-    if driver == "rxe":
+    if driver != "rivet":
         unload(driver)

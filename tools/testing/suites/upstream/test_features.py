@@ -8,7 +8,7 @@ import unittest
 from harness import layout
 from harness.guest import driver
 from lib.env import KERNEL
-from lib.net import Device, run
+from lib.net import run
 
 COLUMNS = ('rivet', 'rxe', 'siw')
 
@@ -20,11 +20,8 @@ class FeatureTable(unittest.TestCase):
     def assert_column(self, name):
         page = (layout.BASE / 'Documentation/verbs.md').read_text()
         rows = re.findall(r'^\| (.+) \| (yes|no) \| (yes|no) \| (yes|no) \|$', page, re.MULTILINE)
-        if not driver.is_loaded(name):
-            driver.load(name)
-            self.addCleanup(driver.unload, name)
-        with Device(driver=name) as device:
-            found = run(str(pathlib.Path(os.environ['RIVET_TEST_BIN'], 'features')), device.name)
+        with driver.borrowed_device(name):
+            found = run(str(pathlib.Path(os.environ['RIVET_TEST_BIN'], 'features')), f'{name}0')
         self.assertEqual(found.splitlines(),
                          [f'{row[0]}|{row[1 + COLUMNS.index(name)]}' for row in rows])
 

@@ -179,7 +179,7 @@ static struct rivet_why find_data(struct rivet_qp *qp, u32 length, struct rivet_
 
 	for (i = 0; length > RIVET_MAX_PART && i < req->wqe->count && !why.reason; i++, sge++)
 		if (sge->length)
-			why = rivet_resolve(&req->accessor, qp->pd, sge, req->op->local_access,
+			why = rivet_resolve(req->accessor, qp->pd, sge, req->op->local_access,
 					    0, 0, spans);
 	if (why.reason)
 		return rivet_why_in(RIVET_IN_REQUEST, why);

@@ -127,7 +127,7 @@ int rivet_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	unsigned long flags;
 	int err = 0;
 
-	spin_lock_irqsave(&qp->post_lock, flags);
+	spin_lock_irqsave(&qp->req.post_lock, flags);
 	for (; wr; wr = wr->next) {
 		err = post_one(qp, wr);
 		if (err) {
@@ -136,7 +136,7 @@ int rivet_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		}
 	}
 	rivet_task_kick(&qp->task);
-	spin_unlock_irqrestore(&qp->post_lock, flags);
+	spin_unlock_irqrestore(&qp->req.post_lock, flags);
 	return err;
 }
 
@@ -152,13 +152,13 @@ int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 		return -EINVAL;
 	}
 
-	spin_lock_irqsave(&qp->post_lock, flags);
+	spin_lock_irqsave(&qp->req.post_lock, flags);
 	err = rivet_rq_post(&qp->resp.rq, wr, bad_wr);
 
 	/* Pairs with rivet_qp_set_state(): the ring first, then the state. */
 	smp_mb();
 	if (rivet_qp_rules(qp) & RIVET_FLUSH_RECV)
 		rivet_task_kick(&qp->task);
-	spin_unlock_irqrestore(&qp->post_lock, flags);
+	spin_unlock_irqrestore(&qp->req.post_lock, flags);
 	return err;
 }

@@ -103,6 +103,20 @@ static int alloc_copies(struct rivet_qp *qp)
 	return 0;
 }
 
+static int alloc_accessors(struct rivet_qp *qp)
+{
+	struct rivet_accessor *both = kcalloc(2, sizeof(*both), RIVET_GFP);
+
+	if (!both)
+		return -ENOMEM;
+
+	both[0] = (struct rivet_accessor){ .role = RIVET_REQUESTER, .task = &qp->task };
+	both[1] = (struct rivet_accessor){ .role = RIVET_RESPONDER };
+	qp->req.accessor = &both[0];
+	qp->resp.accessor = &both[1];
+	return 0;
+}
+
 /* Numbers go round, so that a stale peer does not meet a new QP. */
 static int publish(struct rivet_qp *qp, enum ib_qp_type type)
 {
@@ -119,8 +133,8 @@ static int publish(struct rivet_qp *qp, enum ib_qp_type type)
 			      &port->next_qpn, GFP_KERNEL);
 	if (err < 0)
 		return err;
-	qp->req.accessor.qpn = qp->ibqp.qp_num;
-	qp->resp.accessor.qpn = qp->ibqp.qp_num;
+	qp->req.accessor->qpn = qp->ibqp.qp_num;
+	qp->resp.accessor->qpn = qp->ibqp.qp_num;
 	/* The entry is reserved, so this allocates nothing. */
 	xa_store(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);
 	return 0;
@@ -237,11 +251,9 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->counters = qp->port->counters.own;
 	spin_lock_init(&qp->req.lock);
-	spin_lock_init(&qp->post_lock);
+	spin_lock_init(&qp->req.post_lock);
 	spin_lock_init(&qp->resp.lock);
 	rivet_task_init(&qp->task, rivet_qp_is_users(qp), rivet_requester_run);
-	qp->req.accessor = (struct rivet_accessor){ .role = RIVET_REQUESTER, .task = &qp->task };
-	qp->resp.accessor.role = RIVET_RESPONDER;
 
 	err = alloc_rings(qp, &init->cap, source, resp);
 	if (err)
@@ -249,7 +261,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	err = alloc_copies(qp);
 	if (err)
 		goto free_rings;
-	err = rivet_history_init(qp);
+	err = alloc_accessors(qp) ?: rivet_history_init(qp);
 	if (err)
 		goto free_copies;
 	err = publish(qp, init->qp_type);
@@ -264,6 +276,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 free_history:
 	rivet_history_cleanup(qp);
 free_copies:
+	kfree(qp->req.accessor);
 	kfree(qp->req.wqe);
 free_rings:
 	rivet_shm_free(qp->shm);
@@ -278,8 +291,8 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 	rivet_qp_modify(qp, &reset, IB_QP_STATE);
 
 	/* The completion that led here can come before its post has returned. */
-	spin_lock_irq(&qp->post_lock);
-	spin_unlock_irq(&qp->post_lock);
+	spin_lock_irq(&qp->req.post_lock);
+	spin_unlock_irq(&qp->req.post_lock);
 
 	unpublish(qp);
 	if (qp->poller)
@@ -290,6 +303,7 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 	rivet_history_cleanup(qp);
 
 	WRITE_ONCE(qp->ctl->state, RIVET_QP_STATE_GONE);
+	kfree(qp->req.accessor);
 	kfree(qp->req.wqe);
 	rivet_shm_free(qp->shm);
 }

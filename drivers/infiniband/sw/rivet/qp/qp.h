@@ -46,6 +46,7 @@ struct rivet_requester {
 	bool need_doorbell;		/* what the mapped flag was set to */
 	bool notify_drained;
 	bool told_last_wqe;
+	spinlock_t post_lock;		/* kernel posters, in any context */
 
 	/*
 	 * The oldest request. It keeps its slot until it is complete. A pipeline
@@ -63,7 +64,7 @@ struct rivet_requester {
 	ktime_t deadline;
 
 	struct rivet_requester_counts counts;
-	struct rivet_accessor accessor;
+	struct rivet_accessor *accessor;
 };
 
 /*
@@ -87,16 +88,16 @@ struct rivet_responder {
 	bool established;
 	bool in_order;			/* its program relies on the order of bytes */
 	bool has_recv;
+	bool in_message;
 	struct rivet_recv recv;
 
-	/* The send or write whose last segment has not come yet. */
-	bool in_message;
+	/* With @in_message: the send or write whose last segment has not come yet. */
 	enum rivet_action action;
 	u32 offset;
 	struct rvt_wqe_sge target;
 
 	struct rivet_responder_counts counts;
-	struct rivet_accessor accessor;
+	struct rivet_accessor *accessor;
 };
 
 /* Written under both locks, so either one is enough to read them. */
@@ -113,6 +114,7 @@ struct rivet_qp_attrs {
 	struct rivet_retry_limits retry;
 };
 
+/* On x86-64 it fills 1 KiB, and a byte more would take two. */
 struct rivet_qp {
 	struct ib_qp ibqp;
 
@@ -148,7 +150,6 @@ struct rivet_qp {
 	struct rivet_requester req;
 	struct rivet_responder resp;
 	struct rivet_task task;
-	spinlock_t post_lock;		/* kernel posters, in any context */
 };
 
 static inline struct rivet_qp *to_rivet_qp(struct ib_qp *ibqp)

@@ -93,7 +93,7 @@ void rivet_qp_record_failure(struct rivet_qp *qp,
 
 static bool is_stalled(const struct rivet_qp *qp, struct rivet_incident *refusal)
 {
-	u64 age = rivet_fault_age(&qp->req.accessor);
+	u64 age = rivet_fault_age(qp->req.accessor);
 
 	if (age) {
 		*refusal = (struct rivet_incident){

@@ -166,7 +166,7 @@ rivet_request_data(struct rivet_qp *qp, u64 pos, u32 length, struct rivet_span *
 
 	if (!(req->wqe->flags & RIVET_SEND_INLINE))
 		return rivet_why_in(RIVET_IN_REQUEST,
-				    rivet_sgl_resolve(&req->accessor, qp->pd, req->wqe->sg_list,
+				    rivet_sgl_resolve(req->accessor, qp->pd, req->wqe->sg_list,
 						      req->op->local_access, req->offset,
 						      length, spans));
 

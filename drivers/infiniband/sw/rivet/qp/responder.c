@@ -138,7 +138,7 @@ static enum rivet_verdict fill_recv(struct rivet_qp *qp, struct rivet_segment *s
 	struct rivet_span *spans = this_cpu_ptr(&recv_spans[0]);
 	struct rivet_why why;
 
-	why = rivet_sgl_resolve(&qp->resp.accessor, qp->resp.landing.recv_pd, qp->resp.recv.sge,
+	why = rivet_sgl_resolve(qp->resp.accessor, qp->resp.landing.recv_pd, qp->resp.recv.sge,
 				IB_ACCESS_LOCAL_WRITE, offset, length, spans);
 	if (unlikely(why.reason)) {
 		why.place = RIVET_IN_RECV;
@@ -242,7 +242,7 @@ resolve_target(struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
 	if (!range->length)
 		return rivet_why(RIVET_NO_REASON, 0);
 	return rivet_why_in(RIVET_IN_TARGET,
-			    rivet_resolve(&qp->resp.accessor, qp->resp.landing.pd, range, access,
+			    rivet_resolve(qp->resp.accessor, qp->resp.landing.pd, range, access,
 					  offset, length, span));
 }
 
@@ -403,7 +403,7 @@ static noinline enum rivet_verdict do_flush(struct rivet_qp *qp, struct rivet_se
 		range.length = 0;
 	}
 	if (!why.reason)
-		why = rivet_resolve(&qp->resp.accessor, pd, &range, access, 0, 0, &span);
+		why = rivet_resolve(qp->resp.accessor, pd, &range, access, 0, 0, &span);
 	if (why.reason)
 		return refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
 
@@ -507,7 +507,7 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	verdict = unlikely(qp->service == RIVET_XRC) ? choose_srq(qp, seg) : RIVET_DONE;
 	if (likely(!verdict))
 		verdict = execute(qp, seg);
-	rivet_accessor_let_go(&resp->accessor);
+	rivet_accessor_let_go(resp->accessor);
 	if (verdict == RIVET_DONE)
 		resp->psn = rivet_psn_after(seg);
 	return verdict;

@@ -18,7 +18,7 @@ bool rivet_fault_is_overdue(const struct rivet_qp *qp)
 {
 	const struct rivet_retry_limits *limits = &qp->attrs.retry;
 
-	return rivet_fault_age(&qp->resp.accessor) >
+	return rivet_fault_age(qp->resp.accessor) >
 	       (limits->timeout ? rivet_timeout_ns(limits) / 2 : RIVET_PATIENCE_NS);
 }
 

@@ -154,7 +154,7 @@ static int send_read(struct rivet_link *link, struct rivet_reply *reply)
 		rivet_burst_add(&burst, &pkt, &payload, left);
 		pkt.psn++;
 	} while (left);
-	rivet_accessor_let_go(&link->qp->resp.accessor);
+	rivet_accessor_let_go(link->qp->resp.accessor);
 	finish_burst(link, &burst);
 
 	reply->psn = pkt.psn & RIVET_PSN_MASK;
@@ -389,7 +389,7 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 		seg->length = pkt->remote.length;
 	}
 
-	link->qp->resp.accessor.task = &link->task;
+	link->qp->resp.accessor->task = &link->task;
 	verdict = rivet_respond_locked(link->qp, in->dest, seg);
 	if (unlikely(verdict == RIVET_FAULTING) && rivet_fault_is_overdue(link->qp))
 		verdict = RIVET_NOT_READY;

@@ -12,6 +12,19 @@
 
 constexpr int ranks = 4, count = 1 << 18;
 
+// Gloo's algorithms return with sends in flight, and abort if they are destroyed like that.
+// A QP completes in order, so the last send to each peer vouches for those before it.
+struct Farewell : gloo::BarrierAllToAll {
+	using BarrierAllToAll::BarrierAllToAll;
+
+	void run() override
+	{
+		BarrierAllToAll::run();
+		for (auto &buffer : sendBuffers_)
+			buffer->waitSend();
+	}
+};
+
 static bool take_part(int rank, char **argv)
 {
 	auto device = gloo::transport::ibverbs::CreateDevice({ argv[1], 1, std::stoi(argv[2]) });
@@ -21,7 +34,7 @@ static bool take_part(int rank, char **argv)
 
 	context->connectFullMesh(store, device);
 	gloo::AllreduceRingChunked<int> allreduce(context, { values.data() }, count);
-	gloo::BarrierAllToAll barrier(context);
+	Farewell farewell(context);
 
 	for (int round = 0; round < 3; round++) {
 		for (int i = 0; i < count; i++)
@@ -31,7 +44,7 @@ static bool take_part(int rank, char **argv)
 			if (values[i] != (i + round) * ((1 << ranks) - 1))
 				return false;
 	}
-	barrier.run();
+	farewell.run();
 	std::printf("rank %d has the right sums\n", rank);
 	return true;
 }

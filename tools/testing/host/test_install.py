@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import build, files, foreign, kernels, layout
 from harness.cache import CHECKOUT
 from harness.process import capture
-from harness.trees import inside
+from harness.trees import BOOKWORM, TRIXIE, inside
 from host import guest
 
 # Older than the compiler that built the kernel, and without some of its options.
@@ -86,13 +86,15 @@ class Install(guest.Case):
 
     def test_provider_knows_another_layout_of_its_private_abi(self) -> None:
         """Releases 44 and 56 both load librivet-rdmav34.so."""
-        library = inside(self.work / "src/build/provider/librivet-rdmav34.so")
-        ask = f"import ctypes; print(ctypes.CDLL('{library}').rivet_fits_libibverbs() & 0xff)"
-        for layout_of, fits in ((44, "0"), (45, "1")):
-            self.make("provider", f"verbs-layout={layout_of}")
-            answer = self.succeed(self.kernel.tree.command(["python3", "-c", ask]))
-            self.assertEqual(answer.strip(), fits)
-        self.make("clean")
+        library = self.work / "dest/librivet-rdmav34.so"
+        ask = f"import ctypes; print(ctypes.CDLL('{inside(library)}').rivet_fits_libibverbs() & 1)"
+        for built_in, asked_in, fits in ((BOOKWORM, BOOKWORM, "1"), (BOOKWORM, TRIXIE, "0"),
+                                         (TRIXIE, TRIXIE, "1")):
+            built_in.require()
+            built = {path.name: file for path, file in build.userspace(built_in).items()}
+            library.write_bytes(built[library.name].data)
+            answer = self.succeed(asked_in.command(["python3", "-c", ask]))
+            self.assertEqual(answer.split()[-1], fits, (built_in.name, asked_in.name))
 
     def test_missing_headers_are_explained(self) -> None:
         self.assertIn("No kernel headers in /nowhere",

@@ -218,7 +218,15 @@ static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 		rivet_count(qp->counters, rivet_reasons[reason].drops);
 	spin_unlock(&qp->req.lock);
 
-	if (!reason && rivet_requester_run(&qp->task, RIVET_SLICE, false) == RIVET_MORE)
+	if (reason)
+		return;
+
+	/*
+	 * Between local ends each answer brings on the next packets, and a stream
+	 * would live in softirq for good. A worker has to take its turn.
+	 */
+	if (unlikely(need_resched()) ||
+	    rivet_requester_run(&qp->task, RIVET_SLICE, false) == RIVET_MORE)
 		rivet_task_kick(&qp->task);
 }
 

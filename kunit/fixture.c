@@ -34,6 +34,7 @@ struct rivet_port *rivet_test_port(struct kunit *test)
 
 	KUNIT_ASSERT_EQ(test, rivet_counters_init(&port->counters), 0);
 	rivet_failure_log_init(&port->failures);
+	rivet_rules_init(&port->rules);
 	xa_init_flags(&port->qps, XA_FLAGS_ALLOC);
 	port->choose = rivet_choose_roce;
 	port->mtu = IB_MTU_256;

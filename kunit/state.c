@@ -75,9 +75,7 @@ static void each_cause_has_its_status_event_and_nak(struct kunit *test)
 			IB_WC_WR_FLUSH_ERR, BIT(IB_EVENT_QP_REQ_ERR), RIVET_NAK_INVALID },
 		[RIVET_CAUSE_ACCESS_REFUSED] = {
 			IB_WC_WR_FLUSH_ERR, BIT(IB_EVENT_QP_ACCESS_ERR), RIVET_NAK_ACCESS },
-		[RIVET_CAUSE_CQ_OVERRUN] = {
-			IB_WC_WR_FLUSH_ERR, BIT(IB_EVENT_QP_FATAL), RIVET_NAK_OPERATION },
-		[RIVET_CAUSE_RING_CORRUPT] = {
+		[RIVET_CAUSE_FATAL] = {
 			IB_WC_WR_FLUSH_ERR, BIT(IB_EVENT_QP_FATAL), RIVET_NAK_OPERATION },
 	};
 	const struct ib_recv_wr queued = { .wr_id = 2 }, *bad;
@@ -107,7 +105,7 @@ static void only_the_first_error_is_reported(struct kunit *test)
 	struct rivet_test_qp *t = rivet_test_qp(test, IB_QPT_RC);
 
 	enter_error(t, RIVET_CAUSE_ACCESS_REFUSED);
-	enter_error(t, RIVET_CAUSE_CQ_OVERRUN);
+	enter_error(t, RIVET_CAUSE_FATAL);
 	KUNIT_EXPECT_EQ(test, t->events, BIT(IB_EVENT_QP_ACCESS_ERR));
 }
 

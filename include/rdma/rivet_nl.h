@@ -39,6 +39,7 @@ struct rivet_nl_dump {
  *	has proved CAP_NET_ADMIN. Returns 0 or an errno.
  * @policy: for @change
  * @max_attr: the highest type in @policy
+ * @privileged: @dump needs CAP_NET_ADMIN too
  */
 struct rivet_nl_op {
 	int (*dump)(struct rivet_nl_dump *dump);
@@ -48,6 +49,7 @@ struct rivet_nl_op {
 		      struct netlink_ext_ack *extack);
 	const struct nla_policy *policy;
 	unsigned int max_attr;
+	bool privileged;
 };
 
 int rivet_nl_add_client(u32 client, const struct rivet_nl_op *ops, u32 count);

@@ -19,7 +19,7 @@ _rivet()
 	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		[[ $word == -* ]] || words+=("$word")
 	done
-	[[ ${words[0]-} == ioc ]] && length=2
+	[[ ${words[0]-} == @(ioc|fault) ]] && length=2
 
 	if [[ $current == -* ]]; then
 		choices=$("$tool" "${words[@]:0:length}" --help 2> /dev/null |
@@ -31,6 +31,10 @@ _rivet()
 		[[ $previous == --name ]] || choices=$(ls /sys/class/net)
 	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval) ]]; then
 		choices=$(_rivet_devices)
+	elif [[ ${words[*]:0:2} == 'fault add' ]] && (( ${#words[@]} == 3 )); then
+		choices=$(printf '%s\n' fail error drop delay rnr corrupt rate strict)
+	elif [[ ${words[0]} == event ]] && (( ${#words[@]} == 2 )); then
+		choices=$(printf '%s\n' port-down port-up fatal qp-error)
 	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 2 )); then
 		choices=direct
 	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 3 )); then

@@ -187,11 +187,23 @@ static void check_open(struct visit *v)
 
 static void check_port(struct visit *v)
 {
+	struct json_object *rows = dump_devices(v->device);
+	struct json_object *port = json_object_array_get_idx(rows, 0);
+	uint64_t rules = number_at(port, "faults");
+	char *plug = textf("run 'rivet event %s port-up'", v->device);
+
 	if (port_is_active(v->device))
 		note(v, "port", "ok", NULL, "the port is active");
+	else if (number_at(port, "unplugged"))
+		note(v, "port", "fail", plug, "the port was taken down on demand");
 	else
 		note(v, "port", "fail", "bring its netdev up: 'rdma link' names it",
 		     "the port is down");
+	if (rules)
+		note(v, "faults", "warn", "run 'rivet fault clear', unless they are meant",
+		     "%" PRIu64 " %s faults", rules, rules == 1 ? "rule injects" : "rules inject");
+	free(plug);
+	json_object_put(rows);
 }
 
 static void check_gid(struct visit *v)
@@ -281,6 +293,13 @@ static void check_devices(struct visit *v, const char *only)
 	json_object_put(ports);
 }
 
+static void print_fix(struct json_object *check)
+{
+	printf("To fix %s: ", text_at(check, "check"));
+	print_text(stdout, text_at(check, "fix"));
+	puts(".");
+}
+
 static int run(const struct args *args)
 {
 	static const struct column columns[] = {
@@ -304,7 +323,7 @@ static int run(const struct args *args)
 	for_each_row(check, v.checks) {
 		failed |= text_is(check, "status", "fail");
 		if (!args->json && value_at(check, "fix"))
-			printf("To fix %s: %s.\n", text_at(check, "check"), text_at(check, "fix"));
+			print_fix(check);
 	}
 	json_object_put(v.checks);
 	free(v.provider.path);

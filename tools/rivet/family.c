@@ -15,14 +15,6 @@ struct dump {
 	const struct field *fields;
 };
 
-static const struct name status_names[] = {
-	{ 1, "IBV_WC_LOC_LEN_ERR" }, { 2, "IBV_WC_LOC_QP_OP_ERR" },
-	{ 4, "IBV_WC_LOC_PROT_ERR" }, { 5, "IBV_WC_WR_FLUSH_ERR" }, { 7, "IBV_WC_BAD_RESP_ERR" },
-	{ 9, "IBV_WC_REM_INV_REQ_ERR" }, { 10, "IBV_WC_REM_ACCESS_ERR" },
-	{ 11, "IBV_WC_REM_OP_ERR" }, { 12, "IBV_WC_RETRY_EXC_ERR" },
-	{ 13, "IBV_WC_RNR_RETRY_EXC_ERR" }, {}
-};
-
 static const struct field incident_fields[] = {
 	{ RIVET_INCIDENT_A_REASON, "reason", FIELD_TEXT },
 	{ RIVET_INCIDENT_A_DETAIL, "detail" },
@@ -99,18 +91,16 @@ static __noreturn void fail_no_device(const char *device)
 	     device, "'rivet up' or 'rdma link add'");
 }
 
-static __noreturn void explain(const struct refusal *refusal, const char *device)
+static __noreturn void explain(const struct refusal *refusal, const char *device,
+			       const struct name *advice)
 {
 	if (refusal->error == ENODEV && device)
 		fail_no_device(device);
 	if (refusal->error == EPERM)
 		fail("%s. Run the command as root.", refusal->reason);
-	if (refusal->error == EEXIST)
-		fail("%s. Choose another GUID, or use 'rivet ioc update'.", refusal->reason);
-	if (refusal->error == ENOSPC)
-		fail("%s. Free one with 'rivet ioc del'.", refusal->reason);
-	if (refusal->error == EBUSY)
-		fail("%s. Only that module can change it.", refusal->reason);
+	for (; advice && advice->text; advice++)
+		if (refusal->error == (int)advice->number)
+			fail("%s. %s.", refusal->reason, advice->text);
 	fail("%s.", refusal->reason);
 }
 
@@ -131,12 +121,14 @@ struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const
 	return request;
 }
 
-void family_change(struct nlmsghdr *request, const char *device)
+/* Returns the ack's cookie. @advice, if any, says what to do about each errno. */
+uint64_t family_change(struct nlmsghdr *request, const char *device, const struct name *advice)
 {
 	struct refusal refusal;
 
 	if (!netlink_exchange(NETLINK_GENERIC, request, NULL, NULL, &refusal))
-		explain(&refusal, device);
+		explain(&refusal, device, advice);
+	return refusal.cookie;
 }
 
 static int take_record(const struct nlmsghdr *message, void *data)
@@ -160,7 +152,7 @@ struct json_object *family_dump(uint32_t client, uint32_t op, const char *device
 	struct refusal refusal;
 
 	if (!netlink_exchange(NETLINK_GENERIC, request, take_record, &dump, &refusal))
-		explain(&refusal, device);
+		explain(&refusal, device, NULL);
 	return dump.rows;
 }
 

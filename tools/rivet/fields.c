@@ -19,6 +19,24 @@ const struct name qp_state_names[] = {
 	{ 5, "SQE" }, { 6, "ERR" }, {}
 };
 
+const struct name status_names[] = {
+	{ 1, "IBV_WC_LOC_LEN_ERR" }, { 2, "IBV_WC_LOC_QP_OP_ERR" }, { 4, "IBV_WC_LOC_PROT_ERR" },
+	{ 5, "IBV_WC_WR_FLUSH_ERR" }, { 6, "IBV_WC_MW_BIND_ERR" }, { 7, "IBV_WC_BAD_RESP_ERR" },
+	{ 9, "IBV_WC_REM_INV_REQ_ERR" }, { 10, "IBV_WC_REM_ACCESS_ERR" },
+	{ 11, "IBV_WC_REM_OP_ERR" }, { 12, "IBV_WC_RETRY_EXC_ERR" },
+	{ 13, "IBV_WC_RNR_RETRY_EXC_ERR" }, { 19, "IBV_WC_FATAL_ERR" },
+	{ 20, "IBV_WC_RESP_TIMEOUT_ERR" }, { 21, "IBV_WC_GENERAL_ERR" }, {}
+};
+
+/* NULL if @text is, or if it is none of them. */
+const struct name *find_name(const struct name *names, const char *text)
+{
+	for (; text && names->text; names++)
+		if (!strcmp(names->text, text))
+			return names;
+	return NULL;
+}
+
 const char *name_of(const struct name *names, unsigned int number)
 {
 	for (; names->text; names++)
@@ -136,6 +154,8 @@ struct json_object *field_value(const struct field *field, const struct nlattr *
 		return hex_value(attr_number(attr));
 	case FIELD_NAMED:
 		return allocated(json_object_new_string(name_of(field->names, attr_number(attr))));
+	case FIELD_ERRNO:
+		return taken_text(textf("%s", strerrorname_np(attr_number(attr)) ?: "UNKNOWN"));
 	case FIELD_TEXT:
 		return attr_text(attr);
 	case FIELD_FLAG:

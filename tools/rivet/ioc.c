@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* rivet ioc list, add, update and del */
+#include <errno.h>
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
 #include <string.h>
@@ -159,6 +160,11 @@ static void put_number(struct nlmsghdr *request, const struct field *field,
 
 static int change(const struct args *args, enum rivet_unit_op op)
 {
+	static const struct name advice[] = {
+		{ EEXIST, "Choose another GUID, or use 'rivet ioc update'" },
+		{ ENOSPC, "Free one with 'rivet ioc del'" },
+		{ EBUSY, "Only that module can alter it" }, {}
+	};
 	uint64_t guid = parse_guid(setting_of(args, "guid"));
 	const char *id = setting_of(args, "id");
 	struct nlmsghdr *request;
@@ -181,7 +187,7 @@ static int change(const struct args *args, enum rivet_unit_op op)
 			put_number(request, field, args);
 	mnl_attr_nest_end(request, data);
 
-	family_change(request, args->device);
+	family_change(request, args->device, advice);
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "ioc.h"
 #include "netlink.h"
 #include "text.h"
+#include "units.h"
 
 #define CLASS_DEVICE_MGMT		0x06
 #define STATUS_UNSUPPORTED_METHOD	0x0008
@@ -134,24 +135,17 @@ static struct json_object *read_unit(struct gsi *gsi, const char *peer)
 	fail("the I/O unit at %s keeps changing. Ask again later.", peer);
 }
 
-static union ibv_gid parse_gid(const char *text)
-{
-	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
-
-	if (inet_pton(AF_INET, text, &gid.raw[12]) < 1 && inet_pton(AF_INET6, text, &gid) < 1)
-		fail_usage("'%s' is neither a GID nor an IP address", text);
-	return gid;
-}
-
 static int run(const struct args *args)
 {
 	static const struct column columns[] = {
 		{ "SLOT", "slot", true }, { "GUID", "guid" }, { "ID", "id" },
 		{ "SERVICES", "services", false, services_text }, {}
 	};
-	union ibv_gid peer = parse_gid(args->operand);
-	struct gsi *gsi = gsi_open(args->device, &peer, args->operand);
+	union ibv_gid peer;
+	struct gsi *gsi;
 
+	parse_gid(args->operand, &peer);
+	gsi = gsi_open(args->device, &peer, args->operand);
 	print_listing(args, read_unit(gsi, args->operand), columns);
 	gsi_close(gsi);
 	return 0;

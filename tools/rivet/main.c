@@ -19,6 +19,8 @@ static const struct command *const commands[] = {
 	&why_command, &top_command, &stats_command, &cm_command, &doctor_command,
 	&show_command, &set_command, &ioc_list_command, &ioc_add_command, &ioc_update_command,
 	&ioc_del_command, &ioc_query_command,
+	&fault_list_command, &fault_add_command, &fault_del_command, &fault_clear_command,
+	&event_command,
 };
 
 static const struct command *chosen;
@@ -86,7 +88,7 @@ static void print_overview(FILE *out, const char *group)
 	fputs("Usage: rivet [--json [--pretty]] COMMAND [ARGUMENTS]\n\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strncmp(commands[i]->name, group, strlen(group)))
-			fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+			fprintf(out, "  %-13s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n'rivet COMMAND --help' says more. Examples:\n"
 	      "  rivet up                    # I need a device\n"
 	      "  rivet why                   # my program hangs\n"
@@ -138,8 +140,8 @@ static char **choose(char **argv, struct args *args)
 			print_overview(stdout, group);
 			exit(EXIT_SUCCESS);
 		}
-		if (!*group && !strcmp(*argv, "ioc")) {
-			group = "ioc ";
+		if (!*group && (!strcmp(*argv, "ioc") || !strcmp(*argv, "fault"))) {
+			group = **argv == 'i' ? "ioc " : "fault ";
 			continue;
 		}
 		name = textf("%s%s", group, *argv);

@@ -45,11 +45,14 @@ const struct nlattr *find_in_nest(const struct nlattr *nest, uint16_t type)
 static void read_end(const struct nlmsghdr *end, struct refusal *refusal)
 {
 	size_t header = end->nlmsg_type == NLMSG_ERROR ? sizeof(struct nlmsgerr) : sizeof(int);
-	const struct nlattr *reason = NULL;
+	const struct nlattr *reason = NULL, *cookie = NULL;
 
 	refusal->error = -*(const int *)mnl_nlmsg_get_payload(end);
-	if (end->nlmsg_flags & NLM_F_ACK_TLVS)
+	if (end->nlmsg_flags & NLM_F_ACK_TLVS) {
 		reason = find_in_message(end, header, NLMSGERR_ATTR_MSG);
+		cookie = find_in_message(end, header, NLMSGERR_ATTR_COOKIE);
+	}
+	refusal->cookie = attr_number(cookie);
 	snprintf(refusal->reason, sizeof(refusal->reason), "%s",
 		 reason ? mnl_attr_get_str(reason) : strerror(refusal->error));
 }

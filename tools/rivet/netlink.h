@@ -9,8 +9,10 @@
 
 #define NETLINK_BUFFER 32768
 
+/* How the kernel has ended an exchange. */
 struct refusal {
 	int error;
+	uint64_t cookie;
 	char reason[256];		/* the extended ack, or else the errno in words */
 };
 
@@ -24,6 +26,7 @@ enum field_kind {
 	FIELD_NUMBER,			/* of any width */
 	FIELD_HEX,			/* as text, for JSON readers round 64 bits */
 	FIELD_NAMED,			/* a number, of which @names knows the name */
+	FIELD_ERRNO,
 	FIELD_TEXT,
 	FIELD_FLAG,
 	FIELD_GID,
@@ -42,7 +45,7 @@ struct field {
 	const struct field *fields;
 };
 
-extern const struct name qp_type_names[], qp_state_names[];
+extern const struct name qp_type_names[], qp_state_names[], status_names[];
 
 /* netlink.c */
 struct nlmsghdr *netlink_request(uint16_t type, uint16_t flags);
@@ -54,6 +57,7 @@ const struct nlattr *find_in_nest(const struct nlattr *nest, uint16_t type);
 
 /* fields.c */
 const char *name_of(const struct name *names, unsigned int number);
+const struct name *find_name(const struct name *names, const char *text);
 uint64_t attr_number(const struct nlattr *attr);
 struct json_object *field_value(const struct field *field, const struct nlattr *attr);
 void read_fields(struct json_object *row, const struct field *fields,
@@ -65,7 +69,7 @@ void set_hex(struct json_object *row, const char *key, uint64_t number);
 struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const char *device);
 struct json_object *family_dump(uint32_t client, uint32_t op, const char *device,
 				const struct field *fields);
-void family_change(struct nlmsghdr *request, const char *device);
+uint64_t family_change(struct nlmsghdr *request, const char *device, const struct name *advice);
 struct json_object *dump_ports(const char *device);
 struct json_object *dump_connections(uint32_t op, const char *device);
 

@@ -19,6 +19,8 @@ struct json_object *dump_devices(const char *device)
 		{ RIVET_DEVICE_A_STATE, "state", FIELD_NAMED, state_names },
 		{ RIVET_DEVICE_A_MTU, "mtu" },
 		{ RIVET_DEVICE_A_DIRECT, "direct", FIELD_NAMED, direct_names },
+		{ RIVET_DEVICE_A_FAULTS, "faults" },
+		{ RIVET_DEVICE_A_UNPLUGGED, "unplugged", FIELD_FLAG },
 		{}
 	};
 
@@ -38,15 +40,13 @@ static int run_show(const struct args *args)
 
 static int run_set(const struct args *args)
 {
-	const struct name *mode = direct_names;
+	const struct name *mode = find_name(direct_names, args->value);
 	struct nlmsghdr *request;
 	struct nlattr *data;
 
 	if (!args->operand || strcmp(args->operand, "direct"))
 		fail_usage("'set' needs a setting after the device, and the only one is 'direct'");
-	while (mode->text && (!args->value || strcmp(mode->text, args->value)))
-		mode++;
-	if (!mode->text)
+	if (!mode)
 		fail_usage("'direct' must be followed by on, off or cross-netns");
 
 	request = family_request(RIVET_NL_CMD_CHANGE, RIVET_NL_DEVICES, RIVET_DEVICE_OP_SET,
@@ -54,7 +54,7 @@ static int run_set(const struct args *args)
 	data = mnl_attr_nest_start(request, RIVET_NL_A_DATA);
 	mnl_attr_put_u32(request, RIVET_DEVICE_A_DIRECT, mode->number);
 	mnl_attr_nest_end(request, data);
-	family_change(request, args->device);
+	family_change(request, args->device, NULL);
 	return 0;
 }
 

@@ -49,7 +49,9 @@ static void explain_stall(FILE *out, struct json_object *qp)
 	write_request(out, refusal);
 	fputs(" waits: ", out);
 	write_reason(out, refusal);
-	if (!number_at(qp, "endless"))
+	if (text_is(qp, "waiting_for", "fault"))
+		fputs(". 'rivet fault list' shows the rule.", out);
+	else if (!number_at(qp, "endless"))
 		fputs(". It fails when its retries run out.", out);
 	else if (text_is(qp, "waiting_for", "page"))
 		fputs(". It goes on when the page is there.", out);

@@ -66,6 +66,12 @@ static const struct {
 	{ "ring_corrupt", "the program overwrote the memory of $Q" },
 	{ "modify_qp",
 	  "its owner moved it to the error state, as rdma_cm does at a disconnect" },
+	{ "injected", "the error was injected by rule $D of 'rivet fault list'" },
+	{ "injected_drop", "its loss was injected by rule $D of 'rivet fault list'" },
+	{ "injected_rnr", "a receiver that is not ready was injected by rule $D" },
+	{ "injected_delay", "rule $D holds it back, which is an injected fault" },
+	{ "injected_event", "the failure was injected with 'rivet event'" },
+	{ "injected_by_peer", "a remote error was injected at its peer" },
 };
 
 static const char *operation_words(struct json_object *incident)

@@ -3,7 +3,8 @@
  * rivet's generic netlink family. Its clients each have a table of operations.
  *
  * A request names a client and one of its operations. RIVET_NL_CMD_DUMP needs
- * NLM_F_DUMP and no privilege, and answers with a message for each record.
+ * NLM_F_DUMP, and answers with a message for each record. Only the dump of
+ * faults needs privilege.
  * RIVET_NL_CMD_CHANGE needs a device, and CAP_NET_ADMIN over the host.
  *
  * In every nest type 0 is padding. Skip attributes that you do not know. Read
@@ -34,6 +35,7 @@ enum rivet_nl_client {
 	RIVET_NL_COUNTERS,
 	RIVET_NL_UNITS,
 	RIVET_NL_DEVICES,
+	RIVET_NL_FAULTS,
 
 	/* From here up to the limit they are for other modules. */
 	RIVET_NL_FIRST_FOREIGN_CLIENT = 32,
@@ -77,7 +79,7 @@ enum rivet_conn_attr {
 	RIVET_CONN_A_SQ_FILL,		/* u32: requests in the send queue */
 	RIVET_CONN_A_RQ_FILL,		/* u32; absent with an SRQ */
 	RIVET_CONN_A_COUNTERS,		/* list */
-	RIVET_CONN_A_WAITING_FOR,	/* string: receive, answer or rts */
+	RIVET_CONN_A_WAITING_FOR,	/* string: receive, answer, page, fault or rts */
 	RIVET_CONN_A_ENDLESS,		/* flag: no timer will end that wait */
 	RIVET_CONN_A_REFUSAL,		/* incident: why it waits, or its last loss */
 };
@@ -165,6 +167,68 @@ enum rivet_device_attr {
 	RIVET_DEVICE_A_STATE,		/* u32: enum ibv_port_state */
 	RIVET_DEVICE_A_MTU,		/* u32: the port's, in bytes */
 	RIVET_DEVICE_A_IFNAME,		/* string; absent without a GID in the reader's namespace */
+	RIVET_DEVICE_A_FAULTS,		/* u32: how many rules it has */
+	RIVET_DEVICE_A_UNPLUGGED,	/* flag: RIVET_EVENT_PORT_DOWN is in force */
+};
+
+/* The faults client */
+
+#define RIVET_MAX_FAULT_RULES	64
+#define RIVET_FAULT_CERTAIN	1000000000	/* a probability of 1 */
+
+enum rivet_fault_op {
+	RIVET_FAULT_OP_LIST,		/* dump: a record for each rule */
+	RIVET_FAULT_OP_ADD,		/* change: the ack's cookie is the id, as a u64 */
+	RIVET_FAULT_OP_DELETE,		/* change: takes only the id */
+	RIVET_FAULT_OP_CLEAR,		/* change */
+	RIVET_FAULT_OP_EVENT,		/* change: takes enum rivet_event_attr */
+};
+
+enum rivet_fault_action {
+	RIVET_FAULT_FAIL = 1,
+	RIVET_FAULT_ERROR,
+	RIVET_FAULT_DROP,
+	RIVET_FAULT_DELAY,
+	RIVET_FAULT_RNR,
+	RIVET_FAULT_CORRUPT,
+	RIVET_FAULT_RATE,
+	RIVET_FAULT_STRICT,
+};
+
+enum rivet_fault_attr {
+	RIVET_FAULT_A_ID = 1,		/* u32 */
+	RIVET_FAULT_A_ACTION,		/* u32: enum rivet_fault_action */
+	RIVET_FAULT_A_VERB,		/* string; for FAIL */
+	RIVET_FAULT_A_ERRNO,		/* u32; for FAIL, by default ENOMEM */
+	RIVET_FAULT_A_STATUS,		/* u32: enum ibv_wc_status; for ERROR */
+	RIVET_FAULT_A_TIME_NS,		/* u64; for DELAY, and optional for STRICT */
+	RIVET_FAULT_A_LIMIT,		/* u64: bits of payload a second; for RATE */
+
+	/* What it hits; each is optional. */
+	RIVET_FAULT_A_QPN,		/* u32 */
+	RIVET_FAULT_A_PID,		/* u32; 0 in a dump if the reader cannot see it */
+	RIVET_FAULT_A_OPCODE,		/* string: as RIVET_INCIDENT_A_OPERATION, or recv */
+	RIVET_FAULT_A_PEER,		/* 16 bytes: a GID */
+	RIVET_FAULT_A_AFTER,		/* u64: matches to let pass first */
+	RIVET_FAULT_A_TIMES,		/* u64: the most hits */
+	RIVET_FAULT_A_PROBABILITY,	/* u32, up to RIVET_FAULT_CERTAIN */
+	RIVET_FAULT_A_SEED,		/* u64; by default a random one */
+
+	/* Only dumps have these. */
+	RIVET_FAULT_A_MATCHES,		/* u64 */
+	RIVET_FAULT_A_HITS,		/* u64 */
+};
+
+enum rivet_event {
+	RIVET_EVENT_PORT_DOWN = 1,
+	RIVET_EVENT_PORT_UP,
+	RIVET_EVENT_FATAL,
+	RIVET_EVENT_QP_ERROR,
+};
+
+enum rivet_event_attr {
+	RIVET_EVENT_A_EVENT = 1,	/* u32: enum rivet_event */
+	RIVET_EVENT_A_QPN,		/* u32; for RIVET_EVENT_QP_ERROR */
 };
 
 #endif /* RIVET_NETLINK_USER_H */

@@ -68,6 +68,11 @@ class Adapter:
         self._objects.append(verbs_object)
         return verbs_object
 
+    def forget(self):
+        """For a long run: let go of the objects that are destroyed, and of old events."""
+        self._objects = [it for it in self._objects if native.pointer(it)]
+        self.events().clear()
+
     def port(self):
         return self.context.query_port(PORT)
 

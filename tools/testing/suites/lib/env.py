@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """What the guest runner tells a test, and how a test waits."""
+import itertools
 import os
 import time
 import unittest
@@ -8,6 +9,8 @@ DRIVER = os.environ.get('RIVET_TEST_DRIVER', 'rivet')
 LINK = os.environ.get('RIVET_TEST_LINK', 'direct')
 KERNEL = tuple(map(int, os.uname().release.split('.')[:2]))
 DEBUG_KERNEL = os.environ.get('RIVET_TEST_DEBUG') == '1'
+SEED = int(os.environ.get('RIVET_TEST_SEED', 1))
+SOAK_SECONDS = int(os.environ.get('RIVET_TEST_SECONDS', 0))
 
 # Seconds. Only a failing test waits this long.
 DEADLINE = 120 if DEBUG_KERNEL else 30
@@ -16,6 +19,13 @@ DEADLINE = 120 if DEBUG_KERNEL else 30
 def scaled(count):
     """A count of rounds or objects that the running kernel can afford."""
     return max(count // 10, 1) if DEBUG_KERNEL else count
+
+
+def rounds(count):
+    """The numbers of so many rounds, or under `make soak` of as many as its time takes."""
+    end = time.monotonic() + SOAK_SECONDS
+    return itertools.takewhile(lambda number: number < count or time.monotonic() < end,
+                               itertools.count())
 
 
 def not_on_rxe(reason):

@@ -19,7 +19,8 @@ from lib.work import Send, Write
 from manage.observe import DeviceCase, link_counters, rdma_json, rivet, rivet_json
 
 COMMANDS = ('up', 'down', 'why', 'top', 'stats', 'cm', 'doctor', 'show', 'set', 'ioc list',
-            'ioc add', 'ioc update', 'ioc del', 'ioc query')
+            'ioc add', 'ioc update', 'ioc del', 'ioc query', 'fault list', 'fault add', 'fault del',
+            'fault clear', 'event')
 NASTY = b'\x1b[2J"\\\n\xff\xc2\x9b'
 
 
@@ -73,7 +74,9 @@ class Habits(DeviceCase):
         for line, expected in (('w', 'why'), ('ioc ', 'add del list query update'),
                                ('top --i', '--interval'), ('-j why ', self.device.name),
                                ('ioc update x --no', '--no-services'), ('why x ', ''),
-                               ('set x direct o', 'off on'), ('up l', 'lo')):
+                               ('set x direct o', 'off on'), ('up l', 'lo'),
+                               ('fault ', 'add clear del list'), ('fault add x r', 'rate rnr'),
+                               ('event x p', 'port-down port-up')):
             words = ['rivet', *line.split(' ')]
             self.assertEqual(run('bash', '-c', '''
                 shopt -s extglob; . /usr/share/bash-completion/completions/rivet

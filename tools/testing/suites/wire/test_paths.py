@@ -68,7 +68,7 @@ class OneHost(Paths, DeviceCase):
         self.device.set_direct('cross-netns')
         self.assertEqual(rivet_json('show', self.device.name), [{
             'device': self.device.name, 'netdev': self.device.netdev, 'state': 'ACTIVE',
-            'mtu': 4096, 'direct': 'cross-netns'}])
+            'mtu': 4096, 'direct': 'cross-netns', 'faults': 0, 'unplugged': False}])
         self.assertEqual(run('rivet', 'show').splitlines()[1].split(),
                          [self.device.name, self.device.netdev, 'ACTIVE', '4096', 'cross-netns'])
 

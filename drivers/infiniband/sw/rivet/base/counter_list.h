@@ -75,6 +75,7 @@ COUNTER(drop_malformed),
 COUNTER(drop_bad_icrc),
 COUNTER(drop_misaddressed),
 COUNTER(drop_page_absent),
+COUNTER(injected),
 
 /* These read the clock. The core wants them last. */
 OPTIONAL(busy_time_ns),

@@ -50,6 +50,13 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_NO_ANSWER]	= { "no_answer" },
 	[RIVET_PEER_REFUSED]	= { "refused_by_peer" },
 	[RIVET_BAD_RESPONSE]	= { "bad_response" },
+
+	[RIVET_INJECTED]	= { "injected", true },
+	[RIVET_INJECTED_DROP]	= { "injected_drop", true },
+	[RIVET_INJECTED_RNR]	= { "injected_rnr", true, RIVET_C_out_of_buffer },
+	[RIVET_INJECTED_DELAY]	= { "injected_delay", true },
+	[RIVET_INJECTED_EVENT]	= { "injected_event" },
+	[RIVET_INJECTED_BY_PEER] = { "injected_by_peer" },
 };
 
 const char *const rivet_place_names[RIVET_PLACES] = {

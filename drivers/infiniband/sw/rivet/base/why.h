@@ -62,6 +62,15 @@ enum rivet_reason {
 	RIVET_PEER_REFUSED,
 	RIVET_BAD_RESPONSE,
 
+	/* The detail is the rule. */
+	RIVET_INJECTED,
+	RIVET_INJECTED_DROP,
+	RIVET_INJECTED_RNR,
+	RIVET_INJECTED_DELAY,
+
+	RIVET_INJECTED_EVENT,
+	RIVET_INJECTED_BY_PEER,
+
 	RIVET_REASONS,
 	RIVET_INDIRECT,		/* never leaves rivet_resolve() */
 };
@@ -119,6 +128,11 @@ extern const char *const rivet_place_names[RIVET_PLACES];
 static inline struct rivet_why rivet_why(enum rivet_reason reason, u32 detail)
 {
 	return (struct rivet_why){ .reason = reason, .detail = detail };
+}
+
+static inline bool rivet_reason_is_rnr(enum rivet_reason reason)
+{
+	return reason == RIVET_NO_RECV || reason == RIVET_INJECTED_RNR;
 }
 
 static inline struct rivet_why rivet_why_in(enum rivet_place place,

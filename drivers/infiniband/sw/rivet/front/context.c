@@ -57,7 +57,8 @@ static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 
 static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata)
 {
-	int err = handshake(ibuc, udata);
+	int err = rivet_verb_fault(ibuc->device, RIVET_VERB_OPEN_DEVICE, 0) ?:
+		  handshake(ibuc, udata);
 
 	/*
 	 * After a refusal the core's ioctl frees the context and keeps its hold

@@ -133,6 +133,7 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 
 	xa_cmpxchg(&devices, ibdev->index, ibdev, NULL, 0);
 	rivet_unit_close(&dev->unit);
+	rivet_rules_remove(&dev->port.rules, 0);
 	rivet_poller_stop(&dev->poller);
 	rivet_parent_remove(&dev->parent);
 	rhashtable_destroy(&dev->keys);
@@ -202,6 +203,7 @@ struct rivet_device *rivet_device_alloc(void)
 		goto free_counters;
 
 	rivet_failure_log_init(&dev->port.failures);
+	rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);
 	rivet_poller_init(&dev->poller);
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);

@@ -60,6 +60,14 @@ static inline struct rivet_context *to_rivet_context(struct ib_ucontext *ibuc)
 	return container_of(ibuc, struct rivet_context, ibucontext);
 }
 
+/* Returns 0, or the errno that a rule has the verb fail with. @qpn is 0 if it has no QP. */
+static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb, u32 qpn)
+{
+	if (!rivet_injecting())
+		return 0;
+	return rivet_rules_judge_verb(&to_rivet_device(ibdev)->port, verb, qpn);
+}
+
 /* device.c */
 struct rivet_device *rivet_device_alloc(void);
 struct ib_device *rivet_device_get_from(unsigned long index);
@@ -74,6 +82,11 @@ int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev);
 /* netdev.c */
 int rivet_netdev_init(void);
 void rivet_netdev_exit(void);
+void rivet_pull_cable(struct rivet_device *dev, bool out);
+
+/* events.c */
+void rivet_raise_fatal(struct rivet_device *dev);
+int rivet_raise_qp_error(struct rivet_device *dev, u32 qpn, struct netlink_ext_ack *extack);
 
 /* Each of the other files contributes its own operations. */
 extern const struct ib_device_ops rivet_context_ops;

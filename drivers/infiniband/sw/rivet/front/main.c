@@ -44,6 +44,7 @@ static void __exit rivet_exit(void)
 {
 	rivet_netdev_exit();
 	rivet_nl_exit();
+	rivet_rules_exit();
 	rivet_wire_exit();
 	rivet_faults_exit();
 	rivet_engine_exit();

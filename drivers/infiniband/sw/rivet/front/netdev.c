@@ -16,7 +16,7 @@ static DEFINE_MUTEX(newlink_lock);
 /* Returns whether the port went up or down. */
 static bool read_netdev(struct rivet_port *port, const struct net_device *ndev)
 {
-	bool active = netif_running(ndev) && netif_carrier_ok(ndev);
+	bool active = netif_running(ndev) && netif_carrier_ok(ndev) && !port->unplugged;
 	bool changed = active != port->active;
 
 	ASSERT_RTNL();
@@ -28,7 +28,7 @@ static bool read_netdev(struct rivet_port *port, const struct net_device *ndev)
 	return changed;
 }
 
-static void follow(struct rivet_device *dev, struct net_device *ndev)
+static void follow_link(struct rivet_device *dev, const struct net_device *ndev)
 {
 	struct ib_event event = {
 		.device = &dev->ibdev,
@@ -40,6 +40,20 @@ static void follow(struct rivet_device *dev, struct net_device *ndev)
 						 IB_EVENT_PORT_ERR;
 		ib_dispatch_event(&event);
 	}
+}
+
+/* The port behaves as if its netdev had lost its carrier, which it keeps. */
+void rivet_pull_cable(struct rivet_device *dev, bool out)
+{
+	rtnl_lock();
+	WRITE_ONCE(dev->port.unplugged, out);
+	follow_link(dev, dev->port.ndev);
+	rtnl_unlock();
+}
+
+static void follow(struct rivet_device *dev, struct net_device *ndev)
+{
+	follow_link(dev, ndev);
 
 	/* A netdev that only moves to another namespace stays registered. */
 	if (ndev->reg_state != NETREG_REGISTERED)

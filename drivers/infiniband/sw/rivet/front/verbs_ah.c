@@ -11,7 +11,8 @@ static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	struct rivet_create_ah_resp resp;
 	int err;
 
-	err = rivet_udata_no_request(udata) ?:
+	err = rivet_verb_fault(ibah->device, RIVET_VERB_CREATE_AH, 0) ?:
+	      rivet_udata_no_request(udata) ?:
 	      rivet_av_from_attr(&resp.av, init->ah_attr,
 				 to_rivet_pd(ibah->pd)->id) ?:
 	      rivet_udata_write(udata, &resp, sizeof(resp));

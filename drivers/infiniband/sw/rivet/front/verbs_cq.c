@@ -16,7 +16,8 @@ static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	/* A kernel consumer has no way to read a timestamp. */
 	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return -EOPNOTSUPP;
-	err = rivet_udata_source(udata, &source) ?:
+	err = rivet_verb_fault(ibcq->device, RIVET_VERB_CREATE_CQ, 0) ?:
+	      rivet_udata_source(udata, &source) ?:
 	      rivet_resource_get(ibcq->device, RIVET_RES_CQ);
 	if (err)
 		return err;
@@ -45,7 +46,8 @@ static int rivet_resize_cq(struct ib_cq *ibcq, rivet_cqe_count cqe,
 {
 	if (!udata)
 		return -EOPNOTSUPP;
-	return rivet_udata_none(udata) ?: rivet_cq_resize(to_rivet_cq(ibcq), cqe);
+	return rivet_verb_fault(ibcq->device, RIVET_VERB_RESIZE_CQ, 0) ?:
+	       rivet_udata_none(udata) ?: rivet_cq_resize(to_rivet_cq(ibcq), cqe);
 }
 
 static int rivet_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)

@@ -71,7 +71,8 @@ static int rivet_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	struct rivet_region *window = window_of(ibmw);
 	int err;
 
-	err = rivet_udata_none(udata) ?: rivet_resource_get(ibmw->device, RIVET_RES_MW);
+	err = rivet_verb_fault(ibmw->device, RIVET_VERB_ALLOC_MW, 0) ?:
+	      rivet_udata_none(udata) ?: rivet_resource_get(ibmw->device, RIVET_RES_MW);
 	if (err)
 		return err;
 

@@ -17,7 +17,7 @@ static int rivet_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 	pd->keys = &dev->keys;
 	pd->id = atomic_inc_return(&dev->last_pd_id);
-	return rivet_udata_none(udata) ?:
+	return rivet_verb_fault(ibpd->device, RIVET_VERB_ALLOC_PD, 0) ?: rivet_udata_none(udata) ?:
 	       rivet_resource_get(ibpd->device, RIVET_RES_PD);
 }
 
@@ -44,7 +44,8 @@ static void set_range(struct rivet_region *region, u64 iova, u64 length, int acc
 /* Returns a region that still needs its backing, or an error pointer. */
 struct rivet_mr *rivet_mr_alloc(struct ib_pd *ibpd, u64 iova, u64 length, int access)
 {
-	int err = check_range(iova, length, access);
+	int err = rivet_verb_fault(ibpd->device, RIVET_VERB_REG_MR, 0) ?:
+		  check_range(iova, length, access);
 	struct rivet_mr *mr;
 
 	if (err)
@@ -176,7 +177,8 @@ static struct ib_mr *rivet_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 star
 	}
 
 	moves = (flags & IB_MR_REREG_TRANS) || !backing_serves(&mr->backing, access);
-	err = rivet_udata_none(udata) ?: check_range(iova, length, access);
+	err = rivet_verb_fault(ibmr->device, RIVET_VERB_REREG_MR, 0) ?:
+	      rivet_udata_none(udata) ?: check_range(iova, length, access);
 	if (!err && moves)
 		err = rivet_backing_from_user(&other, ibmr->device, start, length, access);
 	if (!err)
@@ -238,11 +240,12 @@ static int rivet_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice a
 	struct rivet_odp *odp;
 	unsigned long addr;
 	u64 total = 0;
-	int err = 0;
+	int err;
 
 	if ((u32)advice >= ARRAY_SIZE(how))
 		return -EOPNOTSUPP;
 
+	err = rivet_verb_fault(ibpd->device, RIVET_VERB_ADVISE_MR, 0);
 	for (; count-- && !err; sge++) {
 		/* Removing the device waits for this call. */
 		total += sge->length;

@@ -31,7 +31,8 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	struct rivet_shm_source source;
 	int err;
 
-	err = rivet_udata_source(udata, &source);
+	err = rivet_verb_fault(ibqp->device, RIVET_VERB_CREATE_QP, 0) ?:
+	      rivet_udata_source(udata, &source);
 	if (!err && is_counted(ibqp))
 		err = rivet_resource_get(ibqp->device, RIVET_RES_QP);
 	if (err)
@@ -57,10 +58,19 @@ uncount:
 	return err;
 }
 
+/* A step of a teardown is spared as a destroy is: ib_drain_qp() warns if it fails. */
+static int modify_fault(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask)
+{
+	if ((mask & IB_QP_STATE) &&
+	    (attr->qp_state == IB_QPS_ERR || attr->qp_state == IB_QPS_RESET))
+		return 0;
+	return rivet_verb_fault(ibqp->device, RIVET_VERB_MODIFY_QP, ibqp->qp_num);
+}
+
 static int rivet_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 			   struct ib_udata *udata)
 {
-	return rivet_udata_none(udata) ?:
+	return modify_fault(ibqp, attr, mask) ?: rivet_udata_none(udata) ?:
 	       rivet_qp_modify(to_rivet_qp(ibqp), attr, mask);
 }
 
@@ -82,7 +92,8 @@ static int rivet_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.qp_type = ibqp->qp_type,
 		.port_num = RIVET_PORT_NUM,
 	};
-	return 0;
+	/* `rdma resource` asks for nothing, and is no part of the program under test. */
+	return mask ? rivet_verb_fault(ibqp->device, RIVET_VERB_QUERY_QP, ibqp->qp_num) : 0;
 }
 
 /* The core has checked that this is a UD QP and a multicast address. */
@@ -90,6 +101,10 @@ static int rivet_attach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
 {
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
 	int err;
+
+	err = rivet_verb_fault(ibqp->device, RIVET_VERB_ATTACH_MCAST, ibqp->qp_num);
+	if (err)
+		return err;
 
 	rtnl_lock();
 	err = rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie);

@@ -14,7 +14,8 @@ struct rivet_xrcd {
 
 static int rivet_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 {
-	return rivet_udata_none(udata) ?: rivet_resource_get(ibxrcd->device, RIVET_RES_XRCD);
+	return rivet_verb_fault(ibxrcd->device, RIVET_VERB_OPEN_XRCD, 0) ?:
+	       rivet_udata_none(udata) ?: rivet_resource_get(ibxrcd->device, RIVET_RES_XRCD);
 }
 
 static int rivet_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
@@ -49,7 +50,8 @@ static int rivet_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	struct rivet_shm_source source;
 	int err;
 
-	err = check_type(init, udata) ?: rivet_udata_source(udata, &source) ?:
+	err = rivet_verb_fault(ibsrq->device, RIVET_VERB_CREATE_SRQ, 0) ?:
+	      check_type(init, udata) ?: rivet_udata_source(udata, &source) ?:
 	      rivet_resource_get(ibsrq->device, RIVET_RES_SRQ);
 	if (err)
 		return err;
@@ -80,8 +82,8 @@ static int rivet_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
 		return -EINVAL;
 
+	err = rivet_verb_fault(ibsrq->device, RIVET_VERB_MODIFY_SRQ, 0) ?: rivet_udata_none(udata);
 	/* A provider has staged the new ring already, to map it. */
-	err = rivet_udata_none(udata);
 	if (!err && (mask & IB_SRQ_MAX_WR) && !ibsrq->uobject)
 		err = rivet_srq_stage(srq, &kernel, attr->max_wr, &unused);
 	return err ?: rivet_srq_modify(srq, attr, mask);
@@ -90,7 +92,7 @@ static int rivet_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 static int rivet_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 {
 	rivet_srq_query(to_rivet_srq(ibsrq), attr);
-	return 0;
+	return rivet_verb_fault(ibsrq->device, RIVET_VERB_QUERY_SRQ, 0);
 }
 
 static int rivet_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)

@@ -11,10 +11,12 @@
 #include "base/counters.h"
 #include "base/limits.h"
 #include "objects/failures.h"
+#include "objects/rules.h"
 
 /* A device has one port. */
 #define RIVET_PORT_NUM 1
 
+#define RIVET_GSI_QPN 1
 #define RIVET_RECENT_QPS 1024
 
 struct rivet_qp;
@@ -54,6 +56,7 @@ struct rivet_port {
 	/* Written under the RTNL, read with READ_ONCE(). */
 	bool active;
 	bool enabled;
+	bool unplugged;			/* on demand, whatever the netdev does */
 	enum ib_mtu mtu;
 	u32 times_down;
 	u32 members;			/* of multicast groups */
@@ -67,6 +70,7 @@ struct rivet_port {
 	struct rivet_qp *recent[RIVET_RECENT_QPS];
 
 	struct rivet_failure_log failures;
+	struct rivet_rules rules;
 };
 
 /* Whether anything can leave from this address, or arrive at it. */

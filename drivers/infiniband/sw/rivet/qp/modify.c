@@ -123,6 +123,7 @@ static void reset(struct rivet_qp *qp)
 		qp->carrier->reset(qp->carrier);
 	kfree(qp->req.pipeline);
 	qp->req.pipeline = NULL;
+	rivet_inject_forget(qp);
 	rivet_fault_forget(qp->req.accessor);
 	rivet_fault_forget(qp->resp.accessor);
 	qp->req.retries = (struct rivet_retries){};

@@ -41,10 +41,13 @@ bool rivet_pipeline_load(struct rivet_qp *qp, u32 i, u32 psn)
 {
 	const struct rivet_flight *flight = rivet_flight(qp->req.pipeline, i);
 	struct rivet_requester *req = &qp->req;
+	const struct rivet_swqe *entry = rivet_ring_entry(&req->ring,
+							  rivet_ring_pos(&req->ring, i));
 
+	if (rivet_injecting())
+		entry = rivet_overtake_replay(qp) ?: entry;
 	req->offset = (psn - flight->first) << rivet_mtu_shift(qp->attrs.mtu);
-	return !rivet_request_copy(qp, rivet_ring_entry(&req->ring,
-							rivet_ring_pos(&req->ring, i))) &&
+	return !rivet_request_copy(qp, entry) &&
 	       req->op == &rivet_opcodes[flight->opcode] && req->length == flight->length;
 }
 
@@ -102,12 +105,14 @@ static s32 room_of(const struct rivet_pipeline *pipe)
 static u32 next_packets(const struct rivet_qp *qp, const struct rivet_flight *flight)
 {
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
+	u32 most, shift = rivet_mtu_shift(qp->attrs.mtu);
 	u32 packets = flight->end - pipe->next;
 
 	if (!rivet_flight_fetches(flight)) {
+		most = rivet_inject_limit((pipe->next - flight->first) << shift,
+					  qp->transport->max_segment);
 		/* With two segments in a window, the second shows a loss in the first. */
-		packets = min3(packets, DIV_ROUND_UP(window_of(pipe), 2),
-			       qp->transport->max_segment >> rivet_mtu_shift(qp->attrs.mtu));
+		packets = min3(packets, DIV_ROUND_UP(window_of(pipe), 2), most >> shift);
 		return room_of(pipe) >= (s32)packets ? packets : 0;
 	}
 	if (pipe->next == flight->first)
@@ -252,6 +257,13 @@ static void add_flight(struct rivet_qp *qp, u32 packets)
 	req->psn = (req->psn + packets) & RIVET_PSN_MASK;
 }
 
+/* Gives the request in the private copy its PSNs. */
+void rivet_pipeline_start(struct rivet_qp *qp)
+{
+	add_flight(qp, rivet_packets(qp->req.length, qp->attrs.mtu));
+	qp->req.op = NULL;
+}
+
 /* A fence waits for all reads and atomics, and one of those for its turn. */
 static bool waits_for_fetches(const struct rivet_qp *qp)
 {
@@ -314,8 +326,25 @@ static int start_request(struct rivet_qp *qp, u8 rules)
 	if (rivet_opcode_is_local(qp->req.op))
 		return run_local(qp);
 
-	add_flight(qp, rivet_packets(qp->req.length, qp->attrs.mtu));
+	rivet_pipeline_start(qp);
 	return send_segment(qp);
+}
+
+/* Nothing can go now. Returns @idle, or a cost if something must go again. */
+int rivet_pipeline_await(struct rivet_qp *qp, int idle)
+{
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+
+	if (pipe->acked == pipe->sent || pipe->held_up)
+		return idle;
+
+	/* The request that was to ask for these packets' answer cannot go. */
+	if (unlikely(pipe->unasked >= pipe->next - pipe->acked) && pipe->next != pipe->acked) {
+		rivet_pipeline_seek(pipe, pipe->next - 1);
+		pipe->insist = true;
+		return RIVET_STEP_COST;
+	}
+	return rivet_pipeline_expire(qp) ? RIVET_STEP_COST : idle;
 }
 
 /* Does the next thing. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
@@ -329,14 +358,5 @@ int rivet_pipeline_step(struct rivet_qp *qp, u8 rules)
 
 	cost = pipe->cursor < pipe->count ? send_segment(qp) : start_request(qp, rules);
 	qp->req.op = NULL;
-	if (cost > 0 || pipe->acked == pipe->sent || pipe->held_up)
-		return cost;
-
-	/* The request that was to ask for these packets' answer cannot go. */
-	if (unlikely(pipe->unasked >= pipe->next - pipe->acked) && pipe->next != pipe->acked) {
-		rivet_pipeline_seek(pipe, pipe->next - 1);
-		pipe->insist = true;
-		return RIVET_STEP_COST;
-	}
-	return rivet_pipeline_expire(qp) ? RIVET_STEP_COST : cost;
+	return cost > 0 ? cost : rivet_pipeline_await(qp, cost);
 }

@@ -10,7 +10,7 @@
 #ifndef RIVET_PIPELINE_H
 #define RIVET_PIPELINE_H
 
-#include "qp/qp.h"
+#include "qp/inject.h"
 #include "qp/window.h"
 
 #define RIVET_MAX_FLIGHTS 128
@@ -81,7 +81,8 @@ struct rivet_answer {
 /* Whether a request has started and is not complete. */
 static inline bool rivet_requester_is_busy(const struct rivet_qp *qp)
 {
-	return qp->req.op || (qp->req.pipeline && qp->req.pipeline->count);
+	return qp->req.op || (qp->req.pipeline && qp->req.pipeline->count) ||
+	       rivet_inject_is_busy(qp);
 }
 
 /* The @i-th oldest. */
@@ -113,6 +114,8 @@ bool rivet_pipeline_load(struct rivet_qp *qp, u32 i, u32 psn);
 void rivet_pipeline_recall(struct rivet_qp *qp);
 void rivet_pipeline_fail(struct rivet_qp *qp, enum ib_wc_status status,
 			 struct rivet_why why);
+void rivet_pipeline_start(struct rivet_qp *qp);
+int rivet_pipeline_await(struct rivet_qp *qp, int idle);
 int rivet_pipeline_step(struct rivet_qp *qp, u8 rules);
 
 /* answers.c: verdicts, and their absence */

@@ -3,8 +3,6 @@
 #include "qp/report.h"
 #include "qp/state.h"
 
-#define RIVET_GSI_QPN		1
-
 /* The lowest numbers are special, and the highest one means multicast. */
 #define RIVET_QPN_RANGE		XA_LIMIT(16, RIVET_QPN_MASK - 1)
 
@@ -149,6 +147,22 @@ struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
 	/* Pairs with rivet_qp_find() on another CPU, which goes on to use it. */
 	smp_store_release(&port->recent[qpn % RIVET_RECENT_QPS], qp);
 	return qp;
+}
+
+/* Calls @visit for each QP, in a section. May sleep. */
+void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp))
+{
+	unsigned long qpn = 0;
+	struct rivet_qp *qp;
+
+	do {
+		rivet_section_enter();
+		qp = xa_find_after(&port->qps, &qpn, RIVET_QPN_MASK, XA_PRESENT);
+		if (qp)
+			visit(qp);
+		rivet_section_exit();
+		cond_resched();
+	} while (qp);
 }
 
 /* On return no section has the QP, and none can find it. */

@@ -30,11 +30,12 @@ struct rivet_responder_counts {
 	u64 errors;
 };
 
-/* What only observers need. It lies apart, to keep a QP within 1 KiB. */
+/* What only observers and rules need. It lies apart, to keep a QP within 1 KiB. */
 struct rivet_history {
 	struct rivet_owner owner;	/* constant */
 	struct rivet_incident refusal;	/* the last; under the requester's lock */
 	struct rivet_incident failure;	/* under the responder's lock */
+	struct rivet_injection *injection;	/* under the requester's lock */
 };
 
 /* Under @lock, apart from the posters' end of @ring. */
@@ -219,6 +220,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp);
 void rivet_qp_cleanup(struct rivet_qp *qp);
 struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
+void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp));
 bool rivet_qp_aim(struct rivet_qp *qp, u32 srqn);
 
 /* modify.c */

@@ -103,6 +103,8 @@ static bool is_stalled(const struct rivet_qp *qp, struct rivet_incident *refusal
 		};
 		return true;
 	}
+	if (rivet_inject_is_holding(qp, refusal))
+		return true;
 	if (qp->req.pipeline)
 		return rivet_pipeline_is_stalled(qp, refusal);
 	if (qp->req.waiting)
@@ -117,7 +119,11 @@ static void report_stall(const struct rivet_qp *qp, struct rivet_qp_report *repo
 		report->waiting_for = "page";
 		report->endless = true;
 		break;
+	case RIVET_INJECTED_DELAY:
+		report->waiting_for = "fault";
+		break;
 	case RIVET_NO_RECV:
+	case RIVET_INJECTED_RNR:
 		report->waiting_for = "receive";
 		report->endless = qp->attrs.retry.rnr_retry == RIVET_RNR_ENDLESS;
 		break;

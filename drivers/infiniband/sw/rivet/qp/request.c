@@ -42,25 +42,23 @@ static struct rivet_why own_fault(enum rivet_reason reason, u32 detail)
 
 void rivet_request_ring_corrupt(struct rivet_qp *qp)
 {
-	enter_error(qp, RIVET_CAUSE_RING_CORRUPT, IB_WC_SUCCESS,
-		    own_fault(RIVET_RING_CORRUPT, 0));
+	enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, own_fault(RIVET_RING_CORRUPT, 0));
 }
 
-void rivet_request_report(struct rivet_qp *qp, const struct rivet_opcode *op,
-			  enum ib_wc_status status)
+void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
+			u32 length, enum ib_wc_status status)
 {
 	struct ib_wc wc = {
-		.wr_id = qp->req.wqe->wr_id,
+		.wr_id = wr_id,
 		.status = status,
 		.opcode = op ? op->completion : IB_WC_SEND,
-		.byte_len = status ? 0 : qp->req.length,
+		.byte_len = status ? 0 : length,
 		.qp = &qp->ibqp,
 		.port_num = RIVET_PORT_NUM,
 	};
 
 	if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false)))
-		enter_error(qp, RIVET_CAUSE_CQ_OVERRUN, IB_WC_SUCCESS,
-			    own_fault(RIVET_CQ_OVERRUN, 0));
+		enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, own_fault(RIVET_CQ_OVERRUN, 0));
 }
 
 void rivet_request_stop_clock(struct rivet_qp *qp)

@@ -8,6 +8,7 @@
 #define RIVET_REQUEST_H
 
 #include "base/trace.h"
+#include "qp/inject.h"
 #include "qp/state.h"
 
 /* A Q_Key with this bit in a request stands for the QP's own. */
@@ -16,6 +17,7 @@
 /* A step returns its cost, or one of these. */
 #define RIVET_STEP_IDLE		0	/* there is nothing to do until a post */
 #define RIVET_STEP_PARKED	-1	/* a post would change nothing; a kick will come */
+#define RIVET_STEP_ON		-2	/* from the gate of inject.h: no rule stands in the way */
 
 /*
  * The segment that this CPU's section is sending. On the stack, hardened
@@ -31,8 +33,8 @@ DECLARE_PER_CPU(struct rivet_outgoing, rivet_outgoing);
 struct rivet_incident rivet_request_incident(const struct rivet_qp *qp,
 					     struct rivet_why why);
 __cold void rivet_request_ring_corrupt(struct rivet_qp *qp);
-void rivet_request_report(struct rivet_qp *qp, const struct rivet_opcode *op,
-			  enum ib_wc_status status);
+void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
+			u32 length, enum ib_wc_status status);
 void rivet_request_stop_clock(struct rivet_qp *qp);
 __cold void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
 			       struct rivet_why why);
@@ -179,7 +181,8 @@ rivet_request_data(struct rivet_qp *qp, u64 pos, u32 length, struct rivet_span *
 static __always_inline enum rivet_verdict rivet_request_carry(struct rivet_qp *qp,
 							      struct rivet_segment *seg)
 {
-	enum rivet_verdict verdict = qp->transport->carry(qp, seg);
+	enum rivet_verdict verdict = rivet_injecting() ? rivet_inject_carry(qp, seg) :
+							 qp->transport->carry(qp, seg);
 
 	if (verdict != RIVET_BLOCKED)
 		trace_rivet_verdict(&qp->ibqp, seg->dest_qpn, seg->psn, seg->length,
@@ -197,6 +200,13 @@ static __always_inline void rivet_request_count(struct rivet_qp *qp,
 	qp->req.counts.bytes += seg->length;
 }
 
+static __always_inline bool rivet_request_is_signaled(const struct rivet_qp *qp,
+						      const struct rivet_swqe *wqe,
+						      enum ib_wc_status status)
+{
+	return status || qp->signal_all || (wqe->flags & RIVET_SEND_SIGNALED);
+}
+
 /* For the oldest request. Its slot is free by the time that the completion shows. */
 static __always_inline void rivet_request_complete(struct rivet_qp *qp,
 						   enum ib_wc_status status)
@@ -206,12 +216,14 @@ static __always_inline void rivet_request_complete(struct rivet_qp *qp,
 
 	req->op = NULL;
 	req->waiting = false;
-	rivet_ring_pop(&req->ring);
 	if (unlikely(req->started))
 		rivet_request_stop_clock(qp);
+	if (rivet_injecting() && rivet_inject_complete(qp, op, status))
+		return;
 
-	if (status || qp->signal_all || (req->wqe->flags & RIVET_SEND_SIGNALED))
-		rivet_request_report(qp, op, status);
+	rivet_ring_pop(&req->ring);
+	if (rivet_request_is_signaled(qp, req->wqe, status))
+		rivet_request_push(qp, req->wqe->wr_id, op, req->length, status);
 }
 
 #endif

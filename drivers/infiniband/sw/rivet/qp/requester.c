@@ -101,7 +101,7 @@ static noinline __cold bool end_wait(struct rivet_qp *qp)
 	if (why.reason == RIVET_PAGE_ABSENT)
 		return true;
 	rivet_request_count_retry(qp, req->psn, why);
-	if (why.reason != RIVET_NO_RECV)
+	if (!rivet_reason_is_rnr(why.reason))
 		rivet_count(qp->counters, RIVET_C_local_ack_timeout_err);
 	return true;
 }
@@ -114,7 +114,7 @@ static __always_inline int send_segment(struct rivet_qp *qp)
 	enum rivet_verdict verdict;
 	struct rivet_why why;
 
-	rivet_request_cut(qp, seg, qp->transport->max_segment);
+	rivet_request_cut(qp, seg, rivet_inject_limit(req->offset, qp->transport->max_segment));
 	seg->psn = req->psn;
 	seg->data = out->spans;
 	why = rivet_request_data(qp, req->ring.take_pos, seg->length, out->spans);
@@ -145,6 +145,8 @@ static noinline __cold bool flush_send(struct rivet_qp *qp)
 {
 	const struct rivet_swqe *entry;
 
+	if (rivet_injecting())
+		rivet_inject_flush(qp);
 	if (qp->req.pipeline)
 		rivet_pipeline_clear(qp->req.pipeline);
 	if (!qp->req.op) {
@@ -187,9 +189,15 @@ static int step(struct rivet_qp *qp)
 	struct rivet_requester *req = &qp->req;
 	u8 rules = rivet_qp_rules(qp);
 	const struct rivet_swqe *entry;
+	int cost;
 
 	if (unlikely(rules & RIVET_FLUSH_SEND))
 		return flush_send(qp) || flush_recv(qp) ? RIVET_STEP_COST : RIVET_STEP_IDLE;
+	if (rivet_injecting()) {
+		cost = rivet_inject_gate(qp, rules);
+		if (cost != RIVET_STEP_ON)
+			return cost;
+	}
 	if (qp->req.pipeline)
 		return rivet_pipeline_step(qp, rules);
 

@@ -6,6 +6,8 @@
 #include "base/trace.h"
 #include "objects/gids.h"
 #include "objects/grant.h"
+#include "qp/inject.h"
+#include "qp/notice.h"
 #include "qp/state.h"
 
 #define RIVET_PKEY_FULL BIT(15)
@@ -26,11 +28,12 @@ static u32 message_length(const struct rivet_qp *qp, const struct rivet_segment 
 static noinline __cold enum rivet_verdict
 fail(struct rivet_qp *qp, struct rivet_segment *seg, enum rivet_cause cause, struct rivet_why why)
 {
+	bool known = why.reason != RIVET_INJECTED_BY_PEER;
 	const struct rivet_incident incident = {
 		.why = why,
-		.length = message_length(qp, seg),
+		.length = known ? message_length(qp, seg) : 0,
 		.psn = seg->psn,
-		.opcode = rivet_opcode_number(seg->op),
+		.opcode = rivet_opcode_number(known ? seg->op : NULL),
 		.role = RIVET_RESPONDER,
 	};
 
@@ -44,11 +47,30 @@ static struct rivet_why recv_fault(enum rivet_reason reason, u32 detail)
 	return rivet_why_in(RIVET_IN_RECV, rivet_why(reason, detail));
 }
 
+static enum rivet_verdict obey_notice(struct rivet_qp *qp, struct rivet_segment *seg,
+				      enum ib_wc_status status)
+{
+	enum rivet_cause cause = RIVET_CAUSE_FATAL;
+
+	if (status == IB_WC_REM_ACCESS_ERR) {
+		rivet_count(qp->counters, RIVET_C_resp_remote_access_errors);
+		cause = RIVET_CAUSE_ACCESS_REFUSED;
+	} else if (status == IB_WC_REM_INV_REQ_ERR) {
+		rivet_count(qp->counters, RIVET_C_resp_invalid_request);
+		cause = RIVET_CAUSE_INVALID_REQUEST;
+	}
+	return fail(qp, seg, cause, rivet_why(RIVET_INJECTED_BY_PEER, 0));
+}
+
 /* An unreliable responder tells nobody, and waits for the next message. */
 static noinline __cold enum rivet_verdict
 refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 {
 	bool access = why.place == RIVET_IN_TARGET;
+
+	if (why.reason == RIVET_BAD_FRAMING && rivet_is_reliable(qp->service) &&
+	    rivet_notice_get(seg))
+		return obey_notice(qp, seg, rivet_notice_get(seg));
 
 	rivet_count(qp->counters, access ? RIVET_C_resp_remote_access_errors :
 					   RIVET_C_resp_invalid_request);
@@ -103,6 +125,42 @@ static __always_inline struct rivet_why check_rights(const struct rivet_qp *qp,
 	return rivet_why(RIVET_NO_REASON, 0);
 }
 
+/* Anyone can send a datagram, so a long one must not stop the QP. */
+static noinline __cold enum rivet_verdict
+overflow_recv(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	if (qp->service != RIVET_UD)
+		return fail(qp, seg, RIVET_CAUSE_RECV_TOO_SHORT, why);
+
+	seg->why = why;
+	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR))
+		return fail(qp, seg, RIVET_CAUSE_FATAL, recv_fault(RIVET_CQ_OVERRUN, 0));
+	qp->resp.counts.errors++;
+	return RIVET_DROPPED;
+}
+
+static noinline __cold enum rivet_verdict inject_rnr(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	const struct rivet_rule *rule = rivet_inject_at_recv(qp, seg, RIVET_FAULT_RNR);
+
+	seg->rnr_timer = qp->attrs.min_rnr_timer;
+	return rule ? drop(qp, seg, RIVET_INJECTED_RNR, rule->id) : RIVET_DONE;
+}
+
+static noinline __cold enum rivet_verdict
+inject_error(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	const struct rivet_rule *rule = rivet_inject_at_recv(qp, seg, RIVET_FAULT_ERROR);
+
+	if (!rule)
+		return RIVET_DONE;
+	if (rule->status == IB_WC_LOC_LEN_ERR)
+		return overflow_recv(qp, seg, recv_fault(RIVET_INJECTED, rule->id));
+	return fail(qp, seg, rule->status == IB_WC_LOC_PROT_ERR ? RIVET_CAUSE_RECV_PROTECTION :
+								  RIVET_CAUSE_RECV_MALFORMED,
+		    recv_fault(RIVET_INJECTED, rule->id));
+}
+
 /* A receive that a dropped message has taken serves the next one. */
 static enum rivet_verdict take_recv(struct rivet_qp *qp,
 				    struct rivet_segment *seg)
@@ -112,6 +170,8 @@ static enum rivet_verdict take_recv(struct rivet_qp *qp,
 
 	if (resp->has_recv)
 		return RIVET_DONE;
+	if (rivet_injecting() && inject_rnr(qp, seg))
+		return RIVET_NOT_READY;
 
 	err = resp->landing.srq ? rivet_srq_take(resp->landing.srq, &resp->recv) :
 				  rivet_rq_take(&resp->rq, &resp->recv);
@@ -120,15 +180,14 @@ static enum rivet_verdict take_recv(struct rivet_qp *qp,
 		return drop(qp, seg, RIVET_NO_RECV, 0);
 	}
 	if (unlikely(err == -EIO))
-		return fail(qp, seg, RIVET_CAUSE_RING_CORRUPT,
-			    recv_fault(RIVET_RING_CORRUPT, 0));
+		return fail(qp, seg, RIVET_CAUSE_FATAL, recv_fault(RIVET_RING_CORRUPT, 0));
 
 	resp->has_recv = true;
 	if (unlikely(err))
 		return fail(qp, seg, RIVET_CAUSE_RECV_MALFORMED,
 			    recv_fault(RIVET_MALFORMED, 0));
 	trace_rivet_post(&qp->ibqp, "recv", resp->recv.wr_id, resp->recv.length);
-	return RIVET_DONE;
+	return rivet_injecting() ? inject_error(qp, seg) : RIVET_DONE;
 }
 
 static enum rivet_verdict fill_recv(struct rivet_qp *qp, struct rivet_segment *seg,
@@ -169,8 +228,7 @@ static enum rivet_verdict complete_recv(struct rivet_qp *qp,
 
 	qp->resp.has_recv = false;
 	if (unlikely(!rivet_cq_push(qp->resp.landing.cq, wc, seg->solicited)))
-		return fail(qp, seg, RIVET_CAUSE_CQ_OVERRUN,
-			    recv_fault(RIVET_CQ_OVERRUN, 0));
+		return fail(qp, seg, RIVET_CAUSE_FATAL, recv_fault(RIVET_CQ_OVERRUN, 0));
 	return RIVET_DONE;
 }
 
@@ -226,7 +284,7 @@ static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg
 	if (verdict)
 		return verdict;
 	if (unlikely(end > resp->recv.length || end > RIVET_MAX_MESSAGE))
-		return fail(qp, seg, RIVET_CAUSE_RECV_TOO_SHORT, too_short(qp));
+		return overflow_recv(qp, seg, too_short(qp));
 
 	verdict = fill_recv(qp, seg, resp->offset, seg->data, seg->length);
 	if (!verdict && seg->op->invalidates && seg->last)
@@ -513,18 +571,6 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	return verdict;
 }
 
-/* Anyone can send a datagram, so a long one must not stop the QP. */
-static noinline __cold enum rivet_verdict
-overflow_recv(struct rivet_qp *qp, struct rivet_segment *seg)
-{
-	seg->why = too_short(qp);
-	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR))
-		return fail(qp, seg, RIVET_CAUSE_CQ_OVERRUN,
-			    recv_fault(RIVET_CQ_OVERRUN, 0));
-	qp->resp.counts.errors++;
-	return RIVET_DROPPED;
-}
-
 /*
  * RoCE has no service level. To a program, ConnectX adapters report the kind
  * of packet in its place, and UCX finds the destination in the GRH by that.
@@ -561,7 +607,7 @@ static enum rivet_verdict respond_datagram(struct rivet_qp *qp,
 	if (verdict)
 		return verdict;
 	if (unlikely(wc.byte_len > qp->resp.recv.length))
-		return overflow_recv(qp, seg);
+		return overflow_recv(qp, seg, too_short(qp));
 
 	rivet_grh_build(&grh, seg);
 	verdict = fill_recv(qp, seg, 0, &header, sizeof(grh)) ?:

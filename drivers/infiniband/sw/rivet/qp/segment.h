@@ -162,7 +162,7 @@ rivet_segment_drop(struct rivet_segment *seg, struct rivet_counter_set __percpu 
 	seg->why = rivet_why(reason, detail);
 	rivet_count(set, rivet_reasons[reason].drops);
 
-	if (reason == RIVET_NO_RECV)
+	if (rivet_reason_is_rnr(reason))
 		return RIVET_NOT_READY;
 	if (reason == RIVET_PSN_AHEAD || reason == RIVET_PSN_BEHIND)
 		return RIVET_BAD_SEQUENCE;

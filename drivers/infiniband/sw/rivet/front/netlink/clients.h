@@ -11,6 +11,7 @@ void rivet_nl_exit(void);
 int rivet_nl_add_connections(void);
 int rivet_nl_add_counters(void);
 int rivet_nl_add_devices(void);
+int rivet_nl_add_faults(void);
 int rivet_nl_add_units(void);
 
 #endif

@@ -30,6 +30,8 @@ static int put_record(struct rivet_nl_dump *dump)
 	    nla_put_u32(skb, RIVET_DEVICE_A_STATE,
 			READ_ONCE(port->active) ? IB_PORT_ACTIVE : IB_PORT_DOWN) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_MTU, ib_mtu_enum_to_int(READ_ONCE(port->mtu))) ||
+	    nla_put_u32(skb, RIVET_DEVICE_A_FAULTS, READ_ONCE(port->rules.count)) ||
+	    (READ_ONCE(port->unplugged) && nla_put_flag(skb, RIVET_DEVICE_A_UNPLUGGED)) ||
 	    (*name && nla_put_string(skb, RIVET_DEVICE_A_IFNAME, name)))
 		return -EMSGSIZE;
 	return 0;

@@ -233,6 +233,10 @@ static int run_dump(struct sk_buff *skb, struct netlink_callback *cb,
 		NL_SET_ERR_MSG(cb->extack, "That operation is not a dump");
 		return -EOPNOTSUPP;
 	}
+	if (op->privileged && !netlink_capable(cb->skb, CAP_NET_ADMIN)) {
+		NL_SET_ERR_MSG(cb->extack, "That dump needs CAP_NET_ADMIN");
+		return -EPERM;
+	}
 	if (attrs[RIVET_NL_A_DATA]) {
 		NL_SET_ERR_MSG(cb->extack, "A dump takes no data");
 		return -EINVAL;
@@ -387,7 +391,7 @@ static struct genl_family family __ro_after_init = {
 int __init rivet_nl_init(void)
 {
 	return rivet_nl_add_connections() ?: rivet_nl_add_counters() ?:
-	       rivet_nl_add_units() ?: rivet_nl_add_devices() ?:
+	       rivet_nl_add_units() ?: rivet_nl_add_devices() ?: rivet_nl_add_faults() ?:
 	       genl_register_family(&family);
 }
 

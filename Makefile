@@ -13,6 +13,7 @@ make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
 make test            run the tests                                     [T= KERNEL= LINK= DRIVER= JOBS=]
 make test-all        run the whole matrix of kernels and links         [T= DRIVER= JOBS=]
 make test-rdma-core  run the stock programs on newer rdma-cores        [T= RELEASES= JOBS=]
+make soak            the long random and hostile runs                  [T= MINUTES= SEED= JOBS=]
 make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=
                      CPUS= MEM= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES=]
 make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ONLY= DRIVERS=]
@@ -51,7 +52,7 @@ endif
 PKG_CONFIG ?= $(CROSS_COMPILE)pkg-config
 
 .PHONY: all module provider tool install install-provider install-tool uninstall deb clean help \
-	demo test test-all test-rdma-core shell bench lint
+	demo test test-all test-rdma-core soak shell bench lint
 
 all: module provider tool
 
@@ -117,6 +118,10 @@ test test-all:
 
 test-rdma-core:
 	@$(RUN) test-rdma-core $(call option,releases,$(RELEASES)) $(call option,jobs,$(JOBS)) $(T)
+
+soak:
+	@$(RUN) soak $(call option,minutes,$(MINUTES)) $(call option,seed,$(SEED)) \
+		$(call option,jobs,$(JOBS)) $(T)
 
 # CMD is never expanded by make: it reaches the recipe through the environment.
 override CMD := $(value CMD)

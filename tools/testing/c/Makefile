@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #
-# The programs behind suites/rings and suites/manage. Those of the first list
+# The programs behind suites/rings, manage and hardening. The plain ones list
 # their cases when run without arguments, and run one as: PROGRAM CASE DEVICE GID_INDEX
 
 O ?= .
@@ -17,14 +17,16 @@ libs := -libverbs -pthread
 headers := $(wildcard *.h $(provider)/*.h $(uapi)/rdma/*.h) Makefile
 
 shared := fixture ledger
-plain := batches capacity domains extended_cq freeze guards ordering scribble stress syscalls
+plain := allocations batches capacity commands domains extended_cq freeze guards ordering scale \
+	scribble sequences stress syscalls traffic
 sanitized := race stress
 alone := churn mad_client
 
 all: $(addprefix $(O)/,$(plain) $(alone) $(sanitized:=-tsan) layout layout-32 uapi.h)
 
-$(O)/capacity $(O)/guards: $(O)/raw.o
-$(O)/scribble: $(O)/bystander.o
+$(O)/capacity $(O)/commands $(O)/guards: $(O)/raw.o
+$(O)/commands $(O)/scribble: $(O)/bystander.o
+$(O)/sequences: $(O)/model.o
 
 $(addprefix $(O)/,$(plain)): $(O)/%: $(O)/%.o $(shared:%=$(O)/%.o)
 	$(CC) -o $@ $^ $(libs)

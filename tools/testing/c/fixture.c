@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "fixture.h"
@@ -58,6 +59,30 @@ void keep_waiting(const char *file, int line, const char *what, double *since)
 unsigned int scaled(unsigned int count)
 {
 	return debug_kernel ? (count + 9) / 10 : count;
+}
+
+/* Whether to go on: for scaled(@count) rounds, and under `make soak` until its time is up. */
+bool another_round(unsigned int round, unsigned int count)
+{
+	static double end;
+
+	if (!round)
+		end = now() + atoi(getenv("RIVET_TEST_SECONDS") ?: "0");
+	return round < scaled(count) || now() < end;
+}
+
+/* Returns true in a new process, and false once that has exited with 0. */
+bool in_child(void)
+{
+	pid_t child = fork();
+	int status;
+
+	CHECK(child >= 0);
+	if (!child)
+		return true;
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	CHECK_EQ(status, 0);
+	return false;
 }
 
 /* SplitMix64: any state is a good seed, neighbouring ones too. */
@@ -179,39 +204,76 @@ static struct ibv_qp *create_qp(const struct pair *pair, struct ibv_srq *srq)
 	return qp;
 }
 
-/* It waits for a receive for ever, and gives an absent peer about 8 seconds. */
-static void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
+struct ibv_ah_attr path_to_self(void)
 {
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT,
+	static union ibv_gid gid;
+
+	if (!gid.global.interface_id)
+		CHECK_OK(ibv_query_gid(context, 1, gid_index, &gid));
+	return (struct ibv_ah_attr){
+		.is_global = 1,
+		.port_num = 1,
+		.grh = { .dgid = gid, .sgid_index = gid_index, .hop_limit = 1 },
+	};
+}
+
+/* It waits for a receive for ever, and gives an absent peer about 8 seconds. */
+struct ibv_qp_attr connection_attr(const struct ibv_qp *peer, uint32_t psn)
+{
+	return (struct ibv_qp_attr){
 		.port_num = 1,
 		.qp_access_flags = ACCESS,
 		.path_mtu = IBV_MTU_1024,
 		.dest_qp_num = peer->qp_num,
+		.sq_psn = psn & 0xffffff,
+		.rq_psn = psn & 0xffffff,
 		.max_rd_atomic = 16,
 		.max_dest_rd_atomic = 16,
 		.min_rnr_timer = 8,
 		.timeout = 18,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
-		.ah_attr = {
-			.is_global = 1,
-			.port_num = 1,
-			.grh = { .sgid_index = gid_index, .hop_limit = 1 },
-		},
+		.ah_attr = path_to_self(),
 	};
+}
 
-	CHECK_OK(ibv_query_gid(context, 1, gid_index, &attr.ah_attr.grh.dgid));
-	CHECK_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX |
-			       IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
-	attr.qp_state = IBV_QPS_RTR;
-	CHECK_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV |
-			       IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-			       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
-	attr.qp_state = IBV_QPS_RTS;
-	CHECK_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN |
-			       IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-			       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+/* From RESET to RTS. Returns 0 or an errno. */
+int bring_up(struct ibv_qp *qp, struct ibv_qp_attr *attr)
+{
+	bool datagram = qp->qp_type == IBV_QPT_UD, reliable = qp->qp_type == IBV_QPT_RC;
+	const int masks[] = {
+		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+				 (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS),
+		[IBV_QPS_RTR] = (datagram ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+						IBV_QP_RQ_PSN) |
+				(reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0),
+		[IBV_QPS_RTS] = IBV_QP_SQ_PSN |
+				(reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+					    IBV_QP_MAX_QP_RD_ATOMIC : 0),
+	};
+	int err = 0;
+
+	for (attr->qp_state = IBV_QPS_INIT; attr->qp_state <= IBV_QPS_RTS && !err; attr->qp_state++)
+		err = ibv_modify_qp(qp, attr, IBV_QP_STATE | masks[attr->qp_state]);
+	return err;
+}
+
+static int connect_pair(const struct pair *pair, uint32_t psn)
+{
+	struct ibv_qp_attr there = connection_attr(pair->receiver, psn);
+	struct ibv_qp_attr back = connection_attr(pair->sender, psn);
+
+	there.timeout = pair->timeout ?: there.timeout;
+	return bring_up(pair->sender, &there) ?: bring_up(pair->receiver, &back);
+}
+
+/* Returns 0 or an errno. */
+int pair_reconnect(const struct pair *pair, uint32_t psn)
+{
+	struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
+
+	return ibv_modify_qp(pair->sender, &reset, IBV_QP_STATE) ?:
+	       ibv_modify_qp(pair->receiver, &reset, IBV_QP_STATE) ?: connect_pair(pair, psn);
 }
 
 void pair_create(struct pair *pair)
@@ -232,8 +294,7 @@ void pair_create(struct pair *pair)
 
 	pair->sender = create_qp(pair, NULL);
 	pair->receiver = create_qp(pair, pair->srq);
-	connect_qp(pair->sender, pair->receiver);
-	connect_qp(pair->receiver, pair->sender);
+	CHECK_OK(connect_pair(pair, 0));
 }
 
 void pair_destroy(struct pair *pair)

@@ -67,6 +67,8 @@ static inline void check_equal(const char *file, int line, const char *what,
 double now(void);
 double patience(void);
 unsigned int scaled(unsigned int count);
+bool another_round(unsigned int round, unsigned int count);
+bool in_child(void);
 uint64_t random_next(uint64_t *state);
 unsigned int random_below(uint64_t *state, unsigned int limit);
 pthread_t start_thread(void *(*body)(void *), void *arg);
@@ -86,6 +88,7 @@ struct pair {
 	unsigned int send_depth;
 	unsigned int recv_depth;
 	bool use_srq;
+	uint8_t timeout;			/* the sender's, unless it is 0 */
 	uint64_t send_ops;			/* for the ibv_wr_* calls */
 	struct ibv_cq_init_attr_ex cq_attr;	/* but for its size and channel */
 
@@ -98,12 +101,16 @@ struct pair {
 };
 
 void pair_create(struct pair *pair);
+int pair_reconnect(const struct pair *pair, uint32_t psn);
 void pair_destroy(struct pair *pair);
 int pair_post_send(const struct pair *pair, struct ibv_send_wr *wr);
 int pair_post_recv(const struct pair *pair, struct ibv_recv_wr *wr);
 int pair_resize_srq(const struct pair *pair, unsigned int depth);
 struct ibv_wc pair_wait(const struct pair *pair);
 
+struct ibv_ah_attr path_to_self(void);
+struct ibv_qp_attr connection_attr(const struct ibv_qp *peer, uint32_t psn);
+int bring_up(struct ibv_qp *qp, struct ibv_qp_attr *attr);
 void set_state(struct ibv_qp *qp, enum ibv_qp_state state);
 enum ibv_qp_state state_of(struct ibv_qp *qp);
 

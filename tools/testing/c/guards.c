@@ -37,24 +37,13 @@ static void check_pair_works(void)
 	ledger_close(&ledger, 1);
 }
 
-static int get_context(int fd, struct bytes request, struct bytes response)
-{
-	struct ib_uverbs_attr attrs[] = {
-		raw_input(UVERBS_ATTR_UHW_IN, request),
-		raw_output(UVERBS_ATTR_UHW_OUT, response),
-	};
-
-	return raw_method(fd, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT,
-			  attrs, COUNT_OF(attrs));
-}
-
 static int try_sizes(struct context_request request, size_t request_size,
 		     size_t response_size)
 {
 	struct rivet_alloc_context_resp response;
 	int fd = raw_open();
-	int err = get_context(fd, (struct bytes){ &request, request_size },
-			      (struct bytes){ &response, response_size });
+	int err = raw_get_context(fd, (struct bytes){ &request, request_size },
+				  (struct bytes){ &response, response_size });
 
 	close(fd);
 	return err;
@@ -316,7 +305,7 @@ static void a_doorbell_alone_holds_the_module(void)
 	struct rivet_alloc_context_resp response;
 	int fd = raw_open();
 
-	CHECK_OK(get_context(fd, BYTES(request), BYTES(response)));
+	CHECK_OK(raw_get_context(fd, BYTES(request), BYTES(response)));
 	CHECK_OK(raw_method(fd, RIVET_OBJECT_DOORBELL, RIVET_METHOD_DOORBELL_OPEN,
 			    &doorbell, 1));
 	CHECK_OK(close(fd));

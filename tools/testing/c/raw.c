@@ -83,6 +83,17 @@ int raw_command(int fd, const struct raw_command *command)
 			  attrs, count);
 }
 
+int raw_get_context(int fd, struct bytes driver_request, struct bytes driver_response)
+{
+	struct ib_uverbs_attr attrs[] = {
+		raw_input(UVERBS_ATTR_UHW_IN, driver_request),
+		raw_output(UVERBS_ATTR_UHW_OUT, driver_response),
+	};
+
+	return raw_method(fd, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT,
+			  attrs, COUNT_OF(attrs));
+}
+
 /* The smallest RC QP, in the fixture's PD. It lasts as long as the context. */
 int raw_create_qp(const struct ibv_cq *cq, struct bytes driver_request,
 		  struct bytes driver_response)

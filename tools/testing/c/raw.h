@@ -30,6 +30,7 @@ struct ib_uverbs_attr raw_output(uint16_t id, struct bytes bytes);
 int raw_method(int fd, uint16_t object, uint16_t method,
 	       struct ib_uverbs_attr *attrs, size_t count);
 int raw_command(int fd, const struct raw_command *command);
+int raw_get_context(int fd, struct bytes driver_request, struct bytes driver_response);
 int raw_create_qp(const struct ibv_cq *cq, struct bytes driver_request,
 		  struct bytes driver_response);
 

@@ -349,9 +349,10 @@ static void scribble_at_random(bool polling)
 
 	set_up(polling);
 	mr = region_create(6 * MIB);
-	for (round = 0; round < scaled(100); round++)
+	for (round = 0; another_round(round, 100); round++)
 		failures += scribble_round(mr, seed << 32 | round);
 	CHECK(failures);
+	printf("figures: %u rounds, of which %u failed a QP\n", round, failures);
 
 	/* The context is as good as ever. */
 	pair_create(&pair);

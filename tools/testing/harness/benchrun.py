@@ -41,6 +41,8 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
     payload = build.programs(kernel.tree, "tools/testing/bench")
     if "siw" in drivers:
         payload.update(build.siw(kernel))
+    if "scale" in measures:
+        payload.update(build.programs(kernel.tree, "tools/testing/c"))
     if "nvme" in measures:
         kernel.tree.require("fio", "nvme-cli")
     for chosen in ([measure for measure in measures if measure not in APART],

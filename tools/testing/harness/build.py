@@ -12,7 +12,7 @@ import shutil
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, ContextManager, Iterator
 
 from . import files, host, layout
 from .cache import CHECKOUT, folder, locked, read_stamp, write_stamp
@@ -76,16 +76,29 @@ def kbuild(kernel: Kernel, source: Path, *arguments: str) -> Command:
         "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
 
 
-def module(kernel: Kernel) -> Files:
-    """rivet.ko and the test modules."""
+def _module(kernel: Kernel) -> ContextManager[Path]:
     options = ["CONFIG_RIVET_TEST_MODULES=m"]
     if kernel.debug:
-        options.append("CONFIG_RIVET_KUNIT_TEST=y")
+        # Zeroed stack variables would hide one that is never set.
+        options += ["CONFIG_RIVET_KUNIT_TEST=y", "CONFIG_INIT_STACK_ALL_ZERO=",
+                    "CONFIG_INIT_STACK_ALL_PATTERN=y"]
     sources = files.sources(*MODULE_SOURCES)
     if Path("Kbuild") not in sources:
         raise HarnessError(f"{CHECKOUT} has no Kbuild file")
-    with built(f"module-{kernel.identity}", sources,
-               lambda work: kbuild(kernel, work / "src", *options)) as work:
+    return built(f"module-{kernel.identity}", sources,
+                 lambda work: kbuild(kernel, work / "src", *options))
+
+
+def probes(kernel: Kernel) -> Files:
+    """The header in which the module's build says what the kernel has."""
+    path = Path("drivers/infiniband/sw/rivet/probes.h")
+    with _module(kernel) as work:
+        return {path: files.read(work / "src" / path)}
+
+
+def module(kernel: Kernel) -> Files:
+    """rivet.ko and the test modules."""
+    with _module(kernel) as work:
         result = {layout.TEST_MODULES / path.name: files.read(path)
                   for path in work.glob("src/tools/testing/kmod/*.ko")}
         return {layout.MODULE: files.read(work / "src/rivet.ko"), **result}

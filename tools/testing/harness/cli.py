@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import random
 import signal
 import sys
 from pathlib import Path
@@ -26,6 +28,12 @@ def _test(options: argparse.Namespace) -> int:
 def _test_rdma_core(options: argparse.Namespace) -> int:
     return testrun.main(lambda: plan.for_rdma_cores(options.selectors, options.releases), "rivet",
                         options.jobs)
+
+
+def _soak(options: argparse.Namespace) -> int:
+    say(f"the seed is {options.seed}")
+    os.environ.update({testrun.SEED: str(options.seed), testrun.SECONDS: str(options.minutes * 60)})
+    return testrun.main(lambda: plan.for_soak(options.selectors), "rivet", options.jobs)
 
 
 def _shell(options: argparse.Namespace) -> int:
@@ -76,6 +84,11 @@ def _parser() -> argparse.ArgumentParser:
                                   help="run the stock programs on newer rdma-cores")
     command.set_defaults(run=_test_rdma_core)
     command.add_argument("--releases", type=_words, default=rdma_core.RELEASES)
+
+    command = commands.add_parser("soak", parents=[tests], help="the long random runs")
+    command.set_defaults(run=_soak)
+    command.add_argument("--minutes", type=int, default=30, help="for each run that goes by time")
+    command.add_argument("--seed", type=int, default=random.randrange(1, 1 << 30))
 
     command = commands.add_parser("shell", parents=[driver, kernel],
                                   help="run a command, or a shell, in a guest")

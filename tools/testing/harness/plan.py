@@ -14,14 +14,15 @@ from .process import HarnessError
 HOST = "host"       # both a suite and the place where it runs
 KUNIT = "kunit"
 GUESTS = "guests"   # both a suite and what joins its two ends
+HARDENING = "hardening"     # a suite that ALL includes only on the debug kernel
 ALL = "*"
 
 # What can join the two ends of a test, and what is worth running over each.
 DIRECT = "direct"
 LINKS = {
     DIRECT: (ALL,),
-    "wire": ("verbs", "stock/test_rdmacm", "upstream/test_rdma_core", "apps", "kernel",
-             "device/test_teardown", "rings/test_stress", "rings/test_scribble"),
+    "wire": ("verbs", "faults", "stock/test_rdmacm", "upstream/test_rdma_core", "apps",
+             "kernel", "device/test_teardown", "rings/test_stress", "rings/test_scribble"),
     "lossy": ("verbs", "wire/soak_loss"),
     GUESTS: (GUESTS,),
 }
@@ -33,6 +34,7 @@ class Run(NamedTuple):
     place: str
     link: str = DIRECT
     rdma_core: str = ""     # a release to use in place of Debian's
+    part: str = ""          # tells runs apart that are otherwise the same
 
     def __str__(self) -> str:
         if self.rdma_core:
@@ -45,16 +47,18 @@ class Run(NamedTuple):
 DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
                                  "wire/test_bad_packets"),
-    Run("7.3"): ("device", "kernel", "manage", "rings", "stock", "verbs", "wire/test_protocol",
-                 "wire/test_multicast", "wire/test_rxe", "wire/test_bad_network.SlowReceiver",
-                 "wire/test_extensions"),
-    Run("7.3", "wire"): ("verbs",),
+    Run("7.3"): ("device", "faults", HARDENING, "kernel", "manage", "rings", "stock", "verbs",
+                 "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
+                 "wire/test_bad_network.SlowReceiver", "wire/test_extensions"),
+    Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "faults/test_strict",
+                         "verbs"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
                               for roles in ("RivetServes", "RxeServes")),
     Run("6.12"): ("stock", "upstream/test_rdma_core", "apps/test_storage"),
     Run("6.1"): ("stock", "upstream/test_rdma_core"),
-    Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand"),
+    Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand", f"{HOST}/test_handshakes",
+                f"{HOST}/test_libfuzzer"),
 }
 
 # What `make test-all` runs. Each link has what LINKS says.
@@ -64,11 +68,23 @@ MATRIX = (
     Run(kernels.ARM64), Run(kernels.I386),
 )
 
+# The debug kernel takes minutes to start each of these, and runs them on one link only.
+SLOW_TO_START = ("apps", "upstream/test_rdma_core")
+
 # These have no test programs in C, and so run less than LINKS says.
 FOREIGN_PLAN = {
     Run(kernels.ARM64): ("verbs", "kernel", "stock/test_pingpong", "stock/test_rdmacm"),
     Run(kernels.I386): ("verbs", "stock"),
 }
+
+# What `make soak` runs, each in a guest of its own.
+SOAK = (
+    *(f"{HARDENING}/{part}" for part in (
+        "test_allocations", "test_teardown.Devices", "test_teardown.Programs", "test_model",
+        "test_soak", "test_fuzz.Rings", "test_fuzz.Commands", "test_fuzz.Netlink",
+        "test_fuzz.Packets", "test_fuzz.Mads", "test_scale")),
+    *(f"{HOST}/test_libfuzzer.Fuzzers.test_{part}" for part in ("packets", "mads", "rings")),
+)
 
 # These suites can run only in one place, or over one link.
 FIXED_PLACE = {KUNIT: kernels.DEBUG, HOST: HOST}
@@ -108,7 +124,10 @@ def _selectors(run: Run, wanted: tuple[str, ...], driver: str) -> list[str]:
     elif run.link != DIRECT:
         return []
     names = [name for name in names if FIXED_LINK.get(name, run.link) == run.link]
-    return names if ALL in wanted else [it for it in wanted if it.partition("/")[0] in names]
+    if ALL in wanted:
+        return [name for name in names if name != HARDENING or run.place == kernels.DEBUG]
+    return [it for it in wanted if it.partition("/")[0] in names
+            and not (run.place == kernels.DEBUG and it in SLOW_TO_START)]
 
 
 def make(selectors: list[str], places: list[str], links: list[str], everything: bool,
@@ -131,6 +150,14 @@ def make(selectors: list[str], places: list[str], links: list[str], everything: 
         for run, parts in wanted.items():
             for selector in _selectors(run, parts, driver):
                 plan.setdefault(run, Selection()).add(selector)
+    return plan
+
+
+def for_soak(selectors: list[str]) -> dict[Run, Selection]:
+    plan: dict[Run, Selection] = {}
+    for selector in selectors or SOAK:
+        place = HOST if selector.startswith(f"{HOST}/") else kernels.DEBUG
+        plan.setdefault(Run(place, part=selector), Selection()).add(selector)
     return plan
 
 

@@ -31,6 +31,8 @@ class Report:
         self._counts[result.status] += 1
         title = f"[{where}] {result.name}"
         note = result.detail if result.status == SKIP else f"{result.seconds:.1f} s"
+        if result.status == PASS and result.detail:
+            note += f"; {result.detail}"
         text = f"{result.status} {title} ({note})\n"
         if result.status == FAIL:
             self._failures.append(title)

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import faulthandler
 import os
+import re
 import select
 import signal
 import socket
@@ -19,7 +20,7 @@ from typing import IO, Callable, NoReturn
 from . import worker
 from .channel import Channel
 from .process import HarnessError, tail
-from .results import FAIL, Result
+from .results import FAIL, PASS, Result
 
 KILL_SECONDS = 30
 
@@ -44,7 +45,7 @@ class Runner:
 
     def _spawn(self, file: str, patterns: list[str], after: str | None) -> str | None:
         ours, theirs = socket.socketpair()
-        with ours, theirs, tempfile.TemporaryFile("a+b", buffering=0) as output:
+        with ours, theirs, tempfile.TemporaryFile("w+b", buffering=0) as output:
             sys.stdout.flush()
             # A fork, because an emulated CPU takes seconds to start Python again.
             pid = os.fork()
@@ -117,7 +118,11 @@ class Runner:
     def _finish(self, result: Result, output: IO[bytes]) -> None:
         output.seek(0)
         text = output.read().decode(errors="replace")
-        output.truncate(0)
+        # The test's process shares the offset.
+        output.seek(0)
+        output.truncate()
         if result.status == FAIL and text:
             result.fail(f"--- output ---\n{tail(text, 60)}")
+        elif result.status == PASS:
+            result.detail = "; ".join(re.findall(r"^figures: (.*)", text, re.MULTILINE))
         self._report(result)

@@ -18,6 +18,12 @@ TEST_SECONDS = 120
 DEBUG_TEST_SECONDS = 300
 HOST_TEST_SECONDS = 900
 
+# What tests find in their environment, if the caller has it.
+SEED, SECONDS = "RIVET_TEST_SEED", "RIVET_TEST_SECONDS"
+
+# So that a byte of the heap which was never set shows.
+POISON = " slub_debug=P,kmalloc-*,skbuff_*"
+
 # What only one file needs in the tree.
 PACKAGES = {
     "wire/test_stack": ("nftables", "tshark"),
@@ -37,6 +43,7 @@ def _feature_probe(kernel: kernels.Kernel) -> files.Files:
 # What only one file needs in the guest.
 PAYLOADS: dict[str, Callable[[kernels.Kernel], files.Files]] = {
     "apps/test_messaging": lambda kernel: build.programs(kernel.tree, "tools/testing/apps"),
+    "faults/test_programs": lambda kernel: build.programs(kernel.tree, "tools/examples"),
     "upstream/test_features": _feature_probe,
 }
 
@@ -50,9 +57,12 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
                           for package in PACKAGES.get(file, ())))
     limit = DEBUG_TEST_SECONDS if kernel.debug else TEST_SECONDS
     job = {"kind": "tests", "driver": driver, "debug": kernel.debug, "time_limit": limit,
-           "files": selection.files, "kunit": selection.kunit, "link": run.link, "environment": {}}
+           "files": selection.files, "kunit": selection.kunit, "link": run.link,
+           "environment": {name: os.environ[name] for name in (SEED, SECONDS)
+                           if name in os.environ}}
     machine = Machine(kernel, job, {}, has_peer=run.link == plan.GUESTS,
-                      kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}")
+                      kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}"
+                      + POISON * kernel.debug)
     if run.rdma_core:
         rdma_core.equip(machine, run.rdma_core)
     else:

@@ -4,13 +4,11 @@ import os
 import pathlib
 
 from lib.case import LinkCase
+from lib.cgroup import CGROUPS, new_cgroup
 from lib.endpoint import Endpoint, connect
 from lib.env import not_on_rxe, scaled, wait_for
 from lib.memory import MIB
-from lib.net import unique_name
 from lib.process import Child, become_nobody, proc_bytes
-
-CGROUPS = pathlib.Path('/sys/fs/cgroup')
 
 
 class Unprivileged(LinkCase):
@@ -56,12 +54,9 @@ class Accounting(LinkCase):
     }
 
     def join_new_cgroup(self):
-        (CGROUPS / 'cgroup.subtree_control').write_text('+memory')
         own = pathlib.Path('/proc/self/cgroup').read_text().strip()
         home = CGROUPS / own.split('::/')[1]
-        cgroup = CGROUPS / unique_name('rings')
-        cgroup.mkdir()
-        self.addCleanup(cgroup.rmdir)
+        cgroup = self.enter(new_cgroup('memory'))
         self.addCleanup((home / 'cgroup.procs').write_text, str(os.getpid()))
         (cgroup / 'cgroup.procs').write_text(str(os.getpid()))
         return lambda: int((cgroup / 'memory.current').read_text())

@@ -1,17 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """A packet that is not right is counted by reason, and changes nothing."""
 import ipaddress
-import random
 
-import pyverbs.enums as e
-
-from lib.endpoint import RTS, UC, UD
-from lib.env import scaled
-from lib.memory import KIB
+from lib.endpoint import RTS
 from lib.net import Netdev, neighbour, unique_ipv4
-from lib.work import FetchAdd, Read, Write
 from wire import roce
-from wire.puppet import RQ_PSN, SQ_PSN, PuppetCase
+from wire.puppet import RQ_PSN, PuppetCase
 
 
 class Drops:
@@ -88,30 +82,3 @@ class Ipv4Drops(Drops, PuppetCase):
 
 class Ipv6Drops(Drops, PuppetCase):
     family = 'ipv6'
-
-
-class Noise(PuppetCase):
-    def test_random_packets_with_a_good_icrc_touch_only_what_their_keys_allow(self):
-        rng = random.Random(1)
-        secret, region = self.adapter.filled(KIB, access=0), self.adapter.blank(KIB)
-        before, heard = secret.data, 0
-        for _ in range(scaled(100)):
-            qps = [self.qp(), self.qp(UC), self.qp(UD)]
-            for qp in qps:
-                qp.expect(300)
-            qps[0].post_all([Write(region, region), Read(region, region),
-                             FetchAdd(region[:8], region)])
-            for _ in range(40):
-                qp, service = rng.choice(list(zip(qps, (0, roce.UC_BIT, 0x60))))
-                span = rng.choice((secret, region))[rng.randrange(KIB):]
-                head = rng.choice((b'', roce.aeth(rng.choice((0x1f, 0x21, 0x60))),
-                                   roce.reth(span, rng.choice((0, 8, 256, 600, 2**31))),
-                                   roce.atomic_eth(span, 1)))
-                self.say(qp, service | rng.randrange(22),
-                         rng.choice((RQ_PSN, SQ_PSN)) + rng.randrange(-2, 9),
-                         head + rng.randbytes(rng.choice((0, 0, 8, 256))), ack=True)
-            heard += qps[0].state == e.IBV_QPS_ERR
-            for qp in qps:
-                qp.destroy()
-        self.assertGreater(heard, 0, 'no packet got as far as a QP')
-        self.assert_data(secret.data, before)

@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""When the kernel finds no memory, a call fails cleanly and traffic only slows down."""
+import contextlib
+import ctypes
+import errno
+import itertools
+import os
+import pathlib
+import socket
+import struct
+import time
+import unittest
+
+from faults.case import add_rule
+from hardening.case import HardCase
+from lib.env import DEBUG_KERNEL, SOAK_SECONDS
+from lib.net import Device, Netdev, rdma, run, unique_ipv4
+from manage import family
+from manage.family import Family, put
+
+DEBUGFS = pathlib.Path('/sys/kernel/debug')
+NETLINK_RDMA, NEWLINK = 20, 5 << 10 | 3
+DEV_NAME, NDEV_NAME, LINK_TYPE = 2, 51, 65
+FINIT_MODULE = 313
+
+
+@contextlib.contextmanager
+def settings(**values):
+    """Of both failslab and fail_page_alloc."""
+    paths = {DEBUGFS / kind / name.replace('_', '-'): value for name, value in values.items()
+             for kind in ('failslab', 'fail_page_alloc')
+             if (DEBUGFS / kind / name.replace('_', '-')).exists()}
+    old = {path: path.read_text() for path in paths}
+    try:
+        for path, value in paths.items():
+            path.write_text(str(value))
+        yield
+    finally:
+        for path in reversed(paths):
+            path.write_text(old[path])
+
+
+@unittest.skipUnless(DEBUG_KERNEL, 'only the debug kernel can fail allocations')
+class InTurn(HardCase):
+    def setUp(self):
+        super().setUp()
+        self.enter(settings(verbose=0, ignore_gfp_wait='N', ignore_gfp_highmem='Y', min_order=0))
+        self.control = os.open('/proc/thread-self/fail-nth', os.O_RDWR)
+        self.addCleanup(os.close, self.control)
+
+    def fail_each(self, call, undo, most_if_short=None):
+        """`undo` comes after each call that has made something, and says whether it had."""
+        for nth in itertools.count(1):
+            os.pwrite(self.control, b'%d' % nth, 0)
+            try:
+                call()
+            except OSError as error:
+                self.assertIn(error.errno, (errno.ENOMEM, errno.ENOBUFS, errno.EFAULT))
+            finally:
+                struck = os.pread(self.control, 16, 0) == b'0\n'
+                os.pwrite(self.control, b'0', 0)
+            made = undo()
+            if not struck or (nth == most_if_short and not SOAK_SECONDS):
+                self.assertTrue(struck or (made and nth > 1))
+                return print(f'figures: {nth - (not struck)} allocations')
+
+    def test_verbs(self):
+        for wire in (False, True):
+            device = self.device(wire)
+            print(self.run_program('allocations', 'each_fails_in_turn', device))
+
+    def test_changes_by_netlink(self):
+        device, guid = self.device(), put(family.GUID, family.u64(1))
+        services = put(family.SERVICES, [put(1, [put(1, 'name'), put(2, family.u64(1))])])
+
+        def change(client, op, *data):
+            with Family() as netlink:
+                netlink.change(client, op, device.name, *data)
+
+        def remove(client, dump, *delete):
+            with Family() as netlink:
+                there = netlink.dump(client, dump, device.name)
+            return there and not change(client, *delete)
+
+        self.fail_each(lambda: change(family.UNITS, family.ADD, guid, services),
+                       lambda: remove(family.UNITS, family.CONTROLLERS, family.DELETE, guid))
+        self.fail_each(lambda: change(family.FAULTS, 1, put(2, 3)),
+                       lambda: remove(family.FAULTS, 0, 3))
+
+    def test_making_a_device(self):
+        netdev = self.enter(Netdev('type dummy', unique_ipv4()))
+        device = Device(netdev=netdev.name, address=netdev.ip)
+        body = put(DEV_NAME, device.name) + put(LINK_TYPE, 'rivet') + put(NDEV_NAME, netdev.name)
+        message = struct.pack('IHHII', 16 + len(body), NEWLINK, family.REQUEST, 1, 0) + body
+
+        def add():
+            with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_RDMA) as nldev:
+                nldev.send(message)
+
+        self.fail_each(add, lambda: device.exists() and not rdma(f'link delete {device.name}'), 60)
+        adapter = self.open(self.enter(device))
+        self.assert_traffic(adapter, adapter)
+
+    @unittest.skipUnless(SOAK_SECONDS, 'it takes minutes; `make soak` runs it')
+    def test_loading_the_module(self):
+        path, libc = os.environ['RIVET_TEST_KO'], ctypes.CDLL(None)
+        module = self.enter(open(path, 'rb'))
+        run('rmmod', 'rivet')
+        self.addCleanup(run, 'insmod', path)
+        self.fail_each(lambda: libc.syscall(FINIT_MODULE, module.fileno(), b'', 0),
+                       lambda: pathlib.Path('/sys/module/rivet').exists()
+                       and not run('rmmod', 'rivet'))
+
+
+@unittest.skipUnless(DEBUG_KERNEL, 'only the debug kernel can fail allocations')
+class AtRandom(HardCase):
+    def test_traffic_survives_where_the_kernel_cannot_wait_for_memory(self):
+        """Those allocations are made in softirq and in workers, where no turn can be counted."""
+        device = self.device(wire=True)
+        add_rule(device, 'strict --time 100us --probability 0.5')
+        program = self.start_traffic('through_failures', device)
+        with settings(verbose=0, ignore_gfp_wait='Y', min_order=0, times=-1, probability=3):
+            start = time.monotonic()
+            while not device.counter('drop_not_sent') or time.monotonic() < start + max(
+                    SOAK_SECONDS / 10, 3):
+                time.sleep(0.5)
+        program.terminate()
+        print('figures: {} requests and {} bytes, with {} reconnections'.format(
+            *self.assert_ends_well(program).split()))

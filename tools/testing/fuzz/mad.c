@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* An agent answers with the request's own header, and with data only if all is well. */
+#include "front/agents/agents.h"
+#include "fuzz.h"
+
+static int locks_held;
+
+void mutex_lock(struct mutex *lock)
+{
+	require(!locks_held++);
+}
+
+void mutex_unlock(struct mutex *lock)
+{
+	locks_held--;
+}
+
+ssize_t sized_strscpy(char *to, const char *from, size_t size)
+{
+	size_t length = strnlen(from, size - 1);
+
+	memcpy(to, from, length);
+	to[length] = 0;
+	return length;
+}
+
+void rivet_counts_total(struct rivet_counts *counts, struct rivet_port_counters *port)
+{
+	memset(counts, 0x7f, sizeof(*counts));
+}
+
+/* Two bytes say which slots are used and one how many services each has. The MAD follows. */
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
+{
+	static struct rivet_port port;
+	struct ib_mad request = {}, reply;
+	struct rivet_unit unit = {};
+	struct rivet_ioc ioc = {};
+	int i;
+
+	if (size < 3)
+		return -1;
+	ioc.profile.num_services = data[2];
+	ioc.services = calloc(data[2], sizeof(*ioc.services));
+	for (i = 0; i < RIVET_UNIT_SLOTS; i++) {
+		unit.slots[i] = data[i / 8] & BIT(i % 8) ? &ioc : NULL;
+		unit.count += !!unit.slots[i];
+	}
+	memcpy(&request, data + 3, min(size - 3, sizeof(request)));
+	memset(&reply, 0xee, sizeof(reply));
+
+	if (rivet_agents_answer(&port, &unit, &request, &reply) & IB_MAD_RESULT_REPLY) {
+		require(reply.mad_hdr.tid == request.mad_hdr.tid);
+		require(reply.mad_hdr.method & ~request.mad_hdr.method & IB_MGMT_METHOD_RESP);
+		for (i = 0; i < sizeof(reply.data); i++)
+			require(reply.mad_hdr.status ? !reply.data[i] : reply.data[i] != 0xee);
+	}
+	require(!locks_held);
+	free(ioc.services);
+	return 0;
+}

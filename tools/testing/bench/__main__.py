@@ -13,7 +13,7 @@ from typing import Callable, Dict
 from harness import layout
 from harness.process import HarnessError
 
-from . import idle, nvme, table
+from . import faults, idle, nvme, scale, table
 from .adapter import Adapter, Ends, Guests, Veth
 
 Rows = Dict[str, float]
@@ -33,6 +33,8 @@ MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     "rate": (lambda column: {"rate": adapter(column).message_rate()}, tuple(table.COLUMNS)),
     "bw": (lambda column: {"bw": adapter(column).bandwidth()}, tuple(table.COLUMNS)),
     "idle": (lambda column: idle.measure(adapter(column)), table.JUDGED),
+    "faults": (lambda column: faults.measure(adapter(column)), ("rivet",)),
+    "scale": (lambda column: scale.measure(adapter(column)), ("rivet",)),
     "veth": (lambda column: on_the_wire("veth", veth(column)), table.ROCE),
     "loss": (lambda column: {"loss": veth(column, "1%").bandwidth(seconds=4)}, table.ROCE),
     "nvme": (nvme.measure, table.DRIVERS),

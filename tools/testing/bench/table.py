@@ -15,10 +15,13 @@ DRIVERS = (*ROCE, "siw")
 
 # What ONLY= chooses from. A measure fills one or more rows.
 TWO_GUESTS = "guests"
-MEASURES = ("lat", "rate", "bw", "idle", "veth", "loss", "nvme", TWO_GUESTS)
-# These get a guest each: one needs the initial namespace, and a second guest disturbs.
-APART = ("nvme", TWO_GUESTS)
+MEASURES = ("lat", "rate", "bw", "idle", "faults", "scale", "veth", "loss", "nvme", TWO_GUESTS)
+# These get a guest each: they take much memory, the initial namespace, or a second guest.
+APART = ("scale", "nvme", TWO_GUESTS)
 LINKS = ("veth", TWO_GUESTS)
+SIZES = {"qps": "50,000 QPs", "regions": "100,000 regions", "message": "a 1 GiB message"}
+GROWTH = {f"{case} {kind}": f"{title}: {kind} for each, over that at a tenth"
+          for case, title in SIZES.items() for kind in ("time", "memory")}
 
 ROWS = {
     "lat": "ib_send_lat, 2 B (us)",
@@ -29,6 +32,10 @@ ROWS = {
     "beside": "latency beside 10,000 idle QPs (us)",
     "cpu": "10,000 idle QPs (% of a CPU)",
     "bytes": "an idle QP, besides rings (bytes)",
+    "no rule": "64 B writes before any rule (M/s)",
+    "idle rule": "64 B writes beside a rule for another QP (M/s)",
+    "rule gone": "64 B writes after the rule has gone (M/s)",
+    **GROWTH,
     **{f"{link} {row}": f"{link}: {title}" for link in LINKS for row, title in (
         ("lat", "ib_send_lat, 2 B (us)"), ("write", "ib_write_bw, 1 MiB (MiB/s)"),
         ("read", "ib_read_bw, 1 MiB (MiB/s)"), ("tcp", "one TCP stream (MiB/s)"))},
@@ -62,6 +69,12 @@ TARGETS = (
     # "No CPU", as closely as the kernel's idle clock can tell.
     Target("idle QPs, % of a CPU", ("cpu", OURS), None, 1, False),
     Target("idle QP, bytes", ("bytes", OURS), None, 2048, False),
+    Target("64 B rate once rules are gone, over before", ("rule gone", OURS), ("no rule", OURS),
+           0.95, True),
+    Target("64 B rate beside a rule, over none", ("idle rule", OURS), ("no rule", OURS),
+           None, True),
+    # Growth by the square would give 10.
+    *(Target(title, (row, OURS), None, 1.5, False) for row, title in GROWTH.items()),
     *(target for link in LINKS for target in (
         Target(f"{link}: latency, times lower than rxe", (f"{link} lat", "rxe"),
                (f"{link} lat", OURS), 1.4, True),

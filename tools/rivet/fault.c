@@ -316,8 +316,8 @@ const struct command fault_add_command = {
 		"  rivet fault add rivet0 error --status retry_exc_err --after 1000 --times 1\n"
 		"  rivet fault add rivet0 fail reg_mr --errno ENOMEM --pid 4711\n"
 		"  rivet fault add rivet0 drop --probability 1% --seed 7\n",
-	.options = "errno= status= time= limit= qpn= pid= opcode= peer= after= times= "
-		   "probability= seed= ",
+	.options =
+		"errno= status= time= limit= qpn= pid= opcode= peer= after= times= probability= seed= ",
 	.least_words = 1,
 	.most_words = 3,
 	.run = run_add,

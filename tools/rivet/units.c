@@ -26,8 +26,8 @@ const struct unit probability_units[] = {
 uint64_t parse_quantity(const char *what, const char *text, const struct unit *units,
 			const char *examples)
 {
-	const char *suffix = text + strspn(text, "0123456789.");
 	long double value;
+	const char *suffix = text + strspn(text, "0123456789.");
 	char *end;
 
 	value = strtold(text, &end);

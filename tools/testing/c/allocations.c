@@ -45,9 +45,12 @@ static void disarm(void)
 static int open_context(void)
 {
 	struct ibv_device *device = find_device();
+	int err;
 
 	CHECK_OK(setenv("RIVET_POLL", "1", 1));
-	return MAKE(ibv_open_device(device), ibv_close_device);
+	err = MAKE(ibv_open_device(device), ibv_close_device);
+	/* If open() fails, libibverbs waits for the node with inotify, which this kernel lacks. */
+	return err == ENOSYS ? ENOMEM : err;
 }
 
 static int alloc_pd(void)

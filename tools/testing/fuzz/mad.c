@@ -3,37 +3,11 @@
 #include "front/agents/agents.h"
 #include "fuzz.h"
 
-static int locks_held;
-
-void mutex_lock(struct mutex *lock)
-{
-	require(!locks_held++);
-}
-
-void mutex_unlock(struct mutex *lock)
-{
-	locks_held--;
-}
-
-ssize_t sized_strscpy(char *to, const char *from, size_t size)
-{
-	size_t length = strnlen(from, size - 1);
-
-	memcpy(to, from, length);
-	to[length] = 0;
-	return length;
-}
-
-void rivet_counts_total(struct rivet_counts *counts, struct rivet_port_counters *port)
-{
-	memset(counts, 0x7f, sizeof(*counts));
-}
-
 /* Two bytes say which slots are used and one how many services each has. The MAD follows. */
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	static struct rivet_port port;
-	struct ib_mad request = {}, reply;
+	struct ib_mad request = {}, reply, again = {};
 	struct rivet_unit unit = {};
 	struct rivet_ioc ioc = {};
 	int i;
@@ -52,8 +26,11 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	if (rivet_agents_answer(&port, &unit, &request, &reply) & IB_MAD_RESULT_REPLY) {
 		require(reply.mad_hdr.tid == request.mad_hdr.tid);
 		require(reply.mad_hdr.method & ~request.mad_hdr.method & IB_MGMT_METHOD_RESP);
-		for (i = 0; i < sizeof(reply.data); i++)
-			require(reply.mad_hdr.status ? !reply.data[i] : reply.data[i] != 0xee);
+		for (i = 0; reply.mad_hdr.status && i < sizeof(reply.data); i++)
+			require(!reply.data[i]);
+		/* A byte that it does not set would differ. */
+		rivet_agents_answer(&port, &unit, &request, &again);
+		require(!memcmp(&reply, &again, sizeof(reply)));
 	}
 	require(!locks_held);
 	free(ioc.services);

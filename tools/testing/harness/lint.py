@@ -27,9 +27,9 @@ _NOISE = re.compile(r"^(WARNING: modpost: .*(undefined|unresolved)|Skipping BTF 
                     re.MULTILINE)
 
 # Userspace has <stdint.h>, C11's _Atomic, and verbs that return a positive errno.
-# It lacks the kernel's macros for bits and attributes.
+# It lacks the kernel's macros for bits and attributes, and can meet an absent system call.
 _USERSPACE = ("--ignore=PREFER_KERNEL_TYPES,CAMELCASE,USE_NEGATIVE_ERRNO,BIT_MACRO,"
-              "PREFER_DEFINED_ATTRIBUTE_MACRO",
+              "PREFER_DEFINED_ATTRIBUTE_MACRO,ENOSYS",
               "--typedefsfile=.checkpatch.types")
 
 _SPARSE_MUST_REFUSE = b"""

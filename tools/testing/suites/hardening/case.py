@@ -11,6 +11,8 @@ from manage.observe import BIN, rdma_json, rivet_only
 
 
 def pinned_pages():
+    """Each CPU keeps its latest counts to itself, until the kernel is asked to collect them."""
+    pathlib.Path('/proc/sys/vm/stat_refresh').write_text('1')
     counts = dict(map(str.split, pathlib.Path('/proc/vmstat').read_text().splitlines()))
     return int(counts['nr_foll_pin_acquired']) - int(counts['nr_foll_pin_released'])
 

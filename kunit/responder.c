@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The responder's answer to segments that rivet's own requester never sends. */
 #include "fixture.h"
+#include "objects/subnet.h"
 
 #define IOVA	0x10000
 #define MTU	256
@@ -130,15 +131,21 @@ static void pkeys_need_one_partition_and_a_full_member(struct kunit *test)
 		{ 0x7fff, 0xffff, true }, { 0x7fff, 0x7fff, false },
 		{ 0xffff, 0xfffe, false }, { 0xffff, 0xbfff, false },
 		{ 0xffff, 0x8000, false }, { 0xffff, 0x0000, false },
+		{ 0x8000, 0x8000, false }, { 0x0000, 0x8000, false },
 	};
 	static const enum ib_qp_type types[] = { IB_QPT_RC, IB_QPT_UC, IB_QPT_UD };
+	struct rivet_node *node = rivet_test_alloc(test, sizeof(*node));
 	struct fixture *f;
 	int i, type;
 
 	for (type = 0; type < ARRAY_SIZE(types); type++) {
 		for (i = 0; i < ARRAY_SIZE(rows); i++) {
 			f = new_fixture(test, types[type]);
-			f->t->qp.attrs.pkey = rows[i].own;
+			/* Only on InfiniBand can a port have another. */
+			if (rows[i].own != IB_DEFAULT_PKEY_FULL) {
+				node->end.pkeys[0] = rows[i].own;
+				f->t->port->node = node;
+			}
 			f->seg.pkey = rows[i].sent;
 			KUNIT_EXPECT_EQ_MSG(test, deliver(f, IB_WR_SEND, ONLY, 8),
 					    rows[i].match ? RIVET_DONE : RIVET_DROPPED,

@@ -40,6 +40,7 @@ struct rivet_nl_dump {
  * @policy: for @change
  * @max_attr: the highest type in @policy
  * @privileged: @dump needs CAP_NET_ADMIN too
+ * @create: in place of @change, for a request that names a device to be made
  */
 struct rivet_nl_op {
 	int (*dump)(struct rivet_nl_dump *dump);
@@ -50,6 +51,9 @@ struct rivet_nl_op {
 	const struct nla_policy *policy;
 	unsigned int max_attr;
 	bool privileged;
+
+	int (*create)(const char *name, struct net *net, struct nlattr **data,
+		      struct netlink_ext_ack *extack);
 };
 
 int rivet_nl_add_client(u32 client, const struct rivet_nl_op *ops, u32 count);

@@ -105,8 +105,13 @@ struct rivet_av {
 	__u8 hop_limit;
 	__u8 traffic_class;
 	__u8 sl;
-	__u32 reserved;
+	__u16 dlid;		/* for InfiniBand, as is the next */
+	__u8 path;		/* RIVET_AV_* */
+	__u8 reserved;
 };
+
+#define RIVET_AV_PATH_BITS	0x7f	/* of the source LID */
+#define RIVET_AV_GLOBAL		0x80	/* there is a GRH */
 
 /* The same values as enum ibv_send_flags. */
 enum rivet_send_flags {
@@ -139,7 +144,10 @@ struct rivet_swqe {
 		__be32 imm_data;
 		__u32 invalidate_rkey;
 	};
-	__u32 srqn;		/* for XRC */
+	union {
+		__u32 srqn;		/* for XRC */
+		__u32 pkey_index;	/* for the kernel's GSI QP */
+	};
 	__u32 reserved;
 	union {
 		struct {

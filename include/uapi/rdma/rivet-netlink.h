@@ -36,6 +36,7 @@ enum rivet_nl_client {
 	RIVET_NL_UNITS,
 	RIVET_NL_DEVICES,
 	RIVET_NL_FAULTS,
+	RIVET_NL_FABRICS,
 
 	/* From here up to the limit they are for other modules. */
 	RIVET_NL_FIRST_FOREIGN_CLIENT = 32,
@@ -82,6 +83,9 @@ enum rivet_conn_attr {
 	RIVET_CONN_A_WAITING_FOR,	/* string: receive, answer, page, fault or rts */
 	RIVET_CONN_A_ENDLESS,		/* flag: no timer will end that wait */
 	RIVET_CONN_A_REFUSAL,		/* incident: why it waits, or its last loss */
+
+	/* Both dumps have this. */
+	RIVET_CONN_A_DST_LID,		/* u32; only with a path on InfiniBand */
 };
 
 enum rivet_incident_attr {
@@ -229,6 +233,35 @@ enum rivet_event {
 enum rivet_event_attr {
 	RIVET_EVENT_A_EVENT = 1,	/* u32: enum rivet_event */
 	RIVET_EVENT_A_QPN,		/* u32; for RIVET_EVENT_QP_ERROR */
+};
+
+/* The fabrics client. RIVET_FAULT_OP_EVENT pulls a cable, and nldev deletes an adapter. */
+
+#define RIVET_MAX_FABRIC_NAME	31
+#define RIVET_DEFAULT_FABRIC	"default"
+
+enum rivet_fabric_op {
+	RIVET_FABRIC_OP_LIST,		/* dump: a record for each InfiniBand adapter */
+	RIVET_FABRIC_OP_ADD,		/* change: makes the device; takes only the name */
+};
+
+enum rivet_fabric_attr {
+	RIVET_FABRIC_A_NAME = 1,	/* string; by default RIVET_DEFAULT_FABRIC */
+	RIVET_FABRIC_A_SWITCH_GUID,	/* u64 */
+	RIVET_FABRIC_A_SWITCH_LID,	/* u32; absent until a subnet manager sets it */
+	RIVET_FABRIC_A_SWITCH_PORT,	/* u32 */
+	RIVET_FABRIC_A_GUID,		/* u64 */
+	RIVET_FABRIC_A_LID,		/* u32; absent until a subnet manager sets it */
+	RIVET_FABRIC_A_SM_LID,		/* u32; likewise */
+	RIVET_FABRIC_A_STATE,		/* u32: enum ibv_port_state */
+	RIVET_FABRIC_A_LINK,		/* u32: enum rivet_link_state */
+	RIVET_FABRIC_A_MANAGED,		/* flag: a manager runs on an adapter whose link is up */
+};
+
+enum rivet_link_state {
+	RIVET_LINK_UP,
+	RIVET_LINK_UNPLUGGED,
+	RIVET_LINK_DISABLED,		/* at either end, by a subnet management packet */
 };
 
 #endif /* RIVET_NETLINK_USER_H */

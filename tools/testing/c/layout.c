@@ -39,7 +39,9 @@ static void pin_own_structures(void)
 	FIELD(rivet_av, hop_limit, 25, 1);
 	FIELD(rivet_av, traffic_class, 26, 1);
 	FIELD(rivet_av, sl, 27, 1);
-	FIELD(rivet_av, reserved, 28, 4);
+	FIELD(rivet_av, dlid, 28, 2);
+	FIELD(rivet_av, path, 30, 1);
+	FIELD(rivet_av, reserved, 31, 1);
 
 	STRUCT(rivet_bind, 32);
 	FIELD(rivet_bind, addr, 0, 8);

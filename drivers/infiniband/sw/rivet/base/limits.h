@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* What one device offers. */
+/* What one device is, and offers. */
 #ifndef RIVET_LIMITS_H
 #define RIVET_LIMITS_H
 
 #include <linux/gfp.h>
 #include <linux/sizes.h>
+
+/* A locally administered prefix, since rivet has no IEEE one. */
+#define RIVET_VENDOR_ID		0x027276
+#define RIVET_PART_ID		1
 
 #define RIVET_MAX_QP		262144
 #define RIVET_MAX_CQ		524288
@@ -27,6 +31,12 @@
 #define RIVET_MAX_GIDS		256
 #define RIVET_MAX_GROUP_QPS	64
 #define RIVET_MAX_MEMBERS	8192
+
+/* Of an InfiniBand port, and of its fabric. */
+#define RIVET_MAX_PKEYS		64
+#define RIVET_MAX_GUIDS		8
+#define RIVET_MAX_ADAPTERS	128
+#define RIVET_MULTICAST_LIDS	1024
 
 /*
  * For memory whose size a user chooses: it is charged to the caller's cgroup,

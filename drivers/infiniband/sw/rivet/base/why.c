@@ -19,6 +19,14 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_NO_RECV]		= { "no_receive", false, RIVET_C_out_of_buffer },
 	[RIVET_PAGE_ABSENT]	= { "page_absent", false, RIVET_C_drop_page_absent },
 
+	[RIVET_NOT_FORWARDED]	= { "not_forwarded", true, RIVET_C_drop_no_route },
+	[RIVET_NO_WAY_BACK]	= { "no_way_back", true, RIVET_C_drop_no_route },
+	[RIVET_MISADDRESSED]	= { "misaddressed", true, RIVET_C_drop_misaddressed },
+	[RIVET_LINK_DOWN]	= { "link_down", true, RIVET_C_drop_no_route },
+	[RIVET_FILTERED]	= { "partition_filter", true, RIVET_C_drop_no_route },
+	[RIVET_NO_LANE]		= { "no_lane", true, RIVET_C_drop_not_sent },
+	[RIVET_BAD_MAD]		= { "bad_mad", false, RIVET_C_drop_malformed },
+
 	[RIVET_OTHER_MTU]	= { "other_mtu", true },
 	[RIVET_QP_RIGHTS]	= { "qp_access_flags" },
 	[RIVET_NO_READ_DEPTH]	= { "no_read_depth" },

@@ -29,6 +29,15 @@ enum rivet_reason {
 	RIVET_NO_RECV,
 	RIVET_PAGE_ABSENT,
 
+	/* Only on an InfiniBand fabric. */
+	RIVET_NOT_FORWARDED,	/* the LID */
+	RIVET_NO_WAY_BACK,	/* the sender's LID */
+	RIVET_MISADDRESSED,	/* the LID */
+	RIVET_LINK_DOWN,	/* the switch's port */
+	RIVET_FILTERED,		/* likewise */
+	RIVET_NO_LANE,		/* the service level */
+	RIVET_BAD_MAD,
+
 	RIVET_OTHER_MTU,	/* the responder's path MTU */
 	RIVET_QP_RIGHTS,
 	RIVET_NO_READ_DEPTH,

@@ -5,13 +5,9 @@
 
 #include "base/compat.h"
 #include "front/device.h"
+#include "front/fabric/fabrics.h"
 #include "front/udata.h"
 #include "objects/region.h"
-#include "transport/choice.h"
-
-/* A locally administered prefix, since rivet has no IEEE one. */
-#define RIVET_VENDOR_ID	0x027276
-#define RIVET_PART_ID	1
 
 #define RIVET_RELIABLE_ODP \
 	(IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV | \
@@ -100,12 +96,24 @@ static int rivet_query_device(struct ib_device *ibdev,
 		.max_qp_init_rd_atom = RIVET_MAX_RD_ATOMIC,
 		.max_res_rd_atom = RIVET_MAX_QP * RIVET_MAX_RD_ATOMIC,
 		.atomic_cap = IB_ATOMIC_GLOB,
-		.max_pkeys = 1,
+		.max_pkeys = rivet_port_pkeys(to_rivet_port(ibdev)),
 		.max_mcast_grp = RIVET_MAX_MEMBERS,
 		.max_mcast_qp_attach = RIVET_MAX_GROUP_QPS,
 		.max_total_mcast_qp_attach = RIVET_MAX_MEMBERS,
 	};
 	return rivet_udata_none(udata);
+}
+
+/* For modify_port, with which agents announce themselves. */
+int rivet_change_agent_caps(struct rivet_device *dev, int mask,
+			    const struct ib_port_modify *change, u32 allowed)
+{
+	if (mask || ((change->set_port_cap_mask | change->clr_port_cap_mask) & ~allowed))
+		return -EOPNOTSUPP;
+
+	atomic_or(change->set_port_cap_mask, &dev->port_caps);
+	atomic_andnot(change->clr_port_cap_mask, &dev->port_caps);
+	return 0;
 }
 
 /* The registered device with the lowest index from @index on. Put it after use. */
@@ -133,6 +141,8 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 
 	xa_cmpxchg(&devices, ibdev->index, ibdev, NULL, 0);
 	rivet_unit_close(&dev->unit);
+	if (dev->port.node)
+		rivet_fabric_leave(dev->port.node);
 	rivet_rules_remove(&dev->port.rules, 0);
 	rivet_poller_stop(&dev->poller);
 	rivet_parent_remove(&dev->parent);
@@ -155,7 +165,7 @@ static const struct ib_device_ops rivet_device_ops = {
 };
 
 static const struct ib_device_ops *const all_ops[] = {
-	&rivet_device_ops, &rivet_context_ops, &rivet_port_ops, &rivet_ah_ops,
+	&rivet_device_ops, &rivet_context_ops, &rivet_ah_ops,
 	&rivet_cq_ops, &rivet_mr_ops, &rivet_grant_ops, &rivet_dm_ops, &rivet_qp_ops,
 	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
 };
@@ -173,15 +183,15 @@ static const struct uapi_definition rivet_defs[] = {
  * Not made from the MAC address: netdevs share those, cloned guests do too, and
  * rxe or siw on the same netdev would come to the same GUID.
  */
-static __be64 random_guid(void)
+__be64 rivet_random_guid(void)
 {
 	const u64 multicast = BIT_ULL(56), local = BIT_ULL(57);
 
 	return cpu_to_be64((get_random_u64() & ~multicast) | local);
 }
 
-/* Returns a device that is ready to register, or an error pointer. */
-struct rivet_device *rivet_device_alloc(void)
+/* Returns a device that lacks only its link, or an error pointer. @net is its maker's. */
+struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net)
 {
 	struct rivet_device *dev;
 	struct ib_device *ibdev;
@@ -208,18 +218,23 @@ struct rivet_device *rivet_device_alloc(void)
 	rivet_poller_init(&dev->poller);
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
-	dev->port.choose = rivet_choose_roce;
 
 	ibdev->dev.parent = dev->parent.dev;
 	ibdev->node_type = RDMA_NODE_IB_CA;
-	ibdev->node_guid = random_guid();
+	ibdev->node_guid = rivet_random_guid();
 	ibdev->phys_port_cnt = 1;
 	ibdev->num_comp_vectors = num_possible_cpus();
 	ibdev->driver_def = rivet_defs;
 	strscpy(ibdev->node_desc, "rivet", sizeof(ibdev->node_desc));
+	ib_mark_name_assigned_by_user(ibdev);
+	/* In exclusive mode the core would put it where its maker cannot see it. */
+	if (!rdma_dev_access_netns(ibdev, net))
+		write_pnet(&ibdev->coredev.rdma_net, net);
+
 	/* From here on ib_dealloc_device() undoes all of the above. */
 	for (i = 0; i < ARRAY_SIZE(all_ops); i++)
 		ib_set_device_ops(ibdev, all_ops[i]);
+	ib_set_device_ops(ibdev, port_ops);
 	return dev;
 
 free_counters:

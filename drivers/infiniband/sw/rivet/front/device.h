@@ -28,7 +28,7 @@ enum rivet_resource {
 /* The device's own parent in sysfs. */
 struct rivet_parent {
 	struct device *dev;
-	struct kobject *net_dir;
+	struct kobject *net_dir;	/* NULL on InfiniBand, where IPoIB makes it */
 	char link_name[IFNAMSIZ];	/* in @net_dir; under the RTNL */
 	int id;
 };
@@ -55,6 +55,18 @@ static inline struct rivet_device *to_rivet_device(struct ib_device *ibdev)
 	return container_of(ibdev, struct rivet_device, ibdev);
 }
 
+static inline struct rivet_port *to_rivet_port(struct ib_device *ibdev)
+{
+	return &to_rivet_device(ibdev)->port;
+}
+
+/* The bits of the port's CapabilityMask that stand for agents. */
+static inline u32 rivet_agent_caps(const struct rivet_device *dev)
+{
+	return atomic_read(&dev->port_caps) |
+	       (READ_ONCE(dev->unit.count) ? IB_PORT_DEVICE_MGMT_SUP : 0);
+}
+
 static inline struct rivet_context *to_rivet_context(struct ib_ucontext *ibuc)
 {
 	return container_of(ibuc, struct rivet_context, ibucontext);
@@ -69,7 +81,10 @@ static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb
 }
 
 /* device.c */
-struct rivet_device *rivet_device_alloc(void);
+__be64 rivet_random_guid(void);
+struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net);
+int rivet_change_agent_caps(struct rivet_device *dev, int mask,
+			    const struct ib_port_modify *change, u32 allowed);
 struct ib_device *rivet_device_get_from(unsigned long index);
 int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource);
 void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource);
@@ -82,7 +97,7 @@ int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev);
 /* netdev.c */
 int rivet_netdev_init(void);
 void rivet_netdev_exit(void);
-void rivet_pull_cable(struct rivet_device *dev, bool out);
+void rivet_netdev_unplug(struct rivet_device *dev, bool out);
 
 /* events.c */
 void rivet_raise_fatal(struct rivet_device *dev);
@@ -90,7 +105,7 @@ int rivet_raise_qp_error(struct rivet_device *dev, u32 qpn, struct netlink_ext_a
 
 /* Each of the other files contributes its own operations. */
 extern const struct ib_device_ops rivet_context_ops;
-extern const struct ib_device_ops rivet_port_ops;
+extern const struct ib_device_ops rivet_roce_port_ops;
 extern const struct ib_device_ops rivet_ah_ops;
 extern const struct ib_device_ops rivet_cq_ops;
 extern const struct ib_device_ops rivet_mr_ops;

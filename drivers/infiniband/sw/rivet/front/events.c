@@ -20,10 +20,10 @@ static bool stop_qp(struct rivet_qp *qp, enum rivet_cause cause)
 	return live;
 }
 
-/* The MAD layer never brings the GSI QP back, so that is spared. */
+/* The MAD layer never brings its QPs back, so those are spared. */
 static void stop_with_device(struct rivet_qp *qp)
 {
-	if (qp->ibqp.qp_type != IB_QPT_GSI)
+	if (!rivet_qp_is_special(&qp->ibqp))
 		stop_qp(qp, RIVET_CAUSE_MODIFY);
 }
 
@@ -46,8 +46,8 @@ int rivet_raise_qp_error(struct rivet_device *dev, u32 qpn, struct netlink_ext_a
 	if (!qp) {
 		NL_SET_ERR_MSG(extack, "The device has no QP with that number");
 		err = -ENOENT;
-	} else if (qp->ibqp.qp_type == IB_QPT_GSI) {
-		NL_SET_ERR_MSG(extack, "QP 1 makes all connections, and would never recover");
+	} else if (rivet_qp_is_special(&qp->ibqp)) {
+		NL_SET_ERR_MSG(extack, "That QP carries management, and would never recover");
 	} else if (!stop_qp(qp, RIVET_CAUSE_FATAL)) {
 		NL_SET_ERR_MSG(extack, "That QP is in RESET, or in error already");
 	} else {

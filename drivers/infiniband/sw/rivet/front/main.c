@@ -21,16 +21,16 @@ static int __init rivet_init(void)
 	err = rivet_wire_init();
 	if (err)
 		goto exit_faults;
-	err = rivet_nl_init();
-	if (err)
-		goto exit_wire;
 	err = rivet_netdev_init();
 	if (err)
-		goto exit_netlink;
+		goto exit_wire;
+	err = rivet_nl_init();
+	if (err)
+		goto exit_devices;
 	return 0;
 
-exit_netlink:
-	rivet_nl_exit();
+exit_devices:
+	rivet_netdev_exit();
 exit_wire:
 	rivet_wire_exit();
 exit_faults:
@@ -42,8 +42,9 @@ exit_engine:
 
 static void __exit rivet_exit(void)
 {
-	rivet_netdev_exit();
+	/* First, since it can make devices. */
 	rivet_nl_exit();
+	rivet_netdev_exit();
 	rivet_rules_exit();
 	rivet_wire_exit();
 	rivet_faults_exit();

@@ -8,6 +8,7 @@
 #include "base/compat.h"
 #include "front/device.h"
 #include "objects/groups.h"
+#include "transport/choice.h"
 #include "transport/wire/wire.h"
 
 /* Keeps two devices from taking one netdev. */
@@ -43,7 +44,7 @@ static void follow_link(struct rivet_device *dev, const struct net_device *ndev)
 }
 
 /* The port behaves as if its netdev had lost its carrier, which it keeps. */
-void rivet_pull_cable(struct rivet_device *dev, bool out)
+void rivet_netdev_unplug(struct rivet_device *dev, bool out)
 {
 	rtnl_lock();
 	WRITE_ONCE(dev->port.unplugged, out);
@@ -104,14 +105,11 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 		return -EEXIST;
 	}
 
-	dev = rivet_device_alloc();
+	dev = rivet_device_alloc(&rivet_roce_port_ops, net);
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
-	ib_mark_name_assigned_by_user(&dev->ibdev);
 	dev->port.ndev = ndev;
-	/* In exclusive mode the core would put it where its maker cannot see it. */
-	if (!rdma_dev_access_netns(&dev->ibdev, net))
-		write_pnet(&dev->ibdev.coredev.rdma_net, net);
+	dev->port.choose = rivet_choose_roce;
 
 	rtnl_lock();
 	read_netdev(&dev->port, ndev);

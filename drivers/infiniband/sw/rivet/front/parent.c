@@ -37,11 +37,6 @@ int rivet_parent_add(struct rivet_parent *parent)
 	err = device_create_file(parent->dev, &dev_attr_numa_node);
 	if (err)
 		goto unregister;
-	parent->net_dir = kobject_create_and_add("net", &parent->dev->kobj);
-	if (!parent->net_dir) {
-		err = -ENOMEM;
-		goto unregister;
-	}
 	return 0;
 
 unregister:
@@ -68,6 +63,10 @@ int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev)
 
 	if (!strcmp(parent->link_name, ndev->name))
 		return 0;
+	if (!parent->net_dir)
+		parent->net_dir = kobject_create_and_add("net", &parent->dev->kobj);
+	if (!parent->net_dir)
+		return -ENOMEM;
 
 	err = sysfs_create_link(parent->net_dir, &ndev->dev.kobj, ndev->name);
 	if (parent->link_name[0])

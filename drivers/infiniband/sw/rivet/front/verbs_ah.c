@@ -13,7 +13,7 @@ static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 
 	err = rivet_verb_fault(ibah->device, RIVET_VERB_CREATE_AH, 0) ?:
 	      rivet_udata_no_request(udata) ?:
-	      rivet_av_from_attr(&resp.av, init->ah_attr,
+	      rivet_av_from_attr(&resp.av, to_rivet_port(ibah->device), init->ah_attr,
 				 to_rivet_pd(ibah->pd)->id) ?:
 	      rivet_udata_write(udata, &resp, sizeof(resp));
 	if (err)
@@ -25,7 +25,7 @@ static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 
 static int rivet_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
 {
-	rivet_av_to_attr(&to_rivet_ah(ibah)->av, attr);
+	rivet_av_to_attr(&to_rivet_ah(ibah)->av, to_rivet_port(ibah->device), attr);
 	return 0;
 }
 

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include <linux/rtnetlink.h>
 #include <rdma/uverbs_std_types.h>
 
 #include "front/device.h"
@@ -10,10 +9,10 @@
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
 
-/* The port's own GSI QP does not count against max_qp. */
+/* The port's own QPs do not count against max_qp. */
 static bool is_counted(const struct ib_qp *ibqp)
 {
-	return ibqp->qp_type != IB_QPT_GSI;
+	return !rivet_qp_is_special(ibqp);
 }
 
 static void uncount(struct ib_qp *ibqp)
@@ -100,26 +99,14 @@ static int rivet_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 static int rivet_attach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
 {
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
-	int err;
 
-	err = rivet_verb_fault(ibqp->device, RIVET_VERB_ATTACH_MCAST, ibqp->qp_num);
-	if (err)
-		return err;
-
-	rtnl_lock();
-	err = rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie);
-	rtnl_unlock();
-	return err;
+	return rivet_verb_fault(ibqp->device, RIVET_VERB_ATTACH_MCAST, ibqp->qp_num) ?:
+	       rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie);
 }
 
 static int rivet_detach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
 {
-	int err;
-
-	rtnl_lock();
-	err = rivet_group_detach(to_rivet_qp(ibqp)->port, ibqp->qp_num, group);
-	rtnl_unlock();
-	return err;
+	return rivet_group_detach(to_rivet_qp(ibqp)->port, ibqp->qp_num, group);
 }
 
 static int rivet_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)

@@ -10,6 +10,10 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rivet-abi.h>
 
+#define RIVET_MAX_SL 15
+
+struct rivet_port;
+
 struct rivet_ah {
 	struct ib_ah ibah;
 	struct rivet_av av;	/* constant */
@@ -20,8 +24,15 @@ static inline struct rivet_ah *to_rivet_ah(struct ib_ah *ibah)
 	return container_of(ibah, struct rivet_ah, ibah);
 }
 
-int rivet_av_from_attr(struct rivet_av *av, const struct rdma_ah_attr *attr,
-		       u32 pd_id);
-void rivet_av_to_attr(const struct rivet_av *av, struct rdma_ah_attr *attr);
+/* On InfiniBand, whether packets have a GRH. */
+static inline bool rivet_av_is_global(const struct rivet_av *av)
+{
+	return av->path & RIVET_AV_GLOBAL;
+}
+
+int rivet_av_from_attr(struct rivet_av *av, const struct rivet_port *port,
+		       const struct rdma_ah_attr *attr, u32 pd_id);
+void rivet_av_to_attr(const struct rivet_av *av, const struct rivet_port *port,
+		      struct rdma_ah_attr *attr);
 
 #endif

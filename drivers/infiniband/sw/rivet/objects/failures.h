@@ -23,6 +23,7 @@ struct rivet_identity {
 	u32 qpn;
 	u8 type;			/* enum ib_qp_type */
 	bool connected;			/* @peer_qpn and @dgid are set */
+	u16 dlid;			/* 0 on RoCE */
 	u32 peer_qpn;
 	union ib_gid dgid;
 	union ib_gid sgid;		/* zero if it has none, or none any more */

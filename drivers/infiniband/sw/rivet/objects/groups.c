@@ -10,10 +10,30 @@
 #define RIVET_GROUP_HASH_BITS 10
 
 static DEFINE_READ_MOSTLY_HASHTABLE(members, RIVET_GROUP_HASH_BITS);
+static DEFINE_MUTEX(members_lock);	/* for changes; inside the RTNL */
 
+/* Only RoCE needs the RTNL, and IPoIB holds it when it leaves its groups. */
+static void lock_members(const struct rivet_port *port)
+{
+	if (!port->node)
+		rtnl_lock();
+	mutex_lock(&members_lock);
+}
+
+static void unlock_members(const struct rivet_port *port)
+{
+	mutex_unlock(&members_lock);
+	if (!port->node)
+		rtnl_unlock();
+}
+
+/* Users choose groups, and must not be able to choose their buckets. */
 static struct hlist_head *bucket_of(const void *group)
 {
-	return &members[hash_min(ipv6_addr_hash(group), RIVET_GROUP_HASH_BITS)];
+	static u32 secret __read_mostly;
+
+	net_get_random_once(&secret, sizeof(secret));
+	return &members[hash_min(__ipv6_addr_jhash(group, secret), RIVET_GROUP_HASH_BITS)];
 }
 
 /* The group's member behind @after, or with NULL its first. */
@@ -93,7 +113,7 @@ static struct rivet_member *find(const struct rivet_port *port, u32 qpn,
 {
 	struct rivet_member *member;
 
-	ASSERT_RTNL();
+	lockdep_assert_held(&members_lock);
 
 	*others = 0;
 	hlist_for_each_entry(member, bucket_of(group), node) {
@@ -106,9 +126,7 @@ static struct rivet_member *find(const struct rivet_port *port, u32 qpn,
 	return member;
 }
 
-/* These two need the RTNL. @net_cookie names the namespace of the QP's owner. */
-int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
-		       u64 net_cookie)
+static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u64 net_cookie)
 {
 	struct rivet_member *member;
 	u32 others;
@@ -129,7 +147,8 @@ int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *gro
 	member->port = port;
 	member->qpn = qpn;
 	member->attachments = 1;
-	err = settle(member, net_cookie);
+	member->net_cookie = RIVET_NO_NET;
+	err = port->node ? 0 : settle(member, net_cookie);
 	if (err) {
 		kfree(member);
 		return err;
@@ -140,7 +159,7 @@ int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *gro
 	return 0;
 }
 
-int rivet_group_detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
+static int detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
 {
 	struct rivet_member *member;
 	u32 others;
@@ -159,6 +178,28 @@ int rivet_group_detach(struct rivet_port *port, u32 qpn, const union ib_gid *gro
 	return 0;
 }
 
+/* @net_cookie names the namespace of the QP's owner. */
+int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
+		       u64 net_cookie)
+{
+	int err;
+
+	lock_members(port);
+	err = attach(port, qpn, group, net_cookie);
+	unlock_members(port);
+	return err;
+}
+
+int rivet_group_detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
+{
+	int err;
+
+	lock_members(port);
+	err = detach(port, qpn, group);
+	unlock_members(port);
+	return err;
+}
+
 void rivet_groups_forget_netdev(struct net_device *ndev)
 {
 	struct rivet_member *member;
@@ -166,7 +207,9 @@ void rivet_groups_forget_netdev(struct net_device *ndev)
 
 	ASSERT_RTNL();
 
+	mutex_lock(&members_lock);
 	hash_for_each(members, bucket, member, node)
 		if (member->joined == ndev)
 			leave(member);
+	mutex_unlock(&members_lock);
 }

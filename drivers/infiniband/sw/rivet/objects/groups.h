@@ -5,7 +5,10 @@
 
 #include "objects/gids.h"
 
-/* Found in sections. Changes run under the RTNL. */
+/* In place of a namespace, for InfiniBand. No namespace has this cookie. */
+#define RIVET_NO_NET 0
+
+/* Found in sections. */
 struct rivet_member {
 	struct hlist_node node;
 	union ib_gid group;

@@ -4,6 +4,7 @@
 #define RIVET_PORT_H
 
 #include <linux/xarray.h>
+#include <rdma/ib_mad.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rivet-abi.h>
 #include <rdma/rivet-netlink.h>
@@ -16,14 +17,21 @@
 /* A device has one port. */
 #define RIVET_PORT_NUM 1
 
+#define RIVET_SMI_QPN 0
 #define RIVET_GSI_QPN 1
 #define RIVET_RECENT_QPS 1024
 
+#define RIVET_PKEY_FULL 0x8000
+
+struct rivet_node;
 struct rivet_qp;
 struct rivet_sockets;
 struct rivet_transport;
 
-/* An entry of the GID table. Found in sections; constant while it can be. */
+/*
+ * An entry of the GID table. Found in sections, and on RoCE constant while it can
+ * be. On InfiniBand it has only @addr and @port.
+ */
 struct rivet_gid {
 	struct hlist_node namespace_node;
 	union ib_gid addr;
@@ -45,7 +53,8 @@ struct rivet_port {
 	 */
 	const struct rivet_transport *(*choose)(const struct rivet_port *port,
 						const struct rivet_av *av, u64 *peer_net);
-	struct net_device *ndev;	/* the core holds it while there are QPs */
+	struct net_device *ndev;	/* for RoCE; the core holds it while there are QPs */
+	struct rivet_node *node;	/* for InfiniBand */
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
 	struct xarray qps;		/* by number; read in sections */
 	u32 next_qpn;			/* under the lock of @qps */
@@ -53,17 +62,18 @@ struct rivet_port {
 	u32 next_srqn;
 	atomic_t parked;		/* packets that wait for a page */
 
-	/* Written under the RTNL, read with READ_ONCE(). */
+	/* Written under the RTNL or the subnet's lock, read with READ_ONCE(). */
 	bool active;
 	bool enabled;
 	bool unplugged;			/* on demand, whatever the netdev does */
 	enum ib_mtu mtu;
 	u32 times_down;
-	u32 members;			/* of multicast groups */
+
+	u32 members;			/* of multicast groups, under their lock */
 
 	struct rivet_port_counters counters;
 
-	/* The core serialises changes. */
+	/* For RoCE. The core serialises changes. */
 	struct rivet_gid __rcu *gids[RIVET_MAX_GIDS];
 
 	/* Saves a walk of @qps. By number; filled in sections, on a miss. */
@@ -72,6 +82,18 @@ struct rivet_port {
 	struct rivet_failure_log failures;
 	struct rivet_rules rules;
 };
+
+static inline u32 rivet_port_pkeys(const struct rivet_port *port)
+{
+	return port->node ? RIVET_MAX_PKEYS : 1;
+}
+
+/* The same valid partition, and at least one full member. */
+static inline bool rivet_pkeys_match(u16 a, u16 b)
+{
+	return !((a ^ b) & ~RIVET_PKEY_FULL) && ((a | b) & RIVET_PKEY_FULL) &&
+	       (b & ~RIVET_PKEY_FULL);
+}
 
 /* Whether anything can leave from this address, or arrive at it. */
 static inline bool rivet_gid_is_up(const struct rivet_gid *gid)

@@ -114,12 +114,13 @@ bool rivet_rules_have(const struct rivet_port *port, u32 id)
 /*
  * Whether it can still hit any of @subject's opcodes; a NULL peer is any too.
  * Connections are made through the GSI QP, so that is spared unless it is named.
+ * The SMI QP is always spared.
  */
 bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject *subject)
 {
 	const struct rivet_subject *whom = &rule->whom;
 
-	if (whom->qpn ? whom->qpn != subject->qpn : subject->qpn == RIVET_GSI_QPN)
+	if (whom->qpn ? whom->qpn != subject->qpn : subject->qpn <= RIVET_GSI_QPN)
 		return false;
 	if (whom->peer && subject->peer && memcmp(whom->peer, subject->peer, sizeof(rule->peer)))
 		return false;
@@ -185,7 +186,7 @@ ktime_t rivet_rule_book(struct rivet_rule *rule, u32 bytes, ktime_t now)
 int rivet_rules_judge_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
 {
 	const struct rivet_subject subject = {
-		.qpn = qpn,
+		.qpn = verb >= RIVET_VERB_MODIFY_QP ? qpn : U32_MAX,
 		.opcode = RIVET_NO_OPCODE,
 		.pid = in_task() ? task_tgid(current) : NULL,
 	};

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The 40 bytes in front of a datagram: on RoCEv2, its packet's IP header. */
+/* The 40 bytes in front of a datagram: its GRH, or on RoCEv2 its packet's IP header. */
 #include <net/ip.h>
 #include <net/ipv6.h>
 #include <rdma/ib_pack.h>
 
 #include "qp/segment.h"
 
-static u16 udp_length(const struct rivet_segment *seg)
+#define RIVET_NEXT_IS_BTH 0x1b
+
+static u16 transport_length(const struct rivet_segment *seg)
 {
-	return IB_UDP_BYTES + IB_BTH_BYTES + IB_DETH_BYTES +
-	       (seg->op->immediate ? sizeof(seg->imm_data) : 0) +
+	return IB_BTH_BYTES + IB_DETH_BYTES + (seg->op->immediate ? sizeof(seg->imm_data) : 0) +
 	       ALIGN(seg->length, 4) + IB_ICRC_BYTES;
 }
 
@@ -20,7 +21,7 @@ static void build_ipv4(struct iphdr *ip, const struct rivet_segment *seg)
 	ip->version = 4;
 	ip->ihl = sizeof(*ip) / 4;
 	ip->tos = seg->av->traffic_class;
-	ip->tot_len = htons(sizeof(*ip) + udp_length(seg));
+	ip->tot_len = htons(sizeof(*ip) + IB_UDP_BYTES + transport_length(seg));
 	ip->frag_off = htons(IP_DF);
 	ip->ttl = seg->av->hop_limit;
 	ip->protocol = IPPROTO_UDP;
@@ -29,17 +30,24 @@ static void build_ipv4(struct iphdr *ip, const struct rivet_segment *seg)
 	ip_send_check(ip);
 }
 
-static void build_ipv6(struct ib_grh *grh, const struct rivet_segment *seg)
+void rivet_grh_build_ib(struct ib_grh *grh, const struct rivet_segment *seg)
 {
 	u32 flow = seg->av->flow_label & IB_GRH_FLOWLABEL_MASK;
 
 	grh->version_tclass_flow =
 		htonl(6 << 28 | seg->av->traffic_class << 20 | flow);
-	grh->paylen = htons(udp_length(seg));
-	grh->next_hdr = IPPROTO_UDP;
+	grh->paylen = htons(transport_length(seg));
+	grh->next_hdr = RIVET_NEXT_IS_BTH;
 	grh->hop_limit = seg->av->hop_limit;
 	grh->sgid = *seg->sgid;
 	memcpy(grh->dgid.raw, seg->av->dgid, sizeof(grh->dgid));
+}
+
+static void build_ipv6(struct ib_grh *grh, const struct rivet_segment *seg)
+{
+	rivet_grh_build_ib(grh, seg);
+	be16_add_cpu(&grh->paylen, IB_UDP_BYTES);
+	grh->next_hdr = IPPROTO_UDP;
 }
 
 void rivet_grh_build(union rdma_network_hdr *hdr,

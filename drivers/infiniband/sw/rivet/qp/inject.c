@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "objects/subnet.h"
 #include "qp/notice.h"
 #include "qp/pipeline.h"
 #include "qp/request.h"
@@ -17,8 +18,9 @@ static struct rivet_subject subject_of(const struct rivet_qp *qp, u8 opcode, con
 
 static bool is_covered(const struct rivet_qp *qp)
 {
-	struct rivet_subject subject =
-		subject_of(qp, RIVET_NO_OPCODE, qp->service == RIVET_UD ? NULL : qp->attrs.av.dgid);
+	const void *peer = qp->service == RIVET_UD ? NULL :
+			   rivet_port_peer_gid(qp->port, &qp->attrs.av);
+	struct rivet_subject subject = subject_of(qp, RIVET_NO_OPCODE, peer);
 	const struct rivet_rule *rule;
 
 	rivet_for_each_rule(rule, qp->port)
@@ -173,7 +175,8 @@ static void act(struct rivet_qp *qp, struct rivet_injection *inj, struct rivet_r
 static void ask_rules(struct rivet_qp *qp, struct rivet_injection *inj)
 {
 	const struct rivet_av *av = qp->service == RIVET_UD ? &qp->req.wqe->ud.av : &qp->attrs.av;
-	struct rivet_subject subject = subject_of(qp, rivet_opcode_number(qp->req.op), av->dgid);
+	struct rivet_subject subject = subject_of(qp, rivet_opcode_number(qp->req.op),
+						  rivet_port_peer_gid(qp->port, av));
 	struct rivet_fate *fate = &inj->fate;
 	bool fresh = !fate->known && !qp->req.offset;
 	struct rivet_rule *rule;

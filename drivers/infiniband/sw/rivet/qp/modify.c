@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Changing and reading a QP's state and attributes. */
-#include <rdma/ib_mad.h>
-
 #include "objects/av.h"
 #include "qp/pipeline.h"
 #include "qp/state.h"
@@ -14,7 +12,7 @@ struct way {
 	struct rivet_pipeline *pipeline;
 };
 
-static bool values_ok(const struct ib_qp_attr *attr, int mask)
+static bool values_ok(const struct rivet_port *port, const struct ib_qp_attr *attr, int mask)
 {
 	const struct {
 		int bit;
@@ -22,7 +20,7 @@ static bool values_ok(const struct ib_qp_attr *attr, int mask)
 	} ranges[] = {
 		{ IB_QP_STATE, attr->qp_state, IB_QPS_RESET, IB_QPS_ERR },
 		{ IB_QP_PORT, attr->port_num, RIVET_PORT_NUM, RIVET_PORT_NUM },
-		{ IB_QP_PKEY_INDEX, attr->pkey_index, 0, 0 },
+		{ IB_QP_PKEY_INDEX, attr->pkey_index, 0, rivet_port_pkeys(port) - 1 },
 		{ IB_QP_PATH_MTU, attr->path_mtu, IB_MTU_256, IB_MTU_4096 },
 		{ IB_QP_DEST_QPN, attr->dest_qp_num, 0, RIVET_QPN_MASK },
 		{ IB_QP_TIMEOUT, attr->timeout, 0, RIVET_MAX_TIMER },
@@ -49,7 +47,7 @@ static bool values_ok(const struct ib_qp_attr *attr, int mask)
 
 static int find_way(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct way *way)
 {
-	int err = rivet_av_from_attr(&way->av, attr, qp->pd ? qp->pd->id : 0);
+	int err = rivet_av_from_attr(&way->av, qp->port, attr, qp->pd ? qp->pd->id : 0);
 
 	if (err)
 		return err;
@@ -86,7 +84,7 @@ static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
 	if (mask & IB_QP_ACCESS_FLAGS)
 		attrs->access = attr->qp_access_flags;
 	if (mask & IB_QP_PKEY_INDEX)
-		attrs->pkey = IB_DEFAULT_PKEY_FULL;
+		attrs->pkey_index = attr->pkey_index;
 	if (mask & IB_QP_PATH_MTU)
 		attrs->mtu = attr->path_mtu;
 	if (mask & IB_QP_MIN_RNR_TIMER)
@@ -195,7 +193,7 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return -EOPNOTSUPP;
-	if (!values_ok(attr, mask))
+	if (!values_ok(qp->port, attr, mask))
 		return -EINVAL;
 	if (mask & IB_QP_AV) {
 		err = find_way(qp, &attr->ah_attr, &way);
@@ -239,6 +237,7 @@ void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr)
 		.rq_psn = qp->resp.psn,
 		.dest_qp_num = attrs->dest_qpn,
 		.qkey = attrs->qkey,
+		.pkey_index = attrs->pkey_index,
 		.qp_access_flags = attrs->access,
 		.path_mtu = attrs->mtu,
 		.min_rnr_timer = attrs->min_rnr_timer,
@@ -249,6 +248,6 @@ void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr)
 		.rnr_retry = attrs->retry.rnr_retry,
 	};
 	if (attrs->mtu)
-		rivet_av_to_attr(&attrs->av, &attr->ah_attr);
+		rivet_av_to_attr(&attrs->av, qp->port, &attr->ah_attr);
 	rivet_qp_unlock(qp);
 }

@@ -10,7 +10,7 @@ enum rivet_service {
 	RIVET_RC,
 	RIVET_XRC,
 	RIVET_UC,
-	RIVET_UD,	/* GSI too */
+	RIVET_UD,	/* SMI and GSI too */
 };
 
 enum rivet_action {

@@ -21,6 +21,11 @@ static int fill_destination(struct rivet_qp *qp, struct rivet_swqe *wqe,
 	if (qp->service == RIVET_UD) {
 		if (!ud_wr(wr)->ah)
 			return -EINVAL;
+		if (qp->ibqp.qp_type == IB_QPT_GSI && qp->port->node) {
+			if (ud_wr(wr)->pkey_index >= RIVET_MAX_PKEYS)
+				return -EINVAL;
+			wqe->pkey_index = ud_wr(wr)->pkey_index;
+		}
 		wqe->ud.qpn = ud_wr(wr)->remote_qpn;
 		wqe->ud.qkey = ud_wr(wr)->remote_qkey;
 		wqe->ud.av = to_rivet_ah(ud_wr(wr)->ah)->av;

@@ -20,6 +20,7 @@ static int choose_service(struct rivet_qp *qp, enum ib_qp_type type)
 		qp->service = RIVET_UC;
 		return 0;
 	case IB_QPT_UD:
+	case IB_QPT_SMI:
 	case IB_QPT_GSI:
 		qp->service = RIVET_UD;
 		return 0;
@@ -121,9 +122,11 @@ static int publish(struct rivet_qp *qp, enum ib_qp_type type)
 	struct rivet_port *port = qp->port;
 	int err;
 
-	if (type == IB_QPT_GSI) {
-		qp->ibqp.qp_num = RIVET_GSI_QPN;
-		return xa_insert(&port->qps, RIVET_GSI_QPN, qp, GFP_KERNEL);
+	if (type == IB_QPT_SMI && !port->node)
+		return -EOPNOTSUPP;
+	if (type == IB_QPT_SMI || type == IB_QPT_GSI) {
+		qp->ibqp.qp_num = type == IB_QPT_SMI ? RIVET_SMI_QPN : RIVET_GSI_QPN;
+		return xa_insert(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);
 	}
 
 	/* It can be found only once it knows its number. */
@@ -149,7 +152,7 @@ struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
 	return qp;
 }
 
-/* Calls @visit for each QP, in a section. May sleep. */
+/* Calls @visit for each QP but the SMI one, in a section. May sleep. */
 void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp))
 {
 	unsigned long qpn = 0;

@@ -107,7 +107,7 @@ struct rivet_qp_attrs {
 	u32 dest_qpn;
 	u32 qkey;
 	u32 access;
-	u16 pkey;
+	u8 pkey_index;
 	u8 mtu;				/* enum ib_mtu */
 	u8 min_rnr_timer;
 	u8 max_rd_atomic;
@@ -162,6 +162,12 @@ static inline struct rivet_qp *to_rivet_qp(struct ib_qp *ibqp)
 static inline bool rivet_qp_is_users(const struct rivet_qp *qp)
 {
 	return qp->context || qp->ibqp.qp_type == IB_QPT_XRC_TGT;
+}
+
+/* The MAD layer's, which every port has. */
+static inline bool rivet_qp_is_special(const struct ib_qp *ibqp)
+{
+	return ibqp->qp_type == IB_QPT_SMI || ibqp->qp_type == IB_QPT_GSI;
 }
 
 static inline void rivet_qp_lock(struct rivet_qp *qp)

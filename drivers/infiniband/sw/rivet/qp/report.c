@@ -2,6 +2,7 @@
 #include <linux/nsproxy.h>
 #include <linux/pid.h>
 
+#include "objects/subnet.h"
 #include "qp/pipeline.h"
 #include "qp/report.h"
 #include "qp/state.h"
@@ -54,10 +55,13 @@ static void identify(const struct rivet_qp *qp, struct rivet_identity *id)
 		.qpn = qp->ibqp.qp_num,
 		.type = qp->ibqp.qp_type,
 		.connected = attrs->mtu,
+		.dlid = attrs->av.dlid,
 		.peer_qpn = attrs->dest_qpn,
 	};
 	get_pid(id->owner.pid);
-	memcpy(id->dgid.raw, attrs->av.dgid, sizeof(id->dgid));
+	memcpy(id->dgid.raw, rivet_port_peer_gid(qp->port, &attrs->av), sizeof(id->dgid));
+	if (qp->port->node && id->connected)
+		id->sgid = qp->port->node->gids[attrs->av.sgid_index % RIVET_MAX_GUIDS].addr;
 
 	/* Without a path the index is 0, where the port's default GID is. */
 	gid = rcu_dereference(qp->port->gids[attrs->av.sgid_index]);

@@ -132,11 +132,11 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 	seg->last = seg->length == left;
 	seg->solicited = wqe->flags & RIVET_SEND_SOLICITED;
 	seg->src_qpn = qp->ibqp.qp_num;
-	seg->pkey = qp->attrs.pkey;
 	seg->imm_data = wqe->imm_data;
 
 	if (qp->service == RIVET_UD) {
 		seg->mtu = IB_MTU_4096;
+		seg->members = 0;
 		seg->av = &wqe->ud.av;
 		seg->dest_qpn = wqe->ud.qpn & RIVET_QPN_MASK;
 		seg->qkey = wqe->ud.qkey & RIVET_QKEY_OWN ? qp->attrs.qkey :

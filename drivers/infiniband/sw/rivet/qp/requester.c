@@ -138,6 +138,8 @@ static __always_inline int send_segment(struct rivet_qp *qp)
 	req->offset += seg->length;
 	if (seg->last)
 		rivet_request_complete(qp, IB_WC_SUCCESS);
+	if (qp->service == RIVET_UD)
+		return (RIVET_STEP_COST + seg->length) * (min_t(u32, seg->members, U16_MAX) + 1);
 	return RIVET_STEP_COST + seg->length;
 }
 

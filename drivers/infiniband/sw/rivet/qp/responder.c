@@ -6,11 +6,10 @@
 #include "base/trace.h"
 #include "objects/gids.h"
 #include "objects/grant.h"
+#include "objects/subnet.h"
 #include "qp/inject.h"
 #include "qp/notice.h"
 #include "qp/state.h"
-
-#define RIVET_PKEY_FULL BIT(15)
 
 /* The part of a receive that this CPU's section is filling. */
 static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], recv_spans);
@@ -579,22 +578,43 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 #define SL_IPV6		1
 #define SL_IPV4		2
 
+static void describe_roce(const struct rivet_qp *qp, const struct rivet_gid *dest,
+			  const struct rivet_segment *seg, struct ib_wc *wc,
+			  union rdma_network_hdr *grh)
+{
+	bool ipv4 = rivet_addr_is_ipv4(seg->sgid);
+
+	wc->wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE | IB_WC_WITH_VLAN;
+	wc->network_hdr_type = ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+	wc->sl = qp->context ? SL_OVER_UDP | (ipv4 ? SL_IPV4 : SL_IPV6) : 0;
+	wc->vlan_id = dest->vlan_id;
+	rivet_grh_build(grh, seg);
+}
+
+static void describe_ib(const struct rivet_qp *qp, const struct rivet_segment *seg,
+			struct ib_wc *wc, struct ib_grh *grh)
+{
+	const struct rivet_node *node = qp->port->node;
+
+	wc->slid = seg->slid;
+	wc->sl = seg->av->sl & RIVET_MAX_SL;
+	if (seg->av->dlid < RIVET_FIRST_MULTICAST_LID)
+		wc->dlid_path_bits = rivet_node_path_bits(node, seg->av->dlid);
+	wc->pkey_index = qp->ibqp.qp_type == IB_QPT_GSI ?
+			 max(rivet_end_find_pkey(&node->end, seg->pkey), 0) : qp->attrs.pkey_index;
+	if (rivet_av_is_global(seg->av)) {
+		wc->wc_flags = IB_WC_GRH;
+		rivet_grh_build_ib(grh, seg);
+	}
+}
+
 static enum rivet_verdict respond_datagram(struct rivet_qp *qp,
 					   const struct rivet_gid *dest,
 					   struct rivet_segment *seg)
 {
 	union rdma_network_hdr grh;
 	struct rivet_span header = rivet_linear_span(&grh, sizeof(grh));
-	bool ipv4 = rivet_addr_is_ipv4(seg->sgid);
-	struct ib_wc wc = {
-		.opcode = IB_WC_RECV,
-		.byte_len = sizeof(grh) + seg->length,
-		.wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE |
-			    IB_WC_WITH_VLAN,
-		.network_hdr_type = ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6,
-		.sl = qp->ibqp.uobject ? SL_OVER_UDP | (ipv4 ? SL_IPV4 : SL_IPV6) : 0,
-		.vlan_id = dest->vlan_id,
-	};
+	struct ib_wc wc = { .opcode = IB_WC_RECV, .byte_len = sizeof(grh) + seg->length };
 	u32 mtu = rivet_mtu_bytes(READ_ONCE(qp->port->mtu));
 	enum rivet_verdict verdict;
 
@@ -609,20 +629,20 @@ static enum rivet_verdict respond_datagram(struct rivet_qp *qp,
 	if (unlikely(wc.byte_len > qp->resp.recv.length))
 		return overflow_recv(qp, seg, too_short(qp));
 
-	rivet_grh_build(&grh, seg);
-	verdict = fill_recv(qp, seg, 0, &header, sizeof(grh)) ?:
-		  fill_recv(qp, seg, sizeof(grh), seg->data, seg->length);
+	if (qp->port->node)
+		describe_ib(qp, seg, &wc, &grh.ibgrh);
+	else
+		describe_roce(qp, dest, seg, &wc, &grh);
+	/* Without a GRH its room stays as it is. */
+	if (wc.wc_flags & IB_WC_GRH)
+		verdict = fill_recv(qp, seg, 0, &header, sizeof(grh));
+	if (!verdict)
+		verdict = fill_recv(qp, seg, sizeof(grh), seg->data, seg->length);
 	if (unlikely(verdict))
 		return verdict;
 
 	count(qp, seg);
 	return complete_recv(qp, seg, &wc);
-}
-
-/* The same partition, and at least one full member. */
-static bool pkeys_match(u16 a, u16 b)
-{
-	return !((a ^ b) & ~RIVET_PKEY_FULL) && ((a | b) & RIVET_PKEY_FULL);
 }
 
 /* Whether the answer would find its way back to the sender. */
@@ -644,14 +664,44 @@ check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 {
 	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
 		return RIVET_QP_STATE;
-	if (unlikely(!pkeys_match(pkey, qp->attrs.pkey)))
+	if (unlikely(!rivet_pkeys_match(pkey, IB_DEFAULT_PKEY_FULL)))
 		return RIVET_BAD_PKEY;
 	if (qp->service != RIVET_UD && unlikely(!is_peer(qp, dest, sgid)))
 		return RIVET_OTHER_PEER;
 	return RIVET_NO_REASON;
 }
 
-/* Why the QP takes nothing from @sgid at @dest, if so. Either of its locks is held. */
+/* The SMI QP is in no partition, and the GSI QP in all of its port's. */
+static __always_inline bool is_in_partition(const struct rivet_qp *qp, u16 pkey)
+{
+	const struct rivet_end *end = &qp->port->node->end;
+
+	if (unlikely(rivet_qp_is_special(&qp->ibqp)))
+		return qp->ibqp.qp_type == IB_QPT_SMI || rivet_end_find_pkey(end, pkey) >= 0;
+	return rivet_pkeys_match(pkey, READ_ONCE(end->pkeys[qp->attrs.pkey_index]));
+}
+
+static __always_inline enum rivet_reason check_ib_sender(const struct rivet_qp *qp,
+							 const struct rivet_segment *seg)
+{
+	const struct rivet_av *av = &qp->attrs.av;
+
+	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
+		return RIVET_QP_STATE;
+	if (unlikely(!is_in_partition(qp, seg->pkey)))
+		return RIVET_BAD_PKEY;
+	if (qp->service == RIVET_UD)
+		return RIVET_NO_REASON;
+	/* With a GRH the answer must also name the sender's GUID. */
+	if (unlikely(seg->slid != av->dlid ||
+		     (rivet_av_is_global(av) && rivet_av_is_global(seg->av) &&
+		      memcmp(av->dgid + sizeof(__be64), &seg->sgid->global.interface_id,
+			     sizeof(__be64)))))
+		return RIVET_OTHER_PEER;
+	return RIVET_NO_REASON;
+}
+
+/* On RoCE: why the QP takes nothing from @sgid at @dest, if so. Either lock is held. */
 enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 				     const union ib_gid *sgid, u16 pkey)
 {
@@ -662,7 +712,8 @@ enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct riv
 enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_gid *dest,
 					struct rivet_segment *seg)
 {
-	enum rivet_reason reason = check_sender(qp, dest, seg->sgid, seg->pkey);
+	enum rivet_reason reason = qp->port->node ? check_ib_sender(qp, seg) :
+				   check_sender(qp, dest, seg->sgid, seg->pkey);
 
 	lockdep_assert_held(&qp->resp.lock);
 

@@ -34,13 +34,14 @@ struct rivet_segment {
 	const struct rivet_av *av;
 	const union ib_gid *sgid;	/* set by the transport */
 	enum rivet_path path;		/* likewise */
+	u16 pkey;			/* likewise */
+	u16 slid;			/* likewise, on InfiniBand */
 	const void *ip_header;		/* likewise, if there is a real packet */
 	u32 src_qpn;
 	u32 dest_qpn;
 	u32 psn;			/* of its first packet */
 	u32 qkey;
 	u32 srqn;
-	u16 pkey;
 	union {
 		__be32 imm_data;
 		u32 invalidate_rkey;
@@ -59,6 +60,7 @@ struct rivet_segment {
 	u64 compare_add;		/* or a flush's length */
 	u64 swap;			/* or its RIVET_FLUSH_* */
 
+	u32 members;			/* of its multicast group, that a transport has visited */
 	u8 rnr_timer;			/* set with RIVET_NOT_READY */
 	struct rivet_why why;		/* set with any verdict but RIVET_DONE */
 };
@@ -108,6 +110,7 @@ enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
 /* grh.c */
 void rivet_grh_build(union rdma_network_hdr *hdr,
 		     const struct rivet_segment *seg);
+void rivet_grh_build_ib(struct ib_grh *grh, const struct rivet_segment *seg);
 
 static inline u32 rivet_mtu_shift(enum ib_mtu mtu)
 {

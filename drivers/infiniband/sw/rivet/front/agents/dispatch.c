@@ -6,12 +6,6 @@
 #include "front/agents/agents.h"
 #include "front/device.h"
 
-#define RIVET_PASS_ON	IB_MAD_RESULT_SUCCESS
-#define RIVET_ANSWERED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY)
-
-/* 4.096 us << 18 is about a second. */
-#define RIVET_RESPONSE_TIME 18
-
 void rivet_put_class_info(void *data, __be16 capabilities)
 {
 	struct ib_class_port_info *info = data;
@@ -22,67 +16,97 @@ void rivet_put_class_info(void *data, __be16 capabilities)
 	ib_set_cpi_resp_time(info, RIVET_RESPONSE_TIME);
 }
 
-/* The others are answers or notices, and meant for a manager. */
-static bool wants_answer(u8 method)
-{
-	return !(method & IB_MGMT_METHOD_RESP) && method != IB_MGMT_METHOD_SEND &&
-	       method != IB_MGMT_METHOD_TRAP && method != IB_MGMT_METHOD_REPORT &&
-	       method != IB_MGMT_METHOD_TRAP_REPRESS;
-}
-
-/* Returns 0 if the request is a Get that an agent can look at. */
-static u16 begin_reply(const struct ib_mad *request, struct ib_mad *reply)
+/* Returns 0 if an agent can look at the request. */
+static u16 begin_reply(const struct ib_mad *request, struct ib_mad *reply, bool takes_set)
 {
 	const struct ib_mad_hdr *hdr = &request->mad_hdr;
-	u8 method = hdr->method == IB_MGMT_METHOD_SET ? IB_MGMT_METHOD_GET :
-							hdr->method;
 
 	*reply = (struct ib_mad){ .mad_hdr = *hdr };
-	reply->mad_hdr.method = method | IB_MGMT_METHOD_RESP;
+	reply->mad_hdr.method = rivet_reply_method(hdr->method);
 
 	if (hdr->base_version != IB_MGMT_BASE_VERSION ||
 	    hdr->class_version != RIVET_AGENT_VERSION)
 		return IB_MGMT_MAD_STATUS_BAD_VERSION;
 	if (hdr->method == IB_MGMT_METHOD_SET)
-		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
+		return takes_set ? 0 : IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 	if (hdr->method != IB_MGMT_METHOD_GET)
 		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD;
 	return 0;
 }
 
-/* Returns enum ib_mad_result flags. @request is untrusted. */
+static int end_reply(struct ib_mad *reply, u16 status)
+{
+	reply->mad_hdr.status = cpu_to_be16(status);
+	return RIVET_ANSWERED;
+}
+
+static void *data_of(struct ib_mad *reply)
+{
+	return (void *)reply + RIVET_AGENT_DATA;
+}
+
+/* On RoCE any host could send the Set that resets the counters, so that is refused. */
+static int answer_performance(struct rivet_port *port, const struct ib_mad *request,
+			      struct ib_mad *reply)
+{
+	struct rivet_node *node = port->node;
+	u16 status = begin_reply(request, reply, node);
+
+	if (status)
+		return end_reply(reply, status);
+
+	if (node)
+		mutex_lock(&node->subnet->lock);
+	status = rivet_pma_answer(port, node, request, data_of(reply));
+	if (node)
+		mutex_unlock(&node->subnet->lock);
+	return end_reply(reply, status);
+}
+
+/* An empty unit leaves the class to ib_srpt's agent. */
+static int answer_device(struct rivet_unit *unit, const struct ib_mad *request,
+			 struct ib_mad *reply)
+{
+	int result = RIVET_PASS_ON;
+
+	mutex_lock(&unit->lock);
+	if (unit->count)
+		result = end_reply(reply, begin_reply(request, reply, false) ?:
+					  rivet_dma_get(unit, request, data_of(reply)));
+	mutex_unlock(&unit->lock);
+	return result;
+}
+
+/* For a device's QP1. */
 int rivet_agents_answer(struct rivet_port *port, struct rivet_unit *unit,
 			const struct ib_mad *request, struct ib_mad *reply)
 {
-	void *data = (void *)reply + RIVET_AGENT_DATA;
-	int result = RIVET_ANSWERED;
-	u16 status = 0;
-
-	if (!wants_answer(request->mad_hdr.method))
+	if (!rivet_wants_answer(request->mad_hdr.method))
 		return RIVET_PASS_ON;
 
 	switch (request->mad_hdr.mgmt_class) {
 	case IB_MGMT_CLASS_PERF_MGMT:
-		status = begin_reply(request, reply) ?:
-			 rivet_pma_get(port, request, data);
-		break;
+		return answer_performance(port, request, reply);
 	case IB_MGMT_CLASS_DEVICE_MGMT:
-		/* An empty unit leaves the class to ib_srpt's agent. */
-		mutex_lock(&unit->lock);
-		if (unit->count)
-			status = begin_reply(request, reply) ?:
-				 rivet_dma_get(unit, request, data);
-		else
-			result = RIVET_PASS_ON;
-		mutex_unlock(&unit->lock);
-		break;
+		return answer_device(unit, request, reply);
 	default:
 		return RIVET_PASS_ON;
 	}
+}
 
-	if (result == RIVET_ANSWERED)
-		reply->mad_hdr.status = cpu_to_be16(status);
-	return result;
+/* For the switch's, under the subnet's lock. There is no core behind it to refuse the rest. */
+int rivet_switch_agents_answer(struct rivet_node *node, const struct ib_mad *request,
+			       struct ib_mad *reply)
+{
+	u16 status;
+
+	if (!rivet_wants_answer(request->mad_hdr.method))
+		return RIVET_CONSUMED;
+
+	status = begin_reply(request, reply, true);
+	if (request->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT)
+		status = IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
+	return end_reply(reply, status ?: rivet_pma_answer(NULL, node, request, data_of(reply)));
 }
 
 static int rivet_process_mad(struct ib_device *ibdev, int flags, u32 port_num,
@@ -91,8 +115,21 @@ static int rivet_process_mad(struct ib_device *ibdev, int flags, u32 port_num,
 			     size_t *reply_size, u16 *reply_pkey_index)
 {
 	struct rivet_device *dev = to_rivet_device(ibdev);
+	struct rivet_node *node = dev->port.node;
+	const struct rivet_smp_origin origin = {
+		.lid = wc ? wc->slid : 0,
+		.port = RIVET_PORT_NUM,
+		.trusted = flags & IB_MAD_IGNORE_MKEY,
+	};
+	int result;
 
-	return rivet_agents_answer(&dev->port, &dev->unit, request, reply);
+	if (!node || !rivet_is_smp_class(request->mad_hdr.mgmt_class))
+		return rivet_agents_answer(&dev->port, &dev->unit, request, reply);
+
+	mutex_lock(&node->subnet->lock);
+	result = rivet_sma_answer(node, &origin, (const void *)request, (void *)reply);
+	mutex_unlock(&node->subnet->lock);
+	return result;
 }
 
 const struct ib_device_ops rivet_agent_ops = {

@@ -94,6 +94,13 @@ static int describe(struct rivet_ioc *ioc, const struct rivet_ioc_profile *profi
 	return 0;
 }
 
+static void set_count(struct rivet_unit *unit, unsigned int count)
+{
+	WRITE_ONCE(unit->count, count);
+	if (unit->count_changed && !unit->closed)
+		unit->count_changed(unit);
+}
+
 struct rivet_ioc *rivet_unit_find(const struct rivet_unit *unit, u64 guid)
 {
 	unsigned int i;
@@ -141,7 +148,7 @@ struct rivet_ioc *rivet_unit_add(struct rivet_unit *unit,
 		i++;
 	ioc->slot = i + 1;
 	unit->slots[i] = ioc;
-	WRITE_ONCE(unit->count, unit->count + 1);
+	set_count(unit, unit->count + 1);
 	return ioc;
 }
 
@@ -166,7 +173,7 @@ void rivet_unit_remove(struct rivet_ioc *ioc)
 	lockdep_assert_held(&unit->lock);
 
 	unit->slots[ioc->slot - 1] = NULL;
-	WRITE_ONCE(unit->count, unit->count - 1);
+	set_count(unit, unit->count - 1);
 	unit->change_id++;
 	kfree(ioc->services);
 	kfree(ioc);

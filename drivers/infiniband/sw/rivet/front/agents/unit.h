@@ -16,6 +16,7 @@ struct rivet_unit {
 	unsigned int count;		/* also read with READ_ONCE() */
 	u16 change_id;
 	bool closed;			/* the device is gone */
+	void (*count_changed)(struct rivet_unit *unit);	/* optional; not once it is closed */
 };
 
 struct rivet_ioc {

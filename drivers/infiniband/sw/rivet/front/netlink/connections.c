@@ -46,14 +46,10 @@ static int put_identity(const struct rivet_nl_dump *dump,
 	if (qp->connected &&
 	    (put_gid(skb, RIVET_CONN_A_SRC_GID, &qp->sgid) ||
 	     put_gid(skb, RIVET_CONN_A_DST_GID, &qp->dgid) ||
+	     rivet_nl_put_nonzero(skb, RIVET_CONN_A_DST_LID, qp->dlid) ||
 	     nla_put_u32(skb, RIVET_CONN_A_PEER_QPN, qp->peer_qpn)))
 		return -EMSGSIZE;
 	return 0;
-}
-
-static bool put_nonzero(struct sk_buff *skb, int type, u32 value)
-{
-	return value && nla_put_u32(skb, type, value);
 }
 
 static int put_incident(struct sk_buff *skb, int type, const struct rivet_incident *what)
@@ -69,9 +65,9 @@ static int put_incident(struct sk_buff *skb, int type, const struct rivet_incide
 	    rivet_nl_put_u64(skb, RIVET_INCIDENT_A_AGE_NS,
 			     ktime_sub(ktime_get_boottime(), what->time)) ||
 	    nla_put_string(skb, RIVET_INCIDENT_A_REASON, reason->name) ||
-	    put_nonzero(skb, RIVET_INCIDENT_A_LENGTH, what->length) ||
-	    put_nonzero(skb, RIVET_INCIDENT_A_STATUS, what->status) ||
-	    put_nonzero(skb, RIVET_INCIDENT_A_SERIAL, what->serial))
+	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_LENGTH, what->length) ||
+	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_STATUS, what->status) ||
+	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_SERIAL, what->serial))
 		return -EMSGSIZE;
 	if (reason->has_detail &&
 	    nla_put_u32(skb, RIVET_INCIDENT_A_DETAIL, what->why.detail))

@@ -3,6 +3,7 @@
 #include "front/device.h"
 #include "front/netlink/clients.h"
 #include "objects/gids.h"
+#include "objects/subnet.h"
 
 static const struct nla_policy settings_policy[RIVET_DEVICE_A_DIRECT + 1] = {
 	[RIVET_DEVICE_A_DIRECT] = NLA_POLICY_MAX(NLA_U32, RIVET_DIRECT_CROSS_NETNS),
@@ -19,6 +20,13 @@ static void find_netdev(const struct rivet_port *port, const struct net *net, ch
 	rivet_section_exit();
 }
 
+static enum ib_port_state state_of(const struct rivet_port *port)
+{
+	if (port->node)
+		return READ_ONCE(port->node->end.state);
+	return READ_ONCE(port->active) ? IB_PORT_ACTIVE : IB_PORT_DOWN;
+}
+
 static int put_record(struct rivet_nl_dump *dump)
 {
 	const struct rivet_port *port = &to_rivet_device(dump->ibdev)->port;
@@ -27,8 +35,7 @@ static int put_record(struct rivet_nl_dump *dump)
 
 	find_netdev(port, dump->net, name);
 	if (nla_put_u32(skb, RIVET_DEVICE_A_DIRECT, READ_ONCE(port->direct)) ||
-	    nla_put_u32(skb, RIVET_DEVICE_A_STATE,
-			READ_ONCE(port->active) ? IB_PORT_ACTIVE : IB_PORT_DOWN) ||
+	    nla_put_u32(skb, RIVET_DEVICE_A_STATE, state_of(port)) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_MTU, ib_mtu_enum_to_int(READ_ONCE(port->mtu))) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_FAULTS, READ_ONCE(port->rules.count)) ||
 	    (READ_ONCE(port->unplugged) && nla_put_flag(skb, RIVET_DEVICE_A_UNPLUGGED)) ||
@@ -49,7 +56,11 @@ static int set_device(struct ib_device *ibdev, struct nlattr **data,
 		NL_SET_ERR_MSG(extack, "A change must name a setting");
 		return -EINVAL;
 	}
-	WRITE_ONCE(to_rivet_device(ibdev)->port.direct, nla_get_u32(data[RIVET_DEVICE_A_DIRECT]));
+	if (to_rivet_port(ibdev)->node) {
+		NL_SET_ERR_MSG(extack, "An InfiniBand adapter has only the direct path");
+		return -EOPNOTSUPP;
+	}
+	WRITE_ONCE(to_rivet_port(ibdev)->direct, nla_get_u32(data[RIVET_DEVICE_A_DIRECT]));
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <linux/sched/signal.h>
 
 #include "front/device.h"
+#include "front/fabric/cable.h"
 #include "front/netlink/clients.h"
 #include "qp/inject.h"
 
@@ -353,8 +354,10 @@ static int raise_event(struct ib_device *ibdev, struct nlattr **data,
 		return rivet_raise_qp_error(dev, nla_get_u32(qpn), extack);
 	if (event == RIVET_EVENT_FATAL)
 		rivet_raise_fatal(dev);
+	else if (dev->port.node)
+		rivet_cable_pull(dev->port.node, event == RIVET_EVENT_PORT_DOWN);
 	else
-		rivet_pull_cable(dev, event == RIVET_EVENT_PORT_DOWN);
+		rivet_netdev_unplug(dev, event == RIVET_EVENT_PORT_DOWN);
 	return 0;
 }
 

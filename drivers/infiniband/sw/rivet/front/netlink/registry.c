@@ -295,6 +295,7 @@ static int rivet_nl_start(struct netlink_callback *cb)
 	return 0;
 }
 
+/* @ibdev is NULL if the operation makes it. */
 static int run_change(const struct rivet_nl_op *op, struct ib_device *ibdev,
 		      struct genl_info *info)
 {
@@ -309,7 +310,9 @@ static int run_change(const struct rivet_nl_op *op, struct ib_device *ibdev,
 		err = nla_parse_nested(data, op->max_attr, nest, op->policy,
 				       info->extack);
 	if (!err)
-		err = op->change(ibdev, data, info->extack);
+		err = ibdev ? op->change(ibdev, data, info->extack) :
+			      op->create(nla_data(info->attrs[RIVET_NL_A_DEVICE]),
+					 genl_info_net(info), data, info->extack);
 	kfree(data);
 	return err;
 }
@@ -323,7 +326,7 @@ static int find_and_change(struct genl_info *info)
 
 	if (IS_ERR(op))
 		return PTR_ERR(op);
-	if (!op->change) {
+	if (!op->change && !op->create) {
 		GENL_SET_ERR_MSG(info, "That operation is not a change");
 		return -EOPNOTSUPP;
 	}
@@ -331,6 +334,8 @@ static int find_and_change(struct genl_info *info)
 		GENL_SET_ERR_MSG(info, "A change must name a device");
 		return -EINVAL;
 	}
+	if (op->create)
+		return run_change(op, NULL, info);
 
 	ibdev = get_named(name, genl_info_net(info), info->extack);
 	if (!ibdev)
@@ -392,7 +397,7 @@ int __init rivet_nl_init(void)
 {
 	return rivet_nl_add_connections() ?: rivet_nl_add_counters() ?:
 	       rivet_nl_add_units() ?: rivet_nl_add_devices() ?: rivet_nl_add_faults() ?:
-	       genl_register_family(&family);
+	       rivet_nl_add_fabrics() ?: genl_register_family(&family);
 }
 
 void rivet_nl_exit(void)

@@ -19,6 +19,7 @@ bool rivet_multicast_deliver(u64 net_cookie, int ifindex, const void *group,
 	bool found = false;
 
 	while ((member = rivet_group_next(member, net_cookie, group))) {
+		seg->members++;
 		dest = rivet_port_gid_in(member->port, net_cookie, ifindex);
 		if (!dest || !rivet_gid_is_up(dest))
 			continue;

@@ -48,7 +48,7 @@ static struct rivet_packet packet_for(const struct rivet_link *link,
 	return (struct rivet_packet){
 		.type = type,
 		.service = link->qp->service,
-		.pkey = link->qp->attrs.pkey,
+		.pkey = IB_DEFAULT_PKEY_FULL,
 		.dest_qpn = link->qp->attrs.dest_qpn,
 		.psn = psn,
 		.msn = msn,

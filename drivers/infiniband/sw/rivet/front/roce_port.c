@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The port's attributes, and its GID and P_Key tables. */
+/* A RoCE port's attributes, and its GID and P_Key tables. */
 #include <linux/if_vlan.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_mad.h>
@@ -13,36 +13,17 @@
 static_assert(RIVET_MAX_GIDS ==
 	      1 << BITS_PER_TYPE(((struct rivet_av *)0)->sgid_index));
 
-static struct rivet_port *to_rivet_port(struct ib_device *ibdev)
-{
-	return &to_rivet_device(ibdev)->port;
-}
-
 /* The counters in PortInfo stop at their largest value. */
 static u32 violations(struct rivet_port *port, enum rivet_counter counter)
 {
 	return min_t(u64, rivet_event_total(&port->counters, counter), U16_MAX);
 }
 
-static u32 capabilities(const struct rivet_device *dev)
-{
-	return atomic_read(&dev->port_caps) | IB_PORT_CM_SUP |
-	       (READ_ONCE(dev->unit.count) ? IB_PORT_DEVICE_MGMT_SUP : 0);
-}
-
-/* Agents announce themselves with this. */
 static int rivet_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 			     struct ib_port_modify *change)
 {
-	atomic_t *caps = &to_rivet_device(ibdev)->port_caps;
-
-	if (mask || ((change->set_port_cap_mask | change->clr_port_cap_mask) &
-		     ~(IB_PORT_CM_SUP | IB_PORT_DEVICE_MGMT_SUP)))
-		return -EOPNOTSUPP;
-
-	atomic_or(change->set_port_cap_mask, caps);
-	atomic_andnot(change->clr_port_cap_mask, caps);
-	return 0;
+	return rivet_change_agent_caps(to_rivet_device(ibdev), mask, change,
+				       IB_PORT_CM_SUP | IB_PORT_DEVICE_MGMT_SUP);
 }
 
 static int rivet_query_port(struct ib_device *ibdev, u32 port_num,
@@ -58,7 +39,7 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num,
 		.gid_tbl_len = RIVET_MAX_GIDS,
 		.ip_gids = true,
 		.pkey_tbl_len = 1,
-		.port_cap_flags = capabilities(to_rivet_device(ibdev)),
+		.port_cap_flags = IB_PORT_CM_SUP | rivet_agent_caps(to_rivet_device(ibdev)),
 		.max_msg_sz = RIVET_MAX_MESSAGE,
 		.bad_pkey_cntr = violations(port, RIVET_C_drop_bad_pkey),
 		.qkey_viol_cntr = violations(port, RIVET_C_drop_bad_qkey),
@@ -144,7 +125,7 @@ static int rivet_del_gid(const struct ib_gid_attr *attr, void **context)
 	return 0;
 }
 
-const struct ib_device_ops rivet_port_ops = {
+const struct ib_device_ops rivet_roce_port_ops = {
 	.add_gid = rivet_add_gid,
 	.del_gid = rivet_del_gid,
 	.get_link_layer = rivet_link_layer,

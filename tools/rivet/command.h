@@ -38,7 +38,8 @@ extern const struct command cm_command, doctor_command, stats_command, top_comma
 	why_command, show_command, set_command, ioc_add_command, ioc_update_command,
 	ioc_del_command, ioc_list_command, ioc_query_command, up_command, down_command,
 	fault_list_command, fault_add_command, fault_del_command, fault_clear_command,
-	event_command;
+	event_command, fabric_add_command, fabric_del_command, fabric_list_command,
+	fabric_link_command;
 
 /* Exit with 1 and 2. Any text in the message is made safe for a terminal. */
 __noreturn __printf(1, 2) void fail(const char *format, ...);

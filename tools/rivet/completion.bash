@@ -8,7 +8,7 @@ _rivet_devices()
 	local path
 
 	for path in /sys/class/infiniband/*; do
-		[[ $(cat "$path/node_desc" 2> /dev/null) == rivet ]] && printf '%s\n' "${path##*/}"
+		[[ $(readlink "$path/device") == */rivet.* ]] && printf '%s\n' "${path##*/}"
 	done
 }
 
@@ -19,7 +19,7 @@ _rivet()
 	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		[[ $word == -* ]] || words+=("$word")
 	done
-	[[ ${words[0]-} == @(ioc|fault) ]] && length=2
+	[[ ${words[0]-} == @(ioc|fault|fabric) ]] && length=2
 
 	if [[ $current == -* ]]; then
 		choices=$("$tool" "${words[@]:0:length}" --help 2> /dev/null |
@@ -29,10 +29,12 @@ _rivet()
 			awk -v n="$length" '/^  [a-z]/ && $1 != "rivet" { print $n }')
 	elif [[ ${words[0]} == up ]]; then
 		[[ $previous == --name ]] || choices=$(ls /sys/class/net)
-	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval) ]]; then
+	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval|fabric) ]]; then
 		choices=$(_rivet_devices)
 	elif [[ ${words[*]:0:2} == 'fault add' ]] && (( ${#words[@]} == 3 )); then
 		choices=$(printf '%s\n' fail error drop delay rnr corrupt rate strict)
+	elif [[ ${words[*]:0:2} == 'fabric link' ]] && (( ${#words[@]} == 3 )); then
+		choices=$(printf '%s\n' down up)
 	elif [[ ${words[0]} == event ]] && (( ${#words[@]} == 2 )); then
 		choices=$(printf '%s\n' port-down port-up fatal qp-error)
 	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 2 )); then

@@ -185,11 +185,8 @@ static void check_open(struct visit *v)
 	ibv_close_device(context);
 }
 
-static void check_port(struct visit *v)
+static void check_roce_port(struct visit *v, struct json_object *port)
 {
-	struct json_object *rows = dump_devices(v->device);
-	struct json_object *port = json_object_array_get_idx(rows, 0);
-	uint64_t rules = number_at(port, "faults");
 	char *plug = textf("run 'rivet event %s port-up'", v->device);
 
 	if (port_is_active(v->device))
@@ -199,11 +196,60 @@ static void check_port(struct visit *v)
 	else
 		note(v, "port", "fail", "bring its netdev up: 'rdma link' names it",
 		     "the port is down");
+	free(plug);
+}
+
+static void check_fabric_port(struct visit *v, struct json_object *adapter)
+{
+	char *plug = textf("run 'rivet fabric link %s up'", v->device);
+	char *start = textf("run 'opensm --daemon --guid %s'", text_at(adapter, "guid"));
+	const char *fabric = text_at(adapter, "fabric"), *state = text_at(adapter, "state");
+	bool managed = number_at(adapter, "managed");
+
+	if (text_is(adapter, "link", "down"))
+		note(v, "port", "fail", plug, "its cable was pulled on demand");
+	else if (text_is(adapter, "link", "disabled"))
+		note(v, "port", "fail", "enable it with 'ibportstate'",
+		     "its port, or port %" PRIu64 " of the switch, is disabled",
+		     number_at(adapter, "switch_port"));
+	else if (text_is(adapter, "state", "ACTIVE") && managed)
+		note(v, "port", "ok", NULL, "the port is active, with LID %" PRIu64,
+		     number_at(adapter, "lid"));
+	else if (managed)
+		note(v, "port", "fail", "wait for its next sweep, or look at its log",
+		     "the port is in %s: the subnet manager has not brought it up", state);
+	else if (text_is(adapter, "state", "ACTIVE"))
+		note(v, "port", "warn", start,
+		     "the subnet manager of the fabric '%s' has gone, so path queries fail",
+		     fabric);
+	else
+		note(v, "port", "fail", start,
+		     "the port stays in %s: no subnet manager runs on the fabric '%s'", state,
+		     fabric);
+	if (!module_is_loaded("ib_umad"))
+		note_finding(v, "umad", "warn", explain_absence("ib_umad"));
+	free(start);
+	free(plug);
+}
+
+/* Returns whether it is a RoCE port. */
+static bool check_port(struct visit *v)
+{
+	struct json_object *rows = dump_devices(v->device), *adapters = dump_adapters(v->device);
+	struct json_object *port = json_object_array_get_idx(rows, 0);
+	bool roce = !json_object_array_length(adapters);
+	uint64_t rules = number_at(port, "faults");
+
+	if (roce)
+		check_roce_port(v, port);
+	else
+		check_fabric_port(v, json_object_array_get_idx(adapters, 0));
 	if (rules)
 		note(v, "faults", "warn", "run 'rivet fault clear', unless they are meant",
 		     "%" PRIu64 " %s faults", rules, rules == 1 ? "rule injects" : "rules inject");
-	free(plug);
+	json_object_put(adapters);
 	json_object_put(rows);
+	return roce;
 }
 
 static void check_gid(struct visit *v)
@@ -237,8 +283,8 @@ static void check_device(struct visit *v)
 		note(v, "permissions", "fail", "look at 'dmesg'",
 		     "ib_uverbs has made no node for the device");
 	}
-	check_port(v);
-	check_gid(v);
+	if (check_port(v))
+		check_gid(v);
 	free(node);
 }
 
@@ -337,8 +383,8 @@ const struct command doctor_command = {
 	.summary = "check the set-up, and say which GID index to use",
 	.help = "[DEV] [--json]\n\n"
 		"Checks the modules, the provider, their ABI versions, device permissions, the\n"
-		"memory-lock limit, UDP port 4791 and each port's addresses. Run it as the user\n"
-		"whose program fails. It exits with 1 if a check fails.\n\n"
+		"memory-lock limit, UDP port 4791 and each port's addresses or subnet manager.\n"
+		"Run it as the user whose program fails. It exits with 1 if a check fails.\n\n"
 		"Examples:\n"
 		"  rivet doctor\n"
 		"  rivet doctor rivet0 --json\n",

@@ -8,8 +8,6 @@
 #include "netlink.h"
 #include "text.h"
 
-#define MAX_DEVICE_NAME 63
-
 struct dump {
 	struct json_object *rows;
 	const struct field *fields;
@@ -39,6 +37,7 @@ static const struct field connection_fields[] = {
 	{ RIVET_CONN_A_IFNAME, "netdev", FIELD_TEXT },
 	{ RIVET_CONN_A_SRC_GID, "src_addr", FIELD_GID },
 	{ RIVET_CONN_A_DST_GID, "dst_addr", FIELD_GID },
+	{ RIVET_CONN_A_DST_LID, "dst_lid" },
 	{ RIVET_CONN_A_PEER_QPN, "peer_qp_num" },
 	{ RIVET_CONN_A_TRANSPORT, "transport", FIELD_TEXT },
 	{ RIVET_CONN_A_SQ_FILL, "sq_fill" },

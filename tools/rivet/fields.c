@@ -19,6 +19,10 @@ const struct name qp_state_names[] = {
 	{ 5, "SQE" }, { 6, "ERR" }, {}
 };
 
+const struct name port_state_names[] = {
+	{ 1, "DOWN" }, { 2, "INIT" }, { 3, "ARMED" }, { 4, "ACTIVE" }, {}
+};
+
 const struct name status_names[] = {
 	{ 1, "IBV_WC_LOC_LEN_ERR" }, { 2, "IBV_WC_LOC_QP_OP_ERR" }, { 4, "IBV_WC_LOC_PROT_ERR" },
 	{ 5, "IBV_WC_WR_FLUSH_ERR" }, { 6, "IBV_WC_MW_BIND_ERR" }, { 7, "IBV_WC_BAD_RESP_ERR" },

@@ -6,6 +6,7 @@
 #include "gsi.h"
 #include "ioc.h"
 #include "netlink.h"
+#include "sysfs.h"
 #include "text.h"
 #include "units.h"
 
@@ -144,6 +145,9 @@ static int run(const struct args *args)
 	union ibv_gid peer;
 	struct gsi *gsi;
 
+	if (port_is_infiniband(args->device))
+		fail("%s is an InfiniBand adapter. 'ibsrpdm -v' lists its fabric's controllers.",
+		     args->device);
 	parse_gid(args->operand, &peer);
 	gsi = gsi_open(args->device, &peer, args->operand);
 	print_listing(args, read_unit(gsi, args->operand), columns);

@@ -21,6 +21,7 @@ static const struct command *const commands[] = {
 	&ioc_del_command, &ioc_query_command,
 	&fault_list_command, &fault_add_command, &fault_del_command, &fault_clear_command,
 	&event_command,
+	&fabric_add_command, &fabric_del_command, &fabric_list_command, &fabric_link_command,
 };
 
 static const struct command *chosen;
@@ -127,6 +128,18 @@ static const struct command *find(const char *name)
 	return NULL;
 }
 
+/* What the names of the group's commands begin with, or "". */
+static const char *find_group(const char *word)
+{
+	static const char *const groups[] = { "ioc ", "fault ", "fabric " };
+	size_t length = strlen(word);
+
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+		if (!strncmp(word, groups[i], length) && groups[i][length] == ' ')
+			return groups[i];
+	return "";
+}
+
 /* Returns what follows the command's name. */
 static char **choose(char **argv, struct args *args)
 {
@@ -140,8 +153,8 @@ static char **choose(char **argv, struct args *args)
 			print_overview(stdout, group);
 			exit(EXIT_SUCCESS);
 		}
-		if (!*group && (!strcmp(*argv, "ioc") || !strcmp(*argv, "fault"))) {
-			group = **argv == 'i' ? "ioc " : "fault ";
+		if (!*group && *find_group(*argv)) {
+			group = find_group(*argv);
 			continue;
 		}
 		name = textf("%s%s", group, *argv);

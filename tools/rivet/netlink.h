@@ -7,7 +7,8 @@
 
 #include "rows.h"
 
-#define NETLINK_BUFFER 32768
+#define NETLINK_BUFFER	32768
+#define MAX_DEVICE_NAME	63
 
 /* How the kernel has ended an exchange. */
 struct refusal {
@@ -45,7 +46,7 @@ struct field {
 	const struct field *fields;
 };
 
-extern const struct name qp_type_names[], qp_state_names[], status_names[];
+extern const struct name qp_type_names[], qp_state_names[], port_state_names[], status_names[];
 
 /* netlink.c */
 struct nlmsghdr *netlink_request(uint16_t type, uint16_t flags);
@@ -78,9 +79,15 @@ struct nlmsghdr *nldev_request(uint16_t cmd, uint16_t flags);
 struct json_object *nldev_devices(void);
 void nldev_find_netdev(struct json_object *device);
 int nldev_add_link(const char *name, const char *netdev);
-int nldev_delete_link(struct json_object *device);
+void nldev_delete_link(struct json_object *device);
 
 /* settings.c */
 struct json_object *dump_devices(const char *device);
+
+/* fabric.c */
+struct json_object *dump_adapters(const char *device);
+
+/* event.c */
+void raise_event(const char *device, uint32_t event, const char *qpn);
 
 #endif

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Requests to the RDMA core, about any driver's devices. */
+#include <errno.h>
 #include <rdma/rdma_netlink.h>
+#include <string.h>
 
 #include "netlink.h"
 #include "text.h"
@@ -58,7 +60,7 @@ void nldev_find_netdev(struct json_object *device)
 	netlink_exchange(NETLINK_RDMA, request, take_netdev, device, &refusal);
 }
 
-/* These two return an errno. The core gives them no extended ack. */
+/* Returns an errno. The core gives no extended ack. */
 int nldev_add_link(const char *name, const char *netdev)
 {
 	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_NEWLINK, NLM_F_ACK);
@@ -71,12 +73,13 @@ int nldev_add_link(const char *name, const char *netdev)
 	return refusal.error;
 }
 
-int nldev_delete_link(struct json_object *device)
+void nldev_delete_link(struct json_object *device)
 {
 	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_DELLINK, NLM_F_ACK);
 	struct refusal refusal;
 
 	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, number_at(device, "index"));
-	netlink_exchange(NETLINK_RDMA, request, NULL, NULL, &refusal);
-	return refusal.error;
+	if (!netlink_exchange(NETLINK_RDMA, request, NULL, NULL, &refusal))
+		fail("cannot remove %s: %s.%s", text_at(device, "device"), strerror(refusal.error),
+		     refusal.error == EPERM ? " Run the command as the host's root." : "");
 }

@@ -10,13 +10,11 @@ static const struct name direct_names[] = {
 	{ RIVET_DIRECT_CROSS_NETNS, "cross-netns" }, {}
 };
 
-static const struct name state_names[] = { { 1, "DOWN" }, { 4, "ACTIVE" }, {} };
-
 struct json_object *dump_devices(const char *device)
 {
 	static const struct field fields[] = {
 		{ RIVET_DEVICE_A_IFNAME, "netdev", FIELD_TEXT },
-		{ RIVET_DEVICE_A_STATE, "state", FIELD_NAMED, state_names },
+		{ RIVET_DEVICE_A_STATE, "state", FIELD_NAMED, port_state_names },
 		{ RIVET_DEVICE_A_MTU, "mtu" },
 		{ RIVET_DEVICE_A_DIRECT, "direct", FIELD_NAMED, direct_names },
 		{ RIVET_DEVICE_A_FAULTS, "faults" },

@@ -37,6 +37,11 @@ bool port_is_active(const char *device)
 	return strstr(read_line(PORT "/state", device), "ACTIVE");
 }
 
+bool port_is_infiniband(const char *device)
+{
+	return !strcmp(read_line(PORT "/link_layer", device), "InfiniBand");
+}
+
 /* Returns the name of the device's node, such as "uverbs0", or NULL. */
 char *find_node(const char *device)
 {

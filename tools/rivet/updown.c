@@ -18,7 +18,6 @@
 /* An empty file for each device that `up` made, named by its GUID, which a rename keeps. */
 #define MADE		"/run/rivet"
 #define NAME_LETTERS	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
-#define MAX_NAME	63
 
 /* The kernel makes the GID of a new address a moment later. */
 #define GID_WAIT_US	10000
@@ -111,7 +110,7 @@ static struct json_object *find_existing(struct json_object *devices, const char
 	named = find(devices, "device", name);
 	if (named && !value_at(named, "netdev"))
 		fail("%s is %s. Remove it with 'rdma link delete', or choose another --name.", name,
-		     value_at(named, "ours") ? "in another network namespace" :
+		     value_at(named, "ours") ? "in another network namespace, or on a fabric" :
 					       "another driver's device");
 	if (netdev && named && named != serving)
 		fail("%s is on %s. Remove it with 'rivet down', or choose another --name.", name,
@@ -204,10 +203,10 @@ static int run_up(const struct args *args)
 	char *name, *netdev;
 	int records;
 
-	if (wanted && (!*wanted || *wanted == '.' || strlen(wanted) > MAX_NAME ||
+	if (wanted && (!*wanted || *wanted == '.' || strlen(wanted) > MAX_DEVICE_NAME ||
 		       wanted[strspn(wanted, NAME_LETTERS)]))
 		fail_usage("--name takes 1 to %d letters, digits, '_', '-' and '.', not '%s'",
-			   MAX_NAME, wanted);
+			   MAX_DEVICE_NAME, wanted);
 	records = lock_records();
 	if (given)
 		check_netdev(given);
@@ -238,11 +237,7 @@ static int run_up(const struct args *args)
 
 static void remove_device(int records, struct json_object *device)
 {
-	int err = nldev_delete_link(device);
-
-	if (err)
-		fail("cannot remove %s: %s.%s", text_at(device, "device"), strerror(err),
-		     err == EPERM ? " Run the command as the host's root." : "");
+	nldev_delete_link(device);
 	unlinkat(records, text_at(device, "guid"), 0);
 }
 

@@ -133,10 +133,14 @@ static void print_finding(struct json_object *qp, struct json_object *by_address
 	fputs("    ", stdout);
 	print_text(stdout, text_at(qp, "explanation"));
 	putchar('\n');
-	if (!address)
+	if (!address && !value_at(qp, "dst_lid"))
 		return;
 
-	printf("    Its peer is QP %" PRIu64 " at %s", number_at(qp, "peer_qp_num"), address);
+	printf("    Its peer is QP %" PRIu64 " at ", number_at(qp, "peer_qp_num"));
+	if (value_at(qp, "dst_lid"))
+		printf("LID %" PRIu64, number_at(qp, "dst_lid"));
+	else
+		fputs(address, stdout);
 	peer = index_find(by_address, address, number_at(qp, "peer_qp_num"));
 	if (number_at(qp, "current") && value_at(peer, "owner")) {
 		fputs(" (", stdout);

@@ -13,7 +13,7 @@ from typing import Callable, Dict
 from harness import layout
 from harness.process import HarnessError
 
-from . import faults, idle, nvme, scale, table
+from . import fabric, faults, idle, nvme, scale, table
 from .adapter import Adapter, Ends, Guests, Veth
 
 Rows = Dict[str, float]
@@ -38,6 +38,7 @@ MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     "veth": (lambda column: on_the_wire("veth", veth(column)), table.ROCE),
     "loss": (lambda column: {"loss": veth(column, "1%").bandwidth(seconds=4)}, table.ROCE),
     "nvme": (nvme.measure, table.DRIVERS),
+    "fabric": (lambda column: fabric.measure(), ("rivet",)),
     "guests": (lambda column: on_the_wire("guests", Guests(column)), table.ROCE),
 }
 

@@ -20,11 +20,11 @@ from .table import COLUMNS
 
 class End(NamedTuple):
     device: str
-    gid_index: str
+    gid_index: str          # empty for an end that goes by LID, or by rdma_cm
     prefix: list[str]       # puts a command where the device is
 
 
-def _gid_index(device: str, address: str) -> str:
+def gid_index(device: str, address: str) -> str:
     wanted = ipaddress.IPv6Address(f"::ffff:{address}")
     gids = Path("/sys/class/infiniband", device, "ports/1/gids")
     return next(path.name for path in sorted(gids.iterdir(), key=lambda path: int(path.name))
@@ -59,7 +59,7 @@ class Ends:
         """
         # iWARP can only connect through rdma_cm.
         output = self._run(*([program, "-d", end.device, "-F", "-s", str(size), *options,
-                              *(["-R"] if self.iwarp else ["-x", end.gid_index])]
+                              *(["-x", end.gid_index] if end.gid_index else ["-R"] * self.iwarp)]
                              for end in (self.server, self.client)))
         for words in map(str.split, output.splitlines()):
             if words[:1] == [str(size)]:
@@ -103,7 +103,7 @@ class Adapter(Ends):
         self.column = column
         self.home, name, self.address = _device(COLUMNS[column])
         self.iwarp = COLUMNS[column] == "siw"
-        self.server = self.client = End(name, "" if self.iwarp else _gid_index(name, self.address),
+        self.server = self.client = End(name, "" if self.iwarp else gid_index(name, self.address),
                                         ["env", "RIVET_POLL=1"] if column == "poll" else [])
 
 
@@ -131,7 +131,7 @@ class Veth(Ends):
             driver.run("ip", "link", "set", "veth0", "gso_max_segs", "1")
             driver.run("tc", "qdisc", "add", "dev", "veth0", "root", "netem", "loss", loss)
         driver.run("rdma", "link", "add", device, "type", name, "netdev", "veth0")
-        return End(device, _gid_index(device, address), prefix)
+        return End(device, gid_index(device, address), prefix)
 
 
 class Guests(Ends):

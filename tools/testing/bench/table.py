@@ -15,9 +15,10 @@ DRIVERS = (*ROCE, "siw")
 
 # What ONLY= chooses from. A measure fills one or more rows.
 TWO_GUESTS = "guests"
-MEASURES = ("lat", "rate", "bw", "idle", "faults", "scale", "veth", "loss", "nvme", TWO_GUESTS)
+MEASURES = ("lat", "rate", "bw", "idle", "faults", "scale", "veth", "loss", "nvme", "fabric",
+            TWO_GUESTS)
 # These get a guest each: they take much memory, the initial namespace, or a second guest.
-APART = ("scale", "nvme", TWO_GUESTS)
+APART = ("scale", "nvme", "fabric", TWO_GUESTS)
 LINKS = ("veth", TWO_GUESTS)
 SIZES = {"qps": "50,000 QPs", "regions": "100,000 regions", "message": "a 1 GiB message"}
 GROWTH = {f"{case} {kind}": f"{title}: {kind} for each, over that at a tenth"
@@ -42,6 +43,10 @@ ROWS = {
     "loss": "veth, 1% loss: ib_write_bw, 1 MiB (MiB/s)",
     "nvme random": "NVMe-oF, 4 KiB random reads (1/s)",
     "nvme sequential": "NVMe-oF, 128 KiB sequential reads (MiB/s)",
+    **{f"{layer} {row}": f"{name}, two devices: {title}"
+       for row, title in (("lat", "ib_send_lat, 2 B (us)"), ("bw", "ib_write_bw, 1 MiB (MiB/s)"))
+       for layer, name in (("roce", "RoCE"), ("fabric", "InfiniBand"))},
+    "opensm": "OpenSM brings up 64 adapters (s)",
 }
 
 Cell = Tuple[str, str]      # row, column
@@ -85,6 +90,9 @@ TARGETS = (
     Target("1% loss: write, times rxe", ("loss", OURS), ("loss", "rxe"), 3, True),
     *(Target(f"NVMe-oF: {row} reads, times rxe", (f"nvme {row}", OURS), (f"nvme {row}", "rxe"),
              2, True) for row in ("random", "sequential")),
+    Target("InfiniBand: latency, over RoCE", ("fabric lat", OURS), ("roce lat", OURS), 1.1, False),
+    Target("InfiniBand: 1 MiB, over RoCE", ("fabric bw", OURS), ("roce bw", OURS), 0.9, True),
+    Target("OpenSM, seconds for 64 adapters", ("opensm", OURS), None, None, False),
 )
 
 

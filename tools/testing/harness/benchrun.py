@@ -45,6 +45,8 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
         payload.update(build.programs(kernel.tree, "tools/testing/c"))
     if "nvme" in measures:
         kernel.tree.require("fio", "nvme-cli")
+    if "fabric" in measures:
+        kernel.tree.require("opensm")
     for chosen in ([measure for measure in measures if measure not in APART],
                    *([measure] for measure in measures if measure in APART)):
         if chosen and (status := _run(

@@ -206,11 +206,15 @@ static struct ibv_qp *create_qp(const struct pair *pair, struct ibv_srq *srq)
 
 struct ibv_ah_attr path_to_self(void)
 {
+	static struct ibv_port_attr port;
 	static union ibv_gid gid;
 
-	if (!gid.global.interface_id)
+	if (!gid.global.interface_id) {
+		CHECK_OK(ibv_query_port(context, 1, &port));
 		CHECK_OK(ibv_query_gid(context, 1, gid_index, &gid));
+	}
 	return (struct ibv_ah_attr){
+		.dlid = port.lid,
 		.is_global = 1,
 		.port_num = 1,
 		.grh = { .dgid = gid, .sgid_index = gid_index, .hop_limit = 1 },

@@ -12,6 +12,9 @@
 void *calloc(size_t count, size_t size);
 void free(void *memory);
 
+/* In kernel.c: mutexes, of which the agents hold one at most. */
+extern int locks_held;
+
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
 #endif

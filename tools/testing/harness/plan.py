@@ -15,6 +15,7 @@ HOST = "host"       # both a suite and the place where it runs
 KUNIT = "kunit"
 GUESTS = "guests"   # both a suite and what joins its two ends
 HARDENING = "hardening"     # a suite that ALL includes only on the debug kernel
+FABRIC = "fabric"   # a suite, and also a link for the behaviour tests
 ALL = "*"
 
 # What can join the two ends of a test, and what is worth running over each.
@@ -24,6 +25,8 @@ LINKS = {
     "wire": ("verbs", "faults", "stock/test_rdmacm", "upstream/test_rdma_core", "apps",
              "kernel", "device/test_teardown", "rings/test_stress", "rings/test_scribble"),
     "lossy": ("verbs", "wire/soak_loss"),
+    FABRIC: ("verbs", "device/test_teardown", *(f"faults/test_{part}" for part in (
+        "errors", "events", "network", "rules", "strict", "verbs"))),
     GUESTS: (GUESTS,),
 }
 
@@ -53,6 +56,7 @@ DEFAULT_PLAN = {
     Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "faults/test_strict",
                          "verbs"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
+    Run("7.3", FABRIC): (FABRIC, "verbs/test_rdma", "verbs/test_unreliable", "faults/test_events"),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
                               for roles in ("RivetServes", "RxeServes")),
     Run("6.12"): ("stock", "upstream/test_rdma_core", "apps/test_storage"),
@@ -65,7 +69,7 @@ DEFAULT_PLAN = {
 MATRIX = (
     Run(kernels.DEBUG), Run("7.3"), Run("6.12"), Run("6.1"), Run(HOST),
     Run(kernels.DEBUG, "wire"), Run("7.3", "wire"), Run("7.3", "lossy"), Run("7.3", GUESTS),
-    Run(kernels.ARM64), Run(kernels.I386),
+    Run("7.3", FABRIC), Run(kernels.ARM64), Run(kernels.I386),
 )
 
 # The debug kernel takes minutes to start each of these, and runs them on one link only.
@@ -82,8 +86,10 @@ SOAK = (
     *(f"{HARDENING}/{part}" for part in (
         "test_allocations", "test_teardown.Devices", "test_teardown.Programs", "test_model",
         "test_soak", "test_fuzz.Rings", "test_fuzz.Commands", "test_fuzz.Netlink",
-        "test_fuzz.Packets", "test_fuzz.Mads", "test_scale")),
-    *(f"{HOST}/test_libfuzzer.Fuzzers.test_{part}" for part in ("packets", "mads", "rings")),
+        "test_fuzz.Packets", "test_fuzz.Mads", "test_fabric.Mads", "test_fabric.Teardown",
+        "test_scale")),
+    *(f"{HOST}/test_libfuzzer.Fuzzers.test_{part}"
+      for part in ("packets", "mads", "switch", "rings")),
 )
 
 # These suites can run only in one place, or over one link.

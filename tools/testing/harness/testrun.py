@@ -24,8 +24,10 @@ SEED, SECONDS = "RIVET_TEST_SEED", "RIVET_TEST_SECONDS"
 # So that a byte of the heap which was never set shows.
 POISON = " slub_debug=P,kmalloc-*,skbuff_*"
 
-# What only one file needs in the tree.
+# What only one file, suite or link needs in the tree.
 PACKAGES = {
+    plan.FABRIC: ("infiniband-diags", "opensm", "srptools"),
+    "hardening/test_fabric": ("opensm",),
     "wire/test_stack": ("nftables", "tshark"),
     "apps/test_storage": ("fio", "nfs-kernel-server", "nvme-cli", "open-iscsi", "tgt"),
     "apps/test_messaging": ("g++", "libfabric-bin", "libgloo-dev", "openmpi-bin",
@@ -53,8 +55,8 @@ GRACE_SECONDS = 60
 
 def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Report) -> None:
     kernel = kernels.get(run.place)
-    kernel.tree.require(*(package for file in selection.files
-                          for package in PACKAGES.get(file, ())))
+    users = {run.link, *selection.files, *(file.partition("/")[0] for file in selection.files)}
+    kernel.tree.require(*(package for user in users for package in PACKAGES.get(user, ())))
     limit = DEBUG_TEST_SECONDS if kernel.debug else TEST_SECONDS
     job = {"kind": "tests", "driver": driver, "debug": kernel.debug, "time_limit": limit,
            "files": selection.files, "kunit": selection.kunit, "link": run.link,

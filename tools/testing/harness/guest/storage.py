@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""Block storage over RDMA, with both ends on one device. Each yields the initiator's disk."""
+"""Block storage over RDMA, with both ends in this guest. Each yields the initiator's disk."""
 
 from __future__ import annotations
 
@@ -150,20 +150,45 @@ def iser_by_tgt(address: str) -> Iterator[str]:
         yield _log_in(setup, address)
 
 
+def _first_gid(device: str) -> str:
+    text = Path("/sys/class/infiniband", device, "ports/1/gids/0").read_text()
+    return text.strip().replace(":", "")
+
+
+def _add_srp_target(setup: Setup, target: str, initiator: str) -> Path:
+    """Between two devices. Returns the folder of ib_srpt."""
+    setup.configure("target_core_iblock", "ib_srpt", "sd_mod", "ib_srp")
+    root = setup.folder(CONFIGFS / "target/srpt")
+    group = setup.folder(setup.folder(root / f"0x{_first_gid(target)}") / "tpgt_1")
+    lun = _add_lun(setup, group)
+    allowed = setup.folder(group / f"acls/0x{_first_gid(initiator)[16:]:0>32}")
+    setup.link(setup.folder(allowed / "lun_0") / "disk", lun)
+    (group / "enable").write_text("1")
+    return root
+
+
+@contextmanager
+def srp_by_discovery(target: str, initiator: str) -> Iterator[str]:
+    """Between two adapters of a fabric, with nothing but srp_daemon to find the target."""
+    def log_in() -> bool:
+        run("srp_daemon", "-e", "-o", "-i", initiator, "-p", "1")
+        return bool(os.listdir("/sys/class/srp_remote_ports"))
+
+    with Setup() as setup:
+        _add_srp_target(setup, target, initiator)
+        Path("/run/lock").mkdir(exist_ok=True)
+        with _new_disk("sd*") as found:
+            setup.callback(_delete_srp_ports)
+            # The subnet manager hears of the target's agent a moment later.
+            wait_until(log_in, "srp_daemon to log in")
+        yield found[0]
+
+
 @contextmanager
 def srp(device: str, address: str) -> Iterator[str]:
-    sysfs = Path("/sys/class/infiniband", device)
-    gid = (sysfs / "ports/1/gids/0").read_text().strip().replace(":", "")
     with Setup() as setup:
-        setup.configure("target_core_iblock", "ib_srpt", "sd_mod", "ib_srp")
-        root = setup.folder(CONFIGFS / "target/srpt")
+        root = _add_srp_target(setup, device, device)
         (root / "discovery_auth/rdma_cm_port").write_text("5555")
-        group = setup.folder(setup.folder(root / f"0x{gid}") / "tpgt_1")
-        lun = _add_lun(setup, group)
-        initiator = setup.folder(group / f"acls/0x{gid[16:]:0>32}")
-        setup.link(setup.folder(initiator / "lun_0") / "disk", lun)
-        (group / "enable").write_text("1")
-
         guid = Path("/sys/module/ib_srpt/parameters/srpt_service_guid").read_text().strip()[2:]
         with _new_disk("sd*") as found:
             Path(f"/sys/class/infiniband_srp/srp-{device}-1/add_target").write_text(

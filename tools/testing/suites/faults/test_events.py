@@ -19,9 +19,11 @@ class Events(FaultCase):
         self.raise_event('port-down')
         self.assert_event(self.near, e.IBV_EVENT_PORT_ERR)
         self.assertEqual(self.near.port().state, e.IBV_PORT_DOWN)
-        self.assertEqual((SYS_NET / self.device.netdev / 'carrier').read_text(), '1\n')
-        self.assertIn(f"'rivet event {self.device.name} port-up'",
-                      rivet('doctor', self.device.name).stdout)
+        fix = f'rivet fabric link {self.device.name} up'
+        if self.device.netdev:
+            fix = f'rivet event {self.device.name} port-up'
+            self.assertEqual((SYS_NET / self.device.netdev / 'carrier').read_text(), '1\n')
+        self.assertIn(f"'{fix}'", rivet('doctor', self.device.name).stdout)
 
         doomed[0].expect(8)
         self.assert_status(doomed[1].post(Send([])), e.IBV_WC_RETRY_EXC_ERR)

@@ -14,7 +14,7 @@ import unittest
 from faults.case import add_rule
 from hardening.case import HardCase
 from lib.env import DEBUG_KERNEL, SOAK_SECONDS
-from lib.net import Device, Netdev, rdma, run, unique_ipv4
+from lib.net import SYS_RDMA, Device, Netdev, rdma, run, unique_ipv4, unique_name
 from manage import family
 from manage.family import Family, put
 
@@ -48,17 +48,18 @@ class InTurn(HardCase):
         self.control = os.open('/proc/thread-self/fail-nth', os.O_RDWR)
         self.addCleanup(os.close, self.control)
 
-    def fail_each(self, call, undo, most_if_short=None):
-        """`undo` comes after each call that has made something, and says whether it had."""
+    def fail_each(self, call, undo, most_if_short=None, connect=Family):
+        """`call` gets a new socket. `undo` removes what it has made, and says whether it had."""
         for nth in itertools.count(1):
-            os.pwrite(self.control, b'%d' % nth, 0)
-            try:
-                call()
-            except OSError as error:
-                self.assertIn(error.errno, (errno.ENOMEM, errno.ENOBUFS, errno.EFAULT))
-            finally:
-                struck = os.pread(self.control, 16, 0) == b'0\n'
-                os.pwrite(self.control, b'0', 0)
+            with connect() as netlink:
+                os.pwrite(self.control, b'%d' % nth, 0)
+                try:
+                    call(netlink)
+                except OSError as error:
+                    self.assertIn(error.errno, (errno.ENOMEM, errno.ENOBUFS, errno.EFAULT))
+                finally:
+                    struck = os.pread(self.control, 16, 0) == b'0\n'
+                    os.pwrite(self.control, b'0', 0)
             made = undo()
             if not struck or (nth == most_if_short and not SOAK_SECONDS):
                 self.assertTrue(struck or (made and nth > 1))
@@ -73,18 +74,14 @@ class InTurn(HardCase):
         device, guid = self.device(), put(family.GUID, family.u64(1))
         services = put(family.SERVICES, [put(1, [put(1, 'name'), put(2, family.u64(1))])])
 
-        def change(client, op, *data):
+        def remove(client, dump, delete, *data):
             with Family() as netlink:
-                netlink.change(client, op, device.name, *data)
+                return (netlink.dump(client, dump, device.name) and
+                        not netlink.change(client, delete, device.name, *data))
 
-        def remove(client, dump, *delete):
-            with Family() as netlink:
-                there = netlink.dump(client, dump, device.name)
-            return there and not change(client, *delete)
-
-        self.fail_each(lambda: change(family.UNITS, family.ADD, guid, services),
+        self.fail_each(lambda it: it.change(family.UNITS, family.ADD, device.name, guid, services),
                        lambda: remove(family.UNITS, family.CONTROLLERS, family.DELETE, guid))
-        self.fail_each(lambda: change(family.FAULTS, 1, put(2, 3)),
+        self.fail_each(lambda it: it.change(family.FAULTS, 1, device.name, put(2, 3)),
                        lambda: remove(family.FAULTS, 0, 3))
 
     def test_making_a_device(self):
@@ -93,13 +90,16 @@ class InTurn(HardCase):
         body = put(DEV_NAME, device.name) + put(LINK_TYPE, 'rivet') + put(NDEV_NAME, netdev.name)
         message = struct.pack('IHHII', 16 + len(body), NEWLINK, family.REQUEST, 1, 0) + body
 
-        def add():
-            with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_RDMA) as nldev:
-                nldev.send(message)
-
-        self.fail_each(add, lambda: device.exists() and not rdma(f'link delete {device.name}'), 60)
+        self.fail_each(lambda nldev: nldev.send(message),
+                       lambda: device.exists() and not rdma(f'link delete {device.name}'), 60,
+                       lambda: socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_RDMA))
         adapter = self.open(self.enter(device))
         self.assert_traffic(adapter, adapter)
+
+    def test_making_an_infiniband_adapter(self):
+        name = unique_name('hca')
+        self.fail_each(lambda it: it.change(family.FABRICS, 1, name),
+                       lambda: (SYS_RDMA / name).exists() and not rdma(f'link delete {name}'), 60)
 
     @unittest.skipUnless(SOAK_SECONDS, 'it takes minutes; `make soak` runs it')
     def test_loading_the_module(self):
@@ -107,9 +107,9 @@ class InTurn(HardCase):
         module = self.enter(open(path, 'rb'))
         run('rmmod', 'rivet')
         self.addCleanup(run, 'insmod', path)
-        self.fail_each(lambda: libc.syscall(FINIT_MODULE, module.fileno(), b'', 0),
+        self.fail_each(lambda _: libc.syscall(FINIT_MODULE, module.fileno(), b'', 0),
                        lambda: pathlib.Path('/sys/module/rivet').exists()
-                       and not run('rmmod', 'rivet'))
+                       and not run('rmmod', 'rivet'), connect=contextlib.nullcontext)
 
 
 @unittest.skipUnless(DEBUG_KERNEL, 'only the debug kernel can fail allocations')

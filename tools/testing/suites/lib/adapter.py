@@ -94,8 +94,8 @@ class Adapter:
 
     def path_to(self, gid, hop_limit=HOP_LIMIT, **route):
         route.setdefault('sgid_index', self.gid_index)
-        return AHAttr(is_global=1, port_num=PORT, gr=GlobalRoute(
-            dgid=GID(gid_text(gid)), hop_limit=hop_limit, **route))
+        return AHAttr(is_global=1, port_num=PORT, dlid=self.device.lid_of(gid_of(gid)),
+                      gr=GlobalRoute(dgid=GID(gid_text(gid)), hop_limit=hop_limit, **route))
 
     def ah(self, gid, pd=None, **route):
         return self.keep(AH(pd or self.pd, attr=self.path_to(gid, **route)))

@@ -37,6 +37,10 @@ def not_when_lossy(reason):
     return unittest.skipIf(LINK == 'lossy', f'on a lossy link {reason}')
 
 
+def only_on_roce(reason):
+    return unittest.skipIf(LINK == 'fabric', f'on InfiniBand {reason}')
+
+
 def wait_for(condition, what, deadline=DEADLINE):
     """Return the first true value of condition(), or fail at the deadline."""
     start = time.monotonic()

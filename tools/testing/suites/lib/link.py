@@ -10,6 +10,7 @@ import json
 from harness.guest.netns import Namespace
 from lib.adapter import Adapter
 from lib.env import DRIVER, LINK
+from lib.fabric import Fabric
 from lib.net import (NETDEV_MTU, SYS_NET, Device, ip, neighbour, run, tc, unique_ipv4,
                      unique_ipv6, unique_name)
 
@@ -112,4 +113,17 @@ class LossyCable(Cable):
         self.impair_what_rc_can_repair(LOSSY)
 
 
-Link = {'wire': Cable, 'lossy': LossyCable}.get(LINK, OneDevice)
+class Switch(OneDevice):
+    """Two InfiniBand adapters, with OpenSM on the far one."""
+
+    def __enter__(self):
+        with contextlib.ExitStack() as undo:
+            undo.push(super().__exit__)
+            self.fabric = self.enter_context(Fabric())
+            self.near, self.far = self.fabric.add(), self.fabric.add()
+            self.fabric.manage(self.far)
+            undo.pop_all()
+        return self
+
+
+Link = {'wire': Cable, 'lossy': LossyCable, 'fabric': Switch}.get(LINK, OneDevice)

@@ -83,7 +83,7 @@ def dereg_mr(mr):
         raise PyverbsRDMAError('Failed to deregister', error)
 
 
-def attach_mcast(qp, gid, lid=0, attach=True):
+def attach_mcast(qp, gid, lid=0xc001, attach=True):
     call = _verbs.ibv_attach_mcast if attach else _verbs.ibv_detach_mcast
     error = call(c_void_p(pointer(qp)), gid.packed, lid)
     if error:

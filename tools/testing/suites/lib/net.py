@@ -168,6 +168,10 @@ class Device:
     def wait_until_active(self):
         wait_for(lambda: 'ACTIVE' in self.read('ports/1/state'), 'the port to be active')
 
+    def lid_of(self, gid):
+        """What an address vector to that GID needs besides."""
+        return 0
+
     def counter(self, name):
         return int(self.read(f'ports/1/hw_counters/{name}'))
 

@@ -14,6 +14,7 @@ from lib.work import Recv, Send, Write
 
 OWN_LIMITS = 'has other limits'
 MAX_INLINE = 1024
+PKEYS = 64 if LINK == 'fabric' else 1
 
 
 class Reported(LinkCase):
@@ -22,7 +23,7 @@ class Reported(LinkCase):
         expected = dict(max_qp=262144, max_qp_wr=32768, max_sge=32,
                         max_sge_rd=32, max_cqe=4194303, max_srq_wr=32768,
                         max_srq_sge=32, max_qp_rd_atom=128,
-                        max_qp_init_rd_atom=128, max_pkeys=1, phys_port_cnt=1)
+                        max_qp_init_rd_atom=128, max_pkeys=PKEYS, phys_port_cnt=1)
         limits = self.near.limits()
         self.assertEqual({name: getattr(limits, name) for name in expected},
                          expected)
@@ -35,8 +36,9 @@ class Reported(LinkCase):
             self.assertEqual(getattr(extended, name), getattr(plain, name))
 
     def test_only_pkey_is_the_default_one(self):
-        self.assertEqual(self.near.port().pkey_tbl_len, 1)
-        self.assertEqual(self.near.context.query_pkey(PORT, 0), 0xffff)
+        self.assertEqual(self.near.port().pkey_tbl_len, PKEYS)
+        self.assertEqual([self.near.context.query_pkey(PORT, index) for index in range(PKEYS)],
+                         [0xffff] + [0] * (PKEYS - 1))
 
     def test_only_port_is_port_one(self):
         for port in (0, 2):

@@ -160,7 +160,7 @@ class Attributes(StateCase):
         to_init, to_rtr, to_rts = STEPS_UP
         limits = self.near.limits()
         self.check_bad_values(
-            (to_init, 'pkey_index', 1), (to_rtr, 'path_mtu', 0),
+            (to_init, 'pkey_index', limits.max_pkeys), (to_rtr, 'path_mtu', 0),
             (to_rtr, 'max_dest_rd_atomic', limits.max_qp_rd_atom + 1),
             (to_rtr, 'min_rnr_timer', 32), (to_rts, 'retry_cnt', 8),
             (to_rts, 'rnr_retry', 8))

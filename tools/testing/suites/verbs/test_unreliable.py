@@ -10,7 +10,7 @@ from lib.adapter import PORT
 from lib.case import LinkCase
 from lib.endpoint import (ERR, GRH_SIZE, INIT, MTU, PSN_COUNT, QKEY, RTS, SQE,
                           UC, UD, Endpoint, connect)
-from lib.env import not_on_rxe, wait_for
+from lib.env import not_on_rxe, only_on_roce, wait_for
 from lib.memory import KIB
 from lib.work import IMM, Recv, Send, Write
 
@@ -116,6 +116,7 @@ class Ud(Unreliable, LinkCase):
         self.assert_received(recv, a.post(Send(a.filled(size), **options)))
         return recv.spans[0].data[:GRH_SIZE]
 
+    @only_on_roce('it is a real GRH')
     def test_grh_ends_with_the_ipv4_header(self):
         a, b = self.pair()
         header = self.received_header(a, b, 101)[20:]
@@ -128,16 +129,19 @@ class Ud(Unreliable, LinkCase):
         self.assertEqual(destination, self.far.gid.packed[12:])
 
     @not_on_rxe('leaves the checksum out on the same host')
+    @only_on_roce('it is a real GRH')
     def test_ipv4_header_has_a_valid_checksum(self):
         header = self.received_header(*self.pair(), 101)[20:]
         self.assertEqual(sum(struct.unpack('!10H', header)) % 0xffff, 0)
 
     @not_on_rxe('reports 0, so UCX drops every datagram')
+    @only_on_roce('it is a real service level')
     def test_service_level_tells_that_it_was_udp_over_ipv4(self):
         a, b = self.pair()
         recv = b.expect(8)
         self.assertEqual(self.assert_received(recv, a.post(Send(a.filled(8)))).sl, 0b1010)
 
+    @only_on_roce('it is a real GRH')
     def test_grh_carries_the_traffic_class(self):
         a, b = self.pair()
         ah = self.near.ah(self.far.gid, traffic_class=0x68)

@@ -2,6 +2,7 @@
 """The tables decide where a packet goes."""
 import errno
 import ipaddress
+import itertools
 import struct
 
 import pyverbs.enums as e
@@ -15,7 +16,7 @@ from lib.env import wait_for
 from lib.fabric import VACANT_LID
 from lib.net import gid_text, rdma, run
 from lib.work import Read, Send, Write
-from manage.observe import hw_counters, nonzero, rdma_json, rivet_json
+from manage.observe import link_counters, nonzero, rdma_json, rivet_json
 
 
 class TableCase(ManagedCase):
@@ -248,13 +249,20 @@ class Multicast(TableCase):
 
 class Statistics(TableCase):
     def test_traffic_counts_as_direct(self):
+        def counted(adapter):
+            """Less the sends: the kernel asks the subnet manager things when it likes."""
+            counters = link_counters(adapter)
+            for side, unit in itertools.product(('tx', 'rx'), ('requests', 'bytes')):
+                counters[f'{side}_direct_{unit}'] -= counters.pop(f'{side}_send_{unit}')
+            return counters
+
         a, b = self.pair()
-        before = [hw_counters(it) for it in (self.b, self.c)]
+        before = [counted(it) for it in (self.b, self.c)]
         self.assert_done(*a.post_all([Write(a.filled(70000), b.blank(70000)),
                                       Read(a.blank(30), b.filled(30))]))
         for adapter, old, side in zip((self.b, self.c), before, ('tx', 'rx')):
             self.assertEqual(
-                nonzero({name: value - old[name] for name, value in hw_counters(adapter).items()
+                nonzero({name: value - old[name] for name, value in counted(adapter).items()
                          if name != 'doorbells'}),
                 {f'{side}_write_requests': 1, f'{side}_write_bytes': 70000,
                  f'{side}_read_requests': 1, f'{side}_read_bytes': 30,

@@ -150,7 +150,7 @@ const struct command fabric_add_command = {
 		"F, by default 'default'. A fabric takes 128 adapters. The port stays\n"
 		"in INIT until a subnet manager runs on one of them. Needs root.\n\n"
 		"Examples:\n"
-		"  rivet fabric add hca0 && opensm --daemon\n"
+		"  rivet fabric add hca0\n"
 		"  rivet fabric add lab0 --fabric lab\n",
 	.options = "fabric= ",
 	.least_words = 1,

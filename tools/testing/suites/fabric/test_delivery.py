@@ -3,6 +3,7 @@
 import errno
 import ipaddress
 import itertools
+import os
 import struct
 
 import pyverbs.enums as e
@@ -14,7 +15,7 @@ from lib.adapter import PORT
 from lib.endpoint import GRH_SIZE, INIT, QKEY, UC, UD, Endpoint, connect, introduce
 from lib.env import wait_for
 from lib.fabric import VACANT_LID
-from lib.net import gid_text, rdma, run
+from lib.net import Device, gid_of, gid_text, rdma, run
 from lib.work import Read, Send, Write
 from manage.observe import link_counters, nonzero, rdma_json, rivet_json
 
@@ -202,6 +203,18 @@ class Partitions(TableCase):
         self.patch(through(3), mad.PKEYS, 0, 2 * self.index(self.c, 0x0001), bytes(2))
         self.assert_event(self.far, e.IBV_EVENT_PKEY_CHANGE)
         self.assert_lost(a, b, 'bad_pkey')
+
+    def test_a_partition_does_not_rub_off_on_roce_traffic_of_the_same_cpu(self):
+        group, adapter = gid_of('239.1.1.1'), self.open(self.enter(Device()))
+        sender, member = connect(Endpoint(adapter, UD), Endpoint(adapter, UD))
+        native.attach_mcast(member.qp, group)
+        self.addCleanup(native.attach_mcast, member.qp, group, attach=False)
+        ah, ends = adapter.ah(group), self.between(0x8001, 0x0001)
+
+        self.addCleanup(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {0})
+        self.assert_delivers(*ends)
+        self.assert_delivers(sender, member, ah=ah, qpn=0xffffff)
 
     def test_an_index_past_the_table_is_refused(self):
         self.assertEqual((self.near.port().pkey_tbl_len, self.near.limits().max_pkeys), (64, 64))

@@ -132,6 +132,7 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 	seg->last = seg->length == left;
 	seg->solicited = wqe->flags & RIVET_SEND_SOLICITED;
 	seg->src_qpn = qp->ibqp.qp_num;
+	seg->pkey = IB_DEFAULT_PKEY_FULL;
 	seg->imm_data = wqe->imm_data;
 
 	if (qp->service == RIVET_UD) {

@@ -34,8 +34,8 @@ struct rivet_segment {
 	const struct rivet_av *av;
 	const union ib_gid *sgid;	/* set by the transport */
 	enum rivet_path path;		/* likewise */
-	u16 pkey;			/* likewise */
 	u16 slid;			/* likewise, on InfiniBand */
+	u16 pkey;			/* the default one, unless a fabric sets it */
 	const void *ip_header;		/* likewise, if there is a real packet */
 	u32 src_qpn;
 	u32 dest_qpn;

@@ -31,7 +31,6 @@ static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment
 		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
 
 	seg->sgid = &src->addr;
-	seg->pkey = IB_DEFAULT_PKEY_FULL;
 	return rivet_respond(dest, seg);
 }
 

@@ -75,7 +75,7 @@ static void add_packets(struct rivet_burst *burst, const struct rivet_segment *s
 		.service = seg->service,
 		.op = seg->op,
 		.first = seg->first,
-		.pkey = IB_DEFAULT_PKEY_FULL,
+		.pkey = seg->pkey,
 		.dest_qpn = seg->dest_qpn,
 		.psn = seg->psn,
 		.src_qpn = seg->src_qpn,

@@ -120,6 +120,19 @@ class Reconnecting(LinkCase):
             connect(a, b)
 
 
+class Farewell(LinkCase):
+    def test_a_message_that_was_received_is_acknowledged_though_the_qp_goes_at_once(self):
+        """On the wire an ACK can be held back behind the response to a read."""
+        source, sink = self.far.filled(MIB), self.near.blank(MIB)
+        for _ in range(scaled(50)):
+            a, b = self.pair(timeout=17, retry_cnt=2)
+            recv = b.expect(0)
+            read, send = a.post_all([Read(sink, source), Send([], fence=True)])
+            self.assert_status(recv, e.IBV_WC_SUCCESS)
+            b.destroy()
+            self.assert_done(read, send)
+
+
 class PolledReconnecting(Reconnecting):
     polling = True
     rounds = 200

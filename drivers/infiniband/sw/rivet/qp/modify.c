@@ -115,10 +115,10 @@ static void discard_requests(struct rivet_qp *qp)
 
 static void reset(struct rivet_qp *qp)
 {
-	memset(&qp->attrs, 0, sizeof(qp->attrs));
-	qp->transport = NULL;
 	if (qp->carrier)
 		qp->carrier->reset(qp->carrier);
+	memset(&qp->attrs, 0, sizeof(qp->attrs));
+	qp->transport = NULL;
 	kfree(qp->req.pipeline);
 	qp->req.pipeline = NULL;
 	rivet_inject_forget(qp);

@@ -85,7 +85,8 @@ struct rivet_transport {
 
 /**
  * struct rivet_carrier - the start of what a transport keeps for a QP
- * @reset: called under both of the QP's locks when it goes to RESET
+ * @reset: called in a section and under both of the QP's locks when it goes to
+ *	RESET, while it still has its attributes
  * @free: called once no section can find the QP; may sleep
  */
 struct rivet_carrier {

@@ -219,8 +219,11 @@ enum rivet_progress rivet_replies_run(struct rivet_task *task, int budget, bool 
 	return progress;
 }
 
+/* The program may have seen a message whose ACK is being held back. Hardware's would be gone. */
 void rivet_replies_reset(struct rivet_link *link)
 {
+	if (link->owes && list_empty(&link->replies))
+		send_verdict(link, link->owed_verdict, link->owed_psn);
 	drop_replies(link);
 	kfree(link->fetches);
 	link->fetches = NULL;

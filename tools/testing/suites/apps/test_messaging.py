@@ -7,6 +7,7 @@ import tempfile
 
 from apps.case import AppCase
 from harness.guest import pair
+from lib.env import DRIVER
 from lib.memory import MIB
 from lib.net import run
 
@@ -78,6 +79,9 @@ class Qperf(AppCase):
     def test_every_kind_of_transfer(self):
         tests = ('rc_bw', 'rc_lat', 'rc_rdma_read_bw', 'rc_rdma_write_poll_lat',
                  'ver_rc_compare_swap', 'ver_rc_fetch_add')
+        # Its server names its port before it listens there, and rejects a client that is too quick.
+        if DRIVER == 'rivet':
+            run('rivet', 'fault', 'add', self.device.name, 'delay', '--time', '200ms', '--qpn', '1')
         with pair.serving(['qperf', '-lp', PORT]), self.assert_moves(MIB):
             output = client('qperf', '-lp', PORT, '-t', '1', '-cm1', self.device.ip, *tests)
         for test in tests:

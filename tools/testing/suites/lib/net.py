@@ -30,7 +30,7 @@ def run(*argv, stdin=None):
     """Run a command and return its output."""
     done = subprocess.run(argv, input=stdin, text=True, capture_output=True)
     if done.returncode:
-        raise CommandError(f'{" ".join(argv)}: {done.stderr.strip()}')
+        raise CommandError(f'{" ".join(argv)}: {(done.stderr or done.stdout).strip()}')
     return done.stdout
 
 

@@ -4,11 +4,11 @@ O ?= .
 CFLAGS ?= -O2 -g
 CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE
 
-all: $(O)/idle_qps $(O)/kernel_copy
+all: $(addprefix $(O)/,handoff idle_qps kernel_copy syscalls)
 
 $(O)/idle_qps: LDLIBS += -libverbs
 
-$(O)/%: %.c Makefile
+$(O)/%: %.c clock.h Makefile
 	$(CC) $(CFLAGS) -o $@ $< $(LDLIBS)
 
 .PHONY: all

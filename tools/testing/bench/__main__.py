@@ -4,16 +4,17 @@
 from __future__ import annotations
 
 import functools
+import json
 import math
-import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import Callable, Dict
 
 from harness import layout
 from harness.process import HarnessError
 
-from . import fabric, faults, idle, nvme, scale, table
+from . import fabric, faults, idle, nvme, pairs, scale, table
 from .adapter import Adapter, Ends, Guests, Veth
 
 Rows = Dict[str, float]
@@ -27,11 +28,27 @@ def on_the_wire(link: str, ends: Ends) -> Rows:
             f"{link} read": ends.bandwidth("ib_read_bw")}
 
 
+def by_size(ends: Ends) -> Rows:
+    rows = {}
+    for size in table.MESSAGE_SIZES:
+        rows[f"lat {size}"] = ends.latency(min(2000, (32 << 20) // size), size)
+        rows[f"bw {size}"] = ends.bandwidth(size=size)
+    return rows
+
+
+def printed_by(program: str) -> float:
+    return float(subprocess.check_output(layout.PROGRAMS / program))
+
+
 # Each measure, and the columns that it is taken for.
 MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     "lat": (lambda column: {"lat": adapter(column).latency()}, tuple(table.COLUMNS)),
     "rate": (lambda column: {"rate": adapter(column).message_rate()}, tuple(table.COLUMNS)),
+    "lists": (lambda column: {"lists": adapter(column).message_rate("-l", "32")},
+              tuple(table.COLUMNS)),
     "bw": (lambda column: {"bw": adapter(column).bandwidth()}, tuple(table.COLUMNS)),
+    "pairs": (lambda column: pairs.measure(adapter(column)), table.ROCE),
+    "sizes": (lambda column: by_size(adapter(column)), table.DRIVERS),
     "idle": (lambda column: idle.measure(adapter(column)), table.JUDGED),
     "faults": (lambda column: faults.measure(adapter(column)), ("rivet",)),
     "scale": (lambda column: scale.measure(adapter(column)), ("rivet",)),
@@ -44,7 +61,9 @@ MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
 
 # What the kernel does without any adapter.
 BASELINES: dict[str, Callable[[], Rows]] = {
-    "bw": lambda: {"copy": float(subprocess.check_output(layout.PROGRAMS / "kernel_copy"))},
+    "lat": lambda: {"handoff": printed_by("handoff")},
+    "bw": lambda: {"copy": printed_by("kernel_copy")},
+    "pairs": pairs.baseline,
     "veth": lambda: {"veth tcp": veth("rivet").tcp_bandwidth()},
     "guests": lambda: {"guests tcp": Guests("rivet").tcp_bandwidth()},
 }
@@ -56,7 +75,7 @@ def main(rounds: int, columns: list[str], measures: list[str]) -> None:
     def record(column: str, values: Rows) -> None:
         for row, value in values.items():
             if not math.isnan(value):
-                samples.setdefault((row, column), []).append(value)
+                samples.setdefault(row, {}).setdefault(column, []).append(value)
             print(f"  {column:6} {table.ROWS[row]}: {table.number(value)}", file=sys.stderr)
 
     for turn in range(rounds):
@@ -71,10 +90,7 @@ def main(rounds: int, columns: list[str], measures: list[str]) -> None:
             if measure == "bw" or (measure in BASELINES and "rivet" in columns):
                 record(table.NO_DRIVER, BASELINES[measure]())
 
-    print(f"\nLinux {os.uname().release}, {os.cpu_count()} CPUs, {rounds} rounds. "
-          "Figures from a guest are not bare-metal figures.\n")
-    if samples:
-        print(table.medians(samples, rounds), table.verdicts(samples), sep="\n\n")
+    Path(table.SAMPLES_FILE).write_text(json.dumps(samples))
 
 
 try:

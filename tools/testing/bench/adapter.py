@@ -39,17 +39,21 @@ class Ends:
     address: str
     home: Namespace | None = None
     iwarp = False
+    port = pair.TCP_PORT
     # perftest fills its queue before it polls, and 128 MiB take seconds on a wire.
     depth: tuple[str, ...] = ("-t", "8")
 
     def at_server(self) -> ContextManager[None]:
         return self.home.entered() if self.home else nullcontext()
 
+    def listens(self) -> bool:
+        return pair.cm_listens() if self.iwarp else pair.tcp_listens(self.port)
+
     def _run(self, server: list[str], client: list[str]) -> str:
         with self.at_server():
             return pair.run([*self.server.prefix, *server],
                             [*self.client.prefix, *client, self.address],
-                            pair.cm_listens if self.iwarp else pair.tcp_listens, seconds=300)[1]
+                            self.listens, seconds=300)[1]
 
     def _perftest(self, program: str, size: int, *options: str) -> list[float]:
         """The numbers of the client's result line.
@@ -59,6 +63,7 @@ class Ends:
         """
         # iWARP can only connect through rdma_cm.
         output = self._run(*([program, "-d", end.device, "-F", "-s", str(size), *options,
+                              "-p", str(self.port),
                               *(["-x", end.gid_index] if end.gid_index else ["-R"] * self.iwarp)]
                              for end in (self.server, self.client)))
         for words in map(str.split, output.splitlines()):
@@ -66,19 +71,22 @@ class Ends:
                 return [float(word) if 0 < float(word) < math.inf else math.nan for word in words]
         raise HarnessError(f"{program} printed no result:\n{output}")
 
-    def latency(self, iterations: int = 10000) -> float:
+    def latency(self, iterations: int = 10000, size: int = 2) -> float:
         """t_typical, the median, in microseconds."""
-        return self._perftest("ib_send_lat", 2, "-n", str(iterations))[4]
+        return self._perftest("ib_send_lat", size, "-n", str(iterations))[4]
 
-    def _stream(self, program: str, size: int, seconds: int) -> list[float]:
+    def _stream(self, program: str, size: int, seconds: int, *options: str,
+                margin: int = 0) -> list[float]:
         # For a time, not a count: the drivers' speeds lie a hundredfold apart.
-        return self._perftest(program, size, "-D", str(seconds), "-f", "0", *self.depth)
+        return self._perftest(program, size, "-D", str(seconds), "-f", str(margin), *self.depth,
+                              *options)
 
-    def message_rate(self) -> float:
-        return self._stream("ib_write_bw", 64, 2)[4]
+    def message_rate(self, *options: str, seconds: int = 2, margin: int = 0) -> float:
+        return self._stream("ib_write_bw", 64, seconds, *options, margin=margin)[4]
 
-    def bandwidth(self, program: str = "ib_write_bw", seconds: int = 2) -> float:
-        return self._stream(program, 1 << 20, seconds)[3]
+    def bandwidth(self, program: str = "ib_write_bw", seconds: int = 2,
+                  size: int = 1 << 20) -> float:
+        return self._stream(program, size, seconds)[3]
 
     def tcp_bandwidth(self) -> float:
         program = [sys.executable, "-I", str(Path(__file__).with_name("tcp_stream.py"))]

@@ -10,21 +10,14 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "clock.h"
 
 #define MIB	(1024 * 1024)
 #define SECONDS	2
 
 static alignas(4096) char buffer[MIB];
-
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 static void copy_to(pid_t pid)
 {

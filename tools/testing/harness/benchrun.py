@@ -3,22 +3,33 @@
 
 from __future__ import annotations
 
-from bench.table import APART, COLUMNS, MEASURES, TWO_GUESTS
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from bench import plot
+from bench.report import Report
+from bench.table import APART, COLUMNS, MEASURES, SAMPLES_FILE, TWO_GUESTS
 
 from . import build, layout, shell
+from .cache import CHECKOUT
 from .files import Files
 from .kernels import Kernel
 from .process import HarnessError, say
+from .trees import TRIXIE
 
 DEMO_SECONDS = 600
-ROUND_SECONDS = 600
+ROUND_SECONDS = 1200
+CPUS = 2
+RESULTS = CHECKOUT / "build/bench"
 
 
 def _run(kernel: Kernel, driver: str, payload: Files, timeout: int, *arguments: str,
-         has_peer: bool = False) -> int:
+         has_peer: bool = False, workdir: Path | None = None) -> int:
     return shell.run(shell.Session(kernel, ["python3", "-um", *arguments], driver=driver,
                                    device=False, payload=payload, timeout=timeout,
-                                   has_peer=has_peer,
+                                   has_peer=has_peer, workdir=workdir, cpus=CPUS,
                                    environment={"PYTHONPATH": str(layout.TESTING)}))
 
 
@@ -31,6 +42,24 @@ def _chosen(names: list[str], known: list[str]) -> list[str]:
     if unknown := set(names) - set(known):
         raise HarnessError(f"{' '.join(sorted(unknown))}: choose from {' '.join(known)}")
     return [name for name in known if not names or name in names]
+
+
+def _publish(report: Report) -> None:
+    print(f"\n{report.text()}", flush=True)
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    figures, picture = RESULTS / "bench.json", RESULTS / "bench.svg"
+    figures.write_text(json.dumps(report.json(), indent=1) + "\n")
+    say(f"wrote {figures}")
+
+    # An earlier run's would pass for this one's.
+    picture.unlink(missing_ok=True)
+    if script := plot.script(report):
+        drawn = subprocess.run(TRIXIE.command(["gnuplot"]), input=script.encode(),
+                               stdout=subprocess.PIPE)
+        if drawn.returncode:
+            raise HarnessError(f"gnuplot failed with status {drawn.returncode}")
+        picture.write_bytes(drawn.stdout)
+        say(f"wrote {picture}")
 
 
 def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) -> int:
@@ -47,11 +76,19 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
         kernel.tree.require("fio", "nvme-cli")
     if "fabric" in measures:
         kernel.tree.require("opensm")
-    for chosen in ([measure for measure in measures if measure not in APART],
-                   *([measure] for measure in measures if measure in APART)):
-        if chosen and (status := _run(
-                kernel, "rivet" if "rivet" in drivers else COLUMNS[columns[0]], payload,
-                ROUND_SECONDS * rounds, "bench", str(rounds), ",".join(columns),
-                ",".join(chosen), has_peer=TWO_GUESTS in chosen)):
-            return status
-    return 0
+    if "sizes" in measures:
+        TRIXIE.require("gnuplot-nox")
+
+    report = Report(kernel.release, CPUS, rounds)
+    status = 0
+    for chosen in filter(None, ([measure for measure in measures if measure not in APART],
+                                *([measure] for measure in measures if measure in APART))):
+        with tempfile.TemporaryDirectory() as work:
+            status = _run(kernel, "rivet" if "rivet" in drivers else COLUMNS[columns[0]], payload,
+                          ROUND_SECONDS * rounds, "bench", str(rounds), ",".join(columns),
+                          ",".join(chosen), has_peer=TWO_GUESTS in chosen, workdir=Path(work))
+            if status:
+                break
+            report.samples.update(json.loads(Path(work, SAMPLES_FILE).read_text()))
+    _publish(report)
+    return status

@@ -20,9 +20,9 @@ from ..process import HarnessError, capture
 TCP_PORT = 18515
 
 
-def tcp_listens() -> bool:
+def tcp_listens(port: int = TCP_PORT) -> bool:
     sockets = Path("/proc/net/tcp").read_text() + Path("/proc/net/tcp6").read_text()
-    return bool(re.search(rf":{TCP_PORT:04X} 0+:0000 0A ", sockets))
+    return bool(re.search(rf":{port:04X} 0+:0000 0A ", sockets))
 
 
 def cm_listens() -> bool:

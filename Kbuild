@@ -4,34 +4,32 @@ rivet-dir := drivers/infiniband/sw/rivet
 
 # What every message runs through, side by side for the instruction cache and TLB.
 rivet-files := \
-	front/doorbell.o qp/requester.o qp/responder.o objects/copy.o objects/region.o \
-	objects/cq.o transport/direct.o objects/rq.o transport/fabric/fabric.o
+	front/verbs/doorbell.o qp/requester/requester.o qp/responder/responder.o \
+	qp/responder/receives.o objects/memory/copy.o objects/memory/region.o \
+	objects/queue/cq.o transport/direct.o objects/queue/rq.o transport/fabric/fabric.o
 
-rivet-files += \
-	base/counters.o base/engine.o base/poller.o base/ring.o base/shm.o \
-	base/trace.o base/why.o \
-	objects/av.o objects/backing.o objects/failures.o objects/fault.o objects/gids.o \
-	objects/grant.o objects/groups.o objects/indirect.o objects/odp.o objects/rules.o \
-	objects/srq.o objects/subnet.o objects/traps.o \
-	qp/answers.o qp/grh.o qp/inject.o qp/local.o qp/modify.o qp/opcode.o qp/overtake.o \
-	qp/pipeline.o qp/post.o qp/qp.o qp/report.o qp/request.o qp/spoil.o qp/state.o \
-	qp/verdict.o qp/window.o \
-	transport/choice.o transport/fabric/datagrams.o \
-	transport/wire/burst.o transport/wire/congestion.o transport/wire/icrc.o \
-	transport/wire/meter.o transport/wire/multicast.o transport/wire/outlet.o \
-	transport/wire/packet.o transport/wire/parked.o transport/wire/receive.o \
-	transport/wire/replies.o transport/wire/route.o transport/wire/sockets.o transport/wire/wire.o \
-	front/context.o front/device.o front/events.o front/hw_stats.o \
-	front/main.o front/netdev.o front/parent.o front/restrack.o front/roce_port.o \
-	front/stage.o front/verbs_ah.o front/verbs_cq.o front/verbs_dm.o \
-	front/verbs_grant.o front/verbs_mr.o front/verbs_qp.o front/verbs_srq.o \
-	front/agents/device_mgmt.o front/agents/dispatch.o front/agents/ioc_api.o \
-	front/agents/performance.o front/agents/port_info.o front/agents/subnet_mgmt.o \
-	front/agents/tables.o front/agents/unit.o \
-	front/fabric/adapter.o front/fabric/cable.o front/fabric/fabrics.o front/fabric/switch.o \
-	front/netlink/connections.o front/netlink/counters.o front/netlink/devices.o \
-	front/netlink/fabrics.o front/netlink/faults.o front/netlink/registry.o \
-	front/netlink/units.o
+rivet-files += $(addprefix base/,counters.o engine.o poller.o ring.o shm.o trace.o why.o)
+rivet-files += $(addprefix objects/memory/,backing.o grant.o indirect.o odp.o page_fault.o)
+rivet-files += $(addprefix objects/port/,av.o failures.o gids.o groups.o rules.o subnet.o \
+	traps.o)
+rivet-files += $(addprefix objects/queue/,cq_poll.o cq_resize.o srq.o)
+rivet-files += $(addprefix qp/,modify.o opcode.o qp.o report.o state.o verdict.o)
+rivet-files += $(addprefix qp/inject/,inject.o overtake.o spoil.o)
+rivet-files += $(addprefix qp/requester/,answers.o local.o pipeline.o post.o request.o \
+	window.o)
+rivet-files += $(addprefix qp/responder/,datagram.o grh.o refusals.o)
+rivet-files += transport/choice.o transport/fabric/datagrams.o
+rivet-files += $(addprefix transport/wire/,burst.o congestion.o icrc.o meter.o multicast.o \
+	outlet.o packet.o parked.o receive.o replies.o route.o sockets.o wire.o)
+rivet-files += $(addprefix front/,device.o events.o hw_stats.o main.o parent.o restrack.o)
+rivet-files += $(addprefix front/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o \
+	port_info.o subnet_mgmt.o tables.o unit.o)
+rivet-files += $(addprefix front/fabric/,adapter.o cable.o fabrics.o switch.o)
+rivet-files += $(addprefix front/netlink/,connections.o counters.o devices.o fabrics.o \
+	faults.o registry.o units.o)
+rivet-files += $(addprefix front/roce/,netdev.o port.o)
+rivet-files += $(addprefix front/verbs/,advise.o ah.o context.o cq.o dm.o domains.o grant.o \
+	mr.o qp.o srq.o stage.o)
 
 obj-m += rivet.o
 rivet-y := $(addprefix $(rivet-dir)/,$(rivet-files))

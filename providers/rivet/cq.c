@@ -17,18 +17,18 @@ static int reserve_ring(struct rivet_cq *cq, struct ibv_context *context, uint32
 		slots *= 2;
 	return rivet_reserve(cq->pd, RIVET_RESOURCE_CQ,
 			     sizeof(struct rivet_cq_ctl) + sizeof(struct rvt_cq_wc) + slots * entry,
-			     &ring->map);
+			     &ring->gen.map);
 }
 
 static int map_ring(struct rivet_cq *cq, struct rivet_cq_ring *ring,
 		    const struct rivet_create_cq_resp *resp)
 {
-	int err = rivet_map(cq->ibv.context, &resp->map, &ring->map);
+	int err = rivet_map(cq->ibv.context, &resp->map, &ring->gen.map);
 
 	if (err)
 		return err;
 
-	ring->queue = (void *)((struct rivet_cq_ctl *)ring->map.base + 1);
+	ring->queue = (void *)((struct rivet_cq_ctl *)ring->gen.map.base + 1);
 	ring->mask = resp->slots - 1;
 	if (cq->stamped)
 		ring->stamps = (void *)&ring->queue->uqueue[resp->slots];
@@ -47,7 +47,7 @@ static int create(struct rivet_cq *cq, struct ibv_context *context,
 	struct {
 		uint64_t core[IBV_EX_CMD_WORDS(create_cq)];
 		struct rivet_ring_memory driver;
-	} cmd = { .driver = rivet_reserved(&cq->first.map) };
+	} cmd = { .driver = rivet_reserved(&cq->first.gen.map) };
 	struct {
 		struct ib_uverbs_ex_create_cq_resp core;
 		struct rivet_create_cq_resp driver;
@@ -66,14 +66,7 @@ static int create(struct rivet_cq *cq, struct ibv_context *context,
 
 static void release(struct rivet_cq *cq)
 {
-	struct rivet_cq_ring *ring, *next;
-
-	for (ring = cq->first.next; ring; ring = next) {
-		next = ring->next;
-		rivet_unmap(cq->pd, &ring->map);
-		free(ring);
-	}
-	rivet_unmap(cq->pd, &cq->first.map);
+	rivet_unmap_all(cq->pd, &cq->first.gen);
 	rivet_parent_put(cq->pd);
 	pthread_mutex_destroy(&cq->resize_lock);
 	pthread_mutex_destroy(&cq->poll_lock);
@@ -107,7 +100,7 @@ struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 		return rivet_fail(cq, err);
 	}
 
-	cq->ctl = cq->first.map.base;
+	cq->ctl = cq->first.gen.map.base;
 	atomic_init(&cq->ring, &cq->first);
 	rivet_cq_extend(cq);
 	return &cq->ex;
@@ -131,24 +124,24 @@ static int move_to(struct rivet_cq *cq, struct rivet_cq_ring *ring, int cqe)
 	int err;
 
 	err = reserve_ring(cq, cq->ibv.context, cqe, ring) ?:
-	      rivet_stage(cq->ibv.context, RIVET_METHOD_STAGE_CQ, cq->ibv.handle, cqe, &ring->map,
-			  &staged, sizeof(staged)) ?:
+	      rivet_stage(cq->ibv.context, RIVET_METHOD_STAGE_CQ, cq->ibv.handle, cqe,
+			  &ring->gen.map, &staged, sizeof(staged)) ?:
 	      map_ring(cq, ring, &staged);
 	if (err)
 		return err;
 
 	ring->generation = old->generation + 1;
-	old->next = ring;
+	old->gen.next = ring;
 	err = ibv_cmd_resize_cq(&cq->ibv, cqe, cmd, sizeof(cmd), &resp,
 				sizeof(resp));
 	if (err) {
-		old->next = NULL;
+		old->gen.next = NULL;
 		return err;
 	}
 
 	cq->ring = ring;
 	if (old != &cq->first)
-		rivet_retire(&old->map);
+		rivet_retire(&old->gen.map);
 	return 0;
 }
 
@@ -165,7 +158,7 @@ int rivet_resize_cq(struct ibv_cq *ibcq, int cqe)
 	err = move_to(cq, ring, cqe);
 	pthread_mutex_unlock(&cq->resize_lock);
 	if (err) {
-		rivet_unmap(cq->pd, &ring->map);
+		rivet_unmap(cq->pd, &ring->gen.map);
 		free(ring);
 	}
 	return err;

@@ -90,3 +90,16 @@ void rivet_retire(const struct rivet_mapping *map)
 		mmap(map->base, map->length, PROT_READ | PROT_WRITE,
 		     MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
+
+/* @first is a part of its queue. The later ones are freed. */
+void rivet_unmap_all(struct rivet_pd *pd, struct rivet_generation *first)
+{
+	struct rivet_generation *gen, *next;
+
+	for (gen = first->next; gen; gen = next) {
+		next = gen->next;
+		rivet_unmap(pd, &gen->map);
+		free(gen);
+	}
+	rivet_unmap(pd, &first->map);
+}

@@ -209,7 +209,7 @@ int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 			wr = wr->next;
 			continue;
 		}
-		ring = err == ESHUTDOWN ? ring->next : NULL;
+		ring = err == ESHUTDOWN ? ring->gen.next : NULL;
 		if (!ring) {
 			*bad_wr = wr;
 			return rivet_post_errno(err);

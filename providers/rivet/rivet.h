@@ -63,13 +63,17 @@ struct rivet_ah {
  * A resize adds a generation of the ring. A stalled thread may still look at an
  * old one, so their addresses stay reserved until the object is destroyed.
  */
-struct rivet_cq_ring {
+struct rivet_generation {
+	void *_Atomic next;	/* a ring of the same kind, which begins with one of these */
 	struct rivet_mapping map;
+};
+
+struct rivet_cq_ring {
+	struct rivet_generation gen;
 	struct rvt_cq_wc *queue;
 	const __u64 *stamps;	/* if the CQ has them */
 	uint32_t mask;
 	uint32_t generation;
-	struct rivet_cq_ring *_Atomic next;
 };
 
 struct rivet_cq {
@@ -92,9 +96,8 @@ struct rivet_cq {
 };
 
 struct rivet_srq_ring {
-	struct rivet_mapping map;
+	struct rivet_generation gen;
 	struct rivet_ring ring;
-	struct rivet_srq_ring *_Atomic next;
 };
 
 struct rivet_srq {
@@ -173,6 +176,7 @@ int rivet_map(struct ibv_context *context, const struct rivet_mmap_info *info,
 	      struct rivet_mapping *map);
 void rivet_unmap(struct rivet_pd *pd, const struct rivet_mapping *map);
 void rivet_retire(const struct rivet_mapping *map);
+void rivet_unmap_all(struct rivet_pd *pd, struct rivet_generation *first);
 
 /* domains.c */
 struct ibv_pd *rivet_alloc_pd(struct ibv_context *context);
@@ -226,9 +230,12 @@ int rivet_destroy_cq(struct ibv_cq *ibcq);
 
 /* poll.c */
 int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc);
-void rivet_cq_extend(struct rivet_cq *cq);
+int rivet_poll_current(struct rivet_cq *cq);
 void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn);
 int rivet_req_notify_cq(struct ibv_cq *ibcq, int solicited_only);
+
+/* poll_ex.c */
+void rivet_cq_extend(struct rivet_cq *cq);
 int rivet_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
 
 /* srq.c */

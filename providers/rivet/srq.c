@@ -10,17 +10,17 @@ static int reserve_ring(struct rivet_srq *srq, struct ibv_context *context, uint
 	if (depth > limits->max_wr || srq->max_sge > limits->max_sge)
 		return EINVAL;
 	return rivet_reserve(srq->pd, RIVET_RESOURCE_SRQ, rivet_rq_size(depth, srq->max_sge),
-			     &ring->map);
+			     &ring->gen.map);
 }
 
 static int map_ring(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 		    const struct rivet_create_srq_resp *resp)
 {
-	int err = rivet_map(srq->verbs.srq.context, &resp->map, &ring->map);
+	int err = rivet_map(srq->verbs.srq.context, &resp->map, &ring->gen.map);
 
 	if (!err)
-		rivet_ring_init(&ring->ring, ring->map.base, &resp->ring, sizeof(struct rvt_rwq),
-				srq->pd && srq->pd->parent.td);
+		rivet_ring_init(&ring->ring, ring->gen.map.base, &resp->ring,
+				sizeof(struct rvt_rwq), srq->pd && srq->pd->parent.td);
 	return err;
 }
 
@@ -30,7 +30,7 @@ static int create(struct rivet_srq *srq, struct ibv_context *context,
 	struct {
 		uint64_t core[IBV_CMD_WORDS(create_xsrq)];
 		struct rivet_ring_memory driver;
-	} cmd = { .driver = rivet_reserved(&srq->first.map) };
+	} cmd = { .driver = rivet_reserved(&srq->first.gen.map) };
 	struct {
 		struct ib_uverbs_create_srq_resp core;
 		struct rivet_create_srq_resp driver;
@@ -49,14 +49,7 @@ static int create(struct rivet_srq *srq, struct ibv_context *context,
 
 static void release(struct rivet_srq *srq)
 {
-	struct rivet_srq_ring *ring, *next;
-
-	for (ring = srq->first.next; ring; ring = next) {
-		next = ring->next;
-		rivet_unmap(srq->pd, &ring->map);
-		free(ring);
-	}
-	rivet_unmap(srq->pd, &srq->first.map);
+	rivet_unmap_all(srq->pd, &srq->first.gen);
 	rivet_parent_put(srq->pd);
 	pthread_mutex_destroy(&srq->resize_lock);
 }
@@ -129,21 +122,21 @@ static int move_to(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 
 	err = reserve_ring(srq, ibsrq->context, attr->max_wr, ring) ?:
 	      rivet_stage(ibsrq->context, RIVET_METHOD_STAGE_SRQ, ibsrq->handle, attr->max_wr,
-			  &ring->map, &staged, sizeof(staged)) ?:
+			  &ring->gen.map, &staged, sizeof(staged)) ?:
 	      map_ring(srq, ring, &staged);
 	if (err)
 		return err;
 
-	old->next = ring;
+	old->gen.next = ring;
 	err = modify(ibsrq, attr, mask);
 	if (err) {
-		old->next = NULL;
+		old->gen.next = NULL;
 		return err;
 	}
 
 	rivet_ring_catch_up(&ring->ring);
 	srq->ring = ring;
-	rivet_retire(&old->map);
+	rivet_retire(&old->gen.map);
 	return 0;
 }
 
@@ -164,7 +157,7 @@ int rivet_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 	err = move_to(srq, ring, attr, mask);
 	pthread_mutex_unlock(&srq->resize_lock);
 	if (err) {
-		rivet_unmap(srq->pd, &ring->map);
+		rivet_unmap(srq->pd, &ring->gen.map);
 		free(ring);
 	}
 	return err;

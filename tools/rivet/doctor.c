@@ -165,17 +165,15 @@ static void check_abi(struct visit *v, const char *node)
 
 static void check_open(struct visit *v)
 {
-	struct ibv_device **device = v->list;
+	struct ibv_device *device = device_named(v->list, v->device);
 	struct ibv_context *context;
 
-	while (device && *device && strcmp(ibv_get_device_name(*device), v->device))
-		device++;
-	if (!device || !*device) {
+	if (!device) {
 		note(v, "open", "fail", INSTALL_FIX, "libibverbs has no provider for the device");
 		return;
 	}
 
-	context = ibv_open_device(*device);
+	context = ibv_open_device(device);
 	if (!context) {
 		note(v, "open", "fail", "look at 'dmesg', and at any device cgroup's rules",
 		     "ibv_open_device: %s", strerror(errno));

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "gsi.h"
+#include "provider.h"
 #include "text.h"
 
 #define PORT		1
@@ -60,14 +61,12 @@ static void *made(void *object, const char *what)
 
 static struct ibv_context *open_device(const char *name)
 {
-	struct ibv_device **list = ibv_get_device_list(NULL), **device = list;
+	struct ibv_device **list = ibv_get_device_list(NULL), *device = device_named(list, name);
 	struct ibv_context *context;
 
-	while (device && *device && strcmp(ibv_get_device_name(*device), name))
-		device++;
-	if (!device || !*device)
+	if (!device)
 		fail("libibverbs finds no device '%s'. 'rivet doctor' may say why.", name);
-	context = made(ibv_open_device(*device), "a context");
+	context = made(ibv_open_device(device), "a context");
 	ibv_free_device_list(list);
 	return context;
 }

@@ -96,3 +96,12 @@ struct provider examine_provider(void)
 	provider.path = NULL;
 	return provider;
 }
+
+/* @list is from ibv_get_device_list(), and may be NULL. */
+struct ibv_device *device_named(struct ibv_device **list, const char *name)
+{
+	for (; list && *list; list++)
+		if (!strcmp(ibv_get_device_name(*list), name))
+			return *list;
+	return NULL;
+}

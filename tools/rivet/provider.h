@@ -3,6 +3,8 @@
 #ifndef RIVET_PROVIDER_H
 #define RIVET_PROVIDER_H
 
+#include <infiniband/verbs.h>
+
 #include "modules.h"
 
 #define INSTALL_FIX "install rivet-provider, or run 'make install-provider' in rivet's source"
@@ -14,5 +16,6 @@ struct provider {
 };
 
 struct provider examine_provider(void);
+struct ibv_device *device_named(struct ibv_device **list, const char *name);
 
 #endif

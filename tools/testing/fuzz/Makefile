@@ -23,9 +23,9 @@ flags := -std=gnu11 -O1 -g -Wall -Wextra -Werror -Wno-unused-parameter -Wno-sign
 $(O)/packet: $(rivet)/transport/wire/packet.c $(rivet)/qp/opcode.c
 $(O)/mad $(O)/switch: kernel.c $(addprefix $(rivet)/front/agents/,dispatch.c device_mgmt.c \
 	performance.c subnet_mgmt.c port_info.c tables.c) $(rivet)/front/fabric/cable.c \
-	$(rivet)/objects/traps.c
-$(O)/switch: $(rivet)/front/fabric/switch.c $(rivet)/objects/subnet.c
-$(O)/ring: $(rivet)/base/ring.c $(rivet)/objects/rq.c
+	$(rivet)/objects/port/traps.c
+$(O)/switch: $(rivet)/front/fabric/switch.c $(rivet)/objects/port/subnet.c
+$(O)/ring: $(rivet)/base/ring.c $(rivet)/objects/queue/rq.c
 
 $(O)/%: %.c FORCE
 	clang $(flags) -o $@ $(filter %.c,$^)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Whatever is written to a ring between the kernel's steps, each ends and stays within it. */
 #include "fuzz.h"
-#include "objects/rq.h"
+#include "objects/queue/rq.h"
 
 #define MAX_SGE 2
 

@@ -17,6 +17,9 @@ SOURCES = (".ci", ".flake8", ".checkpatch.conf", ".checkpatch.types", "Kbuild", 
            "debian", "drivers", "include", "kunit", "providers", "tools")
 TYPED = ("tools/testing/bench", "tools/testing/harness", "tools/testing/host")
 
+MODULE = Path("drivers/infiniband/sw/rivet")
+LAYERS = ("base", "objects", "qp", "transport", "front")
+
 # With Debian's headers for 7.3, kbuild skips sparse.
 SPARSE_KERNEL = "6.12"
 WARNING_KERNEL = "7.3"
@@ -111,9 +114,25 @@ def _licence(sources: Files) -> str:
                      and b"SPDX-License-Identifier:" not in file.data[:200])
 
 
+def _may_include(user: Path, header: Path) -> bool:
+    if LAYERS.index(header.parts[0]) != LAYERS.index(user.parts[0]):
+        return LAYERS.index(header.parts[0]) < LAYERS.index(user.parts[0])
+    # Transports know nothing of each other.
+    return (user.parts[0] != "transport" or user.stem == "choice"
+            or Path(user.parts[1]).stem == Path(header.parts[1]).stem)
+
+
+def layers(sources: Files) -> str:
+    return "\n".join(
+        f"{path}: its layer may not use {header}"
+        for path in _named(sources, ".c", ".h") if path.is_relative_to(MODULE)
+        for header in re.findall(r'^#include "(\w+/.*)"', sources[path].data.decode(), re.MULTILINE)
+        if not _may_include(path.relative_to(MODULE), Path(header)))
+
+
 CHECKS: dict[str, Callable[[Files], str]] = {
-    "licence": _licence, "flake8": _flake8, "mypy": _mypy, "shellcheck": _shellcheck,
-    "checkpatch": _checkpatch, "warnings": _warnings, "sparse": _sparse,
+    "licence": _licence, "layers": layers, "flake8": _flake8, "mypy": _mypy,
+    "shellcheck": _shellcheck, "checkpatch": _checkpatch, "warnings": _warnings, "sparse": _sparse,
 }
 
 

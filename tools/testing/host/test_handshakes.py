@@ -16,10 +16,11 @@ PROVIDER = "providers/rivet"
 
 # For each barrier of a model: its file, its function, and how it is written there.
 BARRIERS = {
-    "ENGINE_IDLE": (f"{MODULE}/qp/requester.c", "rivet_requester_run", "smp_mb()"),
+    "ENGINE_IDLE": (f"{MODULE}/qp/requester/requester.c", "rivet_requester_run", "smp_mb()"),
     "STATE_CHANGED": (f"{MODULE}/qp/state.c", "rivet_qp_set_state", "smp_mb()"),
-    "HEAD_RELEASE": (f"{MODULE}/objects/cq.c", "publish", "smp_store_release("),
-    "BEFORE_NOTIFY": (f"{MODULE}/objects/cq.c", "notify", "smp_mb()"),
+    "HEAD_RELEASE": (f"{MODULE}/objects/queue/cq_ring.h", "rivet_cq_publish",
+                     "smp_store_release("),
+    "BEFORE_NOTIFY": (f"{MODULE}/objects/queue/cq.c", "notify", "smp_mb()"),
     "POSTER_SETTLE": (f"{PROVIDER}/ring.h", "rivet_ring_settle", "fence(memory_order_seq_cst)"),
     "SEND_SETTLES": (f"{PROVIDER}/send.h", "rivet_sends_posted", "rivet_ring_settle("),
     "RECV_SETTLES": (f"{PROVIDER}/post.c", "rivet_post_recv", "rivet_ring_settle("),

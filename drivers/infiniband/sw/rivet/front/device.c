@@ -6,8 +6,8 @@
 #include "base/compat.h"
 #include "front/device.h"
 #include "front/fabric/fabrics.h"
-#include "front/udata.h"
-#include "objects/region.h"
+#include "front/verbs/udata.h"
+#include "objects/memory/region.h"
 
 #define RIVET_RELIABLE_ODP \
 	(IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV | \
@@ -165,8 +165,8 @@ static const struct ib_device_ops rivet_device_ops = {
 };
 
 static const struct ib_device_ops *const all_ops[] = {
-	&rivet_device_ops, &rivet_context_ops, &rivet_ah_ops,
-	&rivet_cq_ops, &rivet_mr_ops, &rivet_grant_ops, &rivet_dm_ops, &rivet_qp_ops,
+	&rivet_device_ops, &rivet_context_ops, &rivet_domain_ops, &rivet_ah_ops, &rivet_cq_ops,
+	&rivet_mr_ops, &rivet_advise_ops, &rivet_grant_ops, &rivet_dm_ops, &rivet_qp_ops,
 	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
 };
 

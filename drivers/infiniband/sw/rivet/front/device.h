@@ -9,7 +9,7 @@
 
 #include "base/poller.h"
 #include "front/agents/unit.h"
-#include "objects/port.h"
+#include "objects/port/port.h"
 
 #define RIVET_DRIVER ((enum rdma_driver_id)RIVET_DRIVER_ID)
 
@@ -94,7 +94,7 @@ int rivet_parent_add(struct rivet_parent *parent);
 void rivet_parent_remove(struct rivet_parent *parent);
 int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev);
 
-/* netdev.c */
+/* roce/netdev.c */
 int rivet_netdev_init(void);
 void rivet_netdev_exit(void);
 void rivet_netdev_unplug(struct rivet_device *dev, bool out);
@@ -106,9 +106,11 @@ int rivet_raise_qp_error(struct rivet_device *dev, u32 qpn, struct netlink_ext_a
 /* Each of the other files contributes its own operations. */
 extern const struct ib_device_ops rivet_context_ops;
 extern const struct ib_device_ops rivet_roce_port_ops;
+extern const struct ib_device_ops rivet_domain_ops;
 extern const struct ib_device_ops rivet_ah_ops;
 extern const struct ib_device_ops rivet_cq_ops;
 extern const struct ib_device_ops rivet_mr_ops;
+extern const struct ib_device_ops rivet_advise_ops;
 extern const struct ib_device_ops rivet_grant_ops;
 extern const struct ib_device_ops rivet_dm_ops;
 extern const struct ib_device_ops rivet_qp_ops;

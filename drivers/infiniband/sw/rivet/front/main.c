@@ -4,7 +4,7 @@
 
 #include "front/device.h"
 #include "front/netlink/clients.h"
-#include "objects/region.h"
+#include "objects/memory/region.h"
 #include "transport/wire/wire.h"
 
 static int __init rivet_init(void)
@@ -15,7 +15,7 @@ static int __init rivet_init(void)
 	if (err)
 		return err;
 	rivet_null_init();
-	err = rivet_faults_init();
+	err = rivet_page_faults_init();
 	if (err)
 		goto exit_engine;
 	err = rivet_wire_init();
@@ -34,7 +34,7 @@ exit_devices:
 exit_wire:
 	rivet_wire_exit();
 exit_faults:
-	rivet_faults_exit();
+	rivet_page_faults_exit();
 exit_engine:
 	rivet_engine_exit();
 	return err;
@@ -47,7 +47,7 @@ static void __exit rivet_exit(void)
 	rivet_netdev_exit();
 	rivet_rules_exit();
 	rivet_wire_exit();
-	rivet_faults_exit();
+	rivet_page_faults_exit();
 	rivet_engine_exit();
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/compat.h"
 #include "front/device.h"
-#include "front/mr.h"
+#include "front/verbs/mr.h"
 #include "qp/report.h"
 
 /* After the first failure, puts do nothing. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Changing and reading a QP's state and attributes. */
-#include "objects/av.h"
-#include "qp/pipeline.h"
+#include "objects/port/av.h"
+#include "qp/requester/pipeline.h"
 #include "qp/state.h"
 
 /* What follows from a new address vector. */
@@ -122,8 +122,8 @@ static void reset(struct rivet_qp *qp)
 	kfree(qp->req.pipeline);
 	qp->req.pipeline = NULL;
 	rivet_inject_forget(qp);
-	rivet_fault_forget(qp->req.accessor);
-	rivet_fault_forget(qp->resp.accessor);
+	rivet_page_fault_forget(qp->req.accessor);
+	rivet_page_fault_forget(qp->resp.accessor);
 	qp->req.retries = (struct rivet_retries){};
 	qp->req.op = NULL;
 	qp->req.psn = 0;

@@ -11,8 +11,8 @@
 
 #include "base/engine.h"
 #include "base/poller.h"
-#include "objects/cq.h"
-#include "objects/srq.h"
+#include "objects/queue/cq.h"
+#include "objects/queue/srq.h"
 #include "qp/segment.h"
 
 /* A QP's own counts, since it was created. */

@@ -2,9 +2,9 @@
 #include <linux/nsproxy.h>
 #include <linux/pid.h>
 
-#include "objects/subnet.h"
-#include "qp/pipeline.h"
+#include "objects/port/subnet.h"
 #include "qp/report.h"
+#include "qp/requester/pipeline.h"
 #include "qp/state.h"
 
 /* Called by the task that creates the QP. */
@@ -97,7 +97,7 @@ void rivet_qp_record_failure(struct rivet_qp *qp,
 
 static bool is_stalled(const struct rivet_qp *qp, struct rivet_incident *refusal)
 {
-	u64 age = rivet_fault_age(qp->req.accessor);
+	u64 age = rivet_page_fault_age(qp->req.accessor);
 
 	if (age) {
 		*refusal = (struct rivet_incident){

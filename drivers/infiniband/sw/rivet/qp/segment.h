@@ -5,8 +5,8 @@
 
 #include <rdma/rivet-abi.h>
 
-#include "objects/copy.h"
-#include "objects/port.h"
+#include "objects/memory/copy.h"
+#include "objects/port/port.h"
 #include "qp/opcode.h"
 #include "qp/verdict.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "objects/gids.h"
+#include "objects/port/gids.h"
 #include "transport/choice.h"
 #include "transport/direct.h"
 #include "transport/wire/wire.h"

@@ -3,7 +3,7 @@
  * The sender's CPU calls the peer's responder, which copies from the source
  * pages to the destination pages. There is no packet and no thread hop.
  */
-#include "objects/gids.h"
+#include "objects/port/gids.h"
 #include "qp/qp.h"
 #include "transport/direct.h"
 

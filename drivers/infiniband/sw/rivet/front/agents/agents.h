@@ -4,7 +4,7 @@
 #define RIVET_AGENTS_H
 
 #include "front/agents/unit.h"
-#include "objects/subnet.h"
+#include "objects/port/subnet.h"
 
 /* Every class has this version. Those behind QP1 have their data at the same offset. */
 #define RIVET_AGENT_VERSION	1

@@ -3,7 +3,7 @@
 #ifndef RIVET_SMP_H
 #define RIVET_SMP_H
 
-#include "objects/subnet.h"
+#include "objects/port/subnet.h"
 
 #define RIVET_SMP_INVALID IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE
 

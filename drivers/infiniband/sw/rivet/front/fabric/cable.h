@@ -3,7 +3,7 @@
 #ifndef RIVET_CABLE_H
 #define RIVET_CABLE_H
 
-#include "objects/subnet.h"
+#include "objects/port/subnet.h"
 
 /* These need the subnet's lock. */
 void rivet_node_event(struct rivet_node *node, enum ib_event_type type);

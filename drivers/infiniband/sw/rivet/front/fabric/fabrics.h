@@ -3,7 +3,7 @@
 #ifndef RIVET_FABRICS_H
 #define RIVET_FABRICS_H
 
-#include "objects/subnet.h"
+#include "objects/port/subnet.h"
 
 /* adapter.c */
 int rivet_adapter_add(const char *name, const char *fabric, struct net *net,

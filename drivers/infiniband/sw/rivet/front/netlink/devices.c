@@ -2,8 +2,8 @@
 /* The devices client: each device, and its settings. */
 #include "front/device.h"
 #include "front/netlink/clients.h"
-#include "objects/gids.h"
-#include "objects/subnet.h"
+#include "objects/port/gids.h"
+#include "objects/port/subnet.h"
 
 static const struct nla_policy settings_policy[RIVET_DEVICE_A_DIRECT + 1] = {
 	[RIVET_DEVICE_A_DIRECT] = NLA_POLICY_MAX(NLA_U32, RIVET_DIRECT_CROSS_NETNS),

@@ -7,7 +7,7 @@
 #include "front/device.h"
 #include "front/fabric/cable.h"
 #include "front/netlink/clients.h"
-#include "qp/inject.h"
+#include "qp/inject/inject.h"
 
 #define RIVET_STRICT_NS		(10 * NSEC_PER_MSEC)
 #define RIVET_LONGEST_NS	(3600 * NSEC_PER_SEC)

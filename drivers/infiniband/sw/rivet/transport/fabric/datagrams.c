@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Datagrams on a fabric: to one QP, to a group, and to the switch's agents. */
-#include "objects/groups.h"
+#include "objects/port/groups.h"
 #include "transport/fabric/hops.h"
 
 /* The MAD layer would drop most of these without a count, and take a short one for whole. */

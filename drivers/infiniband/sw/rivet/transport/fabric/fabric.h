@@ -3,7 +3,7 @@
 #ifndef RIVET_FABRIC_H
 #define RIVET_FABRIC_H
 
-#include "objects/subnet.h"
+#include "objects/port/subnet.h"
 #include "qp/segment.h"
 
 const struct rivet_transport *rivet_choose_fabric(const struct rivet_port *port,

@@ -54,7 +54,7 @@ enum rivet_progress rivet_replies_run(struct rivet_task *task, int budget, bool 
 void rivet_replies_reset(struct rivet_link *link);
 
 /* parked.c */
-bool rivet_fault_is_overdue(const struct rivet_qp *qp);
+bool rivet_parked_too_long(const struct rivet_qp *qp);
 void rivet_parked_add(struct rivet_link *link, const struct rivet_arrival *in);
 bool rivet_parked_take(struct rivet_link *link, const struct rivet_arrival *in);
 enum rivet_progress rivet_parked_resume(struct rivet_link *link, int budget);

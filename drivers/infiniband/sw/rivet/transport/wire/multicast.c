@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "objects/groups.h"
+#include "objects/port/groups.h"
 #include "transport/wire/link.h"
 
 /**

@@ -4,7 +4,7 @@
  * spends a retry. Here they stay until the fault is over, unless it takes so long
  * that the requester would give up. All under the responder's lock.
  */
-#include "qp/window.h"
+#include "qp/requester/window.h"
 #include "transport/wire/link.h"
 
 /* Parked packets are charged to nobody, so a port has a limit. */
@@ -14,11 +14,11 @@
 #define RIVET_PATIENCE_NS	(32 * NSEC_PER_MSEC)
 
 /* The two ends of a connection usually have the same timeout. */
-bool rivet_fault_is_overdue(const struct rivet_qp *qp)
+bool rivet_parked_too_long(const struct rivet_qp *qp)
 {
 	const struct rivet_retry_limits *limits = &qp->attrs.retry;
 
-	return rivet_fault_age(qp->resp.accessor) >
+	return rivet_page_fault_age(qp->resp.accessor) >
 	       (limits->timeout ? rivet_timeout_ns(limits) / 2 : RIVET_PATIENCE_NS);
 }
 
@@ -66,7 +66,7 @@ bool rivet_parked_take(struct rivet_link *link, const struct rivet_arrival *in)
 	    rivet_check_sender(qp, in->dest, &in->sgid, in->pkt.pkey))
 		return false;
 
-	if (psn == qp->resp.psn && psn != link->parked_end && rivet_fault_is_overdue(qp)) {
+	if (psn == qp->resp.psn && psn != link->parked_end && rivet_parked_too_long(qp)) {
 		rivet_parked_clear(link);
 		return false;
 	}

@@ -3,7 +3,7 @@
 #include <net/inet_ecn.h>
 #include <net/route.h>
 
-#include "qp/pipeline.h"
+#include "qp/requester/pipeline.h"
 #include "qp/state.h"
 #include "transport/wire/link.h"
 

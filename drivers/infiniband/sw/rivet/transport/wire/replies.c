@@ -302,7 +302,7 @@ static bool repeat_reply(struct rivet_link *link, struct rivet_reply *reply)
 	enqueue(link, reply);
 
 	/* Or the requester would run out of retries while the first of them waits. */
-	if (unlikely(rivet_fault_is_overdue(qp)) && skb_queue_empty(&link->parked))
+	if (unlikely(rivet_parked_too_long(qp)) && skb_queue_empty(&link->parked))
 		send_verdict(link, RIVET_NOT_READY,
 			     list_first_entry(&link->replies, struct rivet_reply, node)->psn);
 	return true;
@@ -394,7 +394,7 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 
 	link->qp->resp.accessor->task = &link->task;
 	verdict = rivet_respond_locked(link->qp, in->dest, seg);
-	if (unlikely(verdict == RIVET_FAULTING) && rivet_fault_is_overdue(link->qp))
+	if (unlikely(verdict == RIVET_FAULTING) && rivet_parked_too_long(link->qp))
 		verdict = RIVET_NOT_READY;
 
 	if (likely(verdict == RIVET_DONE)) {

@@ -5,7 +5,7 @@
 
 #include <net/dst.h>
 
-#include "objects/gids.h"
+#include "objects/port/gids.h"
 
 /* All that a route can depend on. It is compared as bytes, and has no padding. */
 struct rivet_route_key {

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* A program's context: the version handshake, and what an importer asks. */
+#include <linux/sched/task.h>
+#include <rdma/uverbs_std_types.h>
+
+#include "base/shm.h"
+#include "front/device.h"
+#include "front/verbs/udata.h"
+
+#define UVERBS_MODULE_NAME rivet
+#include <rdma/uverbs_named_ioctl.h>
+
+/* The oldest provider that works with this module. */
+#define RIVET_OLDEST_ABI 1
+
+static const struct rivet_alloc_context_resp limits = {
+	.abi_version = RIVET_ABI_VERSION,
+	.max_qp = RIVET_MAX_QP,
+	.max_wr = RIVET_MAX_WR,
+	.max_sge = RIVET_MAX_SGE,
+	.max_inline = RIVET_MAX_INLINE,
+	.max_cqe = RIVET_MAX_CQE,
+};
+
+static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
+{
+	struct rivet_alloc_context_req req;
+	int err;
+
+	/* A newer provider's request may be longer, so the version comes first. */
+	if (udata->inlen < sizeof(req))
+		return -EINVAL;
+	err = ib_copy_from_udata(&req, udata, sizeof(req));
+	if (err)
+		return err;
+	if (req.abi_version < RIVET_OLDEST_ABI ||
+	    req.abi_version > RIVET_ABI_VERSION) {
+		ibdev_warn_ratelimited(ibuc->device,
+				       "the provider has ABI version %u; this module takes %u to %u\n",
+				       req.abi_version, RIVET_OLDEST_ABI,
+				       RIVET_ABI_VERSION);
+		/* The core keeps EPROTONOSUPPORT for itself, and warns of it. */
+		return -EPROTO;
+	}
+	if (req.flags & ~RIVET_CONTEXT_POLL || req.reserved ||
+	    !rivet_udata_ends_at(udata, sizeof(req)))
+		return -EOPNOTSUPP;
+
+	if (req.flags & RIVET_CONTEXT_POLL) {
+		err = rivet_poller_start(&to_rivet_device(ibuc->device)->poller);
+		if (err)
+			return err;
+		to_rivet_context(ibuc)->polling = true;
+	}
+	return rivet_udata_write(udata, &limits, sizeof(limits));
+}
+
+static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata)
+{
+	int err = rivet_verb_fault(ibuc->device, RIVET_VERB_OPEN_DEVICE, 0) ?:
+		  handshake(ibuc, udata);
+
+	/*
+	 * After a refusal the core's ioctl frees the context and keeps its hold
+	 * on the task, so any user could leak tasks by asking for a wrong version.
+	 */
+	if (err && ibuc->res.task) {
+		put_task_struct(ibuc->res.task);
+		ibuc->res.task = NULL;
+	}
+	return err;
+}
+
+/*
+ * The core has destroyed the context's objects by now, and mapped rings stay
+ * valid without them. The core lets a device go under a running program only if
+ * it has a disassociate_ucontext operation.
+ */
+static void rivet_release_ucontext(struct ib_ucontext *ibuc)
+{
+}
+
+/* The core lets a context be imported only if it has this operation. */
+static int rivet_query_ucontext(struct ib_ucontext *ibuc, struct uverbs_attr_bundle *attrs)
+{
+	return 0;
+}
+
+const struct ib_device_ops rivet_context_ops = {
+	.alloc_ucontext = rivet_alloc_ucontext,
+	.dealloc_ucontext = rivet_release_ucontext,
+	.disassociate_ucontext = rivet_release_ucontext,
+	.mmap = rivet_shm_mmap,
+	.mmap_free = rivet_shm_release,
+	.query_ucontext = rivet_query_ucontext,
+
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, rivet_context, ibucontext),
+};
+
+static int UVERBS_HANDLER(RIVET_METHOD_CONTEXT_QUERY)(struct uverbs_attr_bundle *attrs)
+{
+	return uverbs_copy_to_struct_or_zero(attrs, RIVET_ATTR_RESP, &limits, sizeof(limits));
+}
+
+/* The core has looked the handle up. */
+static int UVERBS_HANDLER(RIVET_METHOD_CONTEXT_HAS_PD)(struct uverbs_attr_bundle *attrs)
+{
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(RIVET_METHOD_CONTEXT_QUERY,
+			    UVERBS_ATTR_PTR_OUT(RIVET_ATTR_RESP,
+						UVERBS_ATTR_STRUCT(struct rivet_alloc_context_resp,
+								   max_cqe),
+						UA_MANDATORY));
+
+DECLARE_UVERBS_NAMED_METHOD(RIVET_METHOD_CONTEXT_HAS_PD,
+			    UVERBS_ATTR_IDR(RIVET_ATTR_HANDLE, UVERBS_OBJECT_PD,
+					    UVERBS_ACCESS_READ, UA_MANDATORY));
+
+DECLARE_UVERBS_GLOBAL_METHODS(RIVET_OBJECT_CONTEXT,
+			      &UVERBS_METHOD(RIVET_METHOD_CONTEXT_QUERY),
+			      &UVERBS_METHOD(RIVET_METHOD_CONTEXT_HAS_PD));
+
+const struct uapi_definition rivet_context_defs[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(RIVET_OBJECT_CONTEXT),
+	{}
+};

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "base/compat.h"
+#include "front/device.h"
+#include "front/verbs/udata.h"
+#include "objects/queue/cq.h"
+
+static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+			   struct rivet_cq_attrs *attrs)
+{
+	struct ib_udata *udata = rivet_cq_udata(attrs);
+	struct rivet_cq *cq = to_rivet_cq(ibcq);
+	struct rivet_create_cq_resp resp;
+	struct rivet_shm_source source;
+	int err;
+
+	/* A kernel consumer has no way to read a timestamp. */
+	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
+		return -EOPNOTSUPP;
+	err = rivet_verb_fault(ibcq->device, RIVET_VERB_CREATE_CQ, 0) ?:
+	      rivet_udata_source(udata, &source) ?:
+	      rivet_resource_get(ibcq->device, RIVET_RES_CQ);
+	if (err)
+		return err;
+
+	cq->counters = to_rivet_device(ibcq->device)->port.counters.own;
+	cq->stamped = attr->flags;
+	err = rivet_cq_init(cq, &source, attr->cqe);
+	if (err)
+		goto put;
+	resp = rivet_cq_describe(&cq->ring);
+	err = rivet_udata_write(udata, &resp, sizeof(resp));
+	if (err)
+		goto cleanup;
+	return 0;
+
+cleanup:
+	rivet_cq_cleanup(cq);
+put:
+	rivet_resource_put(ibcq->device, RIVET_RES_CQ);
+	return err;
+}
+
+/* The core has dropped resizing for kernel consumers, so rivet has none. */
+static int rivet_resize_cq(struct ib_cq *ibcq, rivet_cqe_count cqe,
+			   struct ib_udata *udata)
+{
+	if (!udata)
+		return -EOPNOTSUPP;
+	return rivet_verb_fault(ibcq->device, RIVET_VERB_RESIZE_CQ, 0) ?:
+	       rivet_udata_none(udata) ?: rivet_cq_resize(to_rivet_cq(ibcq), cqe);
+}
+
+static int rivet_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+{
+	rivet_cq_cleanup(to_rivet_cq(ibcq));
+	rivet_resource_put(ibcq->device, RIVET_RES_CQ);
+	return 0;
+}
+
+const struct ib_device_ops rivet_cq_ops = {
+	.create_cq = rivet_create_cq,
+	.destroy_cq = rivet_destroy_cq,
+	.poll_cq = rivet_cq_poll,
+	.req_notify_cq = rivet_cq_arm,
+	.resize_user_cq = rivet_resize_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, rivet_cq, ibcq),
+};

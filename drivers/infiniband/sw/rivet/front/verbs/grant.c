@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Allocating regions for fast registration, and memory windows. */
+#include "base/compat.h"
+#include "front/device.h"
+#include "front/verbs/mr.h"
+#include "front/verbs/udata.h"
+
+struct rivet_mw {
+	struct ib_mw ibmw;
+	struct rivet_region region;
+};
+
+static struct rivet_region *window_of(struct ib_mw *ibmw)
+{
+	return &container_of(ibmw, struct rivet_mw, ibmw)->region;
+}
+
+static struct ib_mr *rivet_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
+{
+	struct rivet_mr *mr;
+
+	if (type != IB_MR_TYPE_MEM_REG)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!max_pages || max_pages > RIVET_MAX_FAST_PAGES)
+		return ERR_PTR(-EINVAL);
+	mr = rivet_mr_alloc(ibpd, 0, 0, 0);
+	if (IS_ERR(mr))
+		return ERR_CAST(mr);
+
+	mr->backing.kind = RIVET_REGION_FAST;
+	mr->backing.pages = kcalloc(max_pages, sizeof(*mr->backing.pages), GFP_KERNEL);
+	mr->fast.next = kzalloc(struct_size(mr->fast.next, pages, max_pages), GFP_KERNEL);
+	if (!mr->backing.pages || !mr->fast.next)
+		return rivet_mr_finish(mr, -ENOMEM);
+
+	mr->fast.next->capacity = max_pages;
+	return rivet_mr_finish(mr, 0);
+}
+
+static int add_page(struct ib_mr *ibmr, u64 addr)
+{
+	struct rivet_page_list *next = to_rivet_mr(ibmr)->fast.next;
+
+	if (next->count == next->capacity)
+		return -ENOMEM;
+	next->pages[next->count++] = ib_virt_dma_to_ptr(addr);
+	return 0;
+}
+
+/* The region may still be granted: its invalidation can be posted after this. */
+static int rivet_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count,
+			   unsigned int *offset)
+{
+	struct rivet_page_list *next = to_rivet_mr(ibmr)->fast.next;
+	int mapped;
+
+	if (!next)
+		return -EINVAL;
+
+	/* The copy routine knows one size of page. */
+	ibmr->page_size = PAGE_SIZE;
+	next->count = 0;
+	mapped = ib_sg_to_pages(ibmr, sg, count, offset, add_page);
+	/* The consumer may go on to choose another iova. */
+	next->offset = offset_in_page(ibmr->iova);
+	return mapped;
+}
+
+static int rivet_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+{
+	struct rivet_region *window = window_of(ibmw);
+	int err;
+
+	err = rivet_verb_fault(ibmw->device, RIVET_VERB_ALLOC_MW, 0) ?:
+	      rivet_udata_none(udata) ?: rivet_resource_get(ibmw->device, RIVET_RES_MW);
+	if (err)
+		return err;
+
+	window->pd = to_rivet_pd(ibmw->pd);
+	window->kind = ibmw->type == IB_MW_TYPE_1 ? RIVET_REGION_WINDOW_1 : RIVET_REGION_WINDOW_2;
+	err = rivet_region_publish(window);
+	if (err)
+		rivet_resource_put(ibmw->device, RIVET_RES_MW);
+	ibmw->rkey = READ_ONCE(window->key);
+	return err;
+}
+
+static int rivet_dealloc_mw(struct ib_mw *ibmw)
+{
+	rivet_region_revoke(window_of(ibmw));
+	rivet_grant_end(window_of(ibmw));
+	rivet_resource_put(ibmw->device, RIVET_RES_MW);
+	return 0;
+}
+
+const struct ib_device_ops rivet_grant_ops = {
+	.alloc_mr = rivet_alloc_mr,
+	.alloc_mw = rivet_alloc_mw,
+	.dealloc_mw = rivet_dealloc_mw,
+	.map_mr_sg = rivet_map_mr_sg,
+
+	INIT_RDMA_OBJ_SIZE(ib_mw, rivet_mw, ibmw),
+};

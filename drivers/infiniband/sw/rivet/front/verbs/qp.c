@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <rdma/uverbs_std_types.h>
+
+#include "front/device.h"
+#include "front/verbs/udata.h"
+#include "objects/port/groups.h"
+#include "qp/qp.h"
+
+#define UVERBS_MODULE_NAME rivet
+#include <rdma/uverbs_named_ioctl.h>
+
+/* The port's own QPs do not count against max_qp. */
+static bool is_counted(const struct ib_qp *ibqp)
+{
+	return !rivet_qp_is_special(ibqp);
+}
+
+static void uncount(struct ib_qp *ibqp)
+{
+	if (is_counted(ibqp))
+		rivet_resource_put(ibqp->device, RIVET_RES_QP);
+}
+
+static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
+			   struct ib_udata *udata)
+{
+	struct rivet_device *dev = to_rivet_device(ibqp->device);
+	struct rivet_qp *qp = to_rivet_qp(ibqp);
+	struct rivet_create_qp_resp resp = {};
+	struct rivet_shm_source source;
+	int err;
+
+	err = rivet_verb_fault(ibqp->device, RIVET_VERB_CREATE_QP, 0) ?:
+	      rivet_udata_source(udata, &source);
+	if (!err && is_counted(ibqp))
+		err = rivet_resource_get(ibqp->device, RIVET_RES_QP);
+	if (err)
+		return err;
+
+	qp->port = &dev->port;
+	qp->context = source.context;
+	if (qp->context && to_rivet_context(qp->context)->polling)
+		qp->poller = &dev->poller;
+
+	err = rivet_qp_init(qp, init, &source, &resp);
+	if (err)
+		goto uncount;
+	err = rivet_udata_write(udata, &resp, sizeof(resp));
+	if (err)
+		goto cleanup;
+	return 0;
+
+cleanup:
+	rivet_qp_cleanup(qp);
+uncount:
+	uncount(ibqp);
+	return err;
+}
+
+/* A step of a teardown is spared as a destroy is: ib_drain_qp() warns if it fails. */
+static int modify_fault(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask)
+{
+	if ((mask & IB_QP_STATE) &&
+	    (attr->qp_state == IB_QPS_ERR || attr->qp_state == IB_QPS_RESET))
+		return 0;
+	return rivet_verb_fault(ibqp->device, RIVET_VERB_MODIFY_QP, ibqp->qp_num);
+}
+
+static int rivet_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			   struct ib_udata *udata)
+{
+	return modify_fault(ibqp, attr, mask) ?: rivet_udata_none(udata) ?:
+	       rivet_qp_modify(to_rivet_qp(ibqp), attr, mask);
+}
+
+static int rivet_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			  struct ib_qp_init_attr *init)
+{
+	struct rivet_qp *qp = to_rivet_qp(ibqp);
+
+	rivet_qp_query(qp, attr);
+	*init = (struct ib_qp_init_attr){
+		.qp_context = ibqp->qp_context,
+		.send_cq = ibqp->send_cq,
+		.recv_cq = ibqp->recv_cq,
+		.srq = ibqp->srq,
+		.xrcd = ibqp->xrcd,
+		.cap = attr->cap,
+		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR :
+						IB_SIGNAL_REQ_WR,
+		.qp_type = ibqp->qp_type,
+		.port_num = RIVET_PORT_NUM,
+	};
+	/* `rdma resource` asks for nothing, and is no part of the program under test. */
+	return mask ? rivet_verb_fault(ibqp->device, RIVET_VERB_QUERY_QP, ibqp->qp_num) : 0;
+}
+
+/* The core has checked that this is a UD QP and a multicast address. */
+static int rivet_attach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
+{
+	struct rivet_qp *qp = to_rivet_qp(ibqp);
+
+	return rivet_verb_fault(ibqp->device, RIVET_VERB_ATTACH_MCAST, ibqp->qp_num) ?:
+	       rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie);
+}
+
+static int rivet_detach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
+{
+	return rivet_group_detach(to_rivet_qp(ibqp)->port, ibqp->qp_num, group);
+}
+
+static int rivet_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	rivet_qp_cleanup(to_rivet_qp(ibqp));
+	uncount(ibqp);
+	return 0;
+}
+
+const struct ib_device_ops rivet_qp_ops = {
+	.attach_mcast = rivet_attach_mcast,
+	.create_qp = rivet_create_qp,
+	.destroy_qp = rivet_destroy_qp,
+	.detach_mcast = rivet_detach_mcast,
+	.modify_qp = rivet_modify_qp,
+	.post_recv = rivet_post_recv,
+	.post_send = rivet_post_send,
+	.query_qp = rivet_query_qp,
+
+	INIT_RDMA_OBJ_SIZE(ib_qp, rivet_qp, ibqp),
+};
+
+static int UVERBS_HANDLER(RIVET_METHOD_QP_KEEP_ORDER)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, RIVET_ATTR_HANDLE);
+	struct rivet_qp *qp = to_rivet_qp(ibqp->real_qp);
+
+	rivet_qp_lock(qp);
+	qp->resp.in_order = true;
+	rivet_qp_unlock(qp);
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(RIVET_METHOD_QP_KEEP_ORDER,
+			    UVERBS_ATTR_IDR(RIVET_ATTR_HANDLE, UVERBS_OBJECT_QP,
+					    UVERBS_ACCESS_READ, UA_MANDATORY));
+
+ADD_UVERBS_METHODS(rivet_qp_methods, UVERBS_OBJECT_QP,
+		   &UVERBS_METHOD(RIVET_METHOD_QP_KEEP_ORDER));
+
+const struct uapi_definition rivet_qp_defs[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_QP, &rivet_qp_methods),
+	{}
+};

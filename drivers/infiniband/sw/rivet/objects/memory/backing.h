@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The memory behind a program's region: pinned pages, a mirror or a dma-buf. */
+#ifndef RIVET_BACKING_H
+#define RIVET_BACKING_H
+
+#include <linux/iosys-map.h>
+
+#include "objects/memory/region.h"
+
+/* Starts zeroed. It must be released, whether or not filling it has succeeded. */
+struct rivet_backing {
+	/* As in struct rivet_region. */
+	enum rivet_region_kind kind;
+	unsigned long origin;
+	void **pages;
+	struct rivet_odp *odp;
+
+	u64 user_addr;
+	bool writable;
+	struct ib_umem *umem;
+	struct dma_buf *dmabuf;
+	struct iosys_map map;
+};
+
+int rivet_backing_from_user(struct rivet_backing *backing, struct ib_device *ibdev, u64 addr,
+			    u64 length, int access);
+int rivet_backing_from_dmabuf(struct rivet_backing *backing, int fd, u64 offset, u64 length,
+			      int access);
+void rivet_backing_release(struct rivet_backing *backing);
+
+#endif

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "objects/memory/grant.h"
+
+/* IB_ACCESS_LOCAL_WRITE means nothing in a window, but programs give it. */
+#define RIVET_WINDOW_ACCESS (RIVET_REMOTE_ACCESS | IB_ACCESS_LOCAL_WRITE | IB_ZERO_BASED)
+
+/* With bottom halves off readers pass a waiting writer, so they are told to stay out. */
+static void begin_change(struct rivet_region *region)
+	__acquires(&region->lock)
+{
+	atomic_inc(&region->writers);
+	write_lock(&region->lock);
+}
+
+static void end_change(struct rivet_region *region)
+	__releases(&region->lock)
+{
+	write_unlock(&region->lock);
+	atomic_dec(&region->writers);
+}
+
+static void grant(struct rivet_region *region, const struct rivet_bind *bind)
+{
+	lockdep_assert_held_write(&region->lock);
+
+	WRITE_ONCE(region->key, bind->rkey);
+	region->access = bind->access;
+	region->iova = bind->access & IB_ZERO_BASED ? 0 : bind->addr;
+	region->length = bind->length;
+	region->granted = true;
+}
+
+/* Under the grant's lock, or once it has been revoked. */
+void rivet_grant_end(struct rivet_region *region)
+{
+	region->granted = false;
+	if (region->parent)
+		atomic_dec_return_release(&region->parent->windows);
+	region->parent = NULL;
+}
+
+struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct rivet_bind *bind)
+{
+	const struct rivet_page_list *next;
+	struct rivet_region *region;
+	struct rivet_why why;
+	u32 count, offset;
+
+	why = rivet_region_find(pd, bind->rkey, &region);
+	if (why.reason)
+		return why;
+	if (region->kind != RIVET_REGION_FAST)
+		return rivet_why(RIVET_NOT_A_GRANT, 0);
+
+	next = container_of(region, struct rivet_fast_region, region)->next;
+	count = READ_ONCE(next->count);
+	offset = READ_ONCE(next->offset);
+	if (size_add(offset, bind->length) > (size_t)count * PAGE_SIZE)
+		return rivet_why(RIVET_BAD_BIND, 0);
+
+	begin_change(region);
+	if (region->granted) {
+		why = rivet_why(RIVET_STILL_GRANTED, 0);
+	} else {
+		memcpy(region->pages, next->pages, count * sizeof(*next->pages));
+		region->origin = offset;
+		grant(region, bind);
+	}
+	end_change(region);
+	return why;
+}
+
+/* On success the region counts the window, and cannot go. */
+static struct rivet_why hold_parent(const struct rivet_pd *pd, const struct rivet_bind *bind,
+				    struct rivet_region **found)
+{
+	u32 needs = IB_ACCESS_MW_BIND;
+	struct rivet_region *region;
+	struct rivet_why why;
+	u64 start;
+
+	why = rivet_region_find(pd, bind->lkey, &region);
+	if (why.reason)
+		return why;
+	if (bind->access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
+		needs |= IB_ACCESS_LOCAL_WRITE;
+	if (rivet_region_is_grant(region) || region->kind == RIVET_REGION_DMA ||
+	    (needs & ~region->access))
+		return rivet_region_refuse(region, RIVET_BAD_RIGHTS, 0);
+
+	start = bind->addr - region->iova;
+	if (bind->addr < region->iova || start > region->length)
+		return rivet_region_refuse(region, RIVET_OUTSIDE, 0);
+	if (bind->length > region->length - start)
+		return rivet_region_refuse(region, RIVET_PAST_END,
+					   min_t(u64, bind->length - (region->length - start),
+						 U32_MAX));
+	if (!atomic_inc_unless_negative(&region->windows))
+		return rivet_why(RIVET_BAD_KEY, 0);
+
+	*found = region;
+	return why;
+}
+
+static enum rivet_reason check_bind(const struct rivet_region *window,
+				    const struct rivet_bind *bind)
+{
+	if (bind->access & ~RIVET_WINDOW_ACCESS)
+		return RIVET_BAD_BIND;
+	if (window->kind == RIVET_REGION_WINDOW_1)
+		return bind->access & IB_ZERO_BASED ? RIVET_BAD_BIND : RIVET_NO_REASON;
+	if (window->granted)
+		return RIVET_STILL_GRANTED;
+	return bind->length ? RIVET_NO_REASON : RIVET_BAD_BIND;
+}
+
+/* A length of zero unbinds a window of type 1. */
+struct rivet_why rivet_grant_bind(const struct rivet_pd *pd, u32 qpn,
+				  const struct rivet_bind *bind)
+{
+	struct rivet_region *window, *parent = NULL;
+	struct rivet_why why;
+
+	why = rivet_region_find(pd, bind->rkey, &window);
+	if (why.reason)
+		return why;
+	if (window->kind < RIVET_REGION_WINDOW_1)
+		return rivet_why(RIVET_NOT_A_GRANT, 0);
+
+	begin_change(window);
+	why = rivet_why(check_bind(window, bind), 0);
+	if (!why.reason && bind->length)
+		why = hold_parent(pd, bind, &parent);
+	if (!why.reason) {
+		rivet_grant_end(window);
+		grant(window, bind);
+		window->granted = parent;
+		window->parent = parent;
+		window->origin = parent ? bind->addr - parent->iova : 0;
+		window->qpn = qpn;
+	}
+	end_change(window);
+	return why;
+}
+
+static enum rivet_reason check_invalidation(const struct rivet_region *region, u32 qpn, u32 key,
+					    enum rivet_role role)
+{
+	/* The owner may choose a new low byte before it has ever used the old one. */
+	if (region->key != key && (region->granted || role == RIVET_RESPONDER))
+		return RIVET_BAD_KEY;
+	if (region->granted && region->kind == RIVET_REGION_WINDOW_2 && region->qpn != qpn)
+		return RIVET_OTHER_QP;
+	return RIVET_NO_REASON;
+}
+
+/* On return no peer's access to it goes on. One that is not granted stays so. */
+struct rivet_why rivet_grant_invalidate(const struct rivet_pd *pd, u32 qpn, u32 key,
+					enum rivet_role role)
+{
+	struct rivet_region *region;
+	struct rivet_why why;
+
+	why = rivet_region_find(pd, key, &region);
+	if (why.reason)
+		return why;
+	if (region->kind != RIVET_REGION_FAST && region->kind != RIVET_REGION_WINDOW_2)
+		return rivet_why(RIVET_NOT_A_GRANT, 0);
+
+	begin_change(region);
+	why = rivet_why(check_invalidation(region, qpn, key, role), 0);
+	if (!why.reason)
+		rivet_grant_end(region);
+	end_change(region);
+	return why;
+}

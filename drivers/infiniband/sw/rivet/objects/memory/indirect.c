@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Finds the memory behind a key that does not simply hold it. */
+#include "objects/memory/region.h"
+
+#define RIVET_LOCAL_ACCESS IB_ACCESS_LOCAL_WRITE
+
+/* The null region reads from the first list, and writes to the second. */
+static void *null_pages[2][RIVET_PART_PAGES] __ro_after_init;
+static u8 sink[PAGE_SIZE] __aligned(PAGE_SIZE);
+
+void __init rivet_null_init(void)
+{
+	int i;
+
+	for (i = 0; i < RIVET_PART_PAGES; i++) {
+		null_pages[false][i] = page_address(ZERO_PAGE(0));
+		null_pages[true][i] = sink;
+	}
+}
+
+/* A part of a checked access. */
+struct part {
+	u64 start;	/* in its region */
+	u32 length;
+	u32 before;	/* how much of the access lies on each side of it */
+	u32 after;
+	u32 access;
+};
+
+static struct rivet_why map(struct rivet_accessor *who, const struct rivet_region *region,
+			    const struct part *part, struct rivet_span *span)
+{
+	bool write = ib_access_writable(part->access);
+	enum rivet_reason reason = RIVET_NO_REASON;
+
+	*span = (struct rivet_span){
+		.pages = region->pages,
+		.start = region->origin + part->start,
+		.length = part->length,
+		.moved = rivet_region_moved(region, part->access),
+	};
+
+	if (region->kind == RIVET_REGION_NULL) {
+		span->pages = null_pages[write];
+		span->start = 0;
+	} else if (region->kind == RIVET_REGION_ON_DEMAND && part->length) {
+		u32 ahead = rivet_page_fault_ahead(part->before, part->length, part->after);
+
+		reason = rivet_page_fault_map(who, region->odp, span, write, ahead);
+	}
+	return reason == RIVET_UNMAPPED ? rivet_region_refuse(region, reason, 0) :
+					  rivet_why(reason, 0);
+}
+
+static struct rivet_why enter(struct rivet_accessor *who, const struct rivet_region *region,
+			      const struct rvt_wqe_sge *sge, struct part *part,
+			      struct rivet_span *span)
+{
+	struct rivet_why why = rivet_region_check(region, sge->addr, sge->length, part->access);
+
+	if (why.reason)
+		return why;
+
+	part->start = sge->addr - region->iova + part->before;
+	if (region->parent) {
+		part->start += region->origin;
+		region = region->parent;
+	}
+	return map(who, region, part, span);
+}
+
+static enum rivet_reason check_grant(const struct rivet_accessor *who,
+				     const struct rivet_region *grant, u32 key, bool remote)
+{
+	/* A window has no lkey. */
+	if (grant->key != key || (grant->kind != RIVET_REGION_FAST && !remote))
+		return RIVET_BAD_KEY;
+	if (!grant->granted)
+		return RIVET_INVALIDATED;
+	if (grant->kind == RIVET_REGION_WINDOW_2 && grant->qpn != who->qpn)
+		return RIVET_OTHER_QP;
+	return RIVET_NO_REASON;
+}
+
+/*
+ * A peer's access keeps the grant's lock, so that none goes on once the end of
+ * the grant has been reported. The owner's own accesses end with their requests.
+ */
+static struct rivet_why enter_grant(struct rivet_accessor *who, struct rivet_region *grant,
+				    const struct rvt_wqe_sge *sge, struct part *part,
+				    struct rivet_span *span)
+{
+	bool remote = part->access & ~RIVET_LOCAL_ACCESS;
+	enum rivet_reason reason;
+	struct rivet_why why;
+
+	/* This CPU holds no grant's lock, so they cannot be waiting for it. */
+	atomic_cond_read_relaxed(&grant->writers, !VAL);
+	read_lock(&grant->lock);
+	reason = check_grant(who, grant, sge->lkey, remote);
+	why = reason ? rivet_region_refuse(grant, reason, 0) : enter(who, grant, sge, part, span);
+	if (remote && !why.reason) {
+		who->held = &grant->lock;
+		__release(&grant->lock);
+	} else {
+		read_unlock(&grant->lock);
+	}
+	return why;
+}
+
+/* See rivet_resolve(). */
+struct rivet_why rivet_indirect_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
+					const struct rvt_wqe_sge *sge, u32 access,
+					u32 offset, u32 length, struct rivet_span *span)
+{
+	struct part part = {
+		.length = length,
+		.before = offset,
+		.after = sge->length - offset - length,
+		.access = access,
+	};
+	struct rivet_region *region;
+	struct rivet_why why;
+
+	why = rivet_region_find(pd, sge->lkey, &region);
+	if (why.reason)
+		return why;
+	if (rivet_region_is_grant(region))
+		return enter_grant(who, region, sge, &part, span);
+	return enter(who, region, sge, &part, span);
+}

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/hash.h>
+#include <linux/slab.h>
+
+#include "base/limits.h"
+#include "objects/memory/page_fault.h"
+
+/* The pages of one list of spans, and what is lost where the room wraps. */
+#define RIVET_ROOM (2 * RIVET_PART_PAGES + 2 * RIVET_MAX_SGE)
+
+/* Its accessor, if any, and its work each hold a reference. */
+struct rivet_page_fault {
+	struct work_struct work;
+	struct kref ref;
+	struct rivet_task *task;	/* read in a section; cleared by the accessor */
+
+	/* Constant. Once the fault is over, @odp is only compared. */
+	struct rivet_odp *odp;
+	unsigned long first;
+	unsigned long end;		/* of the pages that are needed */
+	unsigned long hoped_end;
+	u32 flags;
+	ktime_t began;
+
+	unsigned long reached;		/* the first page that it could not get */
+	bool over;
+};
+
+/* Where a CPU lists the pages of spans: a section uses one list for each role at a time. */
+struct page_room {
+	u32 used;
+	void *pages[RIVET_ROOM];
+};
+
+struct page_rooms {
+	struct page_room of[RIVET_ROLES];
+};
+
+static struct page_rooms __percpu *rooms;
+static struct workqueue_struct *fault_wq;
+
+/* Faults under way, by a hash of their user: one who blocks them must not take every worker. */
+#define RIVET_USER_BITS 10
+static atomic_t under_way[1 << RIVET_USER_BITS];
+
+static atomic_t *faults_of_user(const struct rivet_odp *odp)
+{
+	return &under_way[hash_32(__kuid_val(odp->user), RIVET_USER_BITS)];
+}
+
+static void free_fault(struct kref *ref)
+{
+	kfree(container_of(ref, struct rivet_page_fault, ref));
+}
+
+static void take_fault(struct work_struct *work)
+{
+	struct rivet_page_fault *fault = container_of(work, struct rivet_page_fault, work);
+	struct rivet_task *task;
+
+	fault->reached = rivet_odp_fill(fault->odp, fault->first, fault->hoped_end, fault->flags);
+
+	rivet_section_enter();
+	/* Pairs with is_over(). */
+	smp_store_release(&fault->over, true);
+	task = READ_ONCE(fault->task);
+	if (task)
+		rivet_task_kick(task);
+	rivet_section_exit();
+
+	atomic_dec(faults_of_user(fault->odp));
+	rivet_odp_put(fault->odp);
+	kref_put(&fault->ref, free_fault);
+}
+
+static bool is_over(const struct rivet_page_fault *fault)
+{
+	/* Pairs with take_fault(), which has set @reached by then. */
+	return smp_load_acquire(&fault->over);
+}
+
+/* NULL if memory is short, or if the user has too many. */
+static struct rivet_page_fault *new_fault(struct rivet_odp *odp, unsigned long first,
+					  unsigned long end, u32 flags, gfp_t gfp)
+{
+	int most = flags & RIVET_ODP_PREFETCH ? RIVET_MAX_USER_PREFETCHES : RIVET_MAX_USER_FAULTS;
+	struct rivet_page_fault *fault = NULL;
+
+	if (atomic_inc_return(faults_of_user(odp)) <= most)
+		fault = kzalloc(sizeof(*fault), gfp | __GFP_NOWARN);
+	if (!fault) {
+		atomic_dec(faults_of_user(odp));
+		return NULL;
+	}
+
+	INIT_WORK(&fault->work, take_fault);
+	kref_init(&fault->ref);
+	kref_get(&odp->ref);
+	fault->odp = odp;
+	fault->first = first;
+	fault->end = end;
+	fault->hoped_end = end;
+	fault->flags = flags;
+	fault->began = ktime_get();
+	return fault;
+}
+
+/* Its task is not kicked by any section that starts after this. */
+void rivet_page_fault_forget(struct rivet_accessor *who)
+{
+	if (!who->fault)
+		return;
+	WRITE_ONCE(who->fault->task, NULL);
+	kref_put(&who->fault->ref, free_fault);
+	who->fault = NULL;
+}
+
+/* For how many nanoseconds the accessor has been waiting for a page; 0 if it is not. */
+u64 rivet_page_fault_age(const struct rivet_accessor *who)
+{
+	if (!who->fault || is_over(who->fault))
+		return 0;
+	return ktime_sub(ktime_get(), who->fault->began) ?: 1;
+}
+
+static unsigned long page_behind(unsigned long addr, unsigned long length)
+{
+	return ((addr + length - 1) >> PAGE_SHIFT) + 1;
+}
+
+static enum rivet_reason await(struct rivet_accessor *who, struct rivet_odp *odp,
+			       unsigned long first, const struct rivet_span *span, u32 flags,
+			       u32 ahead)
+{
+	struct rivet_page_fault *fault = who->fault;
+	bool failed;
+
+	if (fault) {
+		if (!is_over(fault))
+			return RIVET_PAGE_ABSENT;
+		failed = fault->odp == odp && fault->flags == flags && fault->reached == first &&
+			 first < fault->end;
+		rivet_page_fault_forget(who);
+		if (failed)
+			return RIVET_UNMAPPED;
+	}
+
+	fault = new_fault(odp, first, page_behind(span->start, span->length), flags, GFP_ATOMIC);
+	if (fault) {
+		fault->hoped_end = page_behind(span->start, span->length + ahead);
+		fault->task = who->task;
+		kref_get(&fault->ref);
+		who->fault = fault;
+		queue_work(fault_wq, &fault->work);
+	} else if (who->task) {
+		rivet_task_kick_by(who->task, ktime_add_ms(ktime_get(), 1));
+	}
+	return RIVET_PAGE_ABSENT;
+}
+
+/**
+ * rivet_page_fault_map() - find the pages of a span, or send for them
+ * @who: who needs them
+ * @odp: their mirror
+ * @span: has a user address and a length; is made a span of pages
+ * @write: whether they must be writable
+ * @ahead: how many bytes behind the span are worth bringing in too
+ *
+ * Return: RIVET_NO_REASON, RIVET_PAGE_ABSENT, or RIVET_UNMAPPED once a fault
+ * on one of them has failed.
+ */
+enum rivet_reason rivet_page_fault_map(struct rivet_accessor *who, struct rivet_odp *odp,
+				       struct rivet_span *span, bool write, u32 ahead)
+{
+	struct page_room *room = &this_cpu_ptr(rooms)->of[who->role];
+	unsigned long first = span->start >> PAGE_SHIFT;
+	u32 found, count = page_behind(span->start, span->length) - first;
+
+	if (WARN_ON_ONCE(count > RIVET_PART_PAGES))
+		return RIVET_UNMAPPED;
+	if (room->used + count > RIVET_ROOM)
+		room->used = 0;
+
+	found = rivet_odp_find(odp, first, count, write, room->pages + room->used);
+	if (found < count)
+		return await(who, odp, first + found, span, write ? RIVET_ODP_WRITE : 0, ahead);
+
+	span->pages = room->pages + room->used;
+	span->start = offset_in_page(span->start);
+	room->used += count;
+	return RIVET_NO_REASON;
+}
+
+/* Brings in @length bytes at a user address, now or soon. Returns 0 or an errno. */
+int rivet_prefetch(struct rivet_odp *odp, unsigned long addr, u32 length, u32 flags, bool wait)
+{
+	unsigned long first = addr >> PAGE_SHIFT, end = page_behind(addr, length);
+	struct rivet_page_fault *fault;
+
+	if (!length)
+		return 0;
+
+	flags |= RIVET_ODP_PREFETCH;
+	if (wait)
+		return rivet_odp_fill(odp, first, end, flags) == end ? 0 : -EFAULT;
+
+	/* It is only advice. */
+	fault = new_fault(odp, first, end, flags, GFP_KERNEL_ACCOUNT);
+	if (fault)
+		queue_work(fault_wq, &fault->work);
+	return 0;
+}
+
+int rivet_page_faults_init(void)
+{
+	rooms = alloc_percpu(struct page_rooms);
+	if (!rooms)
+		return -ENOMEM;
+
+	/* Each fault has a worker of its own, so that a slow one delays no other. */
+	fault_wq = alloc_workqueue("rivet-fault", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	if (!fault_wq) {
+		free_percpu(rooms);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void rivet_page_faults_exit(void)
+{
+	destroy_workqueue(fault_wq);
+	free_percpu(rooms);
+}

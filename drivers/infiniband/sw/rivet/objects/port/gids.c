@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "objects/port/gids.h"
+
+#define RIVET_GID_HASH_BITS 10
+
+/* Containers reuse addresses, so the table of the data path keeps them apart. */
+static DEFINE_READ_MOSTLY_HASHTABLE(by_namespace, RIVET_GID_HASH_BITS);
+static DEFINE_READ_MOSTLY_HASHTABLE(by_address, RIVET_GID_HASH_BITS);
+static DEFINE_MUTEX(tables_lock);	/* for changes */
+
+static u32 key_of(u64 net_cookie, const void *addr)
+{
+	return ipv6_addr_hash(addr) ^ (u32)net_cookie;
+}
+
+void rivet_gid_publish(struct rivet_gid *gid)
+{
+	mutex_lock(&tables_lock);
+	hash_add_rcu(by_namespace, &gid->namespace_node,
+		     key_of(gid->net_cookie, &gid->addr));
+	hash_add_rcu(by_address, &gid->address_node, key_of(0, &gid->addr));
+	mutex_unlock(&tables_lock);
+}
+
+/* The caller waits for sections before it frees @gid. */
+void rivet_gid_withdraw(struct rivet_gid *gid)
+{
+	mutex_lock(&tables_lock);
+	hash_del_rcu(&gid->namespace_node);
+	hash_del_rcu(&gid->address_node);
+	mutex_unlock(&tables_lock);
+}
+
+/*
+ * Several ports can hold one address: a macvlan's is also in the table of its
+ * lower device. One that is up comes first, then one that the caller prefers,
+ * then the address's own.
+ */
+static __always_inline const struct rivet_gid *
+find(u64 net_cookie, const void *addr, const struct rivet_port *port, int ifindex)
+{
+	const struct rivet_gid *gid, *best = NULL;
+	int rank, best_rank = -1;
+
+	hash_for_each_possible_rcu(by_namespace, gid, namespace_node,
+				   key_of(net_cookie, addr)) {
+		if (gid->net_cookie != net_cookie || !rivet_addr_equal(&gid->addr, addr))
+			continue;
+		rank = 4 * rivet_gid_is_up(gid) + !gid->on_upper +
+		       2 * (port ? gid->port == port : gid->ndev->ifindex == ifindex);
+		if (rank > best_rank) {
+			best = gid;
+			best_rank = rank;
+		}
+	}
+	return best;
+}
+
+/* The entry that a sender on the port @from reaches. It may be down. */
+const struct rivet_gid *rivet_gid_find(u64 net_cookie, const void *addr,
+				       const struct rivet_port *from)
+{
+	return find(net_cookie, addr, from, 0);
+}
+
+/* Likewise for a packet that came in through the netdev @ifindex. */
+const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, const void *addr,
+					  int ifindex)
+{
+	return find(net_cookie, addr, NULL, ifindex);
+}
+
+/* An open port's entry outside the namespace, if only one namespace has such. */
+const struct rivet_gid *rivet_gid_find_abroad(u64 net_cookie, const void *addr)
+{
+	const struct rivet_gid *gid, *found = NULL;
+
+	hash_for_each_possible_rcu(by_address, gid, address_node, key_of(0, addr)) {
+		if (gid->net_cookie == net_cookie || !rivet_addr_equal(&gid->addr, addr) ||
+		    READ_ONCE(gid->port->direct) != RIVET_DIRECT_CROSS_NETNS ||
+		    (gid->ndev->flags & IFF_LOOPBACK))
+			continue;
+		if (found && found->net_cookie != gid->net_cookie)
+			return NULL;
+		found = gid;
+	}
+	return found;
+}
+
+/*
+ * One of the port's entries in a namespace: on the netdev @ifindex, or with 0 on
+ * any. The port's own netdev comes first.
+ */
+const struct rivet_gid *rivet_port_gid_in(const struct rivet_port *port,
+					  u64 net_cookie, int ifindex)
+{
+	const struct rivet_gid *gid, *found = NULL;
+	int i;
+
+	for (i = 0; i < RIVET_MAX_GIDS; i++) {
+		gid = rcu_dereference(port->gids[i]);
+		if (!gid || gid->net_cookie != net_cookie ||
+		    (ifindex && gid->ndev->ifindex != ifindex))
+			continue;
+		if (ifindex || !gid->on_upper)
+			return gid;
+		found = found ?: gid;
+	}
+	return found;
+}

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/igmp.h>
+#include <linux/inetdevice.h>
+#include <linux/rtnetlink.h>
+#include <net/addrconf.h>
+
+#include "base/engine.h"
+#include "objects/port/groups.h"
+
+#define RIVET_GROUP_HASH_BITS 10
+
+static DEFINE_READ_MOSTLY_HASHTABLE(members, RIVET_GROUP_HASH_BITS);
+static DEFINE_MUTEX(members_lock);	/* for changes; inside the RTNL */
+
+/* Only RoCE needs the RTNL, and IPoIB holds it when it leaves its groups. */
+static void lock_members(const struct rivet_port *port)
+{
+	if (!port->node)
+		rtnl_lock();
+	mutex_lock(&members_lock);
+}
+
+static void unlock_members(const struct rivet_port *port)
+{
+	mutex_unlock(&members_lock);
+	if (!port->node)
+		rtnl_unlock();
+}
+
+/* Users choose groups, and must not be able to choose their buckets. */
+static struct hlist_head *bucket_of(const void *group)
+{
+	static u32 secret __read_mostly;
+
+	net_get_random_once(&secret, sizeof(secret));
+	return &members[hash_min(__ipv6_addr_jhash(group, secret), RIVET_GROUP_HASH_BITS)];
+}
+
+/* The group's member behind @after, or with NULL its first. */
+const struct rivet_member *rivet_group_next(const struct rivet_member *after,
+					    u64 net_cookie, const void *group)
+{
+	struct hlist_node *node = after ? rcu_dereference(hlist_next_rcu(&after->node)) :
+					  rcu_dereference(hlist_first_rcu(bucket_of(group)));
+	const struct rivet_member *member = hlist_entry_safe(node, struct rivet_member, node);
+
+	hlist_for_each_entry_from_rcu(member, node)
+		if (member->net_cookie == net_cookie && rivet_addr_equal(&member->group, group))
+			break;
+	return member;
+}
+
+/* Has the IP stack take the group's packets, and tell the network so. */
+static int join(struct rivet_member *member, struct net_device *ndev)
+{
+	struct in_device *in_dev = __in_dev_get_rtnl(ndev);
+	int err;
+
+	if (!rivet_addr_is_ipv4(&member->group)) {
+		err = IS_ENABLED(CONFIG_IPV6) ? ipv6_dev_mc_inc(ndev, (void *)&member->group) :
+						-EINVAL;
+		/* Without IPv6 on the netdev there are still this host's senders. */
+		if (err)
+			return err == -EINVAL ? 0 : err;
+	} else if (in_dev) {
+		ip_mc_inc_group(in_dev, rivet_addr_ipv4(&member->group));
+	} else {
+		return 0;
+	}
+	member->joined = ndev;
+	return 0;
+}
+
+static void leave(struct rivet_member *member)
+{
+	struct net_device *ndev = member->joined;
+
+	if (!ndev)
+		return;
+
+	member->joined = NULL;
+	if (rivet_addr_is_ipv4(&member->group)) {
+		if (__in_dev_get_rtnl(ndev))
+			ip_mc_dec_group(__in_dev_get_rtnl(ndev), rivet_addr_ipv4(&member->group));
+	} else if (IS_ENABLED(CONFIG_IPV6)) {
+		ipv6_dev_mc_dec(ndev, (void *)&member->group);
+	}
+}
+
+/* The group is that of the QP's namespace, if the port has an address there. */
+static int settle(struct rivet_member *member, u64 net_cookie)
+{
+	struct net_device *ndev = member->port->ndev;
+	const struct rivet_gid *gid;
+
+	rivet_section_enter();
+	gid = rivet_port_gid_in(member->port, net_cookie, 0);
+	/* A GID outlasts its netdev's removal or move for a moment. */
+	if (gid && gid->ndev->reg_state == NETREG_REGISTERED &&
+	    dev_net(gid->ndev)->net_cookie == net_cookie)
+		ndev = gid->ndev;
+	rivet_section_exit();
+	if (ndev->reg_state != NETREG_REGISTERED)
+		return -ENODEV;
+
+	member->net_cookie = dev_net(ndev)->net_cookie;
+	return join(member, ndev);
+}
+
+/* Also counts the port's other QPs in the group. */
+static struct rivet_member *find(const struct rivet_port *port, u32 qpn,
+				 const union ib_gid *group, u32 *others)
+{
+	struct rivet_member *member;
+
+	lockdep_assert_held(&members_lock);
+
+	*others = 0;
+	hlist_for_each_entry(member, bucket_of(group), node) {
+		if (member->port != port || !rivet_addr_equal(&member->group, group))
+			continue;
+		if (member->qpn == qpn)
+			break;
+		++*others;
+	}
+	return member;
+}
+
+static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u64 net_cookie)
+{
+	struct rivet_member *member;
+	u32 others;
+	int err;
+
+	member = find(port, qpn, group, &others);
+	if (member) {
+		member->attachments++;
+		return 0;
+	}
+	if (others == RIVET_MAX_GROUP_QPS || port->members == RIVET_MAX_MEMBERS)
+		return -ENOMEM;
+
+	member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
+	if (!member)
+		return -ENOMEM;
+	member->group = *group;
+	member->port = port;
+	member->qpn = qpn;
+	member->attachments = 1;
+	member->net_cookie = RIVET_NO_NET;
+	err = port->node ? 0 : settle(member, net_cookie);
+	if (err) {
+		kfree(member);
+		return err;
+	}
+
+	port->members++;
+	hlist_add_head_rcu(&member->node, bucket_of(group));
+	return 0;
+}
+
+static int detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
+{
+	struct rivet_member *member;
+	u32 others;
+
+	member = find(port, qpn, group, &others);
+	if (!member)
+		return -EINVAL;
+	if (--member->attachments)
+		return 0;
+
+	leave(member);
+	hlist_del_rcu(&member->node);
+	port->members--;
+	rivet_wait_sections();
+	kfree(member);
+	return 0;
+}
+
+/* @net_cookie names the namespace of the QP's owner. */
+int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
+		       u64 net_cookie)
+{
+	int err;
+
+	lock_members(port);
+	err = attach(port, qpn, group, net_cookie);
+	unlock_members(port);
+	return err;
+}
+
+int rivet_group_detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
+{
+	int err;
+
+	lock_members(port);
+	err = detach(port, qpn, group);
+	unlock_members(port);
+	return err;
+}
+
+void rivet_groups_forget_netdev(struct net_device *ndev)
+{
+	struct rivet_member *member;
+	int bucket;
+
+	ASSERT_RTNL();
+
+	mutex_lock(&members_lock);
+	hash_for_each(members, bucket, member, node)
+		if (member->joined == ndev)
+			leave(member);
+	mutex_unlock(&members_lock);
+}

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* A port and its addresses, as the data path sees them. */
+#ifndef RIVET_PORT_H
+#define RIVET_PORT_H
+
+#include <linux/xarray.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rivet-abi.h>
+#include <rdma/rivet-netlink.h>
+
+#include "base/counters.h"
+#include "base/limits.h"
+#include "objects/port/failures.h"
+#include "objects/port/rules.h"
+
+/* A device has one port. */
+#define RIVET_PORT_NUM 1
+
+#define RIVET_SMI_QPN 0
+#define RIVET_GSI_QPN 1
+#define RIVET_RECENT_QPS 1024
+
+#define RIVET_PKEY_FULL 0x8000
+
+struct rivet_node;
+struct rivet_qp;
+struct rivet_sockets;
+struct rivet_transport;
+
+/*
+ * An entry of the GID table. Found in sections, and on RoCE constant while it can
+ * be. On InfiniBand it has only @addr and @port.
+ */
+struct rivet_gid {
+	struct hlist_node namespace_node;
+	union ib_gid addr;
+	u64 net_cookie;			/* the namespace of @ndev */
+	struct rivet_port *port;
+	struct net_device *ndev;	/* the core holds it */
+	u16 vlan_id;			/* 0xffff for none */
+	bool on_upper;			/* @ndev is stacked on the port's */
+
+	struct hlist_node address_node;
+	struct rivet_sockets *sockets;	/* of that namespace */
+	struct list_head sockets_node;
+};
+
+struct rivet_port {
+	/*
+	 * Called in a section, for the transport that leads along @av. For a
+	 * peer in this kernel it also gives that one's namespace.
+	 */
+	const struct rivet_transport *(*choose)(const struct rivet_port *port,
+						const struct rivet_av *av, u64 *peer_net);
+	struct net_device *ndev;	/* for RoCE; the core holds it while there are QPs */
+	struct rivet_node *node;	/* for InfiniBand */
+	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
+	struct xarray qps;		/* by number; read in sections */
+	u32 next_qpn;			/* under the lock of @qps */
+	struct xarray srqs;		/* those of XRC, likewise */
+	u32 next_srqn;
+	atomic_t parked;		/* packets that wait for a page */
+
+	/* Written under the RTNL or the subnet's lock, read with READ_ONCE(). */
+	bool active;
+	bool enabled;
+	bool unplugged;			/* on demand, whatever the netdev does */
+	enum ib_mtu mtu;
+	u32 times_down;
+
+	u32 members;			/* of multicast groups, under their lock */
+
+	struct rivet_port_counters counters;
+
+	/* For RoCE. The core serialises changes. */
+	struct rivet_gid __rcu *gids[RIVET_MAX_GIDS];
+
+	/* Saves a walk of @qps. By number; filled in sections, on a miss. */
+	struct rivet_qp *recent[RIVET_RECENT_QPS];
+
+	struct rivet_failure_log failures;
+	struct rivet_rules rules;
+};
+
+static inline u32 rivet_port_pkeys(const struct rivet_port *port)
+{
+	return port->node ? RIVET_MAX_PKEYS : 1;
+}
+
+/* The same valid partition, and at least one full member. */
+static inline bool rivet_pkeys_match(u16 a, u16 b)
+{
+	return !((a ^ b) & ~RIVET_PKEY_FULL) && ((a | b) & RIVET_PKEY_FULL) &&
+	       (b & ~RIVET_PKEY_FULL);
+}
+
+/* Whether anything can leave from this address, or arrive at it. */
+static inline bool rivet_gid_is_up(const struct rivet_gid *gid)
+{
+	return READ_ONCE(gid->port->active) &&
+	       (!gid->on_upper || netif_running(gid->ndev));
+}
+
+/* The address that a vector sends from, or NULL if nothing can leave from it. */
+static inline const struct rivet_gid *rivet_port_source(const struct rivet_port *port,
+							const struct rivet_av *av)
+{
+	const struct rivet_gid *gid = rcu_dereference(port->gids[av->sgid_index]);
+
+	return likely(gid && rivet_gid_is_up(gid)) ? gid : NULL;
+}
+
+#endif

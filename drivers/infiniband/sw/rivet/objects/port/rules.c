@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/pid.h>
+#include <linux/sched/signal.h>
+#include <linux/siphash.h>
+
+#include "objects/port/port.h"
+
+/* How far a slow link may catch up after its timers were late. */
+#define RIVET_CATCH_UP_NS (5 * NSEC_PER_MSEC)
+
+DEFINE_STATIC_KEY_FALSE(rivet_rules_key);
+
+/* The key is on while it has users. It follows them under @key_lock. */
+static atomic_t key_users;
+static DEFINE_MUTEX(key_lock);
+
+static void follow_users(struct work_struct *work)
+{
+	mutex_lock(&key_lock);
+	if (atomic_read(&key_users))
+		static_branch_enable(&rivet_rules_key);
+	else
+		static_branch_disable(&rivet_rules_key);
+	mutex_unlock(&key_lock);
+}
+
+static DECLARE_WORK(key_work, follow_users);
+
+/* Keeps the key on. The caller has found a rule, and is still an RCU reader. */
+void rivet_injecting_get(void)
+{
+	atomic_inc(&key_users);
+}
+
+void rivet_injecting_put(void)
+{
+	if (atomic_dec_and_test(&key_users))
+		schedule_work(&key_work);
+}
+
+void rivet_rules_exit(void)
+{
+	flush_work(&key_work);
+}
+
+void rivet_rules_init(struct rivet_rules *rules)
+{
+	mutex_init(&rules->lock);
+	INIT_LIST_HEAD(&rules->list);
+}
+
+void rivet_rule_free(struct rivet_rule *rule)
+{
+	put_pid(rule->whom.pid);
+	kfree(rule);
+}
+
+/* Takes @rule over, or returns -ENOSPC. A number is never used twice. */
+int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id)
+{
+	int err = -ENOSPC;
+
+	mutex_lock(&rules->lock);
+	if (rules->count < RIVET_MAX_FAULT_RULES && rules->last_id < U32_MAX) {
+		atomic_inc(&key_users);
+		follow_users(NULL);
+
+		rule->id = ++rules->last_id;
+		*id = rule->id;
+		list_add_tail_rcu(&rule->node, &rules->list);
+		WRITE_ONCE(rules->count, rules->count + 1);
+		err = 0;
+	}
+	mutex_unlock(&rules->lock);
+	return err;
+}
+
+/* One rule, or with an @id of 0 all. Returns how many; none of them will hit again. */
+u32 rivet_rules_remove(struct rivet_rules *rules, u32 id)
+{
+	struct rivet_rule *gone[RIVET_MAX_FAULT_RULES];
+	struct rivet_rule *rule, *next;
+	u32 i, count = 0;
+
+	mutex_lock(&rules->lock);
+	list_for_each_entry_safe(rule, next, &rules->list, node) {
+		if (id && rule->id != id)
+			continue;
+		list_del_rcu(&rule->node);
+		gone[count++] = rule;
+	}
+	WRITE_ONCE(rules->count, rules->count - count);
+	mutex_unlock(&rules->lock);
+
+	if (count)
+		synchronize_rcu();
+	for (i = 0; i < count; i++) {
+		rivet_rule_free(gone[i]);
+		rivet_injecting_put();
+	}
+	return count;
+}
+
+bool rivet_rules_have(const struct rivet_port *port, u32 id)
+{
+	const struct rivet_rule *rule;
+
+	rivet_for_each_rule(rule, port)
+		if (rule->id == id)
+			return true;
+	return false;
+}
+
+/*
+ * Whether it can still hit any of @subject's opcodes; a NULL peer is any too.
+ * Connections are made through the GSI QP, so that is spared unless it is named.
+ * The SMI QP is always spared.
+ */
+bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject *subject)
+{
+	const struct rivet_subject *whom = &rule->whom;
+
+	if (whom->qpn ? whom->qpn != subject->qpn : subject->qpn <= RIVET_GSI_QPN)
+		return false;
+	if (whom->peer && subject->peer && memcmp(whom->peer, subject->peer, sizeof(rule->peer)))
+		return false;
+	return (!whom->pid || whom->pid == subject->pid) &&
+	       (!rule->times || atomic64_read(&rule->hits) != rule->times);
+}
+
+static bool selects(const struct rivet_rule *rule, const struct rivet_subject *subject)
+{
+	u8 opcode = rule->whom.opcode;
+
+	return rivet_rule_covers(rule, subject) &&
+	       (opcode == RIVET_NO_OPCODE ? subject->opcode != RIVET_RECV_OPCODE :
+					    opcode == subject->opcode);
+}
+
+/**
+ * rivet_rule_hits() - ask a rule about one occasion
+ * @rule: a rule whose action could apply
+ * @subject: who is doing what
+ * @counters: where a hit is counted; preemption must be off
+ * @draw: receives random bits for the action
+ *
+ * The answer follows from the seed and from the number of earlier matches alone.
+ *
+ * Return: whether to act.
+ */
+bool rivet_rule_hits(struct rivet_rule *rule, const struct rivet_subject *subject,
+		     struct rivet_counter_set __percpu *counters, u32 *draw)
+{
+	const siphash_key_t key = { { rule->seed } };
+	u64 match, bits;
+
+	if (!selects(rule, subject))
+		return false;
+	match = atomic64_inc_return(&rule->matches);
+	bits = siphash_1u64(match, &key);
+	if (match <= rule->after ||
+	    reciprocal_scale(bits, RIVET_FAULT_CERTAIN) >= rule->probability ||
+	    !atomic64_add_unless(&rule->hits, 1, rule->times ?: U64_MAX))
+		return false;
+
+	*draw = upper_32_bits(bits);
+	rivet_count(counters, RIVET_C_injected);
+	return true;
+}
+
+/* Books up to 2 GiB on a slow link. Returns when they will have crossed it. */
+ktime_t rivet_rule_book(struct rivet_rule *rule, u32 bytes, ktime_t now)
+{
+	u64 takes = div64_u64((u64)bytes * BITS_PER_BYTE * NSEC_PER_SEC, rule->bits_per_second);
+	s64 busy = atomic64_read(&rule->busy_until);
+	ktime_t end;
+
+	do {
+		end = max_t(ktime_t, busy, now - RIVET_CATCH_UP_NS);
+		end += min_t(u64, takes, KTIME_MAX - max_t(ktime_t, end, 0));
+	} while (!atomic64_try_cmpxchg(&rule->busy_until, &busy, end));
+	return end;
+}
+
+/* Returns 0, or the errno that the verb is to fail with. Any context may call it. */
+int rivet_rules_judge_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
+{
+	const struct rivet_subject subject = {
+		.qpn = verb >= RIVET_VERB_MODIFY_QP ? qpn : U32_MAX,
+		.opcode = RIVET_NO_OPCODE,
+		.pid = in_task() ? task_tgid(current) : NULL,
+	};
+	struct rivet_rule *rule;
+	int err = 0;
+	u32 unused;
+
+	rcu_read_lock();
+	preempt_disable();
+	rivet_for_each_rule(rule, port) {
+		if (rule->action == RIVET_FAULT_FAIL && rule->verb == verb &&
+		    rivet_rule_hits(rule, &subject, port->counters.own, &unused)) {
+			err = -rule->err;
+			break;
+		}
+	}
+	preempt_enable();
+	rcu_read_unlock();
+	return err;
+}

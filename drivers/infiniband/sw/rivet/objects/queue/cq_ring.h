@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* A CQ's ring, for the files that make up a CQ. */
+#ifndef RIVET_CQ_RING_H
+#define RIVET_CQ_RING_H
+
+#include "objects/queue/cq.h"
+
+/* Entries that a purge or a resize handles before it lets producers in. */
+#define RIVET_CQ_BATCH 2048
+
+int rivet_cq_ring_alloc(struct rivet_cq_ring *ring, const struct rivet_shm_source *source,
+			u32 cqe, bool stamped);
+
+static inline struct ib_uverbs_wc *rivet_cq_user_entry(const struct rivet_cq_ring *ring, u32 n)
+{
+	return &ring->queue->uqueue[n & ring->mask];
+}
+
+static inline struct ib_wc *rivet_cq_kernel_entry(const struct rivet_cq_ring *ring, u32 n)
+{
+	return (struct ib_wc *)(ring->queue + 1) + (n & ring->mask);
+}
+
+static inline void rivet_cq_publish(const struct rivet_cq_ring *ring, u32 produced)
+{
+	/* Pairs with the poller: entries and their payload come first. */
+	smp_store_release(&ring->queue->head.val, produced & ring->mask);
+}
+
+static inline u32 rivet_cq_consumed(const struct rivet_cq *cq)
+{
+	return atomic64_read_acquire((atomic64_t *)&cq->ctl->consumed);
+}
+
+/* How many entries are unread, whatever userspace has put in its counter. */
+static inline u32 rivet_cq_unread(const struct rivet_cq *cq)
+{
+	lockdep_assert_held(&cq->lock);
+	return min(cq->produced - rivet_cq_consumed(cq), cq->ring.mask);
+}
+
+#endif

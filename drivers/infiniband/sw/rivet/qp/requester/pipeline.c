@@ -1,0 +1,362 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The sending half of a pipeline: what goes next, and whether it may. */
+#include "qp/requester/pipeline.h"
+#include "qp/requester/request.h"
+
+/* At least every so many packets of a stream ask for an answer. */
+#define RIVET_ASK_EVERY 16
+
+struct rivet_pipeline *rivet_pipeline_alloc(u32 depth)
+{
+	u32 capacity = roundup_pow_of_two(clamp_t(u32, depth, 1, RIVET_MAX_FLIGHTS));
+	struct rivet_pipeline *pipe;
+
+	pipe = kzalloc(struct_size(pipe, flights, capacity), RIVET_GFP);
+	if (pipe) {
+		pipe->capacity = capacity;
+		rivet_pipeline_clear(pipe);
+	}
+	return pipe;
+}
+
+/* Forgets the flights. Their requests are still in the ring. */
+void rivet_pipeline_clear(struct rivet_pipeline *pipe)
+{
+	*pipe = (struct rivet_pipeline){ .capacity = pipe->capacity };
+	rivet_window_init(&pipe->window);
+}
+
+void rivet_pipeline_seek(struct rivet_pipeline *pipe, u32 psn)
+{
+	pipe->next = psn;
+	pipe->unasked = 0;
+	pipe->cursor = 0;
+	while (pipe->cursor < pipe->count &&
+	       !rivet_seq_before(psn, rivet_flight(pipe, pipe->cursor)->end))
+		pipe->cursor++;
+}
+
+/* Copies the @i-th oldest request, at @psn. False if it is not what it was. */
+bool rivet_pipeline_load(struct rivet_qp *qp, u32 i, u32 psn)
+{
+	const struct rivet_flight *flight = rivet_flight(qp->req.pipeline, i);
+	struct rivet_requester *req = &qp->req;
+	const struct rivet_swqe *entry = rivet_ring_entry(&req->ring,
+							  rivet_ring_pos(&req->ring, i));
+
+	if (rivet_injecting())
+		entry = rivet_overtake_replay(qp) ?: entry;
+	req->offset = (psn - flight->first) << rivet_mtu_shift(qp->attrs.mtu);
+	return !rivet_request_copy(qp, entry) &&
+	       req->op == &rivet_opcodes[flight->opcode] && req->length == flight->length;
+}
+
+/* Puts in the private copy what the oldest request needs to complete. */
+void rivet_pipeline_recall(struct rivet_qp *qp)
+{
+	const struct rivet_flight *flight = rivet_flight(qp->req.pipeline, 0);
+	struct rivet_requester *req = &qp->req;
+
+	req->op = &rivet_opcodes[flight->opcode];
+	req->length = flight->length;
+	req->started = flight->started;
+	req->wqe->wr_id = flight->wr_id;
+	req->wqe->flags = flight->flags;
+}
+
+/* Fails the oldest request. The others are left for the flush. */
+void rivet_pipeline_fail(struct rivet_qp *qp, enum ib_wc_status status,
+			 struct rivet_why why)
+{
+	qp->req.psn = qp->req.pipeline->acked & RIVET_PSN_MASK;
+	rivet_pipeline_recall(qp);
+	rivet_request_fail(qp, status, why);
+	rivet_pipeline_clear(qp->req.pipeline);
+}
+
+/* Completions come in order, so a bad request waits until it is the oldest. */
+static int fail_in_turn(struct rivet_qp *qp, enum ib_wc_status status,
+			struct rivet_why why)
+{
+	if (qp->req.pipeline->cursor)
+		return RIVET_STEP_PARKED;
+	rivet_pipeline_fail(qp, status, why);
+	return RIVET_STEP_COST;
+}
+
+static u32 window_of(const struct rivet_pipeline *pipe)
+{
+	return pipe->cautious ? 1 : pipe->window.size;
+}
+
+/* In packets. A long read makes it negative. */
+static s32 room_of(const struct rivet_pipeline *pipe)
+{
+	return window_of(pipe) - (pipe->next - pipe->acked);
+}
+
+/*
+ * How many packets the next segment has, or 0 if it must wait.
+ *
+ * A read is asked for whole, so that the responder checks all of it first. What
+ * is missing after a loss is asked for a window at a time: a responder cannot
+ * tell that it is too fast.
+ */
+static u32 next_packets(const struct rivet_qp *qp, const struct rivet_flight *flight)
+{
+	const struct rivet_pipeline *pipe = qp->req.pipeline;
+	u32 most, shift = rivet_mtu_shift(qp->attrs.mtu);
+	u32 packets = flight->end - pipe->next;
+
+	if (!rivet_flight_fetches(flight)) {
+		most = rivet_inject_limit((pipe->next - flight->first) << shift,
+					  qp->transport->max_segment);
+		/* With two segments in a window, the second shows a loss in the first. */
+		packets = min3(packets, DIV_ROUND_UP(window_of(pipe), 2), most >> shift);
+		return room_of(pipe) >= (s32)packets ? packets : 0;
+	}
+	if (pipe->next == flight->first)
+		return room_of(pipe) > 0 ? packets : 0;
+	return pipe->next == pipe->acked ? min(packets, window_of(pipe)) : 0;
+}
+
+/* Whether another request will go soon. The ring's word for it is only a hint. */
+static bool more_follows(const struct rivet_qp *qp)
+{
+	const struct rivet_swqe *next;
+	const struct rivet_opcode *op;
+
+	next = rivet_ring_peek_ahead(&qp->req.ring, qp->req.pipeline->cursor + 1);
+	op = next ? rivet_opcode_find(READ_ONCE(next->opcode), qp->service) : NULL;
+	return op && !rivet_opcode_is_local(op);
+}
+
+/* One answer can serve a whole run of short messages. */
+static bool wants_answer(const struct rivet_qp *qp, const struct rivet_segment *seg,
+			 u32 packets)
+{
+	const struct rivet_pipeline *pipe = qp->req.pipeline;
+
+	return !seg->last || seg->op->fetches || pipe->insist ||
+	       pipe->unasked + packets >= min_t(u32, window_of(pipe) / 2, RIVET_ASK_EVERY) ||
+	       !more_follows(qp);
+}
+
+static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 packets)
+{
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+	bool repeat = pipe->next != pipe->sent;
+
+	if (repeat && !pipe->held_up)
+		rivet_request_count_retry(qp, seg->psn, pipe->why);
+	if (pipe->acked == pipe->sent) {
+		pipe->since = ktime_get();
+		pipe->tried = pipe->since;
+		pipe->probed = pipe->since;
+	} else if (unlikely(pipe->held_up)) {
+		pipe->tried = ktime_get();
+		pipe->probed = pipe->tried;
+	}
+	if (!pipe->timed_at && seg->wants_answer && (!repeat || pipe->old_are_lost)) {
+		pipe->timed_psn = pipe->next + (seg->op->local_access ? 0 : packets - 1);
+		pipe->timed_at = pipe->acked == pipe->sent ? pipe->since : ktime_get();
+	}
+
+	pipe->insist = false;
+	pipe->held_up = false;
+	pipe->unasked = seg->wants_answer ? 0 : pipe->unasked + packets;
+	pipe->next += packets;
+	pipe->cursor += seg->last;
+	while (pipe->cursor < pipe->count &&
+	       rivet_flight_is_local(rivet_flight(pipe, pipe->cursor)))
+		pipe->cursor++;
+	if (rivet_seq_before(pipe->sent, pipe->next))
+		pipe->sent = pipe->next;
+}
+
+/* A read is checked whole. Its first pages are sent for before its data comes. */
+static struct rivet_why find_data(struct rivet_qp *qp, u32 length, struct rivet_span *spans)
+{
+	struct rivet_requester *req = &qp->req;
+	const struct rvt_wqe_sge *sge = req->wqe->sg_list;
+	struct rivet_why why = {};
+	int i;
+
+	for (i = 0; length > RIVET_MAX_PART && i < req->wqe->count && !why.reason; i++, sge++)
+		if (sge->length)
+			why = rivet_resolve(req->accessor, qp->pd, sge, req->op->local_access,
+					    0, 0, spans);
+	if (why.reason)
+		return rivet_why_in(RIVET_IN_REQUEST, why);
+	return rivet_request_data(qp, rivet_ring_pos(&req->ring, req->pipeline->cursor),
+				  min_t(u32, length, RIVET_MAX_PART), spans);
+}
+
+static int send_segment(struct rivet_qp *qp)
+{
+	struct rivet_outgoing *out = this_cpu_ptr(&rivet_outgoing);
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+	u32 packets = next_packets(qp, rivet_flight(pipe, pipe->cursor));
+	struct rivet_segment *seg = &out->seg;
+	enum rivet_verdict verdict;
+	struct rivet_why why;
+
+	if (!packets)
+		return RIVET_STEP_PARKED;
+	if (unlikely(!rivet_pipeline_load(qp, pipe->cursor, pipe->next)))
+		return fail_in_turn(qp, IB_WC_LOC_QP_OP_ERR,
+				    rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_MALFORMED, 0)));
+
+	rivet_request_cut(qp, seg, packets << rivet_mtu_shift(qp->attrs.mtu));
+	seg->psn = pipe->next & RIVET_PSN_MASK;
+	seg->data = out->spans;
+	seg->wants_answer = wants_answer(qp, seg, packets);
+	seg->alone = pipe->acked == pipe->sent || pipe->cautious;
+	why = find_data(qp, seg->length, out->spans);
+	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {
+		pipe->held_up = pipe->next == pipe->acked;
+		return RIVET_STEP_PARKED;
+	}
+	if (unlikely(why.reason))
+		return fail_in_turn(qp, IB_WC_LOC_PROT_ERR, why);
+
+	verdict = rivet_request_carry(qp, seg);
+	if (verdict == RIVET_BLOCKED) {
+		pipe->insist |= pipe->unasked;
+		pipe->unasked = 0;
+		return RIVET_STEP_PARKED;
+	}
+
+	/* What could not be sent is a lost packet like any other. */
+	if (unlikely(verdict == RIVET_DROPPED))
+		pipe->why = seg->why;
+	note_sent(qp, seg, packets);
+	return RIVET_STEP_COST + (seg->op->local_access ? 0 : seg->length);
+}
+
+static void add_flight(struct rivet_qp *qp, u32 packets)
+{
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+	struct rivet_requester *req = &qp->req;
+
+	if (!pipe->count) {
+		pipe->acked = req->psn;
+		pipe->next = req->psn;
+		pipe->sent = req->psn;
+	}
+	*rivet_flight(pipe, pipe->count++) = (struct rivet_flight){
+		.wr_id = req->wqe->wr_id,
+		.started = rivet_request_begin(qp),
+		.first = pipe->sent,
+		.end = pipe->sent + packets,
+		.length = req->length,
+		.opcode = rivet_opcode_number(req->op),
+		.flags = req->wqe->flags,
+	};
+	pipe->fetches += req->op->fetches;
+	req->psn = (req->psn + packets) & RIVET_PSN_MASK;
+}
+
+/* Gives the request in the private copy its PSNs. */
+void rivet_pipeline_start(struct rivet_qp *qp)
+{
+	add_flight(qp, rivet_packets(qp->req.length, qp->attrs.mtu));
+	qp->req.op = NULL;
+}
+
+/* A fence waits for all reads and atomics, and one of those for its turn. */
+static bool waits_for_fetches(const struct rivet_qp *qp)
+{
+	const struct rivet_requester *req = &qp->req;
+
+	return req->pipeline->fetches &&
+	       ((req->wqe->flags & RIVET_SEND_FENCE) ||
+		(req->op->fetches && req->pipeline->fetches >= qp->attrs.max_rd_atomic));
+}
+
+/*
+ * It takes effect at once, and completes in its turn. A fence on it waits for
+ * all earlier requests, and so does a failure.
+ */
+static int run_local(struct rivet_qp *qp)
+{
+	struct rivet_requester *req = &qp->req;
+
+	if (!req->pipeline->count) {
+		req->started = rivet_request_begin(qp);
+		rivet_request_finish_local(qp);
+		return RIVET_STEP_COST;
+	}
+	if ((req->wqe->flags & RIVET_SEND_FENCE) || rivet_request_run_local(qp).reason)
+		return RIVET_STEP_PARKED;
+
+	add_flight(qp, 0);
+	req->pipeline->cursor++;
+	return RIVET_STEP_COST;
+}
+
+static int start_request(struct rivet_qp *qp, u8 rules)
+{
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+	const struct rivet_swqe *entry;
+	enum rivet_reason reason;
+
+	if (unlikely(!(rules & RIVET_START_SEND))) {
+		if (!pipe->count)
+			rivet_request_all_drained(qp);
+		return RIVET_STEP_IDLE;
+	}
+	if (pipe->count == pipe->capacity || room_of(pipe) <= 0)
+		return RIVET_STEP_PARKED;
+
+	/* Only the oldest slot can be passed, so a stalled post waits until then. */
+	entry = pipe->count ? rivet_ring_peek_ahead(&qp->req.ring, pipe->count) :
+			      rivet_request_peek(qp);
+	if (!entry)
+		return RIVET_STEP_IDLE;
+
+	reason = rivet_request_copy(qp, entry);
+	if (unlikely(reason) && !pipe->count) {
+		rivet_request_reject(qp, reason);
+		return RIVET_STEP_COST;
+	}
+	if (reason || waits_for_fetches(qp))
+		return RIVET_STEP_PARKED;
+
+	if (rivet_opcode_is_local(qp->req.op))
+		return run_local(qp);
+
+	rivet_pipeline_start(qp);
+	return send_segment(qp);
+}
+
+/* Nothing can go now. Returns @idle, or a cost if something must go again. */
+int rivet_pipeline_await(struct rivet_qp *qp, int idle)
+{
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+
+	if (pipe->acked == pipe->sent || pipe->held_up)
+		return idle;
+
+	/* The request that was to ask for these packets' answer cannot go. */
+	if (unlikely(pipe->unasked >= pipe->next - pipe->acked) && pipe->next != pipe->acked) {
+		rivet_pipeline_seek(pipe, pipe->next - 1);
+		pipe->insist = true;
+		return RIVET_STEP_COST;
+	}
+	return rivet_pipeline_expire(qp) ? RIVET_STEP_COST : idle;
+}
+
+/* Does the next thing. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
+int rivet_pipeline_step(struct rivet_qp *qp, u8 rules)
+{
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+	int cost;
+
+	if (unlikely(qp->req.waiting) && rivet_pipeline_is_resting(qp))
+		return RIVET_STEP_PARKED;
+
+	cost = pipe->cursor < pipe->count ? send_segment(qp) : start_request(qp, rules);
+	qp->req.op = NULL;
+	return cost > 0 ? cost : rivet_pipeline_await(qp, cost);
+}

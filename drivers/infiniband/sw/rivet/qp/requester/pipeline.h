@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The send queue of a reliable QP whose verdicts come later. Many requests are under
+ * way at once, and after a loss all is sent again from the first missing packet.
+ *
+ * A request stays in the ring until it is complete, and is copied and checked
+ * anew for each use. Only what fixes its PSNs and its completion is kept here.
+ * PSNs run on to 32 bits, since one message can take half of the real ones.
+ */
+#ifndef RIVET_PIPELINE_H
+#define RIVET_PIPELINE_H
+
+#include "qp/inject/inject.h"
+#include "qp/requester/window.h"
+
+#define RIVET_MAX_FLIGHTS 128
+
+/* A request that is under way. A local one has no PSNs, and is never the oldest. */
+struct rivet_flight {
+	u64 wr_id;
+	ktime_t started;
+	u32 first;		/* its PSNs */
+	u32 end;
+	u32 length;
+	u8 opcode;
+	u8 flags;
+};
+
+/* Under the requester's lock. In the order of PSNs: acked <= next <= sent. */
+struct rivet_pipeline {
+	u32 acked;		/* the first without a verdict */
+	u32 next;		/* the one to send now */
+	u32 sent;		/* the first that has never been sent */
+
+	u16 capacity;		/* of @flights; constant, and a power of two */
+	u16 oldest;		/* an index of @flights */
+	u16 count;
+	u16 cursor;		/* how many flights end at or before @next */
+	u16 fetches;		/* the reads and atomics among them */
+	u16 unasked;		/* packets since one asked for an answer */
+
+	bool insist;		/* the next segment must ask */
+	bool held_up;		/* @acked waits for a page of ours, so no timer runs */
+
+	/* These five last until @acked moves. */
+	bool went_back;		/* further signs of this loss mean nothing */
+	bool cautious;		/* one packet goes, to see whether the peer answers */
+	bool timed_out;
+	struct rivet_why why;
+	ktime_t since;
+
+	ktime_t tried;		/* where the QP's timeout counts from */
+	ktime_t probed;		/* and the wait for a probe */
+
+	bool old_are_lost;	/* so an answer to a repeat is to that repeat */
+	u32 timed_psn;
+	ktime_t timed_at;	/* 0 unless a round trip is being measured */
+	struct rivet_window window;
+
+	struct rivet_flight flights[];
+};
+
+/**
+ * struct rivet_answer - a verdict that has come later
+ * @verdict: on the packet @psn; all before it are done
+ * @psn: of the request's packet, or of a read's response
+ * @rnr_timer: with RIVET_NOT_READY
+ * @kind: what @data answers: RIVET_KIND_READ or RIVET_KIND_ATOMIC
+ * @data: NULL if there is nothing but the verdict
+ * @length: of @data
+ */
+struct rivet_answer {
+	enum rivet_verdict verdict;
+	u32 psn;
+	u8 rnr_timer;
+	enum rivet_kind kind;
+	const struct rivet_span *data;
+	u32 length;
+};
+
+/* Whether a request has started and is not complete. */
+static inline bool rivet_requester_is_busy(const struct rivet_qp *qp)
+{
+	return qp->req.op || (qp->req.pipeline && qp->req.pipeline->count) ||
+	       rivet_inject_is_busy(qp);
+}
+
+/* The @i-th oldest. */
+static inline struct rivet_flight *rivet_flight(struct rivet_pipeline *pipe, u32 i)
+{
+	return &pipe->flights[(pipe->oldest + i) & (pipe->capacity - 1)];
+}
+
+static inline bool rivet_flight_fetches(const struct rivet_flight *flight)
+{
+	return rivet_opcodes[flight->opcode].fetches;
+}
+
+static inline bool rivet_flight_is_local(const struct rivet_flight *flight)
+{
+	return flight->first == flight->end;
+}
+
+static inline bool rivet_seq_before(u32 a, u32 b)
+{
+	return (s32)(a - b) < 0;
+}
+
+/* pipeline.c: sending */
+struct rivet_pipeline *rivet_pipeline_alloc(u32 depth);
+void rivet_pipeline_clear(struct rivet_pipeline *pipe);
+void rivet_pipeline_seek(struct rivet_pipeline *pipe, u32 psn);
+bool rivet_pipeline_load(struct rivet_qp *qp, u32 i, u32 psn);
+void rivet_pipeline_recall(struct rivet_qp *qp);
+void rivet_pipeline_fail(struct rivet_qp *qp, enum ib_wc_status status,
+			 struct rivet_why why);
+void rivet_pipeline_start(struct rivet_qp *qp);
+int rivet_pipeline_await(struct rivet_qp *qp, int idle);
+int rivet_pipeline_step(struct rivet_qp *qp, u8 rules);
+
+/* answers.c: verdicts, and their absence */
+void rivet_pipeline_answer(struct rivet_qp *qp, const struct rivet_answer *answer);
+bool rivet_pipeline_is_resting(struct rivet_qp *qp);
+bool rivet_pipeline_expire(struct rivet_qp *qp);
+bool rivet_pipeline_is_stalled(const struct rivet_qp *qp, struct rivet_incident *incident);
+
+#endif

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * One request of a send queue: copying and checking it, cutting it into segments
+ * and completing it. All of this works on the private copy in struct
+ * rivet_requester, under that one's lock.
+ */
+#ifndef RIVET_REQUEST_H
+#define RIVET_REQUEST_H
+
+#include "base/trace.h"
+#include "qp/inject/inject.h"
+#include "qp/state.h"
+
+/* A Q_Key with this bit in a request stands for the QP's own. */
+#define RIVET_QKEY_OWN BIT(31)
+
+/* A step returns its cost, or one of these. */
+#define RIVET_STEP_IDLE		0	/* there is nothing to do until a post */
+#define RIVET_STEP_PARKED	-1	/* a post would change nothing; a kick will come */
+#define RIVET_STEP_ON		-2	/* from the gate of inject.h: no rule stands in the way */
+
+/*
+ * The segment that this CPU's section is sending. On the stack, hardened
+ * kernels would clear it for each message.
+ */
+struct rivet_outgoing {
+	struct rivet_segment seg;
+	struct rivet_span spans[RIVET_MAX_SGE];
+};
+
+DECLARE_PER_CPU(struct rivet_outgoing, rivet_outgoing);
+
+struct rivet_incident rivet_request_incident(const struct rivet_qp *qp,
+					     struct rivet_why why);
+__cold void rivet_request_ring_corrupt(struct rivet_qp *qp);
+void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
+			u32 length, enum ib_wc_status status);
+void rivet_request_stop_clock(struct rivet_qp *qp);
+__cold void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
+			       struct rivet_why why);
+__cold void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason);
+void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why why);
+void rivet_request_all_drained(struct rivet_qp *qp);
+enum rivet_reason rivet_request_check_length(struct rivet_qp *qp, u64 length);
+
+/* local.c */
+struct rivet_why rivet_request_run_local(struct rivet_qp *qp);
+void rivet_request_finish_local(struct rivet_qp *qp);
+
+/* The oldest request's entry, or NULL. */
+static __always_inline const struct rivet_swqe *rivet_request_peek(struct rivet_qp *qp)
+{
+	const struct rivet_swqe *entry = rivet_ring_peek(&qp->req.ring);
+
+	if (!IS_ERR(entry))
+		return entry;
+	rivet_request_ring_corrupt(qp);
+	return NULL;
+}
+
+static inline u32 rivet_request_max_length(const struct rivet_qp *qp)
+{
+	if (qp->service == RIVET_UD)
+		return rivet_mtu_bytes(READ_ONCE(qp->port->mtu));
+	return RIVET_MAX_MESSAGE;
+}
+
+static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp)
+{
+	const struct rivet_opcode *op = qp->req.op;
+	const struct rivet_swqe *wqe = qp->req.wqe;
+
+	if (!op || wqe->reserved || wqe->flags >= RIVET_SEND_INLINE << 1)
+		return false;
+	if (qp->service == RIVET_UD ?
+	    wqe->ud.av.reserved || wqe->ud.av.pd_id != qp->pd->id :
+	    wqe->rdma.reserved)
+		return false;
+	if (wqe->flags & RIVET_SEND_INLINE)
+		return !op->local_access && wqe->count <= qp->max_inline;
+	return wqe->count <= qp->max_sge;
+}
+
+/* Copies an entry of the ring. Returns what is wrong with the copy, if anything. */
+static __always_inline enum rivet_reason
+rivet_request_copy(struct rivet_qp *qp, const struct rivet_swqe *entry)
+{
+	struct rivet_requester *req = &qp->req;
+	struct rivet_swqe *wqe = req->wqe;
+	u64 length;
+
+	*wqe = *entry;
+	/* Or the compiler could read the ring again in place of the copy. */
+	barrier();
+	req->op = rivet_opcode_find(wqe->opcode, qp->service);
+	if (unlikely(!rivet_request_header_ok(qp))) {
+		req->length = 0;
+		return RIVET_MALFORMED;
+	}
+
+	length = wqe->count;
+	if (!(wqe->flags & RIVET_SEND_INLINE))
+		length = rivet_sgl_fetch(wqe->sg_list, entry->sg_list, wqe->count);
+	req->length = length <= U32_MAX ? length : 0;
+
+	if (unlikely(req->op->action > RIVET_READ))
+		return rivet_request_check_length(qp, length);
+	return length > rivet_request_max_length(qp) ? RIVET_TOO_LONG : RIVET_NO_REASON;
+}
+
+/* Tells observers of a good copy. Returns the time, if requests are being timed. */
+static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp)
+{
+	trace_rivet_post(&qp->ibqp, qp->req.op->name, qp->req.wqe->wr_id, qp->req.length);
+	if (unlikely(rivet_counter_is_on(&qp->port->counters, RIVET_C_request_time_ns)))
+		return ktime_get();
+	return 0;
+}
+
+/* The segment of up to @most bytes at the request's offset. Its PSN is left out. */
+static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
+					      struct rivet_segment *seg, u32 most)
+{
+	const struct rivet_requester *req = &qp->req;
+	const struct rivet_swqe *wqe = req->wqe;
+	u32 left = req->length - req->offset;
+
+	seg->op = req->op;
+	seg->service = qp->service;
+	seg->length = min(left, most);
+	seg->first = !req->offset;
+	seg->last = seg->length == left;
+	seg->solicited = wqe->flags & RIVET_SEND_SOLICITED;
+	seg->src_qpn = qp->ibqp.qp_num;
+	seg->pkey = IB_DEFAULT_PKEY_FULL;
+	seg->imm_data = wqe->imm_data;
+
+	if (qp->service == RIVET_UD) {
+		seg->mtu = IB_MTU_4096;
+		seg->members = 0;
+		seg->av = &wqe->ud.av;
+		seg->dest_qpn = wqe->ud.qpn & RIVET_QPN_MASK;
+		seg->qkey = wqe->ud.qkey & RIVET_QKEY_OWN ? qp->attrs.qkey :
+							    wqe->ud.qkey;
+		return;
+	}
+
+	seg->mtu = qp->attrs.mtu;
+	seg->av = &qp->attrs.av;
+	seg->dest_qpn = qp->attrs.dest_qpn;
+	seg->srqn = wqe->srqn & RIVET_QPN_MASK;
+	seg->remote.addr = wqe->rdma.addr;
+	seg->remote.length = req->length;
+	seg->remote.lkey = wqe->rdma.rkey;
+	seg->read_offset = req->offset;
+	seg->compare_add = wqe->rdma.compare_add;
+	seg->swap = wqe->rdma.swap;
+}
+
+/*
+ * Finds @length bytes at the request's offset. Keys are looked up anew each time.
+ * @pos is the request's position in the ring.
+ */
+static __always_inline struct rivet_why
+rivet_request_data(struct rivet_qp *qp, u64 pos, u32 length, struct rivet_span *spans)
+{
+	struct rivet_requester *req = &qp->req;
+	const struct rivet_swqe *entry;
+
+	if (!(req->wqe->flags & RIVET_SEND_INLINE))
+		return rivet_why_in(RIVET_IN_REQUEST,
+				    rivet_sgl_resolve(req->accessor, qp->pd, req->wqe->sg_list,
+						      req->op->local_access, req->offset,
+						      length, spans));
+
+	/* Inline bytes are only payload, so they can stay in the ring. */
+	entry = rivet_ring_entry(&req->ring, pos);
+	*spans = rivet_linear_span((void *)(entry + 1) + req->offset, length);
+	return rivet_why(RIVET_NO_REASON, 0);
+}
+
+static __always_inline enum rivet_verdict rivet_request_carry(struct rivet_qp *qp,
+							      struct rivet_segment *seg)
+{
+	enum rivet_verdict verdict = rivet_injecting() ? rivet_inject_carry(qp, seg) :
+							 qp->transport->carry(qp, seg);
+
+	if (verdict != RIVET_BLOCKED)
+		trace_rivet_verdict(&qp->ibqp, seg->dest_qpn, seg->psn, seg->length,
+				    rivet_verdict_names[verdict],
+				    rivet_reasons[verdict ? seg->why.reason : 0].name);
+	return verdict;
+}
+
+/* Counts a part of a request that is through. */
+static __always_inline void rivet_request_count(struct rivet_qp *qp,
+						const struct rivet_segment *seg)
+{
+	rivet_segment_count(seg, qp->counters, RIVET_REQUESTER);
+	qp->req.counts.requests += seg->last;
+	qp->req.counts.bytes += seg->length;
+}
+
+static __always_inline bool rivet_request_is_signaled(const struct rivet_qp *qp,
+						      const struct rivet_swqe *wqe,
+						      enum ib_wc_status status)
+{
+	return status || qp->signal_all || (wqe->flags & RIVET_SEND_SIGNALED);
+}
+
+/* For the oldest request. Its slot is free by the time that the completion shows. */
+static __always_inline void rivet_request_complete(struct rivet_qp *qp,
+						   enum ib_wc_status status)
+{
+	struct rivet_requester *req = &qp->req;
+	const struct rivet_opcode *op = req->op;
+
+	req->op = NULL;
+	req->waiting = false;
+	if (unlikely(req->started))
+		rivet_request_stop_clock(qp);
+	if (rivet_injecting() && rivet_inject_complete(qp, op, status))
+		return;
+
+	rivet_ring_pop(&req->ring);
+	if (rivet_request_is_signaled(qp, req->wqe, status))
+		rivet_request_push(qp, req->wqe->wr_id, op, req->length, status);
+}
+
+#endif

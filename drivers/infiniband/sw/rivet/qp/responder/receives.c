@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The life of a receive request: taken, filled and completed. */
+#include "base/trace.h"
+#include "qp/inject/inject.h"
+#include "qp/responder/responder.h"
+
+/* The part of a receive that this CPU's section is filling. */
+static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], recv_spans);
+
+static noinline __cold enum rivet_verdict inject_rnr(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	const struct rivet_rule *rule = rivet_inject_at_recv(qp, seg, RIVET_FAULT_RNR);
+
+	seg->rnr_timer = qp->attrs.min_rnr_timer;
+	return rule ? rivet_resp_drop(qp, seg, RIVET_INJECTED_RNR, rule->id) : RIVET_DONE;
+}
+
+static noinline __cold enum rivet_verdict
+inject_error(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	const struct rivet_rule *rule = rivet_inject_at_recv(qp, seg, RIVET_FAULT_ERROR);
+
+	if (!rule)
+		return RIVET_DONE;
+	if (rule->status == IB_WC_LOC_LEN_ERR)
+		return rivet_resp_overflow(qp, seg, rivet_in_recv(RIVET_INJECTED, rule->id));
+	return rivet_resp_fail(qp, seg, rule->status == IB_WC_LOC_PROT_ERR ?
+			       RIVET_CAUSE_RECV_PROTECTION : RIVET_CAUSE_RECV_MALFORMED,
+			       rivet_in_recv(RIVET_INJECTED, rule->id));
+}
+
+/* A receive that a dropped message has taken serves the next one. */
+enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_responder *resp = &qp->resp;
+	int err;
+
+	if (resp->has_recv)
+		return RIVET_DONE;
+	if (rivet_injecting() && inject_rnr(qp, seg))
+		return RIVET_NOT_READY;
+
+	err = resp->landing.srq ? rivet_srq_take(resp->landing.srq, &resp->recv) :
+				  rivet_rq_take(&resp->rq, &resp->recv);
+	if (err == -EAGAIN) {
+		seg->rnr_timer = qp->attrs.min_rnr_timer;
+		return rivet_resp_drop(qp, seg, RIVET_NO_RECV, 0);
+	}
+	if (unlikely(err == -EIO))
+		return rivet_resp_break(qp, seg, RIVET_RING_CORRUPT);
+
+	resp->has_recv = true;
+	if (unlikely(err))
+		return rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_MALFORMED,
+				       rivet_in_recv(RIVET_MALFORMED, 0));
+	trace_rivet_post(&qp->ibqp, "recv", resp->recv.wr_id, resp->recv.length);
+	return rivet_injecting() ? inject_error(qp, seg) : RIVET_DONE;
+}
+
+enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segment *seg,
+					u32 offset, const struct rivet_span *data, u32 length)
+{
+	struct rivet_span *spans = this_cpu_ptr(&recv_spans[0]);
+	struct rivet_why why;
+
+	why = rivet_sgl_resolve(qp->resp.accessor, qp->resp.landing.recv_pd, qp->resp.recv.sge,
+				IB_ACCESS_LOCAL_WRITE, offset, length, spans);
+	if (unlikely(why.reason)) {
+		why.place = RIVET_IN_RECV;
+		return why.reason == RIVET_PAGE_ABSENT ? rivet_resp_await_page(qp, seg, why) :
+		       rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_PROTECTION, why);
+	}
+
+	rivet_resp_place(qp, spans, data, length);
+	return RIVET_DONE;
+}
+
+/* @wc has the opcode, the length and what only a datagram has. */
+enum rivet_verdict rivet_resp_complete_recv(struct rivet_qp *qp, struct rivet_segment *seg,
+					    struct ib_wc *wc)
+{
+	wc->wr_id = qp->resp.recv.wr_id;
+	wc->qp = &qp->ibqp;
+	wc->src_qp = seg->src_qpn;
+	wc->port_num = RIVET_PORT_NUM;
+	if (seg->op->immediate) {
+		wc->wc_flags |= IB_WC_WITH_IMM;
+		wc->ex.imm_data = seg->imm_data;
+	} else if (seg->op->invalidates) {
+		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
+		wc->ex.invalidate_rkey = seg->invalidate_rkey;
+	}
+
+	qp->resp.has_recv = false;
+	if (unlikely(!rivet_cq_push(qp->resp.landing.cq, wc, seg->solicited)))
+		return rivet_resp_break(qp, seg, RIVET_CQ_OVERRUN);
+	return RIVET_DONE;
+}

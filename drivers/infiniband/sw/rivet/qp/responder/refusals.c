@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* What a responder does with a segment that it cannot take. */
+#include "qp/inject/notice.h"
+#include "qp/responder/responder.h"
+
+/* A send's length shows only in its last segment. */
+static u32 message_length(const struct rivet_qp *qp, const struct rivet_segment *seg)
+{
+	if (seg->op->action == RIVET_WRITE && !seg->first)
+		return qp->resp.target.length;
+	if (seg->op->action != RIVET_SEND)
+		return seg->remote.length;
+	return seg->last ? (seg->first ? 0 : qp->resp.offset) + seg->length : 0;
+}
+
+enum rivet_verdict rivet_resp_fail(struct rivet_qp *qp, struct rivet_segment *seg,
+				   enum rivet_cause cause, struct rivet_why why)
+{
+	bool known = why.reason != RIVET_INJECTED_BY_PEER;
+	const struct rivet_incident incident = {
+		.why = why,
+		.length = known ? message_length(qp, seg) : 0,
+		.psn = seg->psn,
+		.opcode = rivet_opcode_number(known ? seg->op : NULL),
+		.role = RIVET_RESPONDER,
+	};
+
+	seg->why = why;
+	qp->resp.counts.errors++;
+	return rivet_qp_error(qp, cause, &incident);
+}
+
+/* For a receive queue or a CQ that can serve no more. */
+enum rivet_verdict rivet_resp_break(struct rivet_qp *qp, struct rivet_segment *seg,
+				    enum rivet_reason reason)
+{
+	return rivet_resp_fail(qp, seg, RIVET_CAUSE_FATAL, rivet_in_recv(reason, 0));
+}
+
+static enum rivet_verdict obey_notice(struct rivet_qp *qp, struct rivet_segment *seg,
+				      enum ib_wc_status status)
+{
+	enum rivet_cause cause = RIVET_CAUSE_FATAL;
+
+	if (status == IB_WC_REM_ACCESS_ERR) {
+		rivet_count(qp->counters, RIVET_C_resp_remote_access_errors);
+		cause = RIVET_CAUSE_ACCESS_REFUSED;
+	} else if (status == IB_WC_REM_INV_REQ_ERR) {
+		rivet_count(qp->counters, RIVET_C_resp_invalid_request);
+		cause = RIVET_CAUSE_INVALID_REQUEST;
+	}
+	return rivet_resp_fail(qp, seg, cause, rivet_why(RIVET_INJECTED_BY_PEER, 0));
+}
+
+/* An unreliable responder tells nobody, and waits for the next message. */
+enum rivet_verdict
+rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	bool access = why.place == RIVET_IN_TARGET;
+
+	if (why.reason == RIVET_BAD_FRAMING && rivet_is_reliable(qp->service) &&
+	    rivet_notice_get(seg))
+		return obey_notice(qp, seg, rivet_notice_get(seg));
+
+	rivet_count(qp->counters, access ? RIVET_C_resp_remote_access_errors :
+					   RIVET_C_resp_invalid_request);
+	if (rivet_is_reliable(qp->service))
+		return rivet_resp_fail(qp, seg, access ? RIVET_CAUSE_ACCESS_REFUSED :
+							 RIVET_CAUSE_INVALID_REQUEST, why);
+
+	seg->why = why;
+	qp->resp.counts.errors++;
+	return RIVET_DROPPED;
+}
+
+enum rivet_verdict rivet_resp_drop(struct rivet_qp *qp, struct rivet_segment *seg,
+				   enum rivet_reason reason, u32 detail)
+{
+	return rivet_segment_drop(seg, qp->counters, reason, detail);
+}
+
+/* A reliable segment comes again. Nobody would repeat any other. */
+enum rivet_verdict
+rivet_resp_await_page(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	if (!rivet_is_reliable(qp->service))
+		return rivet_resp_drop(qp, seg, RIVET_PAGE_ABSENT, 0);
+	seg->why = why;
+	return RIVET_FAULTING;
+}
+
+/* Anyone can send a datagram, so a long one must not stop the QP. */
+enum rivet_verdict
+rivet_resp_overflow(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	if (qp->service != RIVET_UD)
+		return rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_TOO_SHORT, why);
+
+	seg->why = why;
+	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR))
+		return rivet_resp_break(qp, seg, RIVET_CQ_OVERRUN);
+	qp->resp.counts.errors++;
+	return RIVET_DROPPED;
+}

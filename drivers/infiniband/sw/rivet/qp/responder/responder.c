@@ -1,0 +1,436 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * The responder: checks a segment, moves its data and gives the verdict. Every
+ * transport ends here. It never sleeps and never takes a fault.
+ */
+#include "objects/memory/grant.h"
+#include "objects/port/gids.h"
+#include "objects/port/subnet.h"
+#include "qp/responder/responder.h"
+
+static __always_inline struct rivet_why check_rights(const struct rivet_qp *qp,
+						     const struct rivet_opcode *op)
+{
+	if (op->remote_access & ~qp->attrs.access)
+		return rivet_why(RIVET_QP_RIGHTS, 0);
+	if (op->fetches && !qp->attrs.max_dest_rd_atomic)
+		return rivet_why(RIVET_NO_READ_DEPTH, 0);
+	return rivet_why(RIVET_NO_REASON, 0);
+}
+
+static noinline enum rivet_verdict
+complete_message(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct ib_wc wc = {
+		.opcode = seg->op->action == RIVET_SEND ? IB_WC_RECV :
+							  IB_WC_RECV_RDMA_WITH_IMM,
+		.byte_len = qp->resp.offset + seg->length,
+	};
+
+	return rivet_resp_complete_recv(qp, seg, &wc);
+}
+
+/* Accounts for a segment of a send or a write that has landed. */
+static __always_inline enum rivet_verdict
+advance(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_responder *resp = &qp->resp;
+
+	rivet_resp_count(qp, seg);
+	resp->action = seg->op->action;
+	resp->in_message = !seg->last;
+
+	if (seg->last && rivet_opcode_takes_recv(seg->op))
+		return complete_message(qp, seg);
+	resp->offset += seg->length;
+	return RIVET_DONE;
+}
+
+static noinline enum rivet_verdict invalidate(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_why why = rivet_grant_invalidate(qp->resp.landing.pd, qp->ibqp.qp_num,
+						      seg->invalidate_rkey, RIVET_RESPONDER);
+
+	if (why.reason)
+		return rivet_resp_refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
+	return RIVET_DONE;
+}
+
+static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_responder *resp = &qp->resp;
+	u64 end = (u64)resp->offset + seg->length;
+	enum rivet_verdict verdict;
+
+	verdict = rivet_resp_take_recv(qp, seg);
+	if (verdict)
+		return verdict;
+	if (unlikely(end > resp->recv.length || end > RIVET_MAX_MESSAGE))
+		return rivet_resp_overflow(qp, seg, rivet_resp_too_short(qp));
+
+	verdict = rivet_resp_fill_recv(qp, seg, resp->offset, seg->data, seg->length);
+	if (!verdict && seg->op->invalidates && seg->last)
+		verdict = invalidate(qp, seg);
+	return verdict ?: advance(qp, seg);
+}
+
+/* The key of an empty range is not checked. */
+static __always_inline struct rivet_why
+resolve_target(struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
+	       u32 offset, u32 length, struct rivet_span *span)
+{
+	if (!range->length)
+		return rivet_why(RIVET_NO_REASON, 0);
+	return rivet_why_in(RIVET_IN_TARGET,
+			    rivet_resolve(qp->resp.accessor, qp->resp.landing.pd, range, access,
+					  offset, length, span));
+}
+
+static __always_inline enum rivet_verdict
+find_target(struct rivet_qp *qp, struct rivet_segment *seg,
+	    const struct rvt_wqe_sge *range, u32 offset, struct rivet_span *span)
+{
+	struct rivet_why why = resolve_target(qp, range, seg->op->remote_access, offset,
+					      seg->data ? seg->length : 0, span);
+
+	if (likely(!why.reason))
+		return RIVET_DONE;
+	if (why.reason == RIVET_PAGE_ABSENT)
+		return rivet_resp_await_page(qp, seg, why);
+	return rivet_resp_refuse(qp, seg, why);
+}
+
+static enum rivet_verdict do_write(struct rivet_qp *qp,
+				   struct rivet_segment *seg)
+{
+	struct rivet_responder *resp = &qp->resp;
+	enum rivet_verdict verdict;
+	struct rivet_span span;
+	u32 left;
+
+	if (seg->first)
+		resp->target = seg->remote;
+	left = resp->target.length - resp->offset;
+	if (unlikely(seg->last ? seg->length != left : seg->length >= left))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+
+	verdict = find_target(qp, seg, &resp->target, resp->offset, &span);
+	if (!verdict && seg->last && seg->op->immediate)
+		verdict = rivet_resp_take_recv(qp, seg);
+	if (unlikely(verdict))
+		return verdict;
+
+	rivet_resp_place(qp, &span, seg->data, seg->length);
+	return advance(qp, seg);
+}
+
+static enum rivet_verdict do_read(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	enum rivet_verdict verdict;
+	struct rivet_span span;
+
+	if (unlikely((u64)seg->read_offset + seg->length > seg->remote.length))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+	if (unlikely(seg->remote.length > RIVET_MAX_MESSAGE))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_TOO_LONG, RIVET_MAX_MESSAGE));
+	verdict = find_target(qp, seg, &seg->remote, seg->read_offset, &span);
+	if (unlikely(verdict))
+		return verdict;
+
+	if (seg->data)
+		rivet_copy(seg->data, &span, seg->length);
+	rivet_resp_count(qp, seg);
+	return RIVET_DONE;
+}
+
+/**
+ * rivet_respond_fetch() - find a part of a read whose data goes out later
+ * @qp: its responder's lock is held
+ * @srqn: for XRC, the SRQ that the read has named
+ * @range: the whole read
+ * @offset: where the part starts in it
+ * @length: the part's
+ * @span: receives the part, which counts as read
+ *
+ * The rights and the key are checked anew: the read may be a repeat, and its
+ * region may be gone. The caller must call rivet_accessor_let_go().
+ *
+ * Return: as rivet_resolve().
+ */
+struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
+				     const struct rvt_wqe_sge *range, u32 offset,
+				     u32 length, struct rivet_span *span)
+{
+	struct rivet_why why = check_rights(qp, &rivet_opcodes[IB_WR_RDMA_READ]);
+
+	if (qp->service == RIVET_XRC && !rivet_qp_aim(qp, srqn))
+		return rivet_why(RIVET_NO_SRQ, srqn);
+	if (!why.reason)
+		why = resolve_target(qp, range, IB_ACCESS_REMOTE_READ, offset, length, span);
+	if (!why.reason)
+		rivet_spans_count(span, length);
+	return why;
+}
+
+/* Stops the QP for what rivet_respond_fetch() has found. Returns the verdict. */
+enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
+					    const struct rvt_wqe_sge *range, u32 psn,
+					    struct rivet_why why)
+{
+	struct rivet_segment seg = {
+		.op = &rivet_opcodes[IB_WR_RDMA_READ],
+		.psn = psn,
+		.remote = *range,
+	};
+
+	return rivet_resp_refuse(qp, &seg, why);
+}
+
+/* The CPU's own atomics make these atomic against programs too. */
+static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	enum rivet_verdict verdict;
+	struct rivet_span span;
+	atomic64_t *word;
+	u64 value;
+
+	if (unlikely(seg->length != RIVET_ATOMIC_SIZE ||
+		     seg->remote.length != RIVET_ATOMIC_SIZE))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_ATOMIC_LENGTH, 0));
+	if (unlikely(!IS_ALIGNED(seg->remote.addr, RIVET_ATOMIC_SIZE)))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_MISALIGNED, 0));
+	verdict = find_target(qp, seg, &seg->remote, 0, &span);
+	if (unlikely(verdict))
+		return verdict;
+
+	/* A region's memory need not be aligned as its iova is. */
+	word = rivet_span_addr(&span, 0);
+	if (unlikely(!IS_ALIGNED((unsigned long)word, RIVET_ATOMIC_SIZE)))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_MISALIGNED, 0));
+
+	rivet_span_count(&span, sizeof(value));
+	span = rivet_linear_span(&value, sizeof(value));
+	if (seg->op->action == RIVET_ATOMIC_WRITE) {
+		rivet_copy(&span, seg->data, sizeof(value));
+		atomic64_set_release(word, value);
+	} else {
+		value = seg->op->action == RIVET_FETCH_ADD ?
+			atomic64_fetch_add(seg->compare_add, word) :
+			atomic64_cmpxchg(word, seg->compare_add, seg->swap);
+		rivet_copy(seg->data, &span, sizeof(value));
+	}
+	rivet_resp_count(qp, seg);
+	return RIVET_DONE;
+}
+
+/* No region is persistent, and a barrier makes all earlier writes visible. */
+static noinline enum rivet_verdict do_flush(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	u32 access = (seg->swap & RIVET_FLUSH_TYPES) * IB_ACCESS_FLUSH_GLOBAL;
+	struct rvt_wqe_sge range = seg->remote;
+	const struct rivet_pd *pd = qp->resp.landing.pd;
+	struct rivet_region *region;
+	struct rivet_span span;
+	struct rivet_why why;
+
+	if (!access || (seg->swap & ~(u64)(RIVET_FLUSH_TYPES | RIVET_FLUSH_WHOLE)))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+	if (access & ~qp->attrs.access)
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_QP_RIGHTS, 0));
+
+	range.length = seg->compare_add;
+	why = rivet_region_find(pd, range.lkey, &region);
+	if (!why.reason && (seg->swap & RIVET_FLUSH_WHOLE)) {
+		range.addr = READ_ONCE(region->iova);
+		range.length = 0;
+	}
+	if (!why.reason)
+		why = rivet_resolve(qp->resp.accessor, pd, &range, access, 0, 0, &span);
+	if (why.reason)
+		return rivet_resp_refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
+
+	/* Pairs with any reader's barrier after it has heard of the flush. */
+	smp_mb();
+	rivet_resp_count(qp, seg);
+	return RIVET_DONE;
+}
+
+static bool continues_message(const struct rivet_responder *resp,
+			      const struct rivet_segment *seg)
+{
+	return resp->in_message && resp->action == seg->op->action;
+}
+
+static struct rivet_why check_request(const struct rivet_qp *qp,
+				      const struct rivet_segment *seg)
+{
+	const struct rivet_opcode *op = seg->op;
+	const struct rivet_qp_attrs *attrs = &qp->attrs;
+	struct rivet_why why;
+
+	/* Every packet but the last is as long as the MTU, and none is longer. */
+	if (seg->mtu != attrs->mtu &&
+	    (!seg->last ||
+	     seg->length > rivet_mtu_bytes(min(seg->mtu, attrs->mtu))))
+		return rivet_why(RIVET_OTHER_MTU, rivet_mtu_bytes(attrs->mtu));
+	why = check_rights(qp, op);
+	if (why.reason)
+		return why;
+	if (op->fetches && seg->unanswered >= attrs->max_dest_rd_atomic)
+		return rivet_why(RIVET_TOO_MANY_READS, attrs->max_dest_rd_atomic);
+	if (op->fetches || seg->first ? qp->resp.in_message : !continues_message(&qp->resp, seg))
+		return rivet_why(RIVET_BAD_FRAMING, 0);
+	return rivet_why(RIVET_NO_REASON, 0);
+}
+
+static enum rivet_verdict execute(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_why why = check_request(qp, seg);
+
+	if (unlikely(why.reason))
+		return rivet_resp_refuse(qp, seg, why);
+	if (seg->first)
+		qp->resp.offset = 0;
+
+	switch (seg->op->action) {
+	case RIVET_SEND:
+		return do_send(qp, seg);
+	case RIVET_WRITE:
+		return do_write(qp, seg);
+	case RIVET_READ:
+		return do_read(qp, seg);
+	case RIVET_FLUSH:
+		return do_flush(qp, seg);
+	default:
+		return do_atomic(qp, seg);
+	}
+}
+
+/* A message, and the receive that it has taken, stay with one SRQ. */
+static noinline enum rivet_verdict choose_srq(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	struct rivet_responder *resp = &qp->resp;
+
+	if ((resp->in_message || resp->has_recv) && seg->srqn != resp->srqn)
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
+	if (!rivet_qp_aim(qp, seg->srqn))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_NO_SRQ, seg->srqn));
+	resp->srqn = seg->srqn;
+	return RIVET_DONE;
+}
+
+static enum rivet_verdict respond_connected(struct rivet_qp *qp,
+					    struct rivet_segment *seg)
+{
+	struct rivet_responder *resp = &qp->resp;
+	enum rivet_verdict verdict;
+
+	if (unlikely(seg->src_qpn != qp->attrs.dest_qpn))
+		return rivet_resp_drop(qp, seg, RIVET_OTHER_PEER, qp->attrs.dest_qpn);
+
+	if (unlikely(qp->ibqp.qp_type == IB_QPT_XRC_INI))
+		return rivet_resp_drop(qp, seg, RIVET_NO_QP, seg->dest_qpn);
+
+	/* UC gives up the old message when a new one starts, at any PSN. */
+	if (qp->service == RIVET_UC && seg->first) {
+		resp->in_message = false;
+		resp->psn = seg->psn;
+	}
+	if (unlikely(seg->psn != resp->psn))
+		return rivet_resp_drop(qp, seg, rivet_psn_is_before(seg->psn, resp->psn) ?
+				       RIVET_PSN_BEHIND : RIVET_PSN_AHEAD, resp->psn);
+
+	if (unlikely(!resp->established)) {
+		resp->established = true;
+		if (qp->state == IB_QPS_RTR)
+			rivet_qp_event(qp, IB_EVENT_COMM_EST);
+	}
+
+	verdict = unlikely(qp->service == RIVET_XRC) ? choose_srq(qp, seg) : RIVET_DONE;
+	if (likely(!verdict))
+		verdict = execute(qp, seg);
+	rivet_accessor_let_go(resp->accessor);
+	if (verdict == RIVET_DONE)
+		resp->psn = rivet_psn_after(seg);
+	return verdict;
+}
+
+/* Whether the answer would find its way back to the sender. */
+static __always_inline bool is_peer(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				    const union ib_gid *sgid)
+{
+	const struct rivet_av *av = &qp->attrs.av;
+	const struct rivet_gid *own;
+
+	own = rcu_dereference(qp->port->gids[av->sgid_index]);
+	return rivet_addr_equal(sgid, av->dgid) &&
+	       (own == dest || (own && own->net_cookie == dest->net_cookie &&
+				rivet_addr_equal(&own->addr, &dest->addr)));
+}
+
+static __always_inline enum rivet_reason
+check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
+	     const union ib_gid *sgid, u16 pkey)
+{
+	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
+		return RIVET_QP_STATE;
+	if (unlikely(!rivet_pkeys_match(pkey, IB_DEFAULT_PKEY_FULL)))
+		return RIVET_BAD_PKEY;
+	if (qp->service != RIVET_UD && unlikely(!is_peer(qp, dest, sgid)))
+		return RIVET_OTHER_PEER;
+	return RIVET_NO_REASON;
+}
+
+/* The SMI QP is in no partition, and the GSI QP in all of its port's. */
+static __always_inline bool is_in_partition(const struct rivet_qp *qp, u16 pkey)
+{
+	const struct rivet_end *end = &qp->port->node->end;
+
+	if (unlikely(rivet_qp_is_special(&qp->ibqp)))
+		return qp->ibqp.qp_type == IB_QPT_SMI || rivet_end_find_pkey(end, pkey) >= 0;
+	return rivet_pkeys_match(pkey, READ_ONCE(end->pkeys[qp->attrs.pkey_index]));
+}
+
+static __always_inline enum rivet_reason check_ib_sender(const struct rivet_qp *qp,
+							 const struct rivet_segment *seg)
+{
+	const struct rivet_av *av = &qp->attrs.av;
+
+	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
+		return RIVET_QP_STATE;
+	if (unlikely(!is_in_partition(qp, seg->pkey)))
+		return RIVET_BAD_PKEY;
+	if (qp->service == RIVET_UD)
+		return RIVET_NO_REASON;
+	/* With a GRH the answer must also name the sender's GUID. */
+	if (unlikely(seg->slid != av->dlid ||
+		     (rivet_av_is_global(av) && rivet_av_is_global(seg->av) &&
+		      memcmp(av->dgid + sizeof(__be64), &seg->sgid->global.interface_id,
+			     sizeof(__be64)))))
+		return RIVET_OTHER_PEER;
+	return RIVET_NO_REASON;
+}
+
+/* On RoCE: why the QP takes nothing from @sgid at @dest, if so. Either lock is held. */
+enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				     const union ib_gid *sgid, u16 pkey)
+{
+	return check_sender(qp, dest, sgid, pkey);
+}
+
+/* rivet_respond() for a transport that has found the QP, and holds its lock. */
+enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_gid *dest,
+					struct rivet_segment *seg)
+{
+	enum rivet_reason reason = qp->port->node ? check_ib_sender(qp, seg) :
+				   check_sender(qp, dest, seg->sgid, seg->pkey);
+
+	lockdep_assert_held(&qp->resp.lock);
+
+	if (unlikely(reason))
+		return rivet_resp_drop(qp, seg, reason, reason == RIVET_QP_STATE ? qp->state :
+				       reason == RIVET_OTHER_PEER ? qp->attrs.dest_qpn : 0);
+	if (qp->service == RIVET_UD)
+		return rivet_respond_datagram(qp, dest, seg);
+	return respond_connected(qp, seg);
+}

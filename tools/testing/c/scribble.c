@@ -312,9 +312,9 @@ static bool scribble_round(const struct ibv_mr *mr, uint64_t state)
 	victim.count = 0;
 	victim.maps[victim.count++] = sender()->map;
 	victim.maps[victim.count++] = ((struct rivet_qp *)pair.receiver)->map;
-	victim.maps[victim.count++] = cq()->first.map;
+	victim.maps[victim.count++] = cq()->first.gen.map;
 	if (pair.srq)
-		victim.maps[victim.count++] = ((struct rivet_srq *)pair.srq)->first.map;
+		victim.maps[victim.count++] = ((struct rivet_srq *)pair.srq)->first.gen.map;
 
 	victim.stop = false;
 	victim.started = false;

@@ -5,11 +5,11 @@ rivet-dir := drivers/infiniband/sw/rivet
 # What every message runs through, side by side for the instruction cache and TLB.
 rivet-files := \
 	front/verbs/doorbell.o qp/requester/requester.o qp/responder/responder.o \
-	qp/responder/receives.o objects/memory/copy.o objects/memory/region.o \
+	qp/responder/receives.o objects/memory/copy.o objects/memory/resolve.o \
 	objects/queue/cq.o transport/direct.o objects/queue/rq.o transport/fabric/fabric.o
 
 rivet-files += $(addprefix base/,counters.o engine.o poller.o ring.o shm.o trace.o why.o)
-rivet-files += $(addprefix objects/memory/,backing.o grant.o indirect.o odp.o page_fault.o)
+rivet-files += $(addprefix objects/memory/,backing.o grant.o odp.o page_fault.o region.o)
 rivet-files += $(addprefix objects/port/,av.o failures.o gids.o groups.o rules.o subnet.o \
 	traps.o)
 rivet-files += $(addprefix objects/queue/,cq_poll.o cq_resize.o srq.o)

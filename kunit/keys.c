@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Keys, rights and bounds. */
 #include "fixture.h"
+#include "objects/memory/resolve.h"
 
 #define IOVA	0x10000
 #define LENGTH	10000
+
+/* One for all cases, so that they meet regions that were just used, and others. */
+static struct rivet_accessor who;
 
 static enum rivet_reason resolve(const struct rivet_pd *pd,
 				 const struct rvt_wqe_sge *sge, u32 access,
@@ -12,7 +16,7 @@ static enum rivet_reason resolve(const struct rivet_pd *pd,
 	struct rivet_why why;
 
 	rivet_section_enter();
-	why = rivet_region_resolve(pd, sge, access, offset, length, span);
+	why = rivet_resolve(&who, pd, sge, access, offset, length, span);
 	rivet_section_exit();
 	return why.reason;
 }
@@ -24,8 +28,7 @@ static enum rivet_reason resolve_list(const struct rivet_pd *pd,
 	struct rivet_why why;
 
 	rivet_section_enter();
-	why = rivet_sgl_resolve(&(struct rivet_accessor){}, pd, list, IB_ACCESS_LOCAL_WRITE,
-				offset, length, spans);
+	why = rivet_sgl_resolve(&who, pd, list, IB_ACCESS_LOCAL_WRITE, offset, length, spans);
 	rivet_section_exit();
 	return why.reason;
 }
@@ -73,6 +76,7 @@ static void a_key_works_only_in_its_domain(struct kunit *test)
 	struct rivet_pd *other = rivet_test_alloc(test, sizeof(*other));
 
 	other->keys = mr->pd->keys;
+	KUNIT_EXPECT_EQ(test, try(mr->pd, mr->key, IOVA, 1, 0), RIVET_NO_REASON);
 	KUNIT_EXPECT_EQ(test, try(other, mr->key, IOVA, 1, 0), RIVET_BAD_PD);
 	KUNIT_EXPECT_EQ(test, try(rivet_test_pd(test), mr->key, IOVA, 1, 0),
 			RIVET_BAD_KEY);
@@ -159,7 +163,7 @@ static void only_an_overrun_from_inside_is_measured(struct kunit *test)
 	for (i = 0; i < ARRAY_SIZE(rows); i++) {
 		sge = (struct rvt_wqe_sge){ rows[i].addr, rows[i].length, mr->key };
 		rivet_section_enter();
-		why = rivet_region_resolve(mr->pd, &sge, 0, 0, 1, &span);
+		why = rivet_resolve(&who, mr->pd, &sge, 0, 0, 1, &span);
 		rivet_section_exit();
 		KUNIT_EXPECT_EQ(test, why.reason, rows[i].reason);
 		KUNIT_EXPECT_EQ(test, why.detail, rows[i].detail);
@@ -184,9 +188,26 @@ static void a_revoked_key_is_refused(struct kunit *test)
 	struct rivet_region *gone = rivet_test_mr(test, pd, IOVA, 8, 0, 0);
 	struct rivet_region *kept = rivet_test_mr(test, pd, IOVA, 8, 0, 0);
 
+	KUNIT_EXPECT_EQ(test, try(pd, gone->key, IOVA, 8, 0), RIVET_NO_REASON);
 	rivet_region_revoke(gone);
 	KUNIT_EXPECT_EQ(test, try(pd, gone->key, IOVA, 8, 0), RIVET_BAD_KEY);
 	KUNIT_EXPECT_EQ(test, try(pd, kept->key, IOVA, 8, 0), RIVET_NO_REASON);
+}
+
+static void a_region_in_use_can_change_its_kind(struct kunit *test)
+{
+	struct rivet_region *mr = region_at(test, IOVA);
+	struct rvt_wqe_sge sge = { IOVA, 8, mr->key };
+	const struct rivet_pd *pd = mr->pd;
+	struct rivet_span span;
+
+	KUNIT_EXPECT_EQ(test, resolve(pd, &sge, 0, 0, 8, &span), RIVET_NO_REASON);
+	KUNIT_ASSERT_EQ(test, rivet_region_close(mr), 0);
+	KUNIT_EXPECT_EQ(test, resolve(pd, &sge, 0, 0, 8, &span), RIVET_BAD_PD);
+	mr->kind = RIVET_REGION_NULL;
+	rivet_region_open(mr, pd);
+	KUNIT_ASSERT_EQ(test, resolve(pd, &sge, 0, 0, 8, &span), RIVET_NO_REASON);
+	KUNIT_EXPECT_PTR_EQ(test, rivet_span_addr(&span, 0), page_address(ZERO_PAGE(0)));
 }
 
 /* Random keys fail this less than once in 2^100 runs. */
@@ -264,6 +285,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(only_an_overrun_from_inside_is_measured),
 	KUNIT_CASE(a_part_is_found_whatever_the_iovas_alignment),
 	KUNIT_CASE(a_revoked_key_is_refused),
+	KUNIT_CASE(a_region_in_use_can_change_its_kind),
 	KUNIT_CASE(keys_follow_no_sequence),
 	KUNIT_CASE(a_list_is_cut_at_its_entries),
 	KUNIT_CASE(a_list_is_checked_where_it_is_touched),

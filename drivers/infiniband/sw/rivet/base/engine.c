@@ -7,6 +7,8 @@
 /* Held by a CPU while it is in a section. */
 DEFINE_PER_CPU(spinlock_t, rivet_section_lock);
 
+atomic64_t rivet_epoch __cacheline_aligned_in_smp = ATOMIC64_INIT(1);
+
 /* Apart, so that programs' streams cannot delay the connection manager. */
 struct workqueue_struct *rivet_kernel_wq;
 static struct workqueue_struct *user_wq;
@@ -21,6 +23,8 @@ void rivet_wait_sections(void)
 	int cpu;
 
 	might_sleep();
+	/* Pairs with rivet_epoch_now(). */
+	atomic64_inc_return_release(&rivet_epoch);
 	for_each_possible_cpu(cpu) {
 		spin_lock_bh(per_cpu_ptr(&rivet_section_lock, cpu));
 		spin_unlock_bh(per_cpu_ptr(&rivet_section_lock, cpu));

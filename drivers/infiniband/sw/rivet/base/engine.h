@@ -5,6 +5,9 @@
  * The data path runs in sections, which neither sleep nor nest. It finds QPs,
  * regions and GIDs only inside a section and takes no reference to them. To
  * free one: make it unfindable, call rivet_wait_sections(), then free it.
+ *
+ * Each such call ends an epoch. What one section has found, a later one may use
+ * without looking again if that epoch still lasts.
  */
 #ifndef RIVET_ENGINE_H
 #define RIVET_ENGINE_H
@@ -49,6 +52,7 @@ struct rivet_task {
 };
 
 DECLARE_PER_CPU(spinlock_t, rivet_section_lock);
+extern atomic64_t rivet_epoch;
 extern struct workqueue_struct *rivet_kernel_wq;
 
 /* A section is an RCU reader as it is. Only lockdep needs to be told. */
@@ -73,6 +77,20 @@ static inline void rivet_section_exit(void)
 static inline void rivet_assert_in_section(void)
 {
 	lockdep_assert_held(this_cpu_ptr(&rivet_section_lock));
+}
+
+/* To be called before looking. It is never 0. */
+static inline u64 rivet_epoch_now(void)
+{
+	/* Pairs with rivet_wait_sections(): what ended the last one is unfindable. */
+	return atomic64_read_acquire(&rivet_epoch);
+}
+
+/* A section that misses its end is one of those that are being waited for. */
+static inline bool rivet_epoch_lasts(u64 epoch)
+{
+	rivet_assert_in_section();
+	return atomic64_read(&rivet_epoch) == epoch;
 }
 
 void rivet_wait_sections(void);

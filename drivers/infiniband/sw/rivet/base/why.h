@@ -81,7 +81,6 @@ enum rivet_reason {
 	RIVET_INJECTED_BY_PEER,
 
 	RIVET_REASONS,
-	RIVET_INDIRECT,		/* never leaves rivet_resolve() */
 };
 
 /* Which memory or queue is at fault, where a reason can hold for several. */

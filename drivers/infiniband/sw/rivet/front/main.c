@@ -4,7 +4,7 @@
 
 #include "front/device.h"
 #include "front/netlink/clients.h"
-#include "objects/memory/region.h"
+#include "objects/memory/resolve.h"
 #include "transport/wire/wire.h"
 
 static int __init rivet_init(void)

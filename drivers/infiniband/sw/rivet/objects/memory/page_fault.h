@@ -10,6 +10,8 @@
 
 /**
  * struct rivet_accessor - one end of a QP, as far as it reaches for memory
+ * @recent: the plain region that it last used; gone unless @epoch lasts
+ * @epoch: when that was found
  * @held: the lock of the grant that a peer's access is using, or NULL
  * @fault: its latest, or NULL
  * @task: is kicked when a fault is over; may be NULL
@@ -19,6 +21,8 @@
  * All under that end's lock.
  */
 struct rivet_accessor {
+	const struct rivet_region *recent;
+	u64 epoch;
 	rwlock_t *held;
 	struct rivet_page_fault *fault;
 	struct rivet_task *task;

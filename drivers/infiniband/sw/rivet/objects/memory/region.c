@@ -2,7 +2,6 @@
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 
-#include "base/compat.h"
 #include "base/engine.h"
 #include "objects/memory/region.h"
 
@@ -99,20 +98,16 @@ noinline struct rivet_why rivet_region_refuse(const struct rivet_region *region,
 	return rivet_why(reason, detail);
 }
 
-static __always_inline struct rivet_region *lookup(const struct rivet_pd *pd, u32 key)
-{
-	u32 index = key >> RIVET_KEY_INDEX_SHIFT;
-
-	rivet_assert_in_section();
-	return rhashtable_lookup(pd->keys, &index, key_params);
-}
-
 /* A grant is found whatever the key's low byte is. Returns why nothing is. */
 struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 				   struct rivet_region **found)
 {
-	struct rivet_region *region = lookup(pd, key);
+	u32 index = key >> RIVET_KEY_INDEX_SHIFT;
+	struct rivet_region *region;
 
+	rivet_assert_in_section();
+
+	region = rhashtable_lookup(pd->keys, &index, key_params);
 	if (!region)
 		return rivet_why(RIVET_BAD_KEY, 0);
 	if (READ_ONCE(region->pd) != pd)
@@ -122,51 +117,5 @@ struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 		return rivet_why(RIVET_BAD_KEY, 0);
 
 	*found = region;
-	return rivet_why(RIVET_NO_REASON, 0);
-}
-
-/* A kernel consumer's own addresses are trusted. Those from its peer are not. */
-static bool is_kernel_memory(u64 addr, u32 length)
-{
-	u64 page;
-
-	for (page = addr & ~(u64)(PAGE_SIZE - 1); page < addr + length;
-	     page += PAGE_SIZE)
-		if (!virt_addr_valid(ib_virt_dma_to_ptr(page)))
-			return false;
-	return true;
-}
-
-/* rivet_resolve() for plain memory. For any other it returns RIVET_INDIRECT. */
-struct rivet_why rivet_region_resolve(const struct rivet_pd *pd,
-				      const struct rvt_wqe_sge *sge, u32 access,
-				      u32 offset, u32 length, struct rivet_span *span)
-{
-	const struct rivet_region *region = lookup(pd, sge->lkey);
-	struct rivet_why why;
-	u64 start;
-
-	if (unlikely(!region || READ_ONCE(region->key) != sge->lkey))
-		return rivet_why(RIVET_BAD_KEY, 0);
-	if (unlikely(READ_ONCE(region->pd) != pd))
-		return rivet_region_refuse(region, RIVET_BAD_PD, 0);
-	if (unlikely(region->kind > RIVET_REGION_DMA))
-		return rivet_why(RIVET_INDIRECT, 0);
-	why = rivet_region_check(region, sge->addr, sge->length, access);
-	if (unlikely(why.reason))
-		return why;
-
-	start = sge->addr - region->iova + offset;
-	if (region->kind == RIVET_REGION_DMA) {
-		if ((access & RIVET_REMOTE_ACCESS) &&
-		    !is_kernel_memory(start, length))
-			return rivet_region_refuse(region, RIVET_OUTSIDE, 0);
-		*span = rivet_linear_span(ib_virt_dma_to_ptr(start), length);
-	} else {
-		span->pages = region->pages;
-		span->start = region->origin + start;
-		span->length = length;
-	}
-	span->moved = rivet_region_moved(region, access);
 	return rivet_why(RIVET_NO_REASON, 0);
 }

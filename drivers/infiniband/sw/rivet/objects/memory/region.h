@@ -25,16 +25,16 @@ struct rivet_pd {
 };
 
 enum rivet_region_kind {
+	/* These are plain: they simply hold their memory. */
 	RIVET_REGION_PINNED,
 	RIVET_REGION_DEVICE,
 	RIVET_REGION_DMABUF,
-	RIVET_REGION_DMA,		/* an address is a kernel address */
 
-	/* These need rivet_indirect_resolve(). */
+	RIVET_REGION_DMA,		/* an address is a kernel address */
 	RIVET_REGION_NULL,
 	RIVET_REGION_ON_DEMAND,
 
-	/* And these are grants: work requests make and end what they stand for. */
+	/* These are grants: work requests make and end what they stand for. */
 	RIVET_REGION_FAST,
 	RIVET_REGION_WINDOW_1,
 	RIVET_REGION_WINDOW_2,
@@ -104,7 +104,6 @@ static inline bool rivet_region_bar_windows(struct rivet_region *region)
 	return !atomic_cmpxchg(&region->windows, 0, -1);
 }
 
-/* region.c */
 int rivet_keys_init(struct rhashtable *keys);
 int rivet_region_publish(struct rivet_region *region);
 void rivet_region_revoke(struct rivet_region *region);
@@ -115,15 +114,6 @@ struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 				   struct rivet_region **found);
 __cold struct rivet_why rivet_region_refuse(const struct rivet_region *region,
 					    enum rivet_reason reason, u32 detail);
-struct rivet_why rivet_region_resolve(const struct rivet_pd *pd,
-				      const struct rvt_wqe_sge *sge, u32 access,
-				      u32 offset, u32 length, struct rivet_span *span);
-
-/* indirect.c */
-struct rivet_why rivet_indirect_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
-					const struct rvt_wqe_sge *sge, u32 access,
-					u32 offset, u32 length, struct rivet_span *span);
-void rivet_null_init(void);
 
 /* Whether @length bytes at @addr are the region's, and it has the rights. */
 static __always_inline struct rivet_why
@@ -138,76 +128,6 @@ rivet_region_check(const struct rivet_region *region, u64 addr, u32 length, u32 
 	if (unlikely(length > region->length - start))
 		return rivet_region_refuse(region, RIVET_PAST_END,
 					   length - (region->length - start));
-	return rivet_why(RIVET_NO_REASON, 0);
-}
-
-static inline local64_t __percpu *rivet_region_moved(const struct rivet_region *region, u32 access)
-{
-	return &region->counters->value[fls(access & (IB_ACCESS_LOCAL_WRITE |
-						      RIVET_REMOTE_ACCESS))];
-}
-
-/**
- * rivet_resolve() - check an access, and find the memory of a part of it
- * @who: the end of a QP that asks; its lock is held
- * @pd: the domain that the key must be in
- * @sge: the key and the whole range
- * @access: the right needed; none for a local read
- * @offset: where the part starts in the range
- * @length: its length, at most RIVET_MAX_PART; it must end within the range
- * @span: receives the part. A new list for the same role may spoil it.
- *
- * After a remote access the caller must call rivet_accessor_let_go().
- *
- * Return: the reason for refusing, or RIVET_NO_REASON. RIVET_PAGE_ABSENT is no
- * refusal: the page is on its way, and the same call will then succeed.
- */
-static __always_inline struct rivet_why
-rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
-	      const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
-	      struct rivet_span *span)
-{
-	struct rivet_why why = rivet_region_resolve(pd, sge, access, offset, length, span);
-
-	if (unlikely(why.reason) && why.reason == RIVET_INDIRECT)
-		why = rivet_indirect_resolve(who, pd, sge, access, offset, length, span);
-	return why;
-}
-
-/**
- * rivet_sgl_resolve() - rivet_resolve() for a scatter list
- * @who: the end of a QP that asks
- * @pd: the domain that the regions must be in
- * @sge: a private list of at least @offset + @length bytes
- * @access: the rights needed
- * @offset: where the part starts in the list
- * @length: its length
- * @spans: receives the part; has room for as many entries as the list
- *
- * Only the entries that the part touches are checked.
- *
- * Return: as rivet_resolve().
- */
-static __always_inline struct rivet_why
-rivet_sgl_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
-		  const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
-		  struct rivet_span *spans)
-{
-	struct rivet_why why;
-	u32 part;
-
-	for (; length; sge++) {
-		if (offset >= sge->length) {
-			offset -= sge->length;
-			continue;
-		}
-		part = min(length, sge->length - offset);
-		why = rivet_resolve(who, pd, sge, access, offset, part, spans++);
-		if (why.reason)
-			return why;
-		offset = 0;
-		length -= part;
-	}
 	return rivet_why(RIVET_NO_REASON, 0);
 }
 

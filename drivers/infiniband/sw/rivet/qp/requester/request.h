@@ -8,6 +8,7 @@
 #define RIVET_REQUEST_H
 
 #include "base/trace.h"
+#include "objects/memory/resolve.h"
 #include "qp/inject/inject.h"
 #include "qp/state.h"
 
@@ -158,7 +159,7 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 }
 
 /*
- * Finds @length bytes at the request's offset. Keys are looked up anew each time.
+ * Finds @length bytes at the request's offset. Keys are checked anew each time.
  * @pos is the request's position in the ring.
  */
 static __always_inline struct rivet_why

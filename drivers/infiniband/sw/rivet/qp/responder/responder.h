@@ -3,6 +3,7 @@
 #ifndef RIVET_RESPONDER_H
 #define RIVET_RESPONDER_H
 
+#include "objects/memory/resolve.h"
 #include "qp/state.h"
 
 /* refusals.c. Each records its reason in the segment, and returns the verdict. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Finds the memory behind a key that does not simply hold it. */
-#include "objects/memory/region.h"
+/* Finds the memory behind a key, for each kind of region. */
+#include "base/compat.h"
+#include "objects/memory/resolve.h"
 
 #define RIVET_LOCAL_ACCESS IB_ACCESS_LOCAL_WRITE
 
@@ -27,20 +28,31 @@ struct part {
 	u32 access;
 };
 
+/* A kernel consumer's own addresses are trusted. Those from its peer are not. */
+static bool is_kernel_memory(u64 addr, u32 length)
+{
+	u64 page;
+
+	for (page = addr & ~(u64)(PAGE_SIZE - 1); page < addr + length;
+	     page += PAGE_SIZE)
+		if (!virt_addr_valid(ib_virt_dma_to_ptr(page)))
+			return false;
+	return true;
+}
+
 static struct rivet_why map(struct rivet_accessor *who, const struct rivet_region *region,
 			    const struct part *part, struct rivet_span *span)
 {
 	bool write = ib_access_writable(part->access);
 	enum rivet_reason reason = RIVET_NO_REASON;
 
-	*span = (struct rivet_span){
-		.pages = region->pages,
-		.start = region->origin + part->start,
-		.length = part->length,
-		.moved = rivet_region_moved(region, part->access),
-	};
-
-	if (region->kind == RIVET_REGION_NULL) {
+	*span = rivet_region_span(region, part->start, part->length, part->access);
+	if (region->kind == RIVET_REGION_DMA) {
+		if ((part->access & RIVET_REMOTE_ACCESS) &&
+		    !is_kernel_memory(part->start, part->length))
+			return rivet_region_refuse(region, RIVET_OUTSIDE, 0);
+		span->start = (unsigned long)ib_virt_dma_to_ptr(part->start);
+	} else if (region->kind == RIVET_REGION_NULL) {
 		span->pages = null_pages[write];
 		span->start = 0;
 	} else if (region->kind == RIVET_REGION_ON_DEMAND && part->length) {
@@ -108,11 +120,12 @@ static struct rivet_why enter_grant(struct rivet_accessor *who, struct rivet_reg
 	return why;
 }
 
-/* See rivet_resolve(). */
-struct rivet_why rivet_indirect_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
-					const struct rvt_wqe_sge *sge, u32 access,
-					u32 offset, u32 length, struct rivet_span *span)
+/* rivet_resolve() for a key that @who has not just used. */
+struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct rivet_pd *pd,
+				    const struct rvt_wqe_sge *sge, u32 access,
+				    u32 offset, u32 length, struct rivet_span *span)
 {
+	u64 epoch = rivet_epoch_now();
 	struct part part = {
 		.length = length,
 		.before = offset,
@@ -126,6 +139,12 @@ struct rivet_why rivet_indirect_resolve(struct rivet_accessor *who, const struct
 	if (why.reason)
 		return why;
 	if (rivet_region_is_grant(region))
-		return enter_grant(who, region, sge, &part, span);
+		return READ_ONCE(region->key) != sge->lkey ? rivet_why(RIVET_BAD_KEY, 0) :
+		       enter_grant(who, region, sge, &part, span);
+
+	if (region->kind < RIVET_REGION_DMA) {
+		who->recent = region;
+		who->epoch = epoch;
+	}
 	return enter(who, region, sge, &part, span);
 }

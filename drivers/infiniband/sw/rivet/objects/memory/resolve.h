@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* From a key and a range to checked memory. */
+#ifndef RIVET_RESOLVE_H
+#define RIVET_RESOLVE_H
+
+#include "objects/memory/region.h"
+
+struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct rivet_pd *pd,
+				    const struct rvt_wqe_sge *sge, u32 access,
+				    u32 offset, u32 length, struct rivet_span *span);
+void rivet_null_init(void);
+
+/* @start counts from the region's first byte. */
+static __always_inline struct rivet_span
+rivet_region_span(const struct rivet_region *region, u64 start, u32 length, u32 access)
+{
+	return (struct rivet_span){
+		.pages = region->pages,
+		.start = region->origin + start,
+		.length = length,
+		.moved = &region->counters->value[fls(access & (IB_ACCESS_LOCAL_WRITE |
+								RIVET_REMOTE_ACCESS))],
+	};
+}
+
+/**
+ * rivet_resolve() - check an access, and find the memory of a part of it
+ * @who: the end of a QP that asks; its lock is held
+ * @pd: the domain that the key must be in
+ * @sge: the key and the whole range
+ * @access: the right needed; none for a local read
+ * @offset: where the part starts in the range
+ * @length: its length, at most RIVET_MAX_PART; it must end within the range
+ * @span: receives the part. A new list for the same role may spoil it.
+ *
+ * After a remote access the caller must call rivet_accessor_let_go().
+ *
+ * Return: the reason for refusing, or RIVET_NO_REASON. RIVET_PAGE_ABSENT is no
+ * refusal: the page is on its way, and the same call will then succeed.
+ */
+static __always_inline struct rivet_why
+rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
+	      const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
+	      struct rivet_span *span)
+{
+	const struct rivet_region *region = who->recent;
+	struct rivet_why why;
+
+	if (unlikely(!rivet_epoch_lasts(who->epoch) || region->key != sge->lkey ||
+		     READ_ONCE(region->pd) != pd))
+		return rivet_resolve_anew(who, pd, sge, access, offset, length, span);
+
+	why = rivet_region_check(region, sge->addr, sge->length, access);
+	if (likely(!why.reason))
+		*span = rivet_region_span(region, sge->addr - region->iova + offset, length,
+					  access);
+	return why;
+}
+
+/**
+ * rivet_sgl_resolve() - rivet_resolve() for a scatter list
+ * @who: the end of a QP that asks
+ * @pd: the domain that the regions must be in
+ * @sge: a private list of at least @offset + @length bytes
+ * @access: the rights needed
+ * @offset: where the part starts in the list
+ * @length: its length
+ * @spans: receives the part; has room for as many entries as the list
+ *
+ * Only the entries that the part touches are checked.
+ *
+ * Return: as rivet_resolve().
+ */
+static __always_inline struct rivet_why
+rivet_sgl_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
+		  const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
+		  struct rivet_span *spans)
+{
+	struct rivet_why why;
+	u32 part;
+
+	for (; length; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		part = min(length, sge->length - offset);
+		why = rivet_resolve(who, pd, sge, access, offset, part, spans++);
+		if (why.reason)
+			return why;
+		offset = 0;
+		length -= part;
+	}
+	return rivet_why(RIVET_NO_REASON, 0);
+}
+
+#endif

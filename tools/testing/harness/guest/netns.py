@@ -20,7 +20,7 @@ def _check(result: int) -> None:
 
 
 def _open_current() -> int:
-    return os.open("/proc/self/ns/net", os.O_RDONLY)
+    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ TCP_PORT = 18515
 
 
 def tcp_listens(port: int = TCP_PORT) -> bool:
-    sockets = Path("/proc/net/tcp").read_text() + Path("/proc/net/tcp6").read_text()
+    sockets = "".join(Path("/proc/thread-self/net", name).read_text() for name in ("tcp", "tcp6"))
     return bool(re.search(rf":{port:04X} 0+:0000 0A ", sockets))
 
 

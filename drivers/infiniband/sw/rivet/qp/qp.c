@@ -84,35 +84,32 @@ static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
 	return 0;
 }
 
-/* The private copies of one send and one receive, in one allocation. */
-static int alloc_copies(struct rivet_qp *qp)
+/*
+ * Each end gets an accessor, and room for the private copy of one request. That
+ * is written for every message, so it shares no cache line with another end's.
+ */
+static int alloc_ends(struct rivet_qp *qp)
 {
 	const struct rivet_srq *srq = qp->resp.landing.srq;
 	u32 recv_sge = (srq ? &srq->rq : &qp->resp.rq)->max_sge;
-	struct rivet_swqe *wqe;
+	struct rivet_accessor *req, *resp;
+	size_t req_size, resp_size;
 
 	if (qp->ibqp.qp_type == IB_QPT_XRC_TGT)
 		recv_sge = RIVET_MAX_SGE;
-	wqe = kzalloc(struct_size(wqe, sg_list, qp->max_sge + recv_sge), RIVET_GFP);
-	if (!wqe)
+	req_size = L1_CACHE_ALIGN(sizeof(*req) + struct_size(qp->req.wqe, sg_list, qp->max_sge));
+	resp_size = L1_CACHE_ALIGN(sizeof(*resp) + recv_sge * sizeof(*qp->resp.recv.sge));
+	req = kzalloc(req_size + resp_size, RIVET_GFP);
+	if (!req)
 		return -ENOMEM;
+	resp = (void *)req + req_size;
 
-	qp->req.wqe = wqe;
-	qp->resp.recv.sge = wqe->sg_list + qp->max_sge;
-	return 0;
-}
-
-static int alloc_accessors(struct rivet_qp *qp)
-{
-	struct rivet_accessor *both = kcalloc(2, sizeof(*both), RIVET_GFP);
-
-	if (!both)
-		return -ENOMEM;
-
-	both[0] = (struct rivet_accessor){ .role = RIVET_REQUESTER, .task = &qp->task };
-	both[1] = (struct rivet_accessor){ .role = RIVET_RESPONDER };
-	qp->req.accessor = &both[0];
-	qp->resp.accessor = &both[1];
+	*req = (struct rivet_accessor){ .role = RIVET_REQUESTER, .task = &qp->task };
+	*resp = (struct rivet_accessor){ .role = RIVET_RESPONDER };
+	qp->req.accessor = req;
+	qp->req.wqe = (void *)(req + 1);
+	qp->resp.accessor = resp;
+	qp->resp.recv.sge = (void *)(resp + 1);
 	return 0;
 }
 
@@ -275,12 +272,12 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	err = alloc_rings(qp, &init->cap, source, resp);
 	if (err)
 		return err;
-	err = alloc_copies(qp);
+	err = alloc_ends(qp);
 	if (err)
 		goto free_rings;
-	err = alloc_accessors(qp) ?: rivet_history_init(qp);
+	err = rivet_history_init(qp);
 	if (err)
-		goto free_copies;
+		goto free_ends;
 	err = publish(qp, init->qp_type);
 	if (err)
 		goto free_history;
@@ -292,9 +289,8 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 
 free_history:
 	rivet_history_cleanup(qp);
-free_copies:
+free_ends:
 	kfree(qp->req.accessor);
-	kfree(qp->req.wqe);
 free_rings:
 	rivet_shm_free(qp->shm);
 	return err;
@@ -321,6 +317,5 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 
 	WRITE_ONCE(qp->ctl->state, RIVET_QP_STATE_GONE);
 	kfree(qp->req.accessor);
-	kfree(qp->req.wqe);
 	rivet_shm_free(qp->shm);
 }

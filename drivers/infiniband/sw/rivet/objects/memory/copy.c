@@ -6,36 +6,60 @@
  * Programs poll on the last byte or word of a message, and memcpy() stores in
  * any order. So the last aligned word is stored whole, after all the rest.
  */
-static void copy_ending(void *to, struct rivet_cursor *src, u32 length)
+static __always_inline u32 last_word_size(const void *to, u32 length)
 {
 	unsigned long end = (unsigned long)to + length;
-	u32 last = 1, contiguous;
-	u8 pieces[sizeof(u64)];
-	const void *from;
 
 	if (length >= sizeof(u64) && IS_ALIGNED(end, sizeof(u64)))
-		last = sizeof(u64);
-	else if (length >= sizeof(u32) && IS_ALIGNED(end, sizeof(u32)))
-		last = sizeof(u32);
+		return sizeof(u64);
+	if (length >= sizeof(u32) && IS_ALIGNED(end, sizeof(u32)))
+		return sizeof(u32);
+	return 1;
+}
 
-	rivet_gather(to, src, length - last);
-	to += length - last;
-
-	contiguous = last;
-	from = rivet_cursor_peek(src, &contiguous);
-	if (unlikely(contiguous < last)) {
-		rivet_gather(pieces, src, last);
-		from = pieces;
-	}
-
-	/* Pairs with the program's barrier after it has seen the last word. */
+static __always_inline void store_last(void *to, const void *from, u32 size)
+{
+	/* Pairs with the program's barrier after it has seen this word. */
 	smp_wmb();
-	if (last == sizeof(u64))
+	if (size == sizeof(u64))
 		WRITE_ONCE(*(u64 *)to, get_unaligned((const u64 *)from));
-	else if (last == sizeof(u32))
+	else if (size == sizeof(u32))
 		WRITE_ONCE(*(u32 *)to, get_unaligned((const u32 *)from));
 	else
 		WRITE_ONCE(*(u8 *)to, *(const u8 *)from);
+}
+
+static noinline void copy_in_pieces(const struct rivet_span *to, const struct rivet_span *from,
+				    u32 length)
+{
+	struct rivet_cursor dst = { .span = to };
+	struct rivet_cursor src = { .span = from };
+	u32 chunk, last;
+	void *addr;
+	u64 word;
+
+	rivet_spans_count(to, length);
+	rivet_spans_count(from, length);
+	for (;;) {
+		chunk = length;
+		addr = rivet_cursor_peek(&dst, &chunk);
+		if (chunk == length)
+			break;
+		rivet_gather(addr, &src, chunk);
+		dst.offset += chunk;
+		length -= chunk;
+	}
+
+	last = last_word_size(addr, length);
+	rivet_gather(addr, &src, length - last);
+	rivet_gather(&word, &src, last);
+	store_last(addr + length - last, &word, last);
+}
+
+static __always_inline bool is_one_piece(const struct rivet_span *span, u32 length)
+{
+	return length <= span->length &&
+	       (!span->pages || offset_in_page(span->start) + length <= PAGE_SIZE);
 }
 
 /**
@@ -47,23 +71,23 @@ static void copy_ending(void *to, struct rivet_cursor *src, u32 length)
 void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
 		u32 length)
 {
-	struct rivet_cursor dst = { .span = to };
-	struct rivet_cursor src = { .span = from };
+	void *dst, *src;
+	u32 body;
 
-	rivet_spans_count(to, length);
-	rivet_spans_count(from, length);
-	while (length) {
-		u32 chunk = length;
-		void *addr = rivet_cursor_peek(&dst, &chunk);
-
-		if (chunk == length) {
-			copy_ending(addr, &src, chunk);
-			return;
-		}
-		rivet_gather(addr, &src, chunk);
-		dst.offset += chunk;
-		length -= chunk;
+	if (!length)
+		return;
+	if (!is_one_piece(to, length) || !is_one_piece(from, length)) {
+		copy_in_pieces(to, from, length);
+		return;
 	}
+
+	rivet_span_count(to, length);
+	rivet_span_count(from, length);
+	dst = rivet_span_addr(to, 0);
+	src = rivet_span_addr(from, 0);
+	body = length - last_word_size(dst, length);
+	memcpy(dst, src, body);
+	store_last(dst + body, src + body, length - body);
 }
 
 /* Likewise, but whoever sees one byte can rely on all before it. */
@@ -83,12 +107,6 @@ void rivet_copy_in_order(const struct rivet_span *to, const struct rivet_span *f
 		if (size < sizeof(word) || !IS_ALIGNED((unsigned long)addr, sizeof(word)))
 			size = 1;
 		rivet_gather(&word, &src, size);
-
-		/* Pairs with the program's barrier after it has seen a word. */
-		smp_wmb();
-		if (size == sizeof(word))
-			WRITE_ONCE(*(u64 *)addr, word);
-		else
-			WRITE_ONCE(*(u8 *)addr, *(u8 *)&word);
+		store_last(addr, &word, size);
 	}
 }

@@ -4,7 +4,7 @@ O ?= .
 CFLAGS ?= -O2 -g
 CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE
 
-all: $(addprefix $(O)/,handoff idle_qps kernel_copy syscalls)
+all: $(addprefix $(O)/,handoff idle_qps kernel_copy syscall_rate)
 
 $(O)/idle_qps: LDLIBS += -libverbs
 

@@ -46,7 +46,7 @@ def _writes(adapter: Adapter, cpu: int, await_others: Callable[[], object]) -> f
 
 def _system_calls(cpu: int, await_others: Callable[[], object]) -> float:
     await_others()
-    return float(subprocess.check_output([*_on_cpu(cpu), layout.PROGRAMS / "syscalls"]))
+    return float(subprocess.check_output([*_on_cpu(cpu), layout.PROGRAMS / "syscall_rate"]))
 
 
 def _rows(stream: Stream) -> dict[str, float]:

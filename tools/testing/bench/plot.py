@@ -19,10 +19,11 @@ def _panel(report: Report, kind: str) -> list[str]:
                              if (value := report.median(f"{kind} {size}", driver))])}
     if not curves:
         return []
-    return [f"set title '{PANELS[kind]}'",
-            "plot " + ", ".join(f"'-' with linespoints lw 2 ps 0.6 {STYLES[driver]} "
-                                f"title '{driver}'" for driver in curves),
-            *(line for points in curves.values() for line in (*points, "e"))]
+    return [*(line for driver, points in curves.items()
+              for line in (f"${kind}_{driver} << end", *points, "end")),
+            f"set title '{PANELS[kind]}'",
+            "plot " + ", ".join(f"${kind}_{driver} with linespoints lw 2 ps 0.6 {STYLES[driver]} "
+                                f"title '{driver}'" for driver in curves)]
 
 
 def script(report: Report) -> str:

@@ -50,7 +50,8 @@ class Plot(unittest.TestCase):
     def test_each_driver_gets_its_own_medians(self) -> None:
         script = plot.script(Report("7.3", 2, 3, {"bw 64": {"rivet": [7, 8, 90], "siw": [2]},
                                                   "bw 256": {"rivet": [30]}}))
-        self.assertRegex(script, r"title 'rivet', .* title 'siw'\n64 8\n256 30\ne\n64 2\ne\n")
+        self.assertIn("$bw_rivet << end\n64 8\n256 30\nend\n$bw_siw << end\n64 2\nend\n", script)
+        self.assertRegex(script, r"plot \$bw_rivet .* title 'rivet', \$bw_siw .* title 'siw'\n")
         self.assertNotIn("ib_send_lat", script)
 
     def test_no_plot_without_sizes(self) -> None:

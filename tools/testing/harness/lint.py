@@ -108,9 +108,10 @@ def _mypy(sources: Files) -> str:
 
 
 def _licence(sources: Files) -> str:
-    # libibverbs' configuration file is a single line of data. debian/copyright covers debian/.
+    # libibverbs' configuration file is a single line of data, and gnuplot writes the plot.
+    # debian/copyright covers debian/.
     return "\n".join(f"{path}: no SPDX line" for path, file in sources.items()
-                     if path.suffix != ".driver" and path.parts[0] != "debian"
+                     if path.suffix not in (".driver", ".svg") and path.parts[0] != "debian"
                      and b"SPDX-License-Identifier:" not in file.data[:200])
 
 

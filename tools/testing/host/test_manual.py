@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""The manual's commands, taken from its pages and run in guests.
+
+Other files run those that install rivet, its messaging recipes and those of `rdma statistic`.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from harness import build, files, kernels
+from harness.cache import CHECKOUT
+from host import guest
+
+SOURCES = Path("/srv/rivet")
+
+# What the manual takes for granted, and a guest without systemd or udev lacks.
+PROLOGUE = f"""
+{guest.LOAD}
+sudo() {{ "$@"; }}
+await() {{ for _ in $(seq 300); do "$@" > /dev/null 2>&1 && return; sleep 0.2; done; "$@"; }}
+mount -t configfs configfs /sys/kernel/config
+ip link set lo up
+ip link add eth0 up type dummy
+ip address add 192.0.2.1/24 dev eth0
+"""
+
+
+def blocks(page: str, heading: str) -> list[str]:
+    """The shell code between a heading, or a paragraph's bold opening, and the next."""
+    text = (CHECKOUT / page).read_text()
+    found, inside = [], False
+    for part in re.finditer(r"^```(\w*)\n(.*?)^```|^#+ ([^\n]*)|^\*\*(.*?)\*\*", text,
+                            re.MULTILINE | re.DOTALL):
+        if part[2] is None:
+            inside = heading in (part[3], part[4])
+        elif inside and part[1] in ("sh", "console"):
+            found.append(part[2])
+    assert found, f"{page} has no commands under {heading}"
+    return found
+
+
+def commands(page: str, heading: str) -> str:
+    return "".join(blocks(page if page == "README.md" else f"Documentation/{page}", heading))
+
+
+class Case(guest.Case):
+    time_limit = 900
+
+    def follow(self, script: str, *packages: str) -> str:
+        kernel = kernels.get(kernels.DEFAULT)
+        kernel.tree.require(*packages)
+        return self.in_guest(kernel, PROLOGUE + script, {
+            **build.driver(kernel, "rivet"),
+            **files.under(SOURCES, files.sources("tools/examples"))})
+
+
+class Storage(Case):
+    def assert_serves(self, heading: str, before: str, path: str, *packages: str) -> None:
+        """What is written to `path` comes back, and has passed through the device."""
+        output = self.follow(f"""
+            {commands("applications.md", "Applications")}
+            modprobe -a brd sd_mod
+            {before}
+            {commands("applications.md", heading)}
+            await dd if={path} of=/dev/null count=1
+            head -c 1M /dev/urandom > /tmp/data
+            dd if=/tmp/data of={path} bs=1M oflag=direct conv=notrunc
+            dd if={path} bs=1M count=1 iflag=direct | cmp - /tmp/data
+            echo "moved $(cat /sys/class/infiniband/$DEV/ports/1/hw_counters/tx_direct_bytes)"
+            """, *packages)
+        self.assertGreaterEqual(int(output.rpartition("moved ")[2]), 2 << 20, output)
+
+    def test_nvme(self) -> None:
+        self.assert_serves("NVMe over Fabrics", "", "/dev/nvme0n1", "nvme-cli")
+
+    def test_nfs(self) -> None:
+        self.assert_serves("NFS", """
+            modprobe nfsd
+            mount -t nfsd nfsd /proc/fs/nfsd
+            mount -t tmpfs export /srv
+            touch /srv/file
+            rpc.mountd -N 3
+            rpc.nfsd -N 3 --grace-time 10 2""", "/mnt/file", "nfs-kernel-server")
+
+    def test_iser(self) -> None:
+        self.assert_serves("iSER", """
+            echo InitiatorName=iqn.2026-01.example:user > /etc/iscsi/initiatorname.iscsi
+            mkdir /run/lock
+            modprobe ib_iser
+            iscsid
+            tgtd
+            await tgtadm --mode sys --op show""", "/dev/sda", "open-iscsi", "tgt")
+
+    def test_srp(self) -> None:
+        self.assert_serves("SRP", "", "/dev/sda")
+
+
+class Pages(Case):
+    def test_from_nothing_to_ipoib(self) -> None:
+        output = self.follow(commands("fabric.md", "From nothing to IPoIB"),
+                             "infiniband-diags", "iputils-ping", "opensm")
+        self.assertIn("1 received", output)
+        self.assertEqual(output.count("Active/  LinkUp"), 4, output)
+
+    def test_the_fault_examples_print_what_the_page_shows(self) -> None:
+        script, expected = "", []
+        for heading in ("Testing reconnect logic", "Strict"):
+            lines = [line for line in commands("faults.md", heading).splitlines()
+                     if not line.startswith("$ make shell")]
+            script += "".join(f"{line[2:]} || true\n" for line in lines if line.startswith("# "))
+            expected += [line for line in lines if not line.startswith("# ")]
+        output = self.follow(f"""
+            read -r _ _ RIVET_ADDRESS _ < <(rivet up | tail -n 1)
+            cd {SOURCES}
+            {script}""", "librdmacm-dev")
+        self.assertEqual(output.splitlines(), expected)
+
+    def test_devices_come_and_go(self) -> None:
+        output = self.follow(f"""
+            {commands("devices.md", "Devices")}
+            {commands("installing.md", "Making a device")}
+            echo "left: $(rdma link)" """)
+        self.assertRegex(output, r"rivet0 +rivet-dummy0 +198\.18\.0\.1 +1\n")
+        self.assertRegex(output, r"rxe0 +eth0 +192\.0\.2\.1 ")
+        self.assertTrue(output.endswith("left: \n"), output)
+
+    def test_settings_rules_and_controllers(self) -> None:
+        output = self.follow(f"""
+            rivet up eth0
+            ip link add eth1 up type dummy
+            ip address add 192.0.2.2/24 dev eth1
+            rivet up eth1 --name rivet1
+            {commands("agent.md", "The Device Management Agent")}
+            {commands("wire.md", "Choosing the path")}
+            {commands("faults.md", "Faults on demand")}
+            {commands("README.md", "Failures on demand")}
+            rivet fault list""")
+        self.assertEqual(output.count("disk shelf"), 2, output)
+        self.assertEqual(output.count("IBV_WC_RETRY_EXC_ERR"), 2, output)
+        self.assertIn("strict", output)

@@ -48,8 +48,9 @@ struct verbs_device_ops {
 	void (*uninit_device)(struct verbs_device *device);
 };
 
-#define VERBS_MR_NULL	1
-#define VERBS_QP_EX	2
+#define VERBS_MR_NULL		1
+#define VERBS_MR_IMPORTED	2
+#define VERBS_QP_EX		2
 
 struct verbs_dm {
 	struct ibv_dm dm;
@@ -248,7 +249,6 @@ int ibv_cmd_rereg_mr(struct verbs_mr *mr, uint32_t flags, void *addr, size_t len
 int ibv_cmd_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
 			  int fd, int access, struct verbs_mr *mr,
 			  struct ibv_command_buffer *driver);
-int ibv_cmd_query_mr(struct ibv_pd *pd, struct verbs_mr *mr, uint32_t handle);
 int ibv_cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
 		      struct ibv_sge *list, uint32_t count);
 int ibv_cmd_dereg_mr(struct verbs_mr *mr);

@@ -94,6 +94,23 @@ int rivet_dereg_mr(struct verbs_mr *mr)
 	return err;
 }
 
+/* ibv_cmd_query_mr() has only a size_t for the length, which fails in 32-bit programs. */
+static int query_mr(struct ibv_mr *mr)
+{
+	__u64 length = 0;
+	struct ib_uverbs_attr attrs[] = {
+		rivet_attr(UVERBS_ATTR_QUERY_MR_HANDLE, mr->handle, 0),
+		rivet_attr(UVERBS_ATTR_QUERY_MR_RESP_LKEY, (uintptr_t)&mr->lkey, sizeof(mr->lkey)),
+		rivet_attr(UVERBS_ATTR_QUERY_MR_RESP_RKEY, (uintptr_t)&mr->rkey, sizeof(mr->rkey)),
+		rivet_attr(UVERBS_ATTR_QUERY_MR_RESP_LENGTH, (uintptr_t)&length, sizeof(length)),
+	};
+	int err = rivet_call(mr->context, UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, attrs,
+			     ARRAY_SIZE(attrs));
+
+	mr->length = length < SIZE_MAX ? length : SIZE_MAX;
+	return err;
+}
+
 struct ibv_mr *rivet_import_mr(struct ibv_pd *pd, uint32_t handle)
 {
 	struct verbs_mr *mr = calloc(1, sizeof(*mr));
@@ -102,7 +119,9 @@ struct ibv_mr *rivet_import_mr(struct ibv_pd *pd, uint32_t handle)
 	if (!mr)
 		return NULL;
 
-	err = ibv_cmd_query_mr(pd, mr, handle);
+	mr->mr_type = VERBS_MR_IMPORTED;
+	mr->ibv_mr = (struct ibv_mr){ .context = pd->context, .pd = pd, .handle = handle };
+	err = query_mr(&mr->ibv_mr);
 	return err ? rivet_fail(mr, err) : &mr->ibv_mr;
 }
 

@@ -2,6 +2,7 @@
 """What the guest runner tells a test, and how a test waits."""
 import itertools
 import os
+import sys
 import time
 import unittest
 
@@ -9,6 +10,8 @@ DRIVER = os.environ.get('RIVET_TEST_DRIVER', 'rivet')
 LINK = os.environ.get('RIVET_TEST_LINK', 'direct')
 KERNEL = tuple(map(int, os.uname().release.split('.')[:2]))
 DEBUG_KERNEL = os.environ.get('RIVET_TEST_DEBUG') == '1'
+# pyverbs passes the 64-bit fields of a request as C longs.
+ULONG_MAX = 2 * sys.maxsize + 1
 SEED = int(os.environ.get('RIVET_TEST_SEED', 1))
 SOAK_SECONDS = int(os.environ.get('RIVET_TEST_SECONDS', 0))
 
@@ -35,6 +38,10 @@ def not_on_rxe(reason):
 
 def not_when_lossy(reason):
     return unittest.skipIf(LINK == 'lossy', f'on a lossy link {reason}')
+
+
+def only_64_bit(reason):
+    return unittest.skipIf(ULONG_MAX < 1 << 32, f'in a 32-bit program {reason}')
 
 
 def only_on_roce(reason):

@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Work requests that know which completion they should end in."""
 import itertools
+import unittest
 
 import pyverbs.enums as e
 from pyverbs.pyverbs_error import PyverbsRDMAError
 from pyverbs.wr import SGE, RecvWR, SendWR
 
+from lib.env import ULONG_MAX
 from lib.memory import Span
 
 # Every byte of a wr_id is in use, so a truncated one shows.
-_ids = itertools.count(0xfedcba9876000000)
+_ids = itertools.count(0xfedcba9876000000 & ULONG_MAX)
 
 IMM = 0x89abcdef
 
@@ -133,12 +135,21 @@ class CompareSwap(Atomic):
         self.operands = (compare, swap)
 
 
+def _build(request):
+    try:
+        return request.build()
+    except OverflowError:
+        if ULONG_MAX >> 32:
+            raise
+        raise unittest.SkipTest('32-bit pyverbs cannot post a 64-bit value') from None
+
+
 def post_list(post, requests):
     """Chain the requests and hand them to a pyverbs post call.
 
     The error of a refused post has the wr_id of bad_wr in `bad_wr_id`.
     """
-    wrs = [request.build() for request in requests]
+    wrs = [_build(request) for request in requests]
     for wr, following in zip(wrs, wrs[1:]):
         wr.next_wr = following
     bad_wr = type(wrs[0])(num_sge=1, sg=[SGE(0, 0, 0)])

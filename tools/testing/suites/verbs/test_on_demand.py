@@ -17,7 +17,7 @@ from pyverbs.wr import SGE
 from lib import native, paging
 from lib.case import LinkCase
 from lib.endpoint import RESET, UC, UD
-from lib.env import not_on_rxe, not_when_lossy, scaled, wait_for
+from lib.env import not_on_rxe, not_when_lossy, only_64_bit, scaled, wait_for
 from lib.memory import (ALL_ACCESS, LOCAL_WRITE, MIB, MW_BIND, ON_DEMAND, PAGE, REMOTE_READ, Span,
                         noise, reserve_huge_pages)
 from lib.paging import Gate, OnDemand
@@ -383,6 +383,7 @@ class Prefetch(Paging):
         self.near.pd.advise_mr(PREFETCH_NO_FAULT, WAIT, [SGE(address, size, mr.lkey)])
         self.assertEqual(paging.counts(self.near)['page_prefetch'], 2)
 
+    @only_64_bit('Python cannot map 2 GiB')
     def test_it_ends_with_its_process(self):
         """Its workers must not go on to fill the memory."""
         def body(ready):

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The actions that play a bad network: drop, rnr, delay, rate and corrupt."""
 import time
+import unittest
 
 import pyverbs.enums as e
 
 from faults.case import FaultCase
 from lib.case import next_completion
 from lib.endpoint import ERR, RESET, RTS, UC, UD, connect
+from lib.env import LINK
 from lib.memory import KIB, MIB, data_of
-from lib.net import run
+from lib.net import run, tc
 from lib.process import wait_for_idle_machine
 from lib.work import FetchAdd, Read, Recv, Send, Write
 from manage.observe import hw_counters
@@ -95,6 +97,15 @@ class ReceiverNotReady(NetworkCase):
                 a, recv, send = self.check(3, at_receiver)
                 self.assert_status(a.post(send), e.IBV_WC_RNR_RETRY_EXC_ERR)
                 self.assert_blank(*recv.spans)
+
+    @unittest.skipUnless(LINK == 'wire', 'only packets can be late')
+    def test_late_answers_use_up_no_hits(self):
+        """A probe would look like a try to the receiver, and is none for the sender."""
+        a, recv, send = self.check(3, at_receiver=True)
+        tc(f'qdisc add dev {self.device.netdev} root netem delay 300ms')
+        self.addCleanup(tc, f'qdisc del dev {self.device.netdev} root')
+        self.assert_status(a.post(send), e.IBV_WC_RNR_RETRY_EXC_ERR)
+        self.assert_blank(*recv.spans)
 
     def test_endless_retries_take_no_cpu(self):
         a, b = self.pair(min_rnr_timer=1)

@@ -314,7 +314,7 @@ bool rivet_pipeline_expire(struct rivet_qp *qp)
 		return true;
 	}
 
-	if (limits->retry_cnt && !pipe->timed_out)
+	if (limits->retry_cnt && !pipe->timed_out && !rivet_rules_count_tries())
 		probe = ktime_add_ns(pipe->probed, rivet_window_patience(&pipe->window));
 	if (!ktime_before(now, probe)) {
 		rivet_count(qp->counters, RIVET_C_roce_adp_retrans);

@@ -17,16 +17,21 @@ from .cache import folder
 from .channel import Channel, Message
 from .files import File, Files
 from .kernels import Kernel
-from .process import HarnessError, tail
+from .process import HarnessError, say, tail
 
 # The debug kernel takes minutes when it is emulated on a busy host.
 BOOT_SECONDS = 900
+FIRST_TRY_SECONDS, DEBUG_FIRST_TRY_SECONDS = 120, 300
 LOG_LINES = 100
 PEER_MEMORY = "1G"
 
 
 class GuestError(HarnessError):
     """The guest panicked, hung or could not do its job."""
+
+
+class GuestTimeout(GuestError):
+    """The guest has said nothing."""
 
 
 @dataclass
@@ -53,19 +58,19 @@ class Guest:
         try:
             message = self.channel.receive(timeout)
         except TimeoutError:
-            raise self.error("the guest timed out") from None
+            raise self.error("the guest timed out", GuestTimeout) from None
         except EOFError:
             raise self.error("the guest died") from None
         if message["kind"] == "error":
             raise self.error(message["text"])
         return message
 
-    def error(self, what: str) -> GuestError:
+    def error(self, what: str, kind: type[GuestError] = GuestError) -> GuestError:
         """Adds the end of the kernel log, and whatever QEMU had to say."""
         log = "".join(path.read_text(errors="replace")
                       for path in (self._run / "console.log", self._run / "qemu.log")
                       if path.exists())
-        return GuestError(f"{what}\n--- end of the kernel log ---\n{tail(log, LOG_LINES)}")
+        return kind(f"{what}\n--- end of the kernel log ---\n{tail(log, LOG_LINES)}")
 
 
 def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
@@ -120,6 +125,25 @@ def _start(machine: Machine, *fds: int) -> Iterator[Guest]:
 
 
 @contextmanager
+def _boot_one(machine: Machine, *fds: int) -> Iterator[Guest]:
+    """Rarely an emulated kernel hangs as it boots, and gets a second try.
+
+    That hides no fault of a driver's: the agent speaks before it loads one.
+    """
+    with _start(machine, *fds) as guest:
+        try:
+            guest.receive(DEBUG_FIRST_TRY_SECONDS if machine.kernel.debug else FIRST_TRY_SECONDS)
+        except GuestTimeout:
+            say(f"{machine.kernel.release} has not booted in time; booting it again")
+        else:
+            yield guest
+            return
+    with _start(machine, *fds) as guest:
+        guest.receive(BOOT_SECONDS)
+        yield guest
+
+
+@contextmanager
 def boot(machine: Machine) -> Iterator[Guest]:
     """Yields once the agent has started; no guest outlives the block."""
     with ExitStack() as stack:
@@ -130,11 +154,7 @@ def boot(machine: Machine) -> Iterator[Guest]:
                             devices=[*machine.devices, *qemu.cable(here, 1)])
             second = replace(machine, job={**machine.job, "kind": "peer"}, memory=PEER_MEMORY,
                              devices=qemu.cable(there, 2), terminal=False)
-            peer = stack.enter_context(_start(second, there))
-            for _ in ("booted", "started"):
-                peer.receive(BOOT_SECONDS)
-            guest = stack.enter_context(_start(first, here))
+            stack.enter_context(_boot_one(second, there)).receive(BOOT_SECONDS)
+            yield stack.enter_context(_boot_one(first, here))
         else:
-            guest = stack.enter_context(_start(machine))
-        guest.receive(BOOT_SECONDS)
-        yield guest
+            yield stack.enter_context(_boot_one(machine))

@@ -7,9 +7,11 @@ import subprocess
 import tempfile
 import textwrap
 import unittest
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
-from harness import lint
+from harness import lint, machine
 from harness.cache import TESTING
 from harness.files import File
 from harness.guest import kunit
@@ -95,3 +97,30 @@ class KUnit(unittest.TestCase):
     def test_empty_or_failed_suite_fails(self) -> None:
         self.assertEqual(self.statuses("ok 1 rivet_x"), [FAIL])
         self.assertEqual(self.statuses("    ok 1 a", "not ok 1 rivet_x"), [PASS, FAIL])
+
+
+class Boots(unittest.TestCase):
+    SPEAK = """echo '{"kind": "booted"}' >&$0"""
+    HANG = "exec sleep 1000"
+
+    def boot(self, *scripts: str) -> machine.Guest:
+        """Each script plays one QEMU."""
+        left = list(scripts)
+        stack = ExitStack()
+        self.addCleanup(stack.close)
+        stack.enter_context(mock.patch.multiple(
+            machine, FIRST_TRY_SECONDS=3, BOOT_SECONDS=3,
+            _command=lambda _, run, fd: ["bash", "-c", left.pop(0), str(fd)]))
+        return stack.enter_context(machine.boot(machine.Machine(mock.Mock(debug=False), {}, {})))
+
+    def test_a_hang_before_the_agent_gets_one_more_try(self) -> None:
+        guest = self.boot(self.HANG, f"{self.SPEAK}; {self.SPEAK}")
+        self.assertEqual(guest.receive(3)["kind"], "booted")
+        with self.assertRaisesRegex(machine.GuestError, "timed out"):
+            self.boot(self.HANG, self.HANG, self.SPEAK)
+
+    def test_a_death_or_a_later_hang_gets_none(self) -> None:
+        with self.assertRaisesRegex(machine.GuestError, "died"):
+            self.boot("exit", self.SPEAK)
+        with self.assertRaisesRegex(machine.GuestError, "timed out"):
+            self.boot(f"{self.SPEAK}; {self.HANG}", f"{self.SPEAK}; {self.SPEAK}").receive(0.1)

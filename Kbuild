@@ -8,7 +8,8 @@ rivet-files := \
 	qp/responder/receives.o objects/memory/copy.o objects/memory/resolve.o \
 	objects/queue/cq.o transport/direct.o objects/queue/rq.o transport/fabric/fabric.o
 
-rivet-files += $(addprefix base/,counters.o engine.o poller.o ring.o shm.o trace.o why.o)
+rivet-files += $(addprefix base/,bulk.o counters.o engine.o poller.o ring.o shm.o trace.o \
+	why.o)
 rivet-files += $(addprefix objects/memory/,backing.o grant.o odp.o page_fault.o region.o)
 rivet-files += $(addprefix objects/port/,av.o failures.o gids.o groups.o rules.o subnet.o \
 	traps.o)

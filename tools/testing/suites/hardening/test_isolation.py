@@ -202,9 +202,12 @@ class Cgroups(HardCase):
         (cgroup / 'memory.max').write_text(str(64 * MIB))
 
         def body(own):
+            # So that no worker can free on its behalf what a refused call has left.
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
             for make in (lambda: own.cq(1 << 18), lambda: own.srq(1 << 15, 32),
                          lambda: Endpoint(own, max_send_wr=1 << 15, max_send_sge=32).qp):
                 made = self.count_until_refused(make, errno.ENOMEM)
+                self.assertLess(int((cgroup / 'memory.current').read_text()), 62 * MIB)
                 self.assertIn(len(made), (1, 2, 3))
                 for it in made:
                     it.close()

@@ -10,7 +10,6 @@
 #include <linux/crc32.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
-#include <linux/version.h>
 #include <rdma/ib_pack.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
@@ -76,18 +75,6 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 	vma->vm_flags |= flags;
 }
 #endif
-
-/*
- * In 6.19 and 7.0 __vmalloc() warns of __GFP_RETRY_MAYFAIL, and drops it. No
- * header shows that. The other flag spares the OOM killer too, but gives up sooner.
- */
-static inline gfp_t rivet_vmalloc_gfp(gfp_t gfp)
-{
-	if ((LINUX_VERSION_MAJOR == 6 && LINUX_VERSION_PATCHLEVEL == 19) ||
-	    (LINUX_VERSION_MAJOR == 7 && LINUX_VERSION_PATCHLEVEL == 0))
-		return (gfp & ~__GFP_RETRY_MAYFAIL) | __GFP_NORETRY;
-	return gfp;
-}
 
 #ifndef RIVET_HAVE_VIRT_DMA_TO_PTR
 static inline void *ib_virt_dma_to_ptr(u64 dma_addr)

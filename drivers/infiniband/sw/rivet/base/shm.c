@@ -7,6 +7,7 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include "base/bulk.h"
 #include "base/compat.h"
 #include "base/limits.h"
 #include "base/shm.h"
@@ -16,7 +17,7 @@ static int allocate(struct rivet_shm *shm, struct ib_ucontext *context)
 	if (shm->size == PAGE_SIZE)
 		shm->base = (void *)__get_free_page(RIVET_GFP);
 	else
-		shm->base = __vmalloc(shm->size, rivet_vmalloc_gfp(RIVET_GFP));
+		shm->base = rivet_vzalloc(shm->size);
 
 	if (!shm->base)
 		return -ENOMEM;
@@ -39,7 +40,7 @@ static int adopt(struct rivet_shm *shm, const struct rivet_shm_source *source)
 		return PTR_ERR(umem);
 	shm->umem = umem;
 
-	pages = kvmalloc_array(count, sizeof(*pages), RIVET_GFP);
+	pages = rivet_kvcalloc(count, sizeof(*pages));
 	if (!pages)
 		return -ENOMEM;
 	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0) {

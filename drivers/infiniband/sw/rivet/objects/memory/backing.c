@@ -3,8 +3,8 @@
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
+#include "base/bulk.h"
 #include "base/compat.h"
-#include "base/limits.h"
 #include "objects/memory/backing.h"
 
 RIVET_IMPORT_NS("DMA_BUF");
@@ -23,7 +23,7 @@ static int pin(struct rivet_backing *backing, struct ib_device *ibdev, u64 lengt
 	backing->origin = ib_umem_offset(umem);
 
 	count = DIV_ROUND_UP_ULL(backing->origin + length, PAGE_SIZE);
-	backing->pages = kvmalloc_array(count, sizeof(*backing->pages), RIVET_GFP);
+	backing->pages = rivet_kvcalloc(count, sizeof(*backing->pages));
 	if (!backing->pages)
 		return -ENOMEM;
 

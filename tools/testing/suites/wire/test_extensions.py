@@ -9,7 +9,7 @@ from lib.endpoint import XRC_RECV, XRC_SEND
 from lib.memory import ALL_ACCESS, PAGE, Span, noise
 from lib.paging import Gate, OnDemand
 from lib.windows import SendInvalidate
-from lib.work import Send, Write
+from lib.work import Read, Send, Write
 from lib.xrc import Mailbox, open_domain
 from wire import roce
 from wire.puppet import MTU, RQ_PSN, SQ_PSN, PuppetCase
@@ -115,3 +115,19 @@ class AbsentPage(PuppetCase):
         self.hear_all()
         self.write(qp, 0)
         self.assert_answer(RQ_PSN, roce.RNR | 9)
+
+    def test_answers_that_pass_a_held_read_spend_no_retry(self):
+        qp, data = self.qp(retry_cnt=0), noise(2 * MTU)
+        sink = self.adapter.blank(PAGE, kind=OnDemand)
+        requests = qp.post_all([Read(sink[:2 * MTU], qp.blank(2 * MTU)), Send([])])
+        self.hear(2)
+        sink.discard()
+        with self.assert_counts(implied_nak_seq_err=0):
+            for _ in ('thrown away', 'taken'):
+                self.say(qp, roce.RESPONSE_FIRST, SQ_PSN, roce.aeth() + data[:MTU])
+                self.answer(qp, SQ_PSN + 2)
+                self.hear_all()
+        self.say(qp, roce.RESPONSE_LAST, SQ_PSN + 1, roce.aeth() + data[MTU:])
+        self.answer(qp, SQ_PSN + 2)
+        self.assert_done(*requests)
+        self.assert_data(sink[:2 * MTU].data, data)

@@ -39,6 +39,7 @@ static void advance(struct rivet_qp *qp, u32 psn)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 
+	pipe->passed_up -= min(pipe->passed_up, psn - pipe->acked);
 	pipe->acked = psn;
 	while (pipe->count && psn == rivet_flight(pipe, 0)->end)
 		complete_oldest(qp);
@@ -226,6 +227,7 @@ static void take_answer(struct rivet_qp *qp, const struct rivet_answer *answer, 
 	if (unlikely(err)) {
 		go_back(pipe, false);
 		pipe->held_up = true;
+		pipe->passed_up = pipe->sent - pipe->acked;
 		return;
 	}
 
@@ -238,7 +240,11 @@ static void take_answer(struct rivet_qp *qp, const struct rivet_answer *answer, 
 		/* The peer is busy with a long read, and will come to our repeat. */
 		if (answer->data)
 			restart_timers(pipe, ktime_get());
-		take_gap(qp, RIVET_C_implied_nak_seq_err);
+		/* A gap that our own absent page has made is no loss. */
+		if (psn - pipe->acked >= pipe->passed_up)
+			take_gap(qp, RIVET_C_implied_nak_seq_err);
+		else if (!pipe->went_back)
+			go_back(pipe, false);
 	} else if (answer->verdict == RIVET_BAD_SEQUENCE) {
 		take_gap(qp, RIVET_C_packet_seq_err);
 	} else if (answer->verdict) {

@@ -31,6 +31,7 @@ struct rivet_pipeline {
 	u32 acked;		/* the first without a verdict */
 	u32 next;		/* the one to send now */
 	u32 sent;		/* the first that has never been sent */
+	u32 passed_up;		/* so many from @acked were sent when we threw a response away */
 
 	u16 capacity;		/* of @flights; constant, and a power of two */
 	u16 oldest;		/* an index of @flights */

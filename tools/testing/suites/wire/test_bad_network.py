@@ -10,9 +10,10 @@ import pyverbs.enums as e
 from lib.case import next_completion
 from lib.endpoint import UC, UD, Endpoint, connect
 from lib.env import scaled, wait_for
-from lib.memory import KIB, MIB
+from lib.memory import KIB, MIB, PAGE
 from lib.net import NETDEV_MTU, ip, run, tc
-from lib.work import Read, Send, Write
+from lib.paging import OnDemand
+from lib.work import Read, Recv, Send, Write
 from manage.observe import rivet_json
 from wire.traffic import CableCase
 
@@ -113,22 +114,34 @@ class SlowReceiver(CableCase):
             self.addCleanup(setting.write_text, setting.read_text())
             setting.write_text('1')
 
-    def test_unreliable_stream_neither_overflows_that_queue_nor_overtakes_it(self):
-        size = 512 * KIB
-        a, b = self.pair(UC, path_mtu=e.IBV_MTU_256)
-        source, target = a.filled(size), b.blank(size)
+    def post_and_hog_the_cpu(self, qp, *requests):
         cpus = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cpus)})
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         try:
-            write = a.post(Write(source, target))
+            qp.post_all(requests)
             end = time.monotonic() + 0.5
             while time.monotonic() < end:
                 pass
         finally:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
             os.sched_setaffinity(0, cpus)
-        self.assert_done(write)
+        self.assert_done(*requests)
+
+    def test_ack_from_another_cpu_does_not_overtake_a_read(self):
+        """A page fault moves the send to a worker."""
+        a, b = self.pair(path_mtu=e.IBV_MTU_256, retry_cnt=0, timeout=22)
+        # This opens the window, so that the send need not wait for the read.
+        self.assert_done(a.post(Write(a.filled(MIB), b.blank(MIB))))
+        b.post(Recv(self.far.blank(PAGE, kind=OnDemand)))
+        self.post_and_hog_the_cpu(a, Read(a.blank(60 * KIB), b.filled(60 * KIB)),
+                                  Send(a.filled(8)))
+
+    def test_unreliable_stream_neither_overflows_that_queue_nor_overtakes_it(self):
+        size = 512 * KIB
+        a, b = self.pair(UC, path_mtu=e.IBV_MTU_256)
+        source, target = a.filled(size), b.blank(size)
+        self.post_and_hog_the_cpu(a, Write(source, target))
         wait_for(lambda: target.data == source.data or self.cable.far.counter('out_of_sequence'),
                  'the written data')
         self.assertEqual(self.cable.far.counter('out_of_sequence'), 0)

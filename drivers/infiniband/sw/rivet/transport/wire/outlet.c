@@ -74,7 +74,7 @@ bool rivet_outlet_in_order(struct rivet_outlet *outlet, bool data)
 	    !test_bit(NAPI_STATE_SCHED, &per_cpu(softnet_data, outlet->cpu).backlog.state))
 		return true;
 	if (time_in_range_open(jiffies, outlet->used, outlet->used + patience) ||
-	    (data && !backlog_has_turned(outlet)))
+	    !backlog_has_turned(outlet))
 		return ask_again(outlet);
 	return true;
 }

@@ -138,6 +138,7 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 	why = rivet_region_find(pd, sge->lkey, &region);
 	if (why.reason)
 		return why;
+	/* A grant's key is judged under its lock. But a guess must not show in its counters. */
 	if (rivet_region_is_grant(region))
 		return READ_ONCE(region->key) != sge->lkey ? rivet_why(RIVET_BAD_KEY, 0) :
 		       enter_grant(who, region, sge, &part, span);

@@ -239,13 +239,14 @@ static noinline enum rivet_verdict do_flush(struct rivet_qp *qp, struct rivet_se
 		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_QP_RIGHTS, 0));
 
 	range.length = seg->compare_add;
-	why = rivet_region_find(pd, range.lkey, &region);
-	if (!why.reason && (seg->swap & RIVET_FLUSH_WHOLE)) {
+	if (seg->swap & RIVET_FLUSH_WHOLE) {
+		why = rivet_region_find(pd, range.lkey, &region);
+		if (why.reason)
+			return rivet_resp_refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
 		range.addr = READ_ONCE(region->iova);
 		range.length = 0;
 	}
-	if (!why.reason)
-		why = rivet_resolve(qp->resp.accessor, pd, &range, access, 0, 0, &span);
+	why = rivet_resolve(qp->resp.accessor, pd, &range, access, 0, 0, &span);
 	if (why.reason)
 		return rivet_resp_refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
 

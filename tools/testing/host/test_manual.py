@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The manual's commands, taken from its pages and run in guests.
 
-Other files run those that install rivet, its messaging recipes and those of `rdma statistic`.
+Other files run those that install rivet, and its messaging recipes.
 """
 
 from __future__ import annotations
@@ -125,6 +125,29 @@ class Pages(Case):
         self.assertRegex(output, r"rivet0 +rivet-dummy0 +198\.18\.0\.1 +1\n")
         self.assertRegex(output, r"rxe0 +eth0 +192\.0\.2\.1 ")
         self.assertTrue(output.endswith("left: \n"), output)
+
+    def test_watching_a_program(self) -> None:
+        """`rivet top` and the trace go on until they are stopped."""
+        top = commands("README.md", "When something is wrong").replace(
+            "rivet top", "rivet top --count 2")
+        trace = commands("observing.md", "Tracepoints").replace(
+            "cat ", "awk '/rivet_completion/ { print; exit }' ")
+        output = self.follow(f"""
+            rivet up eth0
+            ibv_rc_pingpong -g 1 -n 100000000 > /dev/null &
+            await sh -c 'ss -ltn | grep 18515'
+            ibv_rc_pingpong -g 1 -n 100000000 localhost > /dev/null &
+            await sh -c 'rdma resource show qp link rivet0/1 lqpn 17 | grep RTS'
+            {top}
+            {commands("observing.md", "Port counters")}
+            {commands("observing.md", "Counters for QPs and regions")}
+            {trace}
+            rivet stats""")
+        self.assertRegex(output, r"ibv_rc_pingpong +1 +[1-9]")
+        self.assertRegex(output, r"(?s)cntn \d+ .*LQPN: <17>")
+        self.assertRegex(output, r"(?s)mrn \d+ .*local_read_bytes [1-9]")
+        self.assertIn("rivet_completion:", output)
+        self.assertRegex(output, r"busy_time_ns +[1-9]")
 
     def test_settings_rules_and_controllers(self) -> None:
         output = self.follow(f"""

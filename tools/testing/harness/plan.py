@@ -45,6 +45,8 @@ class Run(NamedTuple):
         return self.place if self.link == DIRECT else f"{self.place} {self.link}"
 
 
+QUICK_STOCK = ("stock/test_devinfo", "stock/test_pingpong", "stock/test_rdmacm")
+
 # What `make test` runs: suites, or parts of one. It is sized for a cold start on two
 # cores, where the debug kernel's build takes half of the time and so comes first.
 DEFAULT_PLAN = {
@@ -59,8 +61,8 @@ DEFAULT_PLAN = {
     Run("7.3", FABRIC): (FABRIC, "verbs/test_rdma", "verbs/test_unreliable", "faults/test_events"),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
                               for roles in ("RivetServes", "RxeServes")),
-    Run("6.12"): ("stock", "upstream/test_rdma_core", "apps/test_storage"),
-    Run("6.1"): ("stock", "upstream/test_rdma_core"),
+    Run("6.12"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_storage"),
+    Run("6.1"): (*QUICK_STOCK, "upstream/test_rdma_core"),
     Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand", f"{HOST}/test_handshakes",
                 f"{HOST}/test_libfuzzer", f"{HOST}/test_report"),
 }

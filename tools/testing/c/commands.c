@@ -215,13 +215,19 @@ static void one_context(void)
 		kinds[roll(COUNT_OF(kinds))]();
 }
 
-/* A child for each context, so that all that it has made goes with it. */
+/*
+ * A child for each context, so that all that it has made goes with it. About a
+ * tenth of the calls are taken, but in one context of hundreds only half of that.
+ */
 static void random_driver_data(void)
 {
+	uint64_t *all_taken = mmap(NULL, sizeof(*all_taken), PROT_READ | PROT_WRITE,
+				   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	/* Nothing else lies within reach of a length that is too great. */
 	uint8_t *reserve = mmap(NULL, 4 * SCRATCH, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	unsigned int round;
 
+	CHECK(all_taken != MAP_FAILED);
 	scratch = reserve + SCRATCH;
 	CHECK(reserve != MAP_FAILED && !mprotect(scratch, SCRATCH, PROT_READ | PROT_WRITE));
 	bystander_start();
@@ -229,12 +235,15 @@ static void random_driver_data(void)
 		if (in_child()) {
 			dice = seed << 32 | round;
 			one_context();
-			CHECK(taken > CALLS / 20 && refused > CALLS / 20);
+			CHECK(taken && refused > CALLS / 20);
+			*all_taken += taken;
 			_exit(0);
 		}
 	}
 	bystander_stop();
-	printf("figures: %u calls\n", round * CALLS);
+	CHECK(*all_taken > round * CALLS / 20);
+	printf("figures: %u calls, of which %llu were taken\n", round * CALLS,
+	       (unsigned long long)*all_taken);
 }
 
 const struct test_case cases[] = {

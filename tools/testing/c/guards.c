@@ -287,6 +287,44 @@ static void deletion_revokes_the_doorbell_and_leaves_the_rings(void)
 	ledger_post_recv(&ledger, &pair, 0);
 }
 
+static struct pair doomed[64];
+
+/* No receive is posted, so a queue fills and each post is over at once. The newest goes first. */
+static void *post_until_refused(void *full)
+{
+	struct ibv_send_wr send = { .opcode = IBV_WR_SEND };
+	size_t left = COUNT_OF(doomed);
+	int err;
+
+	while (left) {
+		err = pair_post_send(&doomed[left - 1], &send);
+		if (err == ENOMEM)
+			atomic_store((atomic_bool *)full, true);
+		else if (err == EIO)
+			left--;
+		else
+			CHECK_OK(err);
+	}
+	return NULL;
+}
+
+static void posts_during_deletion_blame_the_device(void)
+{
+	atomic_bool full = false;
+	pthread_t poster;
+	size_t i;
+
+	open_device(false);
+	for (i = 0; i < COUNT_OF(doomed); i++) {
+		doomed[i] = (struct pair){ .send_depth = 1, .recv_depth = 1 };
+		pair_create(&doomed[i]);
+	}
+	poster = start_thread(post_until_refused, &full);
+	WAIT_UNTIL(full);
+	delete_device();
+	CHECK_OK(pthread_join(poster, NULL));
+}
+
 static int module_users(void)
 {
 	FILE *file = fopen("/sys/module/rivet/refcnt", "r");
@@ -447,6 +485,7 @@ const struct test_case cases[] = {
 	CASE(doorbell_refuses_foreign_and_absent_qps),
 	CASE(doorbell_refuses_other_ioctls),
 	CASE(deletion_revokes_the_doorbell_and_leaves_the_rings),
+	CASE(posts_during_deletion_blame_the_device),
 	CASE(a_doorbell_alone_holds_the_module),
 	CASE(mmap_takes_only_a_whole_shared_ring),
 	CASE(cq_resize_needs_a_staged_ring),

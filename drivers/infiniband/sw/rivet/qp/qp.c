@@ -300,6 +300,12 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 {
 	const struct ib_qp_attr reset = { .qp_state = IB_QPS_RESET };
 
+	/* If its device is going, the program still posts. It would take RESET for its mistake. */
+	spin_lock_bh(&qp->resp.lock);
+	qp->ending = true;
+	WRITE_ONCE(qp->ctl->state, RIVET_QP_STATE_GONE);
+	spin_unlock_bh(&qp->resp.lock);
+
 	/* In RESET it starts no work, and sets no timer. */
 	rivet_qp_modify(qp, &reset, IB_QP_STATE);
 
@@ -314,8 +320,6 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 		qp->carrier->free(qp->carrier);
 	rivet_task_stop(&qp->task);
 	rivet_history_cleanup(qp);
-
-	WRITE_ONCE(qp->ctl->state, RIVET_QP_STATE_GONE);
 	kfree(qp->req.accessor);
 	rivet_shm_free(qp->shm);
 }

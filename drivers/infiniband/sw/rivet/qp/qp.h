@@ -137,6 +137,7 @@ struct rivet_qp {
 	 * READ_ONCE(). Without the requester's lock it changes only to ERR.
 	 */
 	enum ib_qp_state state;
+	bool ending;			/* a program is shown no state any more */
 	struct rivet_qp_attrs attrs;
 
 	/* Written under both locks. */

@@ -91,7 +91,8 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 
 	trace_rivet_state(&qp->ibqp, qp->state, state);
 	WRITE_ONCE(qp->state, state);
-	WRITE_ONCE(qp->ctl->state, state);
+	if (!qp->ending)
+		WRITE_ONCE(qp->ctl->state, state);
 	/* Pairs with posting a receive: the state first, then the ring. */
 	smp_mb();
 }

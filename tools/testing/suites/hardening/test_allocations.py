@@ -40,6 +40,23 @@ def settings(**values):
             path.write_text(old[path])
 
 
+def symbols():
+    return [line.split() for line in pathlib.Path('/proc/kallsyms').read_text().splitlines()]
+
+
+def near_rivet():
+    """Only what rivet allocates, itself or through a helper such as vmalloc()."""
+    code = [int(address, 16) for address, kind, _, *module in symbols()
+            if module == ['[rivet]'] and kind in 'tT']
+    return settings(require_start=min(code), require_end=max(code) + 4096, stacktrace_depth=8)
+
+
+def within_a_module():
+    """Wherever the loader puts it."""
+    end, = (int(address, 16) for address, _, name, *_ in symbols() if name == '_end')
+    return settings(require_start=end)
+
+
 @unittest.skipUnless(DEBUG_KERNEL, 'only the debug kernel can fail allocations')
 class InTurn(HardCase):
     def setUp(self):
@@ -48,9 +65,10 @@ class InTurn(HardCase):
         self.control = os.open('/proc/thread-self/fail-nth', os.O_RDWR)
         self.addCleanup(os.close, self.control)
 
-    def fail_each(self, call, undo, most_if_short=None, connect=Family):
+    def fail_each(self, call, undo, connect=Family, turns=None):
         """`call` gets a new socket. `undo` removes what it has made, and says whether it had."""
-        for nth in itertools.count(1):
+        refused = 0
+        for tried, nth in enumerate(turns or itertools.count(1)):
             with connect() as netlink:
                 os.pwrite(self.control, b'%d' % nth, 0)
                 try:
@@ -61,9 +79,18 @@ class InTurn(HardCase):
                     struck = os.pread(self.control, 16, 0) == b'0\n'
                     os.pwrite(self.control, b'0', 0)
             made = undo()
-            if not struck or (nth == most_if_short and not SOAK_SECONDS):
-                self.assertTrue(struck or (made and nth > 1))
-                return print(f'figures: {nth - (not struck)} allocations')
+            refused += not made
+            if not struck:
+                self.assertTrue(made)
+                break
+        self.assertGreater(refused, 0)
+        print(f'figures: {tried + struck} allocations up to number {nth - (not struck)}')
+
+    def fail_making(self, *how):
+        """The core makes thousands for a device's sysfs files, and a try takes seconds."""
+        with near_rivet():
+            self.fail_each(*how)
+        self.fail_each(*how, turns=itertools.count(1, 97) if SOAK_SECONDS else (1, 30, 300))
 
     def test_verbs(self):
         for wire in (False, True):
@@ -90,16 +117,16 @@ class InTurn(HardCase):
         body = put(DEV_NAME, device.name) + put(LINK_TYPE, 'rivet') + put(NDEV_NAME, netdev.name)
         message = struct.pack('IHHII', 16 + len(body), NEWLINK, family.REQUEST, 1, 0) + body
 
-        self.fail_each(lambda nldev: nldev.send(message),
-                       lambda: device.exists() and not rdma(f'link delete {device.name}'), 60,
-                       lambda: socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_RDMA))
+        self.fail_making(lambda nldev: nldev.send(message),
+                         lambda: device.exists() and not rdma(f'link delete {device.name}'),
+                         lambda: socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_RDMA))
         adapter = self.open(self.enter(device))
         self.assert_traffic(adapter, adapter)
 
     def test_making_an_infiniband_adapter(self):
         name = unique_name('hca')
-        self.fail_each(lambda it: it.change(family.FABRICS, 1, name),
-                       lambda: (SYS_RDMA / name).exists() and not rdma(f'link delete {name}'), 60)
+        self.fail_making(lambda it: it.change(family.FABRICS, 1, name),
+                         lambda: (SYS_RDMA / name).exists() and not rdma(f'link delete {name}'))
 
     @unittest.skipUnless(SOAK_SECONDS, 'it takes minutes; `make soak` runs it')
     def test_loading_the_module(self):
@@ -107,6 +134,7 @@ class InTurn(HardCase):
         module = self.enter(open(path, 'rb'))
         run('rmmod', 'rivet')
         self.addCleanup(run, 'insmod', path)
+        self.enter(within_a_module())
         self.fail_each(lambda _: libc.syscall(FINIT_MODULE, module.fileno(), b'', 0),
                        lambda: pathlib.Path('/sys/module/rivet').exists()
                        and not run('rmmod', 'rivet'), connect=contextlib.nullcontext)

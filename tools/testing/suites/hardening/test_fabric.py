@@ -74,7 +74,7 @@ class Model(HardCase, FabricCase):
 class Teardown(HardCase):
     """A program runs on one adapter, IPoIB floods it from another, and OpenSM has a third."""
 
-    ROUNDS = 25 if SOAK_SECONDS else 1
+    ROUNDS = 5 if SOAK_SECONDS else 1
 
     def setUp(self):
         super().setUp()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The kernel's network tools see rivet's packets, and act on them."""
 import contextlib
+import pathlib
 import socket
 import struct
 import tempfile
@@ -83,6 +84,20 @@ class Stack(CableCase):
         self.assert_delivers(a, b, 200 * KIB + 1)
         packets = [roce.parse(frame[ETHERNET_HEADER:]) for frame in self.frames(tap)]
         self.assertGreaterEqual(len({packet.psn for packet in packets}), 51)
+
+    def test_full_packets_go_when_only_single_pages_are_left(self):
+        switch = pathlib.Path('/proc/sys/net/core/high_order_alloc_disable')
+        self.addCleanup(switch.write_text, switch.read_text())
+        for scarce in '1', '0':
+            switch.write_text(scarce)
+            for mtu in e.IBV_MTU_1024, e.IBV_MTU_4096:
+                self.assert_mixed_traffic(*self.pair(path_mtu=mtu), 4, most=300 * KIB)
+            self.assertEqual(self.cable.near.counter('drop_not_sent'), 0)
+
+        with self.cable.namespace.entered():
+            tap = self.listen(self.cable.far.netdev)
+        self.assert_delivers(*self.pair(), 200 * KIB)
+        self.assertGreater(max(map(len, self.captured(tap))), 4 * MTU, 'batches did not return')
 
     def test_tc_applies(self):
         a, b = self.pair(timeout=12, retry_cnt=1)

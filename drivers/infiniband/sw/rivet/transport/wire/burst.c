@@ -163,6 +163,22 @@ static u32 batch_limit(struct net_device *ndev)
 	return min_t(u32, READ_ONCE(ndev->gso_max_segs), RIVET_BATCH_PACKETS);
 }
 
+/* This CPU's page, with @size bytes to spare. NULL if there is no such page to be had. */
+static struct page_frag *page_with(u32 size)
+{
+	struct page_frag *page = this_cpu_ptr(&payload_page);
+
+	if (unlikely(!skb_page_frag_refill(size, page, RIVET_PACKET_GFP)))
+		return NULL;
+	if (likely(page->offset + size <= page->size))
+		return page;
+
+	/* A single page is too small for a full packet, and would be kept for good. */
+	put_page(page->page);
+	page->page = NULL;
+	return NULL;
+}
+
 /* The slab would round a full packet up to twice its size, and may clear all that. */
 static struct sk_buff *alloc_in_page(u32 size)
 {
@@ -171,8 +187,7 @@ static struct sk_buff *alloc_in_page(u32 size)
 
 	size = SKB_DATA_ALIGN(size) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
 	page->offset = SKB_DATA_ALIGN(page->offset);
-	if (!skb_page_frag_refill(size, page, RIVET_PACKET_GFP) ||
-	    page->offset + size > page->size)
+	if (!page_with(size))
 		return NULL;
 
 	skb = build_skb(page_address(page->page) + page->offset, size);
@@ -183,88 +198,87 @@ static struct sk_buff *alloc_in_page(u32 size)
 	return skb;
 }
 
-/* For a first packet of @size bytes. */
-static void begin_batch(struct rivet_burst *burst, u32 size, bool more)
+/* Adds room for a packet, in one piece: that is cheaper to fill, and to receive. */
+static u8 *extend(struct sk_buff *skb, u32 size)
 {
-	struct net_device *ndev = READ_ONCE(burst->dst->dev);
-	u32 headroom = LL_RESERVED_SPACE(ndev) + burst->dst->header_len + sizeof(burst->headers);
-	u32 room;
-
-	burst->limit = more ? batch_limit(ndev) : 1;
-	burst->count = 0;
-	burst->size = size;
-
-	room = headroom + (burst->limit > 1 ? 0 : size);
-	burst->skb = room > RIVET_SLAB_MAX ? alloc_in_page(room) : NULL;
-	if (!burst->skb)
-		burst->skb = alloc_skb(room, RIVET_PACKET_GFP);
-	if (burst->skb)
-		skb_reserve(burst->skb, headroom);
-}
-
-/* Adds up to *@length bytes of a page at the end. Returns them, or NULL. */
-static void *extend(struct sk_buff *skb, u32 *length)
-{
-	struct page_frag *page = this_cpu_ptr(&payload_page);
+	struct page_frag *page = page_with(size);
 	int frags = skb_shinfo(skb)->nr_frags;
-	void *room;
+	u8 *room;
 
-	if (unlikely(!skb_page_frag_refill(1, page, RIVET_PACKET_GFP)))
+	if (unlikely(!page))
 		return NULL;
 
-	*length = min_t(u32, *length, page->size - page->offset);
 	if (skb_can_coalesce(skb, frags, page->page, page->offset)) {
-		skb_coalesce_rx_frag(skb, frags - 1, *length, *length);
+		skb_coalesce_rx_frag(skb, frags - 1, size, size);
 	} else if (likely(frags < MAX_SKB_FRAGS)) {
 		get_page(page->page);
-		skb_add_rx_frag(skb, frags, page->page, page->offset, *length, *length);
+		skb_add_rx_frag(skb, frags, page->page, page->offset, size, size);
 	} else {
 		return NULL;
 	}
 	room = page_address(page->page) + page->offset;
-	page->offset += *length;
+	page->offset += size;
+	return room;
+}
+
+/* Sends the batch so far. Returns room for a packet in a new one, or NULL. */
+static u8 *next_batch(struct rivet_burst *burst, u32 size, bool more)
+{
+	struct net_device *ndev;
+	u32 headroom, head;
+	struct sk_buff *skb;
+	u8 *room = NULL;
+
+	if (burst->skb)
+		send_batch(burst);
+	if (unlikely(burst->why.reason))
+		return NULL;
+	if (unlikely(rivet_ip_udp_size(burst->ipv4) + size > burst->mtu)) {
+		burst->why = rivet_why(RIVET_LINK_MTU, burst->mtu);
+		return NULL;
+	}
+
+	ndev = READ_ONCE(burst->dst->dev);
+	burst->limit = more ? batch_limit(ndev) : 1;
+	if (burst->limit > 1 && !page_with(size))
+		burst->limit = 1;
+	burst->count = 0;
+	burst->size = size;
+
+	headroom = LL_RESERVED_SPACE(ndev) + burst->dst->header_len + sizeof(burst->headers);
+	head = headroom + (burst->limit > 1 ? 0 : size);
+	skb = head > RIVET_SLAB_MAX ? alloc_in_page(head) : NULL;
+	if (!skb)
+		skb = alloc_skb(head, RIVET_PACKET_GFP);
+	if (likely(skb)) {
+		skb_reserve(skb, headroom);
+		room = burst->limit > 1 ? extend(skb, size) : skb_put(skb, size);
+	}
+
+	if (likely(room)) {
+		burst->skb = skb;
+	} else {
+		kfree_skb(skb);
+		burst->why = rivet_why(RIVET_NOT_SENT, 0);
+	}
 	return room;
 }
 
 /* The CRC is of the copy, while that is in the cache: the source may be changing. */
-static bool append(struct rivet_burst *burst, struct rivet_cursor *from, u32 length, u32 *crc)
-{
-	void *room;
-	u32 part;
-
-	for (; length; length -= part) {
-		part = length;
-		room = burst->limit > 1 ? extend(burst->skb, &part) : skb_put(burst->skb, part);
-		if (unlikely(!room))
-			return false;
-		rivet_gather(room, from, part);
-		if (crc)
-			*crc = rivet_icrc_add(*crc, room, part);
-	}
-	return true;
-}
-
-static bool append_bytes(struct rivet_burst *burst, const void *bytes, u32 length, u32 *crc)
-{
-	struct rivet_span span = rivet_linear_span(bytes, length);
-	struct rivet_cursor from = { .span = &span };
-
-	return append(burst, &from, length, crc);
-}
-
-static bool append_packet(struct rivet_burst *burst, const u8 *headers, u32 size,
-			  struct rivet_cursor *payload, u32 length)
+static void fill_packet(const struct rivet_burst *burst, u8 *room, const u8 *headers, u32 size,
+			struct rivet_cursor *payload, u32 length)
 {
 	u32 crc = rivet_icrc_begin(&burst->headers, burst->ipv4, headers, size);
-	__le32 word = 0;
+	u32 padded = ALIGN(length, 4);
 
-	if (!append_bytes(burst, headers, size, NULL) ||
-	    !append(burst, payload, length, &crc) ||
-	    !append_bytes(burst, &word, rivet_padding(length), &crc))
-		return false;
-
-	word = rivet_icrc_end(crc);
-	return append_bytes(burst, &word, sizeof(word), NULL);
+	memcpy(room, headers, size);
+	room += size;
+	if (length) {
+		put_unaligned_le32(0, room + padded - 4);
+		rivet_gather(room, payload, length);
+		crc = rivet_icrc_add(crc, room, padded);
+	}
+	put_unaligned(rivet_icrc_end(crc), (__le32 *)(room + padded));
 }
 
 /**
@@ -280,29 +294,18 @@ void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 	u8 headers[RIVET_MAX_HEADERS];
 	u32 header_size = rivet_packet_write(pkt, headers);
 	u32 size = header_size + ALIGN(pkt->length, 4) + IB_ICRC_BYTES;
+	u8 *room = NULL;
 
 	/* Only a batch's last packet may differ in size, and only by being shorter. */
-	if (burst->skb && size > burst->size)
-		send_batch(burst);
-	if (unlikely(burst->why.reason))
+	if (burst->skb && size <= burst->size)
+		room = extend(burst->skb, size);
+	if (!room)
+		room = next_batch(burst, size, more);
+	if (unlikely(!room))
 		return;
-
-	if (!burst->skb) {
-		if (unlikely(rivet_ip_udp_size(burst->ipv4) + size > burst->mtu)) {
-			burst->why = rivet_why(RIVET_LINK_MTU, burst->mtu);
-			return;
-		}
-		begin_batch(burst, size, more);
-	}
 
 	set_lengths(burst, size, burst->count++);
-	if (unlikely(!burst->skb ||
-		     !append_packet(burst, headers, header_size, payload, pkt->length))) {
-		kfree_skb(burst->skb);
-		burst->skb = NULL;
-		burst->why = rivet_why(RIVET_NOT_SENT, 0);
-		return;
-	}
+	fill_packet(burst, room, headers, header_size, payload, pkt->length);
 	if (!more || size < burst->size || burst->count >= burst->limit ||
 	    burst->skb->len + size > RIVET_BATCH_BYTES)
 		send_batch(burst);

@@ -38,15 +38,39 @@ static bool open_envelope(struct envelope *env, union ib_gid *sgid, const struct
 	return !rivet_addr_is_ipv4(sgid) && !rivet_addr_is_ipv4(&env->dgid);
 }
 
+/* Finds bytes that are all in the head or all in the first fragment, as a local sender's are. */
+static const u8 *in_one_piece(const struct sk_buff *skb, u32 offset, u32 length)
+{
+	const skb_frag_t *frag = skb_shinfo(skb)->frags;
+	u32 head = skb_headlen(skb);
+
+	if (offset + length <= head)
+		return skb->data + offset;
+	if (offset < head || !skb_shinfo(skb)->nr_frags || !skb_frag_page(frag) ||
+	    offset - head + length > skb_frag_size(frag))
+		return NULL;
+	return skb_frag_address(frag) + (offset - head);
+}
+
+static __always_inline bool copy_out(const struct sk_buff *skb, u32 offset, void *to, u32 length)
+{
+	const u8 *data = in_one_piece(skb, offset, length);
+
+	if (!data)
+		return !skb_copy_bits(skb, offset, to, length);
+	memcpy(to, data, length);
+	return true;
+}
+
 /* Lists the pieces of @length bytes from @offset. False if they are too many. */
 static bool find_spans(struct sk_buff *skb, u32 offset, u32 length, struct rivet_span *spans)
 {
+	const u8 *data = in_one_piece(skb, offset, length);
 	struct skb_seq_state state;
 	u32 done = 0, count, part;
-	const u8 *data;
 
-	if (offset + length <= skb_headlen(skb)) {
-		*spans = rivet_linear_span(skb->data + offset, length);
+	if (data) {
+		*spans = rivet_linear_span(data, length);
 		return true;
 	}
 
@@ -73,7 +97,7 @@ static bool icrc_holds(const struct sk_buff *skb, const struct rivet_arrival *in
 
 	for (span = in->spans; left; left -= span++->length)
 		crc = rivet_icrc_add(crc, rivet_span_addr(span, 0), span->length);
-	return !skb_copy_bits(skb, skb->len - sizeof(sent), &sent, sizeof(sent)) &&
+	return copy_out(skb, skb->len - sizeof(sent), &sent, sizeof(sent)) &&
 	       sent == rivet_icrc_end(crc);
 }
 
@@ -87,7 +111,7 @@ static bool unpack(struct sk_buff *skb, struct rivet_arrival *in, bool ipv4,
 
 	*drop = RIVET_C_drop_malformed;
 	if (skb_network_header_len(skb) + sizeof(struct udphdr) != rivet_ip_udp_size(ipv4) ||
-	    skb_copy_bits(skb, sizeof(struct udphdr), headers, min_t(u32, size, sizeof(headers))))
+	    !copy_out(skb, sizeof(struct udphdr), headers, min_t(u32, size, sizeof(headers))))
 		return false;
 	err = rivet_packet_parse(&in->pkt, headers, size);
 	if (err == -ENODATA)

@@ -209,14 +209,21 @@ class Mads(OnTheWire):
             rng.choice((1, 0x10, 0x11, 0x12, 0x1d, rng.randrange(1 << 16))), modifier,
             rng.randrange(1 << 32), rng.choice((1, 1, 1, 2)), rng.randbytes(rng.choice((0, 192)))))
 
-    def test_long_ones_use_up_no_receives(self):
-        count = int(pathlib.Path('/sys/module/ib_core/parameters/recv_queue_size').read_text()) + 1
+    def assert_dropped(self, datagrams):
         probe = self.mad(4, 1, 1, 0, 1)
-        with self.assert_counts(drop_malformed=count):
-            for _ in range(count):
-                self.send(self.mad(4, 1, 1, 0, 2) + b'x')
+        with self.assert_counts(drop_malformed=len(datagrams)):
+            for datagram in datagrams:
+                self.send(datagram)
         self.send(probe)
         self.assertEqual(self.hear()[0].body[16:24], probe[8:16])
+
+    def test_long_ones_use_up_no_receives(self):
+        count = int(pathlib.Path('/sys/module/ib_core/parameters/recv_queue_size').read_text()) + 1
+        self.assert_dropped([self.mad(4, 1, 1, 0, 2) + b'x'] * count)
+
+    def test_short_ones_get_no_answer(self):
+        """It would be made up from the rest of an earlier MAD."""
+        self.assert_dropped([self.mad(4, 1, 1, 0, 2)[:length] for length in (0, 4, 24, 255)])
 
     def test_the_agents_go_on_answering(self):
         run('rivet', 'ioc', 'add', self.device.name, '--guid', '1',

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A datagram fills one receive, and its completion says who sent it. */
+#include <rdma/ib_mad.h>
+
 #include "objects/port/gids.h"
 #include "objects/port/subnet.h"
 #include "qp/responder/responder.h"
@@ -56,6 +58,12 @@ enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 		return rivet_resp_drop(qp, seg, RIVET_BAD_QKEY, 0);
 	if (unlikely(seg->length > mtu))
 		return rivet_resp_drop(qp, seg, RIVET_OVER_MTU, mtu);
+	/*
+	 * The MAD layer never replaces the receive that a long one fails. It takes
+	 * a short one for whole, and answers with what an earlier MAD left behind.
+	 */
+	if (unlikely(rivet_qp_is_special(&qp->ibqp) && seg->length != sizeof(struct ib_mad)))
+		return rivet_resp_drop(qp, seg, RIVET_BAD_MAD, 0);
 
 	verdict = rivet_resp_take_recv(qp, seg);
 	if (verdict)

@@ -89,17 +89,12 @@ rivet_resp_await_page(struct rivet_qp *qp, struct rivet_segment *seg, struct riv
 	return RIVET_FAULTING;
 }
 
-/*
- * Anyone can send a datagram, so a long one must not stop the QP. Nor may it
- * cost the MAD layer a receive: that never replaces one which has failed.
- */
+/* Anyone can send a datagram, so a long one must not stop the QP. */
 enum rivet_verdict
 rivet_resp_overflow(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 {
 	if (qp->service != RIVET_UD)
 		return rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_TOO_SHORT, why);
-	if (rivet_qp_is_special(&qp->ibqp))
-		return rivet_resp_drop(qp, seg, RIVET_BAD_MAD, 0);
 
 	seg->why = why;
 	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR))

@@ -227,11 +227,13 @@ class Exclusive(Case):
         self.assertEqual(self.seen(), (False, True))
         self.assert_talks_to_the_host()
 
-    def test_device_can_follow_its_netdev(self):
+    def add_outside(self):
         with self.container.entered():
             ip('link set eth9 netns 1')
         rdma('link add boxed type rivet netdev eth9')
         self.assertEqual(self.seen(), (True, False))
+
+    def move_inside(self):
         os.makedirs('/run/netns', exist_ok=True)
         os.symlink(self.container.path, '/run/netns/box')
         self.addCleanup(os.unlink, '/run/netns/box')
@@ -240,4 +242,18 @@ class Exclusive(Case):
         self.assertEqual(self.seen(), (False, True))
         with self.container.entered():
             ip('link set eth9 up', f'address add {neighbour(self.address)}/24 dev eth9')
+
+    def test_device_can_follow_its_netdev(self):
+        self.add_outside()
+        self.move_inside()
+        self.assert_talks_to_the_host()
+
+    def test_fault_rules_move_along_and_spare_the_new_mad_layer(self):
+        self.add_outside()
+        for verb in 'alloc_pd', 'create_cq', 'create_qp':
+            run('rivet', 'fault', 'add', 'boxed', 'fail', verb)
+        self.move_inside()
+        with self.container.entered():
+            self.assertEqual([rule['hits'] for rule in rivet_json('fault', 'list')], [0, 0, 0])
+            run('rivet', 'fault', 'clear', 'boxed')
         self.assert_talks_to_the_host()

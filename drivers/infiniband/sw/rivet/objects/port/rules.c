@@ -210,6 +210,10 @@ int rivet_rules_judge_verb(struct rivet_port *port, enum rivet_verb verb, u32 qp
 	int err = 0;
 	u32 unused;
 
+	/* A device that changes its namespace gets a new MAD layer, and only one try. */
+	if (!xa_load(&port->qps, RIVET_GSI_QPN))
+		return 0;
+
 	rcu_read_lock();
 	preempt_disable();
 	rivet_for_each_rule(rule, port) {

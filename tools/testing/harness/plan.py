@@ -54,7 +54,7 @@ DEFAULT_PLAN = {
                                  "wire/test_bad_packets"),
     Run("7.3"): ("device", "faults", HARDENING, "kernel", "manage", "rings", "stock", "verbs",
                  "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
-                 "wire/test_bad_network.SlowReceiver", "wire/test_extensions"),
+                 "wire/test_bad_network.SlowReceiver", "wire/test_extensions", "wire/test_gsi"),
     Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "faults/test_strict",
                          "verbs"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),

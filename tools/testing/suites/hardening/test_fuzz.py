@@ -2,7 +2,6 @@
 """Hostile input, for each way in which it can reach the module."""
 import contextlib
 import errno
-import pathlib
 import random
 import socket
 import struct
@@ -189,41 +188,14 @@ class Packets(OnTheWire):
 
 
 class Mads(OnTheWire):
-    GSI_QKEY = 0x80010000
-
-    def send(self, mad):
-        self.inject(self.packet(roce.transport(roce.UD_SEND, 1, 0,
-                                               roce.deth(self.GSI_QKEY, PUPPET_QPN) + mad)))
-
-    @staticmethod
-    def mad(mgmt_class, method, attribute, modifier, tid, version=1, data=b''):
-        return struct.pack('!BBBB4xQH2xI40x192s', 1, mgmt_class, version, method, tid, attribute,
-                           modifier, data)
-
     def any_mad(self):
         rng = self.rng
         modifier = rng.choice((rng.choice(EDGES), rng.randrange(18) << 16 | rng.randrange(1 << 16),
                                1 << 16 | rng.randrange(8) << 8 | rng.randrange(8)))
-        return mutate(rng, self.mad(
+        return mutate(rng, roce.mad(
             rng.choice((4, 6)), rng.choice((1, 1, 1, 2, rng.randrange(256))),
             rng.choice((1, 0x10, 0x11, 0x12, 0x1d, rng.randrange(1 << 16))), modifier,
             rng.randrange(1 << 32), rng.choice((1, 1, 1, 2)), rng.randbytes(rng.choice((0, 192)))))
-
-    def assert_dropped(self, datagrams):
-        probe = self.mad(4, 1, 1, 0, 1)
-        with self.assert_counts(drop_malformed=len(datagrams)):
-            for datagram in datagrams:
-                self.send(datagram)
-        self.send(probe)
-        self.assertEqual(self.hear()[0].body[16:24], probe[8:16])
-
-    def test_long_ones_use_up_no_receives(self):
-        count = int(pathlib.Path('/sys/module/ib_core/parameters/recv_queue_size').read_text()) + 1
-        self.assert_dropped([self.mad(4, 1, 1, 0, 2) + b'x'] * count)
-
-    def test_short_ones_get_no_answer(self):
-        """It would be made up from the rest of an earlier MAD."""
-        self.assert_dropped([self.mad(4, 1, 1, 0, 2)[:length] for length in (0, 4, 24, 255)])
 
     def test_the_agents_go_on_answering(self):
         run('rivet', 'ioc', 'add', self.device.name, '--guid', '1',
@@ -231,10 +203,10 @@ class Mads(OnTheWire):
         statuses, sent = set(), 0
         for number in rounds(25):
             for _ in range(40):
-                self.send(self.any_mad())
+                self.send_mad(self.any_mad())
                 sent += 1
-            probe = self.mad(6, 1, 0x10, 0, 1 << 40 | number)
-            self.send(probe)
+            probe = roce.mad(6, 1, 0x10, 0, 1 << 40 | number)
+            self.send_mad(probe)
             while (answer := self.hear()[0].body[8:])[8:16] != probe[8:16]:
                 self.assertEqual((len(answer), answer[3] & 0x80), (256, 0x80))
                 statuses.add(struct.unpack_from('!H', answer, 4)[0])

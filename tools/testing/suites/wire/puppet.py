@@ -10,6 +10,7 @@ import pyverbs.enums as e
 from lib.case import SETTLE, Case
 from lib.endpoint import QKEY, RC, UD, Endpoint
 from lib.env import DEADLINE, not_on_rxe, wait_for
+from lib.mad import GSI_QKEY
 from lib.net import (NETDEV_MTU, Device, Netdev, ip, neighbour, unique_ipv4, unique_ipv6,
                      unique_name)
 from wire import roce
@@ -51,8 +52,11 @@ class PuppetCase(Case):
 
     family = 'ipv4'
 
+    def get_rig(self):
+        return _shared_rig()
+
     def setUp(self):
-        self.rig = _shared_rig()
+        self.rig = self.get_rig()
         self.device = self.rig.device
         self.address = getattr(self.rig, self.family)
         self.puppet_address = neighbour(self.address)
@@ -87,6 +91,10 @@ class PuppetCase(Case):
 
     def say(self, qp, opcode, psn, body=b'', tos=0, **fields):
         self.inject(self.packet(roce.transport(opcode, qp.qpn, psn, body, **fields), tos=tos))
+
+    def send_mad(self, mad):
+        self.inject(self.packet(roce.transport(roce.UD_SEND, 1, 0,
+                                               roce.deth(GSI_QKEY, PUPPET_QPN) + mad)))
 
     def answer(self, qp, psn, syndrome=roce.OK):
         self.say(qp, roce.ACK, psn, roce.aeth(syndrome))

@@ -30,6 +30,11 @@ def aeth(syndrome=OK, msn=0):
     return struct.pack('!I', syndrome << 24 | msn)
 
 
+def mad(mgmt_class, method, attribute, modifier, tid, version=1, data=b''):
+    return struct.pack('!BBBB4xQH2xI40x192s', 1, mgmt_class, version, method, tid, attribute,
+                       modifier, data)
+
+
 def deth(qkey, qpn):
     return struct.pack('!II', qkey, qpn)
 

@@ -261,6 +261,14 @@ static bool would_end_gsi(const struct rivet_rule *rule)
 	       (rule->whom.opcode == RIVET_RECV_OPCODE || rule->status == IB_WC_WR_FLUSH_ERR);
 }
 
+/* To remove a device, the core waits for every MAD that it has posted. */
+static bool would_hold_gsi(const struct rivet_rule *rule)
+{
+	return rule->whom.qpn == RIVET_GSI_QPN &&
+	       (rule->action == RIVET_FAULT_DELAY || rule->action == RIVET_FAULT_RATE ||
+		rule->action == RIVET_FAULT_STRICT);
+}
+
 static int read_rule(struct rivet_rule *rule, struct nlattr **data, struct netlink_ext_ack *extack)
 {
 	int err;
@@ -279,6 +287,8 @@ static int read_rule(struct rivet_rule *rule, struct nlattr **data, struct netli
 		err = read_opcode(rule, data[RIVET_FAULT_A_OPCODE], extack);
 	if (!err && would_end_gsi(rule))
 		err = REFUSE(data[RIVET_FAULT_A_QPN], "QP 1 would never recover from that");
+	if (!err && would_hold_gsi(rule))
+		err = REFUSE(data[RIVET_FAULT_A_QPN], "Holding QP 1 back would hold up removal");
 	if (!err && data[RIVET_FAULT_A_PID])
 		err = read_pid(rule, data[RIVET_FAULT_A_PID], extack);
 	return err;

@@ -119,6 +119,12 @@ static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 	seg->path = RIVET_PATH_WIRE;
 }
 
+/* A netdev's queue can stand still, and a device's removal waits for its MADs. */
+static bool has_room(struct rivet_link *link)
+{
+	return rivet_outlet_has_room(&link->requests) || rivet_qp_is_special(&link->qp->ibqp);
+}
+
 static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	const struct rivet_gid *src = rivet_port_source(qp->port, seg->av);
@@ -133,7 +139,7 @@ static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *
 		return rivet_segment_drop(seg, qp->counters, RIVET_NOT_SENT, 0);
 	if (!((reliable && seg->alone) || rivet_outlet_in_order(&link->requests, true)) ||
 	    !(reliable || rivet_outlet_backlog_is_short(&link->requests)) ||
-	    !rivet_outlet_has_room(&link->requests))
+	    !has_room(link))
 		return RIVET_BLOCKED;
 
 	rivet_burst_begin(&burst, &link->requests, src, seg->av,

@@ -95,9 +95,9 @@ class Rules(DeviceCase):
                 ('fail modify_qp --qpn 1', 'never recover'),
                 ('error --status wr_flush_err --qpn 1', 'never recover'),
                 ('error --status loc_len_err --opcode recv --qpn 1', 'never recover'),
-                ('delay --time 1s --qpn 1', 'hold up removal'),
-                ('rate --limit 1kbit --qpn 1', 'hold up removal'),
-                ('strict --qpn 1', 'hold up removal'),
+                ('delay --time 1001ms --qpn 1', 'up to 1 s'),
+                ('rate --limit 1kbit --qpn 1', 'up to 1 s'),
+                ('strict --qpn 1', 'up to 1 s'),
                 ('drop --times 0', 'at least 1')):
             with self.subTest(line):
                 done = rivet('fault', 'add', self.device.name, *line.split())

@@ -3,8 +3,10 @@
 import json
 import pathlib
 
+from faults.case import add_rule
 from lib.env import wait_for
 from lib.net import run, tc
+from manage.observe import rivet_json
 from wire import roce
 from wire.puppet import PuppetCase, Rig
 
@@ -45,5 +47,17 @@ class Gsi(PuppetCase):
             for tid in range(200):
                 self.send_mad(get(tid))
             wait_for(lambda: handed_over() >= asked, f'{asked} answers')
+        self.device.delete()
+        self.assertFalse(self.device.exists())
+
+    def hits(self):
+        return rivet_json('fault', 'list', self.device.name)[0]['hits']
+
+    def test_a_delay_does_not_add_up_over_a_flood(self):
+        add_rule(self.device, 'delay --time 1s --qpn 1')
+        for tid in range(60):
+            self.send_mad(get(tid))
+        self.hear(40)
+        self.assertIn(self.hits(), range(1, 30))
         self.device.delete()
         self.assertFalse(self.device.exists())

@@ -265,7 +265,7 @@ static bool would_end_gsi(const struct rivet_rule *rule)
 static bool would_hold_gsi(const struct rivet_rule *rule)
 {
 	return rule->whom.qpn == RIVET_GSI_QPN &&
-	       (rule->action == RIVET_FAULT_DELAY || rule->action == RIVET_FAULT_RATE ||
+	       (rule->time_ns > NSEC_PER_SEC || rule->action == RIVET_FAULT_RATE ||
 		rule->action == RIVET_FAULT_STRICT);
 }
 
@@ -288,7 +288,7 @@ static int read_rule(struct rivet_rule *rule, struct nlattr **data, struct netli
 	if (!err && would_end_gsi(rule))
 		err = REFUSE(data[RIVET_FAULT_A_QPN], "QP 1 would never recover from that");
 	if (!err && would_hold_gsi(rule))
-		err = REFUSE(data[RIVET_FAULT_A_QPN], "Holding QP 1 back would hold up removal");
+		err = REFUSE(data[RIVET_FAULT_A_QPN], "Only a delay of up to 1 s can slow QP 1");
 	if (!err && data[RIVET_FAULT_A_PID])
 		err = read_pid(rule, data[RIVET_FAULT_A_PID], extack);
 	return err;

@@ -5,6 +5,7 @@
 #include "qp/requester/request.h"
 
 #define RIVET_NO_MEMORY_WAIT_NS NSEC_PER_MSEC
+#define RIVET_DELAYED_MADS	8
 
 static struct rivet_subject subject_of(const struct rivet_qp *qp, u8 opcode, const void *peer)
 {
@@ -101,6 +102,10 @@ static bool applies(const struct rivet_rule *rule, const struct rivet_qp *qp, bo
 		return fresh;
 	case RIVET_FAULT_RNR:
 		return !req->offset && rivet_opcode_takes_recv(req->op);
+	case RIVET_FAULT_DELAY:
+		/* Peers decide how many MADs are due, and a device's removal waits for them. */
+		return leaves && (!rivet_qp_is_special(&qp->ibqp) ||
+				  rivet_ring_fill(&req->ring) <= RIVET_DELAYED_MADS);
 	case RIVET_FAULT_FAIL:
 		return false;
 	default:

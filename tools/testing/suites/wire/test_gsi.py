@@ -61,3 +61,9 @@ class Gsi(PuppetCase):
         self.assertIn(self.hits(), range(1, 30))
         self.device.delete()
         self.assertFalse(self.device.exists())
+
+    def test_its_address_handles_meet_no_rule(self):
+        add_rule(self.device, 'fail create_ah')
+        self.send_mad(get(1))
+        self.assertEqual(self.hear()[0].body[16:24], get(1)[8:16])
+        self.assertEqual(self.hits(), 0)

@@ -5,14 +5,23 @@
 #include "objects/memory/region.h"
 #include "objects/port/av.h"
 
+/*
+ * These meet no rule and no limit. The SA client makes its handle once for each
+ * port event, and cannot query at all if that fails.
+ */
+static bool is_for_mads(const struct ib_ah *ibah)
+{
+	return to_rivet_pd(ibah->pd)->for_mads;
+}
+
 static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 			   struct ib_udata *udata)
 {
 	struct rivet_create_ah_resp resp;
 	int err;
 
-	err = rivet_verb_fault(ibah->device, RIVET_VERB_CREATE_AH, 0) ?:
-	      rivet_udata_no_request(udata) ?:
+	err = is_for_mads(ibah) ? 0 : rivet_verb_fault(ibah->device, RIVET_VERB_CREATE_AH, 0);
+	err = err ?: rivet_udata_no_request(udata) ?:
 	      rivet_av_from_attr(&resp.av, to_rivet_port(ibah->device), init->ah_attr,
 				 to_rivet_pd(ibah->pd)->id) ?:
 	      rivet_udata_write(udata, &resp, sizeof(resp));
@@ -20,7 +29,7 @@ static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 		return err;
 
 	to_rivet_ah(ibah)->av = resp.av;
-	return rivet_resource_get(ibah->device, RIVET_RES_AH);
+	return is_for_mads(ibah) ? 0 : rivet_resource_get(ibah->device, RIVET_RES_AH);
 }
 
 static int rivet_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
@@ -31,7 +40,8 @@ static int rivet_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
 
 static int rivet_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
-	rivet_resource_put(ibah->device, RIVET_RES_AH);
+	if (!is_for_mads(ibah))
+		rivet_resource_put(ibah->device, RIVET_RES_AH);
 	return 0;
 }
 

@@ -37,6 +37,8 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	if (err)
 		return err;
 
+	if (rivet_qp_is_special(ibqp))
+		to_rivet_pd(ibqp->pd)->for_mads = true;
 	qp->port = &dev->port;
 	qp->context = source.context;
 	if (qp->context && to_rivet_context(qp->context)->polling)

@@ -22,6 +22,7 @@ struct rivet_pd {
 	struct ib_pd ibpd;
 	struct rhashtable *keys;	/* the device's */
 	u32 id;
+	bool for_mads;			/* the port's own QPs are in it */
 };
 
 enum rivet_region_kind {

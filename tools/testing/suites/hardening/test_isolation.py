@@ -8,6 +8,7 @@ import pathlib
 import signal
 import socket
 import struct
+import unittest
 
 import pyverbs.enums as e
 from pyverbs.pyverbs_error import PyverbsError
@@ -18,7 +19,7 @@ from lib.adapter import Adapter
 from lib.case import poll
 from lib.cgroup import new_cgroup
 from lib.endpoint import QKEY, RTS, SQD, UD, Endpoint, connect
-from lib.env import DEADLINE, wait_for
+from lib.env import DEADLINE, DEBUG_KERNEL, wait_for
 from lib.memory import BLANK, KIB, MIB, PAGE
 from lib.process import Child, become_nobody
 from lib.work import FetchAdd, Read, Recv, Send, Write
@@ -26,6 +27,7 @@ from wire import roce
 from wire.puppet import ETH_P_IP, PUPPET_QPN, RQ_PSN, SQ_PSN, PuppetCase
 
 GSI_QKEY = 0x80010000
+GET_CONTEXT, ABI_VERSION = 0, 1
 
 
 def rings():
@@ -164,6 +166,17 @@ class Keys(HardCase):
                               f'bit {bit} of the {name}')
 
 
+def open_by_write(device):
+    """A context from the GET_CONTEXT command, where libibverbs would use the ioctl."""
+    node, = (it.parent.name for it in pathlib.Path('/sys/class/infiniband_verbs').glob('*/ibdev')
+             if it.read_text().strip() == device.name)
+    command, response = struct.Struct('IHHQ IIQ'), ctypes.create_string_buffer(32)
+    file = open(f'/dev/infiniband/{node}', 'r+b', buffering=0)
+    os.write(file.fileno(), command.pack(GET_CONTEXT, command.size // 4, len(response) // 4,
+                                         ctypes.addressof(response), ABI_VERSION, 0, 0))
+    return file
+
+
 class Cgroups(HardCase):
     def within(self, cgroup, device, body):
         def run(ready):
@@ -179,13 +192,39 @@ class Cgroups(HardCase):
                 made.append(make())
         return made
 
-    def test_the_rdma_cgroup_bounds_objects_and_contexts(self):
-        device, cgroup = self.device(), self.enter(new_cgroup('rdma'))
-        (cgroup / 'rdma.max').write_text(f'{device.name} hca_handle=1 hca_object=10')
+    def within_rdma_limit(self, device, limit, body):
+        cgroup = self.enter(new_cgroup('rdma'))
+        (cgroup / 'rdma.max').write_text(f'{device.name} {limit}')
+        # The kernel frees a cgroup that has a limit, and uses it when the device goes.
+        self.addCleanup((cgroup / 'rdma.max').write_text,
+                        f'{device.name} hca_handle=max hca_object=max')
+        self.within(cgroup, device, body)
+        wait_for(lambda: f'{device.name} hca_handle=0 hca_object=0'
+                 in (cgroup / 'rdma.current').read_text(), 'the charges to end')
+
+    def test_the_rdma_cgroup_bounds_contexts(self):
+        device = self.device()
+
+        def body(own):
+            with open_by_write(device), self.assertRaises(OSError) as caught:
+                open_by_write(device)
+            self.assertEqual(caught.exception.errno, errno.EAGAIN)
+            open_by_write(device).close()
+
+        self.within_rdma_limit(device, 'hca_handle=2', body)
+
+    @unittest.skipIf(DEBUG_KERNEL, "the core's ioctl leaks the task that the cgroup refuses")
+    def test_the_rdma_cgroup_bounds_contexts_of_libibverbs(self):
+        device = self.device()
 
         def body(own):
             with self.assertRaises(PyverbsError):
                 Adapter(device)
+
+        self.within_rdma_limit(device, 'hca_handle=1', body)
+
+    def test_the_rdma_cgroup_bounds_objects(self):
+        def body(own):
             cq = own.cq()
             for make in (lambda: Endpoint(own, send_cq=cq, recv_cq=cq).qp, own.srq, own.cq):
                 made = self.count_until_refused(make, errno.EAGAIN)
@@ -193,9 +232,7 @@ class Cgroups(HardCase):
                 for it in made:
                     it.close()
 
-        self.within(cgroup, device, body)
-        wait_for(lambda: f'{device.name} hca_handle=0 hca_object=0'
-                 in (cgroup / 'rdma.current').read_text(), 'the charges to end')
+        self.within_rdma_limit(self.device(), 'hca_object=10', body)
 
     def test_the_memory_cgroup_refuses_rings_and_kills_nobody(self):
         device, cgroup = self.device(), self.enter(new_cgroup('memory'))

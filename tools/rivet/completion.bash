@@ -38,8 +38,8 @@ _rivet()
 	elif [[ ${words[0]} == event ]] && (( ${#words[@]} == 2 )); then
 		choices=$(printf '%s\n' port-down port-up fatal qp-error)
 	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 2 )); then
-		choices=direct
-	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 3 )); then
+		choices=$(printf '%s\n' direct ack-delay)
+	elif [[ ${words[0]} == set && ${words[2]-} == direct ]] && (( ${#words[@]} == 3 )); then
 		choices=$(printf '%s\n' on off cross-netns)
 	fi
 

@@ -79,8 +79,9 @@ uint64_t parse_number(const char *what, const char *text, uint64_t most)
 	errno = 0;
 	value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
 	if (!isdigit((unsigned char)*text) || *end || errno || value > most)
-		fail_usage("%s must be a number from 0 to %#" PRIx64 ", not '%s'", what,
-			   most, text);
+		fail_usage("%s must be a number from 0 to %s, not '%s'", what,
+			   most <= UINT16_MAX ? textf("%" PRIu64, most) : textf("%#" PRIx64, most),
+			   text);
 	return value;
 }
 

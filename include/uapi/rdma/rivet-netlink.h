@@ -154,6 +154,8 @@ enum rivet_ioc_attr {
 
 /* The devices client */
 
+#define RIVET_MAX_ACK_DELAY	31
+
 enum rivet_device_op {
 	RIVET_DEVICE_OP_LIST,		/* dump: a record for each device */
 	RIVET_DEVICE_OP_SET,		/* change: takes the settings */
@@ -173,6 +175,7 @@ enum rivet_device_attr {
 	RIVET_DEVICE_A_IFNAME,		/* string; absent without a GID in the reader's namespace */
 	RIVET_DEVICE_A_FAULTS,		/* u32: how many rules it has */
 	RIVET_DEVICE_A_UNPLUGGED,	/* flag: RIVET_EVENT_PORT_DOWN is in force */
+	RIVET_DEVICE_A_ACK_DELAY,	/* u32: the local_ca_ack_delay; a setting */
 };
 
 /* The faults client */

@@ -68,13 +68,15 @@ class OneHost(Paths, DeviceCase):
         self.device.set_direct('cross-netns')
         self.assertEqual(rivet_json('show', self.device.name), [{
             'device': self.device.name, 'netdev': self.device.netdev, 'state': 'ACTIVE',
-            'mtu': 4096, 'direct': 'cross-netns', 'faults': 0, 'unplugged': False}])
+            'mtu': 4096, 'direct': 'cross-netns', 'ack_delay': 16, 'faults': 0,
+            'unplugged': False}])
         self.assertEqual(run('rivet', 'show').splitlines()[1].split(),
-                         [self.device.name, self.device.netdev, 'ACTIVE', '4096', 'cross-netns'])
+                         [self.device.name, self.device.netdev, 'ACTIVE', '4096', 'cross-netns',
+                          '16'])
 
     def test_bad_settings_are_refused_with_their_cause(self):
         name = self.device.name
-        for argv, status, cause in (((name,), 2, "only one is 'direct'"),
+        for argv, status, cause in (((name,), 2, "needs a setting"),
                                     ((name, 'direct', 'no'), 2, 'on, off or cross-netns'),
                                     (('absent', 'direct', 'on'), 1, 'no rivet device')):
             done = rivet('set', *argv)

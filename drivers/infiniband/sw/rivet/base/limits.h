@@ -32,6 +32,9 @@
 #define RIVET_MAX_GROUP_QPS	64
 #define RIVET_MAX_MEMBERS	8192
 
+/* ConnectX reports this local_ca_ack_delay, which stands for 268 ms. */
+#define RIVET_ACK_DELAY		16
+
 /* Of an InfiniBand port, and of its fabric. */
 #define RIVET_MAX_PKEYS		64
 #define RIVET_MAX_GUIDS		8

@@ -97,6 +97,7 @@ static int rivet_query_device(struct ib_device *ibdev,
 		.max_res_rd_atom = RIVET_MAX_QP * RIVET_MAX_RD_ATOMIC,
 		.atomic_cap = IB_ATOMIC_GLOB,
 		.max_pkeys = rivet_port_pkeys(to_rivet_port(ibdev)),
+		.local_ca_ack_delay = READ_ONCE(to_rivet_port(ibdev)->limits.ack_delay),
 		.max_mcast_grp = RIVET_MAX_MEMBERS,
 		.max_mcast_qp_attach = RIVET_MAX_GROUP_QPS,
 		.max_total_mcast_qp_attach = RIVET_MAX_MEMBERS,
@@ -212,6 +213,7 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, st
 	if (err)
 		goto free_counters;
 
+	dev->port.limits.ack_delay = RIVET_ACK_DELAY;
 	rivet_failure_log_init(&dev->port.failures);
 	rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);

@@ -5,8 +5,9 @@
 #include "objects/port/gids.h"
 #include "objects/port/subnet.h"
 
-static const struct nla_policy settings_policy[RIVET_DEVICE_A_DIRECT + 1] = {
+static const struct nla_policy settings_policy[RIVET_DEVICE_A_ACK_DELAY + 1] = {
 	[RIVET_DEVICE_A_DIRECT] = NLA_POLICY_MAX(NLA_U32, RIVET_DIRECT_CROSS_NETNS),
+	[RIVET_DEVICE_A_ACK_DELAY] = NLA_POLICY_MAX(NLA_U32, RIVET_MAX_ACK_DELAY),
 };
 
 /* The netdev through which the reader's namespace has the port, or "". */
@@ -38,6 +39,7 @@ static int put_record(struct rivet_nl_dump *dump)
 	    nla_put_u32(skb, RIVET_DEVICE_A_STATE, state_of(port)) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_MTU, ib_mtu_enum_to_int(READ_ONCE(port->mtu))) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_FAULTS, READ_ONCE(port->rules.count)) ||
+	    nla_put_u32(skb, RIVET_DEVICE_A_ACK_DELAY, READ_ONCE(port->limits.ack_delay)) ||
 	    (READ_ONCE(port->unplugged) && nla_put_flag(skb, RIVET_DEVICE_A_UNPLUGGED)) ||
 	    (*name && nla_put_string(skb, RIVET_DEVICE_A_IFNAME, name)))
 		return -EMSGSIZE;
@@ -52,15 +54,25 @@ static int dump_device(struct rivet_nl_dump *dump)
 static int set_device(struct ib_device *ibdev, struct nlattr **data,
 		      struct netlink_ext_ack *extack)
 {
-	if (!data[RIVET_DEVICE_A_DIRECT]) {
+	const struct nlattr *direct = data[RIVET_DEVICE_A_DIRECT];
+	const struct nlattr *ack_delay = data[RIVET_DEVICE_A_ACK_DELAY];
+	struct rivet_port *port = to_rivet_port(ibdev);
+
+	if (!direct && !ack_delay) {
 		NL_SET_ERR_MSG(extack, "A change must name a setting");
 		return -EINVAL;
 	}
-	if (to_rivet_port(ibdev)->node) {
+	if (direct && port->node) {
 		NL_SET_ERR_MSG(extack, "An InfiniBand adapter has only the direct path");
 		return -EOPNOTSUPP;
 	}
-	WRITE_ONCE(to_rivet_port(ibdev)->direct, nla_get_u32(data[RIVET_DEVICE_A_DIRECT]));
+	if (direct)
+		WRITE_ONCE(port->direct, nla_get_u32(direct));
+	if (ack_delay) {
+		WRITE_ONCE(port->limits.ack_delay, nla_get_u32(ack_delay));
+		/* Kernel consumers read the copy that the core made at registration. */
+		WRITE_ONCE(ibdev->attrs.local_ca_ack_delay, nla_get_u32(ack_delay));
+	}
 	return 0;
 }
 
@@ -69,7 +81,7 @@ static const struct rivet_nl_op ops[] = {
 	[RIVET_DEVICE_OP_SET] = {
 		.change = set_device,
 		.policy = settings_policy,
-		.max_attr = RIVET_DEVICE_A_DIRECT,
+		.max_attr = RIVET_DEVICE_A_ACK_DELAY,
 	},
 };
 

@@ -12,6 +12,7 @@
 #include "base/counters.h"
 #include "base/limits.h"
 #include "objects/port/failures.h"
+#include "objects/port/model.h"
 #include "objects/port/rules.h"
 
 /* A device has one port. */
@@ -56,6 +57,7 @@ struct rivet_port {
 	struct net_device *ndev;	/* for RoCE; the core holds it while there are QPs */
 	struct rivet_node *node;	/* for InfiniBand */
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
+	struct rivet_limits limits;
 	struct xarray qps;		/* by number; read in sections */
 	u32 next_qpn;			/* under the lock of @qps */
 	struct xarray srqs;		/* those of XRC, likewise */

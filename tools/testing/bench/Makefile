@@ -4,11 +4,12 @@ O ?= .
 CFLAGS ?= -O2 -g
 CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE
 
-all: $(addprefix $(O)/,handoff idle_qps kernel_copy syscall_rate)
+all: $(addprefix $(O)/,cost handoff idle_qps kernel_copy syscall_rate)
 
-$(O)/idle_qps: LDLIBS += -libverbs
+$(O)/cost $(O)/idle_qps: LDLIBS += -libverbs
+$(O)/cost $(O)/idle_qps: connection.c connection.h
 
 $(O)/%: %.c clock.h Makefile
-	$(CC) $(CFLAGS) -o $@ $< $(LDLIBS)
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) $(LDLIBS)
 
 .PHONY: all

@@ -14,7 +14,7 @@ from typing import Callable, Dict
 from harness import layout
 from harness.process import HarnessError
 
-from . import fabric, faults, idle, nvme, pairs, scale, table
+from . import cost, fabric, faults, idle, nvme, pairs, scale, table
 from .adapter import Adapter, Ends, Guests, Veth
 
 Rows = Dict[str, float]
@@ -42,6 +42,7 @@ def printed_by(program: str) -> float:
 
 # Each measure, and the columns that it is taken for.
 MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
+    table.COST: (lambda column: cost.measure(adapter(column)), table.ROCE),
     "lat": (lambda column: {"lat": adapter(column).latency()}, tuple(table.COLUMNS)),
     "rate": (lambda column: {"rate": adapter(column).message_rate()}, tuple(table.COLUMNS)),
     "lists": (lambda column: {"lists": adapter(column).message_rate("-l", "32")},

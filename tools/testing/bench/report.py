@@ -7,7 +7,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .table import COLUMNS, JUDGED, NO_DRIVER, ROWS, TARGETS, Samples, Target, number
+from .table import COLUMNS, COSTS, JUDGED, NO_DRIVER, ROWS, TARGETS, Samples, Target, number
 
 
 class Verdict(NamedTuple):
@@ -55,9 +55,11 @@ class Report:
         return [(target, verdicts) for target, verdicts in judged if verdicts]
 
     def _medians_table(self) -> str:
-        def text(values: list[float] | None) -> str:
+        def text(row: str, values: list[float] | None) -> str:
             if not values:
                 return "-"
+            if row in COSTS:
+                return number(values[0])
             return (f"{number(statistics.median(values))} "
                     f"[{number(min(values))}..{number(max(values))}]"
                     + (f" of {len(values)}" if len(values) < self.rounds else ""))
@@ -65,7 +67,7 @@ class Report:
         columns = [name for name in (*COLUMNS, NO_DRIVER)
                    if any(name in row for row in self.samples.values())]
         return _align([["median [range]", *columns]]
-                      + [[title, *(text(self.samples[row].get(column)) for column in columns)]
+                      + [[title, *(text(row, self.samples[row].get(column)) for column in columns)]
                          for row, title in ROWS.items() if row in self.samples])
 
     def _verdicts_table(self) -> str:
@@ -83,6 +85,8 @@ class Report:
                          for target, verdicts in self._verdicts()])
 
     def setting(self) -> str:
+        if self.samples and set(self.samples) <= set(COSTS):
+            return f"Linux {self.kernel}, 1 CPU, 1 round"
         return f"Linux {self.kernel}, {self.cpus} CPUs, {self.rounds} rounds"
 
     def text(self) -> str:

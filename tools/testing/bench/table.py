@@ -14,14 +14,20 @@ DRIVERS = (*ROCE, "siw")
 
 # What ONLY= chooses from. A measure fills one or more rows.
 TWO_GUESTS = "guests"
-MEASURES = ("lat", "rate", "lists", "bw", "pairs", "sizes", "idle", "faults", "scale", "veth",
+COST = "cost"
+MEASURES = (COST, "lat", "rate", "lists", "bw", "pairs", "sizes", "idle", "faults", "scale", "veth",
             "loss", "nvme", "fabric", TWO_GUESTS)
-# These get a guest each: they take much memory, the initial namespace, or a second guest.
-APART = ("scale", "nvme", "fabric", TWO_GUESTS)
+# These get a guest each: they take a clock that counts instructions, much memory, the initial
+# namespace, or a second guest.
+APART = (COST, "scale", "nvme", "fabric", TWO_GUESTS)
 LINKS = ("veth", TWO_GUESTS)
 SIZES = {"qps": "50,000 QPs", "regions": "100,000 regions", "message": "a 1 GiB message"}
 GROWTH = {f"{case} {kind}": f"{title}: {kind} for each, over that at a tenth"
           for case, title in SIZES.items() for kind in ("time", "memory")}
+COSTS = {f"cost {path} {kind}": f"instructions, {path}: {title}"
+         for path in ("direct", "wire") for kind, title in (
+             ("lone", "64 B write"), ("list", "64 B write in lists of 32"),
+             ("send", "64 B send with its polls"), ("large", "1 MiB write"))}
 MESSAGE_SIZES = tuple(1 << shift for shift in range(6, 21, 2))
 
 # A guest leaves its samples in this file of its working folder.
@@ -35,6 +41,7 @@ def size_name(size: int) -> str:
 
 # The keys are those of the JSON, and so stay.
 ROWS = {
+    **COSTS,
     "lat": "ib_send_lat, 2 B (us)",
     "handoff": "a system call and a handoff in shared memory (us)",
     "rate": "ib_write_bw, 64 B (M/s)",
@@ -83,6 +90,8 @@ class Target(NamedTuple):
 
 
 TARGETS = (
+    *(Target(f"{title}, times fewer than rxe", (row, "rxe"), (row, OURS), None, True)
+      for row, title in COSTS.items()),
     Target("latency, times lower than rxe", ("lat", "rxe"), ("lat", OURS), 20, True),
     Target("latency, times lower than siw", ("lat", "siw"), ("lat", OURS), 5, True),
     Target("latency, over a system call and a handoff", ("lat", OURS), ("handoff", NO_DRIVER),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import plot
 from bench.report import Report
-from bench.table import APART, COLUMNS, MEASURES, SAMPLES_FILE, TWO_GUESTS
+from bench.table import APART, COLUMNS, COST, MEASURES, SAMPLES_FILE, TWO_GUESTS
 
 from . import build, layout, shell
 from .cache import CHECKOUT
@@ -26,10 +26,11 @@ RESULTS = CHECKOUT / "build/bench"
 
 
 def _run(kernel: Kernel, driver: str, payload: Files, timeout: int, *arguments: str,
-         has_peer: bool = False, workdir: Path | None = None) -> int:
+         has_peer: bool = False, workdir: Path | None = None, counting: bool = False) -> int:
     return shell.run(shell.Session(kernel, ["python3", "-um", *arguments], driver=driver,
                                    device=False, payload=payload, timeout=timeout,
-                                   has_peer=has_peer, workdir=workdir, cpus=CPUS,
+                                   has_peer=has_peer, workdir=workdir,
+                                   cpus=1 if counting else CPUS, counting=counting,
                                    environment={"PYTHONPATH": str(layout.TESTING)}))
 
 
@@ -83,10 +84,13 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
     status = 0
     for chosen in filter(None, ([measure for measure in measures if measure not in APART],
                                 *([measure] for measure in measures if measure in APART))):
+        # Instruction counts repeat, so one round of those is enough.
+        counting = COST in chosen
         with tempfile.TemporaryDirectory() as work:
             status = _run(kernel, "rivet" if "rivet" in drivers else COLUMNS[columns[0]], payload,
-                          ROUND_SECONDS * rounds, "bench", str(rounds), ",".join(columns),
-                          ",".join(chosen), has_peer=TWO_GUESTS in chosen, workdir=Path(work))
+                          ROUND_SECONDS * rounds, "bench", str(1 if counting else rounds),
+                          ",".join(columns), ",".join(chosen), has_peer=TWO_GUESTS in chosen,
+                          workdir=Path(work), counting=counting)
             if status:
                 break
             report.samples.update(json.loads(Path(work, SAMPLES_FILE).read_text()))

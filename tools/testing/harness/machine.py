@@ -47,6 +47,7 @@ class Machine:
     has_peer: bool = False                              # a second guest, on a cable
     shares: dict[Path, Path] = field(default_factory=dict)  # places of host folders
     disk: Path | None = None    # an ext4 image, in which writes to the root outlast the guest
+    counting: bool = False      # a nanosecond of its clock is one instruction; it needs one CPU
 
 
 class Guest:
@@ -80,9 +81,10 @@ def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
     job = {**machine.job, "shares": {tag: str(place) for tag, place in tags.items()}}
     initramfs.write(image, kernel, {**files.under(layout.BASE, agent), **machine.payload,
                                     layout.JOB: File(json.dumps(job).encode())}, bool(machine.disk))
+    accelerator = qemu.counting(kernel) if machine.counting else qemu.accelerator(kernel, image)
     command = [
         *qemu.command(kernel, image, run / "console.log", machine.kernel_arguments),
-        *qemu.accelerator(kernel, image), "-smp", str(machine.cpus), "-m", machine.memory,
+        *accelerator, "-smp", str(machine.cpus), "-m", machine.memory,
         *qemu.share("tree", kernel.tree.path), *qemu.share("modules", kernel.modules),
         "-device", "virtio-serial-pci", "-chardev", f"socket,id=agent,fd={agent_fd}",
         "-device", "virtserialport,chardev=agent,nr=1", *machine.devices,

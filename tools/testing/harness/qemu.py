@@ -14,10 +14,13 @@ from .trees import TRIXIE
 
 KVM = ["-accel", "kvm", "-cpu", "host"]
 # Emulated `rep movsb` makes every copy three times slower.
-TCG = ["-accel", "tcg,thread=multi", "-cpu", "max,-erms,-fsrm"]
+X86_CPU = ["-cpu", "max,-erms,-fsrm"]
 
 # Not `max`, whose pointer authentication is very slow to emulate.
-ARM64_TCG = ["-machine", "virt", "-accel", "tcg,thread=multi", "-cpu", "neoverse-n1"]
+ARM64_CPU = ["-machine", "virt", "-cpu", "neoverse-n1"]
+
+TCG = ["-accel", "tcg,thread=multi"]
+COUNTING = ["-accel", "tcg", "-icount", "shift=0,sleep=off"]
 
 KERNEL_ARGUMENTS = "quiet oops=panic softlockup_panic=1 panic=-1 log_buf_len=4M printk.devkmsg=on"
 
@@ -78,12 +81,20 @@ def _kvm_boots(kernel: Kernel, initramfs: Path) -> bool:
     return b"reboot: Power down" in console.read_bytes()
 
 
+def _emulated_cpu(kernel: Kernel) -> list[str]:
+    return ARM64_CPU if kernel.architecture == ARM64 else X86_CPU
+
+
+def counting(kernel: Kernel) -> list[str]:
+    """An emulator whose clock advances by a nanosecond for each instruction."""
+    return [*COUNTING, *_emulated_cpu(kernel)]
+
+
 def accelerator(kernel: Kernel, initramfs: Path) -> list[str]:
     """/dev/kvm can open on a host where no guest survives, so only a boot counts."""
-    if kernel.architecture == ARM64:
-        return ARM64_TCG
-    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return TCG
+    emulated = [*TCG, *_emulated_cpu(kernel)]
+    if kernel.architecture == ARM64 or not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return emulated
     verdict = folder("kvm") / os.uname().release
     with locked("kvm"):
         if not verdict.exists():
@@ -91,4 +102,4 @@ def accelerator(kernel: Kernel, initramfs: Path) -> list[str]:
             works = _kvm_boots(kernel, initramfs)
             say("KVM works" if works else "KVM does not work here; guests will be emulated")
             write_stamp(verdict, "yes" if works else "no")
-    return KVM if read_stamp(verdict) == "yes" else TCG
+    return KVM if read_stamp(verdict) == "yes" else emulated

@@ -44,6 +44,7 @@ class Session:
     shares: dict[Path, Path] = field(default_factory=dict)
     disk: Path | None = None
     output: BinaryIO | None = None  # for both streams, in place of the caller's
+    counting: bool = False          # see Machine
 
 
 def caller_environment() -> dict[str, str]:
@@ -74,7 +75,8 @@ def _machine(session: Session) -> Machine:
         "terminal": list(shutil.get_terminal_size()) if terminal else None,
     }
     return Machine(session.kernel, job, payload, session.cpus, session.memory, "kunit.enable=0",
-                   devices, terminal, session.has_peer, session.shares, session.disk)
+                   devices, terminal, session.has_peer, session.shares, session.disk,
+                   session.counting)
 
 
 def _feed(channel: Channel) -> None:

@@ -22,15 +22,16 @@ rivet-files += $(addprefix qp/responder/,datagram.o grh.o refusals.o)
 rivet-files += transport/choice.o transport/fabric/datagrams.o
 rivet-files += $(addprefix transport/wire/,burst.o congestion.o icrc.o meter.o multicast.o \
 	outlet.o packet.o parked.o receive.o replies.o route.o sockets.o wire.o)
-rivet-files += $(addprefix front/,device.o events.o hw_stats.o main.o parent.o restrack.o)
+rivet-files += $(addprefix front/,attributes.o device.o events.o hw_stats.o main.o model.o \
+	parent.o restrack.o)
 rivet-files += $(addprefix front/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o \
 	port_info.o subnet_mgmt.o tables.o unit.o)
 rivet-files += $(addprefix front/fabric/,adapter.o cable.o fabrics.o switch.o)
 rivet-files += $(addprefix front/netlink/,connections.o counters.o devices.o fabrics.o \
-	faults.o registry.o units.o)
+	faults.o models.o registry.o units.o)
 rivet-files += $(addprefix front/roce/,netdev.o port.o)
 rivet-files += $(addprefix front/verbs/,advise.o ah.o context.o cq.o dm.o domains.o grant.o \
-	mr.o qp.o srq.o stage.o)
+	limits.o mr.o qp.o srq.o stage.o)
 
 obj-m += rivet.o
 rivet-y := $(addprefix $(rivet-dir)/,$(rivet-files))

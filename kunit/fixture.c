@@ -37,6 +37,7 @@ struct rivet_port *rivet_test_port(struct kunit *test)
 	rivet_rules_init(&port->rules);
 	xa_init_flags(&port->qps, XA_FLAGS_ALLOC);
 	port->choose = rivet_choose_roce;
+	port->limits = rivet_own_limits;
 	port->mtu = IB_MTU_256;
 	rivet_test_defer(test, cleanup_port, port);
 	return port;

@@ -146,8 +146,8 @@ static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv
 	struct rivet_qp *qp = to_qp(ex);
 	struct rivet_swqe *wqe = qp->batch->last;
 
-	if (count > qp->cap.max_send_sge) {
-		spoil(qp->batch, EINVAL);
+	if (!rivet_sges_fit(qp, wqe->opcode, count)) {
+		spoil(qp->batch, rivet_send_errno(qp));
 		return;
 	}
 	wqe->flags &= ~RIVET_SEND_INLINE;
@@ -172,7 +172,7 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 	wqe->flags |= RIVET_SEND_INLINE;
 	for (wqe->count = 0; count--; list++) {
 		if (list->length > qp->cap.max_inline_data - wqe->count) {
-			spoil(qp->batch, EINVAL);
+			spoil(qp->batch, rivet_send_errno(qp));
 			return;
 		}
 		if (list->length)

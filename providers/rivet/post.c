@@ -13,7 +13,7 @@ static bool is_local(const struct ibv_send_wr *wr)
 	return wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW;
 }
 
-static bool send_ok(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
+static int check_send(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
 	uint64_t length = 0;
 	int i;
@@ -21,19 +21,21 @@ static bool send_ok(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 	/* struct ibv_send_wr has no fields for a flush. */
 	if (!rivet_has_opcode(qp->opcodes & ~(1 << RIVET_WR_FLUSH), wr->opcode) ||
 	    (wr->send_flags & ~SEND_FLAGS))
-		return false;
+		return EINVAL;
 	if (unlikely(is_local(wr)))
-		return wr->opcode == IBV_WR_LOCAL_INV || wr->bind_mw.mw;
-	if ((uint32_t)wr->num_sge > qp->cap.max_send_sge ||
-	    (qp->verbs.qp.qp_type == IBV_QPT_UD && !wr->wr.ud.ah))
-		return false;
+		return wr->opcode == IBV_WR_LOCAL_INV || wr->bind_mw.mw ? 0 : EINVAL;
+	if (!rivet_sges_fit(qp, wr->opcode, (uint32_t)wr->num_sge))
+		return rivet_send_errno(qp);
+	if (qp->verbs.qp.qp_type == IBV_QPT_UD && !wr->wr.ud.ah)
+		return EINVAL;
 	if (!(wr->send_flags & IBV_SEND_INLINE))
-		return true;
+		return 0;
 
 	for (i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
-	return rivet_has_opcode(qp->inline_opcodes, wr->opcode) &&
-	       length <= qp->cap.max_inline_data;
+	if (!rivet_has_opcode(qp->inline_opcodes, wr->opcode))
+		return EINVAL;
+	return length <= qp->cap.max_inline_data ? 0 : rivet_send_errno(qp);
 }
 
 static uint16_t write_inline(char *to, const struct ibv_send_wr *wr)
@@ -98,10 +100,10 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 static int post_one_send(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
 	struct rivet_claim claim;
-	int err;
+	int err = check_send(qp, wr);
 
-	if (unlikely(!send_ok(qp, wr)))
-		return EINVAL;
+	if (unlikely(err))
+		return err;
 
 	do {
 		err = rivet_ring_claim(&qp->sq, &claim);
@@ -150,15 +152,15 @@ int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 	return err;
 }
 
-static int post_one_recv(struct rivet_ring *ring, uint32_t max_sge,
-			 const struct ibv_recv_wr *wr)
+static int post_one_recv(struct ibv_context *context, struct rivet_ring *ring,
+			 uint32_t max_sge, const struct ibv_recv_wr *wr)
 {
 	struct rivet_claim claim;
 	struct rvt_rwqe *wqe;
 	int err;
 
 	if ((uint32_t)wr->num_sge > max_sge)
-		return EINVAL;
+		return to_context(context)->limits.recv_errno;
 
 	do {
 		err = rivet_ring_claim(ring, &claim);
@@ -181,7 +183,8 @@ int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 	struct ibv_recv_wr *first = wr;
 
 	while (wr && !err) {
-		err = rivet_post_errno(post_one_recv(&qp->rq, qp->cap.max_recv_sge, wr));
+		err = rivet_post_errno(post_one_recv(ibqp->context, &qp->rq, qp->cap.max_recv_sge,
+						     wr));
 		if (!err)
 			wr = wr->next;
 	}
@@ -204,7 +207,7 @@ int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 	int err;
 
 	while (wr) {
-		err = post_one_recv(&ring->ring, srq->max_sge, wr);
+		err = post_one_recv(ibsrq->context, &ring->ring, srq->max_sge, wr);
 		if (!err) {
 			wr = wr->next;
 			continue;

@@ -19,13 +19,15 @@ static bool is_supported(const struct ibv_qp_init_attr_ex *attr)
 	return !mask;
 }
 
-/* An atomic write's value goes inline. */
-static struct ibv_qp_cap caps_for(const struct ibv_qp_init_attr_ex *attr)
+/* An atomic write's value goes inline. A device without room for it has no atomic write. */
+static struct ibv_qp_cap caps_for(struct ibv_context *context,
+				  const struct ibv_qp_init_attr_ex *attr)
 {
 	struct ibv_qp_cap cap = attr->cap;
 
 	if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-	    cap.max_inline_data < sizeof(uint64_t))
+	    cap.max_inline_data < sizeof(uint64_t) &&
+	    to_context(context)->limits.max_inline >= sizeof(uint64_t))
 		cap.max_inline_data = sizeof(uint64_t);
 	return cap;
 }
@@ -34,7 +36,7 @@ static int reserve_rings(struct rivet_qp *qp, struct ibv_context *context,
 			 const struct ibv_qp_init_attr_ex *attr)
 {
 	const struct rivet_alloc_context_resp *limits = &to_context(context)->limits;
-	struct ibv_qp_cap cap = caps_for(attr);
+	struct ibv_qp_cap cap = caps_for(context, attr);
 	size_t room = cap.max_send_sge * sizeof(struct rvt_wqe_sge);
 
 	if (attr->srq || attr->qp_type == IBV_QPT_XRC_SEND) {
@@ -83,7 +85,7 @@ static int create(struct rivet_qp *qp, struct ibv_context *context,
 		.send_cq = wanted->send_cq,
 		.recv_cq = wanted->qp_type == IBV_QPT_XRC_SEND ? NULL : wanted->recv_cq,
 		.srq = wanted->srq,
-		.cap = caps_for(wanted),
+		.cap = caps_for(context, wanted),
 		.qp_type = wanted->qp_type,
 		.sq_sig_all = wanted->sq_sig_all,
 		.comp_mask = wanted->comp_mask & QP_OWNERS,
@@ -106,6 +108,9 @@ static int create(struct rivet_qp *qp, struct ibv_context *context,
 		return err;
 
 	qp->cap = attr.cap;
+	qp->max_read_sge = to_context(context)->limits.max_sge_rd;
+	if (qp->max_read_sge > qp->cap.max_send_sge)
+		qp->max_read_sge = qp->cap.max_send_sge;
 	err = attr.qp_type == IBV_QPT_XRC_RECV ? 0 : map_rings(qp, wanted, &resp.driver);
 	if (err)
 		ibv_cmd_destroy_qp(&qp->verbs.qp);

@@ -128,6 +128,7 @@ struct rivet_qp {
 	struct ibv_qp_cap cap;
 	uint32_t opcodes;
 	uint32_t inline_opcodes;
+	uint32_t max_read_sge;	/* at most cap.max_send_sge */
 	struct rivet_ring sq;
 	struct rivet_ring rq;
 	struct rivet_pd *pd;

@@ -52,6 +52,19 @@ static inline int rivet_post_errno(int err)
 	return err == ESHUTDOWN ? EIO : err;
 }
 
+/* A read may have fewer entries than other requests, so its limit is the quick test for all. */
+static inline bool rivet_sges_fit(const struct rivet_qp *qp, uint32_t opcode, size_t count)
+{
+	return !unlikely(count > qp->max_read_sge) ||
+	       (count <= qp->cap.max_send_sge && opcode != IBV_WR_RDMA_READ);
+}
+
+/* Adapters differ in what a send with too many entries or inline bytes gets. */
+static inline int rivet_send_errno(const struct rivet_qp *qp)
+{
+	return to_context(qp->verbs.qp.context)->limits.send_errno;
+}
+
 static inline void rivet_write_sges(struct rvt_wqe_sge *to, const struct ibv_sge *from, int count)
 {
 	for (; count--; to++, from++) {

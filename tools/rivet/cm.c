@@ -47,37 +47,6 @@ static uint64_t driver_number(const struct nlattr *id, const char *name)
 	return 0;
 }
 
-/* Returns the bytes read, with a NUL behind them. */
-static size_t read_proc(struct json_object *row, const char *name, char *text, size_t size)
-{
-	char *path = textf("/proc/%s/%s", text_at(row, "pid"), name);
-	FILE *file = fopen(path, "re");
-	size_t length = file ? fread(text, 1, size - 1, file) : 0;
-
-	text[length] = '\0';
-	if (file)
-		fclose(file);
-	free(path);
-	return length;
-}
-
-/* The core names the thread that made the id. The other commands name processes. */
-static void name_process(struct json_object *row)
-{
-	char text[512];
-	const char *line;
-	size_t length;
-
-	read_proc(row, "status", text, sizeof(text));
-	line = strstr(text, "\nTgid:");
-	if (line)
-		set_number(row, "pid", strtoul(strchr(line, ':') + 1, NULL, 10));
-
-	length = read_proc(row, "comm", text, sizeof(text));
-	if (length)
-		json_object_object_add(row, "owner", text_value(text, length - 1));
-}
-
 static void add_id(struct listing *listing, const struct nlattr *id)
 {
 	static const struct field fields[] = {

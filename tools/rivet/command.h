@@ -39,11 +39,13 @@ extern const struct command cm_command, doctor_command, stats_command, top_comma
 	ioc_del_command, ioc_list_command, ioc_query_command, up_command, down_command,
 	fault_list_command, fault_add_command, fault_del_command, fault_clear_command,
 	event_command, fabric_add_command, fabric_del_command, fabric_list_command,
-	fabric_link_command;
+	fabric_link_command, models_command;
 
 /* Exit with 1 and 2. Any text in the message is made safe for a terminal. */
 __noreturn __printf(1, 2) void fail(const char *format, ...);
 __noreturn __printf(1, 2) void fail_usage(const char *format, ...);
+/* Writes such a message, and returns. */
+__printf(1, 2) void remark(const char *format, ...);
 
 const char *setting_of(const struct args *args, const char *name);
 uint64_t parse_number(const char *what, const char *text, uint64_t most);

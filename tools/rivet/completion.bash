@@ -12,6 +12,12 @@ _rivet_devices()
 	done
 }
 
+_rivet_models()
+{
+	"$1" models | awk '!NF { exit } { print $1 }'
+	compgen -f -- "$2"
+}
+
 _rivet()
 {
 	local tool=$1 current=$2 previous=$3 word choices words=() length=1
@@ -24,6 +30,13 @@ _rivet()
 	if [[ $current == -* ]]; then
 		choices=$("$tool" "${words[@]:0:length}" --help 2> /dev/null |
 			grep -o -e '--[a-z][a-z-]*'; echo --help)
+	elif [[ $previous == --limit ]]; then
+		choices=$("$tool" models rivet | awk 'NR > 1 { print $1 "=" }')
+		compopt -o nospace 2> /dev/null
+	elif [[ $previous == @(--like|models) || ( ${words[0]-} == set && $previous == like ) ]]; then
+		choices=$(_rivet_models "$tool" "$current")
+	elif [[ ${words[0]-} == models ]]; then
+		choices=
 	elif (( ${#words[@]} < length )); then
 		choices=$("$tool" "${words[@]}" --help |
 			awk -v n="$length" '/^  [a-z]/ && $1 != "rivet" { print $n }')
@@ -38,7 +51,7 @@ _rivet()
 	elif [[ ${words[0]} == event ]] && (( ${#words[@]} == 2 )); then
 		choices=$(printf '%s\n' port-down port-up fatal qp-error)
 	elif [[ ${words[0]} == set ]] && (( ${#words[@]} == 2 )); then
-		choices=$(printf '%s\n' direct ack-delay)
+		choices=$(printf '%s\n' direct ack-delay like)
 	elif [[ ${words[0]} == set && ${words[2]-} == direct ]] && (( ${#words[@]} == 3 )); then
 		choices=$(printf '%s\n' on off cross-netns)
 	fi

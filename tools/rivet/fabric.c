@@ -4,8 +4,8 @@
 #include <rdma/rivet-netlink.h>
 #include <string.h>
 
+#include "model.h"
 #include "modules.h"
-#include "netlink.h"
 #include "text.h"
 
 static const struct name link_names[] = {
@@ -81,9 +81,11 @@ static int run_add(const struct args *args)
 	const char *fabric = fabric_of(args);
 	struct nlmsghdr *request;
 	struct nlattr *data;
+	struct model model;
 
 	if (!*args->device || strlen(args->device) > MAX_DEVICE_NAME)
 		fail_usage("an adapter's name has 1 to %d characters", MAX_DEVICE_NAME);
+	choose_model(args, setting_of(args, "like"), &model);
 	require_module("rivet");
 	require_module("ib_uverbs");
 	require_module("ib_umad");
@@ -93,6 +95,7 @@ static int run_add(const struct args *args)
 	data = mnl_attr_nest_start(request, RIVET_NL_A_DATA);
 	if (fabric)
 		mnl_attr_put_strz(request, RIVET_FABRIC_A_NAME, fabric);
+	put_model(request, RIVET_FABRIC_A_MODEL, &model);
 	mnl_attr_nest_end(request, data);
 	family_change(request, NULL, advice);
 	return run_list(args);
@@ -145,14 +148,15 @@ static int run_link(const struct args *args)
 const struct command fabric_add_command = {
 	.name = "fabric add",
 	.summary = "make an InfiniBand adapter",
-	.help = "NAME [--fabric F] [--json]\n\n"
+	.help = "NAME [--fabric F] [--like MODEL] [--limit NAME=VALUE]... [--json]\n\n"
 		"Loads the modules, makes an adapter, and cables it to the switch of the fabric\n"
 		"F, by default 'default'. A fabric takes 128 adapters. The port stays\n"
-		"in INIT until a subnet manager runs on one of them. Needs root.\n\n"
+		"in INIT until a subnet manager runs on one of them. --like and --limit are\n"
+		"as for 'rivet up'. Needs root.\n\n"
 		"Examples:\n"
 		"  rivet fabric add hca0\n"
-		"  rivet fabric add lab0 --fabric lab\n",
-	.options = "fabric= ",
+		"  rivet fabric add lab0 --fabric lab --like connectx\n",
+	.options = "fabric= like= limit= ",
 	.least_words = 1,
 	.most_words = 1,
 	.run = run_add,

@@ -90,8 +90,7 @@ static __noreturn void fail_no_device(const char *device)
 	     device, "'rivet up' or 'rdma link add'");
 }
 
-static __noreturn void explain(const struct refusal *refusal, const char *device,
-			       const struct name *advice)
+void family_fail(const struct refusal *refusal, const char *device, const struct name *advice)
 {
 	if (refusal->error == ENODEV && device)
 		fail_no_device(device);
@@ -126,7 +125,7 @@ uint64_t family_change(struct nlmsghdr *request, const char *device, const struc
 	struct refusal refusal;
 
 	if (!netlink_exchange(NETLINK_GENERIC, request, NULL, NULL, &refusal))
-		explain(&refusal, device, advice);
+		family_fail(&refusal, device, advice);
 	return refusal.cookie;
 }
 
@@ -151,7 +150,7 @@ struct json_object *family_dump(uint32_t client, uint32_t op, const char *device
 	struct refusal refusal;
 
 	if (!netlink_exchange(NETLINK_GENERIC, request, take_record, &dump, &refusal))
-		explain(&refusal, device, NULL);
+		family_fail(&refusal, device, NULL);
 	return dump.rows;
 }
 

@@ -15,7 +15,7 @@
 #define EXIT_USAGE 2
 
 static const struct command *const commands[] = {
-	&up_command, &down_command,
+	&up_command, &down_command, &models_command,
 	&why_command, &top_command, &stats_command, &cm_command, &doctor_command,
 	&show_command, &set_command, &ioc_list_command, &ioc_add_command, &ioc_update_command,
 	&ioc_del_command, &ioc_query_command,
@@ -35,6 +35,15 @@ static void complain(const char *format, va_list values)
 	print_text(stderr, message);
 	fputc('\n', stderr);
 	free(message);
+}
+
+void remark(const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	complain(format, values);
+	va_end(values);
 }
 
 void fail(const char *format, ...)

@@ -71,6 +71,8 @@ struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const
 struct json_object *family_dump(uint32_t client, uint32_t op, const char *device,
 				const struct field *fields);
 uint64_t family_change(struct nlmsghdr *request, const char *device, const struct name *advice);
+__noreturn void family_fail(const struct refusal *refusal, const char *device,
+			    const struct name *advice);
 struct json_object *dump_ports(const char *device);
 struct json_object *dump_connections(uint32_t op, const char *device);
 
@@ -78,7 +80,7 @@ struct json_object *dump_connections(uint32_t op, const char *device);
 struct nlmsghdr *nldev_request(uint16_t cmd, uint16_t flags);
 struct json_object *nldev_devices(void);
 void nldev_find_netdev(struct json_object *device);
-int nldev_add_link(const char *name, const char *netdev);
+void name_process(struct json_object *row);
 void nldev_delete_link(struct json_object *device);
 
 /* settings.c */

@@ -2,6 +2,7 @@
 /* Requests to the RDMA core, about any driver's devices. */
 #include <errno.h>
 #include <rdma/rdma_netlink.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "netlink.h"
@@ -60,17 +61,35 @@ void nldev_find_netdev(struct json_object *device)
 	netlink_exchange(NETLINK_RDMA, request, take_netdev, device, &refusal);
 }
 
-/* Returns an errno. The core gives no extended ack. */
-int nldev_add_link(const char *name, const char *netdev)
+/* Returns the bytes read, with a NUL behind them. */
+static size_t read_proc(struct json_object *row, const char *name, char *text, size_t size)
 {
-	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_NEWLINK, NLM_F_ACK);
-	struct refusal refusal;
+	char *path = textf("/proc/%s/%s", text_at(row, "pid"), name);
+	FILE *file = fopen(path, "re");
+	size_t length = file ? fread(text, 1, size - 1, file) : 0;
 
-	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_DEV_NAME, name);
-	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_LINK_TYPE, "rivet");
-	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_NDEV_NAME, netdev);
-	netlink_exchange(NETLINK_RDMA, request, NULL, NULL, &refusal);
-	return refusal.error;
+	text[length] = '\0';
+	if (file)
+		fclose(file);
+	free(path);
+	return length;
+}
+
+/* The core names the thread that made an object, and rivet's commands name processes. */
+void name_process(struct json_object *row)
+{
+	char text[512];
+	const char *line;
+	size_t length;
+
+	read_proc(row, "status", text, sizeof(text));
+	line = strstr(text, "\nTgid:");
+	if (line)
+		set_number(row, "pid", strtoul(strchr(line, ':') + 1, NULL, 10));
+
+	length = read_proc(row, "comm", text, sizeof(text));
+	if (length)
+		json_object_object_add(row, "owner", text_value(text, length - 1));
 }
 
 void nldev_delete_link(struct json_object *device)

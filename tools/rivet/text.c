@@ -32,6 +32,19 @@ char *textf(const char *format, ...)
 	return text;
 }
 
+void list_add(char **list, const char *format, ...)
+{
+	char *old = *list, *item;
+	va_list values;
+
+	va_start(values, format);
+	item = vtextf(format, values);
+	va_end(values);
+	*list = old ? textf("%s, %s", old, item) : textf("%s", item);
+	free(item);
+	free(old);
+}
+
 /* The length of the character at @s, or 0 if it is not well formed. */
 static size_t utf8_length(const unsigned char *s, size_t left)
 {

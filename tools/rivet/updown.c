@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
+#include <rdma/rivet-netlink.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -10,8 +11,8 @@
 #include <unistd.h>
 
 #include "dummy.h"
+#include "model.h"
 #include "modules.h"
-#include "netlink.h"
 #include "sysfs.h"
 #include "text.h"
 
@@ -121,9 +122,11 @@ static struct json_object *find_existing(struct json_object *devices, const char
 	return named;
 }
 
-static __noreturn void explain_refusal(int err, const char *name, const char *netdev)
+static __noreturn void explain_refusal(const struct refusal *refusal, const char *name,
+				       const char *netdev)
 {
 	const char *fix = "'dmesg' may say more";
+	int err = refusal->error;
 
 	if (err == EADDRINUSE && module_is_loaded("rdma_rxe"))
 		fix = "Soft-RoCE has UDP port 4791: run 'modprobe -r rdma_rxe'";
@@ -133,19 +136,34 @@ static __noreturn void explain_refusal(int err, const char *name, const char *ne
 		fix = "Run the command as the host's root";
 	else if (err == ENFILE)
 		fix = "Names are shared by all namespaces: choose another --name";
-	fail("cannot make %s on %s: %s. %s.", name, netdev, strerror(err), fix);
+	fail("cannot make %s on %s: %s. %s.", name, netdev, refusal->reason, fix);
 }
 
-static void make_device(int records, const char *name, const char *netdev)
+static bool add_device(const char *name, const char *netdev, const struct model *model,
+		       struct refusal *refusal)
+{
+	struct nlmsghdr *request = family_request(RIVET_NL_CMD_CHANGE, RIVET_NL_DEVICES,
+						  RIVET_DEVICE_OP_ADD, name);
+	struct nlattr *data = mnl_attr_nest_start(request, RIVET_NL_A_DATA);
+
+	mnl_attr_put_strz(request, RIVET_DEVICE_A_IFNAME, netdev);
+	put_model(request, RIVET_DEVICE_A_MODEL, model);
+	mnl_attr_nest_end(request, data);
+	return netlink_exchange(NETLINK_GENERIC, request, NULL, NULL, refusal);
+}
+
+static void make_device(int records, const char *name, const char *netdev,
+			const struct model *model)
 {
 	struct json_object *devices, *device;
-	int err, record;
+	struct refusal refusal;
+	int record;
 
-	err = nldev_add_link(name, netdev);
-	if (err && is_dummy_name(netdev))
-		dummy_delete(netdev);
-	if (err)
-		explain_refusal(err, name, netdev);
+	if (!add_device(name, netdev, model, &refusal)) {
+		if (is_dummy_name(netdev))
+			dummy_delete(netdev);
+		explain_refusal(&refusal, name, netdev);
+	}
 
 	devices = list_devices();
 	device = find(devices, "device", name);
@@ -201,12 +219,14 @@ static int run_up(const struct args *args)
 	const char *wanted = setting_of(args, "name"), *given = args->device;
 	struct json_object *devices, *device;
 	char *name, *netdev;
+	struct model model;
 	int records;
 
 	if (wanted && (!*wanted || *wanted == '.' || strlen(wanted) > MAX_DEVICE_NAME ||
 		       wanted[strspn(wanted, NAME_LETTERS)]))
 		fail_usage("--name takes 1 to %d letters, digits, '_', '-' and '.', not '%s'",
 			   MAX_DEVICE_NAME, wanted);
+	choose_model(args, setting_of(args, "like"), &model);
 	records = lock_records();
 	if (given)
 		check_netdev(given);
@@ -228,7 +248,9 @@ static int run_up(const struct args *args)
 	if (is_dummy_name(netdev))
 		dummy_set_up(netdev);
 	if (!device)
-		make_device(records, name, netdev);
+		make_device(records, name, netdev, &model);
+	else if (wants_model(args))
+		set_model(name, &model);
 	report(args, name, netdev);
 	free(name);
 	free(netdev);
@@ -285,14 +307,18 @@ static int run_down(const struct args *args)
 const struct command up_command = {
 	.name = "up",
 	.summary = "make a device, and say which address and GID index to use",
-	.help = "[NETDEV] [--name NAME] [--json]\n\n"
+	.help = "[NETDEV] [--name NAME] [--like MODEL] [--limit NAME=VALUE]... [--json]\n\n"
 		"Loads the modules and makes a device on NETDEV. Without one it makes a dummy\n"
 		"netdev with an address in 198.18.0.0/24, for programs on this host. A device\n"
 		"that is there already is kept. Needs root.\n\n"
+		"--like gives the device the limits and features of another adapter: one that\n"
+		"'rivet models' lists, or a file with the output of 'ibv_devinfo -v'. --limit\n"
+		"changes one value.\n\n"
 		"Examples:\n"
 		"  rivet up\n"
-		"  rivet up eth0 --name rxe0\n",
-	.options = "name= ",
+		"  rivet up eth0 --name rxe0\n"
+		"  rivet up --like e810 --limit max_sge=2\n",
+	.options = "name= like= limit= ",
 	.most_words = 1,
 	.run = run_up,
 };

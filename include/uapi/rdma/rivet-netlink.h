@@ -48,7 +48,7 @@ enum rivet_nl_list_attr {
 	RIVET_LIST_A_ENTRY = 1,
 };
 
-/* An entry of a list of counters, or of services. */
+/* An entry of a list of counters, of services or of limits. */
 enum rivet_nl_entry_attr {
 	RIVET_ENTRY_A_NAME = 1,		/* string */
 	RIVET_ENTRY_A_VALUE,		/* u64 */
@@ -155,10 +155,13 @@ enum rivet_ioc_attr {
 /* The devices client */
 
 #define RIVET_MAX_ACK_DELAY	31
+#define RIVET_MAX_MODEL_NAME	63
+#define RIVET_OWN_MODEL		"rivet"
 
 enum rivet_device_op {
 	RIVET_DEVICE_OP_LIST,		/* dump: a record for each device */
 	RIVET_DEVICE_OP_SET,		/* change: takes the settings */
+	RIVET_DEVICE_OP_ADD,		/* change: makes the device; takes a netdev and a model */
 };
 
 /* When a new connection, or a datagram, takes the direct path. */
@@ -176,6 +179,13 @@ enum rivet_device_attr {
 	RIVET_DEVICE_A_FAULTS,		/* u32: how many rules it has */
 	RIVET_DEVICE_A_UNPLUGGED,	/* flag: RIVET_EVENT_PORT_DOWN is in force */
 	RIVET_DEVICE_A_ACK_DELAY,	/* u32: the local_ca_ack_delay; a setting */
+	RIVET_DEVICE_A_MODEL,		/* model; a setting, for a device that is not in use */
+};
+
+enum rivet_model_attr {
+	RIVET_MODEL_A_NAME = 1,		/* string */
+	RIVET_MODEL_A_CHANGED,		/* flag: some limits are not those of that name */
+	RIVET_MODEL_A_LIMITS,		/* list, of rivet-limits.h; the rest are rivet's own */
 };
 
 /* The faults client */
@@ -245,7 +255,7 @@ enum rivet_event_attr {
 
 enum rivet_fabric_op {
 	RIVET_FABRIC_OP_LIST,		/* dump: a record for each InfiniBand adapter */
-	RIVET_FABRIC_OP_ADD,		/* change: makes the device; takes only the name */
+	RIVET_FABRIC_OP_ADD,		/* change: makes the device; takes the name and a model */
 };
 
 enum rivet_fabric_attr {
@@ -259,6 +269,7 @@ enum rivet_fabric_attr {
 	RIVET_FABRIC_A_STATE,		/* u32: enum ibv_port_state */
 	RIVET_FABRIC_A_LINK,		/* u32: enum rivet_link_state */
 	RIVET_FABRIC_A_MANAGED,		/* flag: a manager runs on an adapter whose link is up */
+	RIVET_FABRIC_A_MODEL,		/* model; only for RIVET_FABRIC_OP_ADD */
 };
 
 enum rivet_link_state {

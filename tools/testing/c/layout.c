@@ -7,6 +7,7 @@
  */
 #include <rdma/rivet-abi.h>
 #include <rdma/rivet-dm.h>
+#include <rdma/rivet-limits.h>
 #include <rdma/rivet-netlink.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -120,13 +121,16 @@ static void pin_own_structures(void)
 	FIELD(rivet_alloc_context_req, flags, 4, 4);
 	FIELD(rivet_alloc_context_req, reserved, 8, 8);
 
-	STRUCT(rivet_alloc_context_resp, 24);
+	STRUCT(rivet_alloc_context_resp, 32);
 	FIELD(rivet_alloc_context_resp, abi_version, 0, 4);
 	FIELD(rivet_alloc_context_resp, max_qp, 4, 4);
 	FIELD(rivet_alloc_context_resp, max_wr, 8, 4);
 	FIELD(rivet_alloc_context_resp, max_sge, 12, 4);
 	FIELD(rivet_alloc_context_resp, max_inline, 16, 4);
 	FIELD(rivet_alloc_context_resp, max_cqe, 20, 4);
+	FIELD(rivet_alloc_context_resp, max_sge_rd, 24, 4);
+	FIELD(rivet_alloc_context_resp, send_errno, 28, 2);
+	FIELD(rivet_alloc_context_resp, recv_errno, 30, 2);
 
 	STRUCT(rivet_create_ah_resp, 32);
 	FIELD(rivet_create_ah_resp, av, 0, 32);
@@ -337,6 +341,28 @@ static void pin_netlink(void)
 	CONSTANT(RIVET_DEVICE_A_UNPLUGGED, 6);
 	CONSTANT(RIVET_DEVICE_A_ACK_DELAY, 7);
 	CONSTANT(RIVET_MAX_ACK_DELAY, 31);
+	CONSTANT(RIVET_DEVICE_A_MODEL, 8);
+	CONSTANT(RIVET_DEVICE_OP_ADD, 2);
+}
+
+#define LIMIT_NAME(name, least, own, most) #name " "
+
+static void pin_models(void)
+{
+	static const char names[] =
+		"max_qp_wr max_sge max_sge_rd max_inline_data max_msg_sz max_qp_rd_atom "
+		"max_qp_init_rd_atom max_cqe max_srq_wr max_srq_sge max_fast_reg_pages max_dm_size "
+		"max_qp max_cq max_pd max_mr max_ah max_mw max_srq max_mcast_grp "
+		"max_mcast_qp_attach atomic_cap atomic_write flush uc ud xrc srq_resize mw_type2 "
+		"odp odp_implicit ack_delay qp_type_errno count_errno rd_atomic_errno "
+		"send_errno recv_errno ";
+
+	pin("RIVET_LIMIT_LIST", !strcmp(RIVET_LIMIT_LIST(LIMIT_NAME), names), 0, 1, 0);
+	pin("RIVET_OWN_MODEL", !strcmp(RIVET_OWN_MODEL, "rivet"), 0, 1, 0);
+	CONSTANT(RIVET_MAX_MODEL_NAME, 63);
+	CONSTANT(RIVET_MODEL_A_NAME, 1);
+	CONSTANT(RIVET_MODEL_A_CHANGED, 2);
+	CONSTANT(RIVET_MODEL_A_LIMITS, 3);
 }
 
 static void pin_faults(void)
@@ -397,6 +423,7 @@ static void pin_fabrics(void)
 	CONSTANT(RIVET_FABRIC_A_STATE, 8);
 	CONSTANT(RIVET_FABRIC_A_LINK, 9);
 	CONSTANT(RIVET_FABRIC_A_MANAGED, 10);
+	CONSTANT(RIVET_FABRIC_A_MODEL, 11);
 	CONSTANT(RIVET_LINK_UP, 0);
 	CONSTANT(RIVET_LINK_UNPLUGGED, 1);
 	CONSTANT(RIVET_LINK_DISABLED, 2);
@@ -457,6 +484,7 @@ int main(void)
 	pin_borrowed_structures();
 	pin_constants();
 	pin_netlink();
+	pin_models();
 	pin_faults();
 	pin_fabrics();
 	pin_device_management();

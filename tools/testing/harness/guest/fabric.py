@@ -15,8 +15,8 @@ from .driver import run
 from .storage import wait_until
 
 
-def add_adapter(name: str, fabric: str) -> None:
-    run("rivet", "fabric", "add", name, "--fabric", fabric)
+def add_adapter(name: str, fabric: str, *options: str) -> None:
+    run("rivet", "fabric", "add", name, "--fabric", fabric, *options)
 
 
 def _read(adapter: str, attribute: str) -> str:

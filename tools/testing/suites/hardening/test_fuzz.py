@@ -50,7 +50,7 @@ class Commands(HardCase):
 
 class Netlink(HardCase):
     PLAIN = {errno.EINVAL, errno.ERANGE, errno.ENOENT, errno.EOPNOTSUPP, errno.ENODEV, errno.ESRCH,
-             errno.EEXIST, errno.ENOSPC, errno.EBADMSG}
+             errno.EEXIST, errno.ENOSPC, errno.EBADMSG, errno.EBUSY}
     WORDS = ('', 'send', 'recv', 'reg_mr', 'modify_qp', 'x' * 39, 'x' * 64, '\x1b[2J')
 
     def attribute(self, rng, depth=0):
@@ -64,11 +64,14 @@ class Netlink(HardCase):
     def request(self, rng, device, qpn):
         """Most are close to one that is right."""
         service = put(1, [put(1, 'name'), put(2, family.u64(1))])
+        limit = put(1, [put(1, rng.choice(('max_cq', 'ack_delay', 'name'))),
+                        put(2, family.u64(rng.choice(EDGES)))])
         client, op, data = rng.choice((
             (family.UNITS, rng.randrange(2, 5), [put(1, family.u64(rng.randrange(20)))]),
             (family.UNITS, rng.randrange(2, 4), [put(1, family.u64(rng.randrange(20))),
                                                  put(5, [service] * rng.choice((1, 255, 256)))]),
             (family.DEVICES, 1, [put(1, rng.randrange(4))]),
+            (family.DEVICES, rng.choice((1, 2)), [put(8, [put(1, 'model'), put(3, [limit])])]),
             (family.FAULTS, 1, [put(2, rng.randrange(10))]),
             (family.FAULTS, 1, [put(2, 2), put(5, rng.randrange(23))]),
             (family.FAULTS, 1, [put(2, 1), put(3, rng.choice(self.WORDS))]),

@@ -14,9 +14,9 @@ class Hca(Device):
 
     netdev, gid_index = None, 0
 
-    def __init__(self, home):
+    def __init__(self, home, *options):
         self.name, self.fabric = unique_name('hca'), home
-        fabric.add_adapter(self.name, home.name)
+        fabric.add_adapter(self.name, home.name, *options)
         self.guid = fabric.guid(self.name)
         self.ip = str(ipaddress.ip_address(self.read('ports/1/gids/0')))
 
@@ -54,8 +54,9 @@ class Fabric(contextlib.ExitStack):
         self._managers = self.enter_context(contextlib.ExitStack())
         return self
 
-    def add(self):
-        self.adapters.append(Hca(self))
+    def add(self, *options):
+        """`options` are those of `rivet fabric add`."""
+        self.adapters.append(Hca(self, *options))
         return self.adapters[-1]
 
     def manage(self, adapter, *options, **files):

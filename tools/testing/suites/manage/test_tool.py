@@ -20,7 +20,8 @@ from manage.observe import DeviceCase, link_counters, rdma_json, rivet, rivet_js
 
 COMMANDS = ('up', 'down', 'why', 'top', 'stats', 'cm', 'doctor', 'show', 'set', 'ioc list',
             'ioc add', 'ioc update', 'ioc del', 'ioc query', 'fault list', 'fault add', 'fault del',
-            'fault clear', 'event', 'fabric add', 'fabric del', 'fabric list', 'fabric link')
+            'fault clear', 'event', 'fabric add', 'fabric del', 'fabric list', 'fabric link',
+            'models')
 NASTY = b'\x1b[2J"\\\n\xff\xc2\x9b'
 
 
@@ -76,7 +77,9 @@ class Habits(DeviceCase):
                                ('ioc update x --no', '--no-services'), ('why x ', ''),
                                ('set x direct o', 'off on'), ('up l', 'lo'),
                                ('fault ', 'add clear del list'), ('fault add x r', 'rate rnr'),
-                               ('event x p', 'port-down port-up')):
+                               ('event x p', 'port-down port-up'), ('set x l', 'like'),
+                               ('set x like portab', 'portable'), ('up --like e8', 'e810'),
+                               ('fabric add x --limit max_sge', 'max_sge= max_sge_rd=')):
             words = ['rivet', *line.split(' ')]
             self.assertEqual(run('bash', '-c', '''
                 shopt -s extglob; . /usr/share/bash-completion/completions/rivet

@@ -69,10 +69,11 @@ class OneHost(Paths, DeviceCase):
         self.assertEqual(rivet_json('show', self.device.name), [{
             'device': self.device.name, 'netdev': self.device.netdev, 'state': 'ACTIVE',
             'mtu': 4096, 'direct': 'cross-netns', 'ack_delay': 16, 'faults': 0,
-            'unplugged': False}])
+            'unplugged': False, 'model': 'rivet', 'model_changed': False,
+            'limits': rivet_json('models', 'rivet')[0]['limits']}])
         self.assertEqual(run('rivet', 'show').splitlines()[1].split(),
                          [self.device.name, self.device.netdev, 'ACTIVE', '4096', 'cross-netns',
-                          '16'])
+                          '16', 'rivet'])
 
     def test_bad_settings_are_refused_with_their_cause(self):
         name = self.device.name

@@ -32,8 +32,10 @@
 
 /* Flush and atomic write came together. Without them, no QP takes these opcodes. */
 #ifdef RIVET_HAVE_FLUSH
+#define RIVET_FLUSH_CAP	IB_DEVICE_FLUSH_GLOBAL
 #define RIVET_FLUSH_CAPS (IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE)
 #else
+#define RIVET_FLUSH_CAP		0
 #define RIVET_FLUSH_CAPS	0
 #define IB_WR_FLUSH		14
 #define IB_WR_ATOMIC_WRITE	15

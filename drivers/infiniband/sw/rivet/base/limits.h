@@ -10,30 +10,18 @@
 #define RIVET_VENDOR_ID		0x027276
 #define RIVET_PART_ID		1
 
+/* A model can lower most of these. <rdma/rivet-limits.h> has all that it can. */
 #define RIVET_MAX_QP		262144
-#define RIVET_MAX_CQ		524288
-#define RIVET_MAX_SRQ		262144
-#define RIVET_MAX_PD		1048576
-#define RIVET_MAX_MR		1048576
-#define RIVET_MAX_AH		1048576
-#define RIVET_MAX_MW		1048576
-
 #define RIVET_MAX_WR		32768
 #define RIVET_MAX_CQE		4194303
 #define RIVET_MAX_SGE		32
 #define RIVET_MAX_INLINE	1024
 #define RIVET_MAX_RD_ATOMIC	128
 #define RIVET_MAX_MESSAGE	SZ_2G
-#define RIVET_MAX_FAST_PAGES	2048
 #define RIVET_MAX_USER_FAULTS	128
 #define RIVET_MAX_USER_PREFETCHES 32
-#define RIVET_MAX_DM_SIZE	SZ_16M
 #define RIVET_MAX_GIDS		256
-#define RIVET_MAX_GROUP_QPS	64
 #define RIVET_MAX_MEMBERS	8192
-
-/* ConnectX reports this local_ca_ack_delay, which stands for 268 ms. */
-#define RIVET_ACK_DELAY		16
 
 /* Of an InfiniBand port, and of its fabric. */
 #define RIVET_MAX_PKEYS		64

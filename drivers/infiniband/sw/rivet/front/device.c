@@ -6,104 +6,10 @@
 #include "base/compat.h"
 #include "front/device.h"
 #include "front/fabric/fabrics.h"
-#include "front/verbs/udata.h"
 #include "objects/memory/region.h"
-
-#define RIVET_RELIABLE_ODP \
-	(IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV | \
-	 IB_ODP_SUPPORT_WRITE | IB_ODP_SUPPORT_READ | IB_ODP_SUPPORT_ATOMIC | \
-	 IB_ODP_SUPPORT_FLUSH | IB_ODP_SUPPORT_ATOMIC_WRITE)
 
 /* By the core's index, from their registration until they are freed. */
 static DEFINE_XARRAY(devices);
-
-static const int resource_limits[RIVET_RESOURCES] = {
-	[RIVET_RES_PD] = RIVET_MAX_PD,
-	[RIVET_RES_MR] = RIVET_MAX_MR,
-	[RIVET_RES_AH] = RIVET_MAX_AH,
-	[RIVET_RES_CQ] = RIVET_MAX_CQ,
-	[RIVET_RES_SRQ] = RIVET_MAX_SRQ,
-	[RIVET_RES_QP] = RIVET_MAX_QP,
-	[RIVET_RES_MW] = RIVET_MAX_MW,
-	[RIVET_RES_XRCD] = RIVET_MAX_PD,
-};
-
-int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource)
-{
-	atomic_t *in_use = &to_rivet_device(ibdev)->in_use[resource];
-
-	return atomic_add_unless(in_use, 1, resource_limits[resource]) ? 0 :
-									 -ENOMEM;
-}
-
-void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource)
-{
-	atomic_dec(&to_rivet_device(ibdev)->in_use[resource]);
-}
-
-static int rivet_query_device(struct ib_device *ibdev,
-			      struct ib_device_attr *attr,
-			      struct ib_udata *udata)
-{
-	*attr = (struct ib_device_attr){
-		.sys_image_guid = ibdev->node_guid,
-		.vendor_id = RIVET_VENDOR_ID,
-		.vendor_part_id = RIVET_PART_ID,
-		.device_cap_flags = IB_DEVICE_BAD_PKEY_CNTR |
-				    IB_DEVICE_BAD_QKEY_CNTR |
-				    IB_DEVICE_CURR_QP_STATE_MOD |
-				    IB_DEVICE_PORT_ACTIVE_EVENT |
-				    IB_DEVICE_SYS_IMAGE_GUID |
-				    IB_DEVICE_RC_RNR_NAK_GEN |
-				    IB_DEVICE_SRQ_RESIZE |
-				    IB_DEVICE_MEM_MGT_EXTENSIONS |
-				    IB_DEVICE_MEM_WINDOW |
-				    IB_DEVICE_MEM_WINDOW_TYPE_2B |
-				    IB_DEVICE_XRC |
-				    RIVET_FLUSH_CAPS,
-		.kernel_cap_flags = IBK_ALLOW_USER_UNREG | IBK_ON_DEMAND_PAGING,
-		.odp_caps = {
-			.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT,
-			.per_transport_caps = {
-				.rc_odp_caps = RIVET_RELIABLE_ODP,
-				.xrc_odp_caps = RIVET_RELIABLE_ODP & ~IB_ODP_SUPPORT_RECV,
-				/* An unreliable message that meets an absent page is lost. */
-				.uc_odp_caps = IB_ODP_SUPPORT_SEND,
-				.ud_odp_caps = IB_ODP_SUPPORT_SEND,
-			},
-		},
-		.timestamp_mask = U64_MAX,
-		.hca_core_clock = NSEC_PER_MSEC,	/* in kHz */
-		.max_dm_size = RIVET_MAX_DM_SIZE,
-		.max_fast_reg_page_list_len = RIVET_MAX_FAST_PAGES,
-		.max_mw = RIVET_MAX_MW,
-		.max_mr_size = U64_MAX,
-		.page_size_cap = PAGE_MASK,
-		.max_pd = RIVET_MAX_PD,
-		.max_mr = RIVET_MAX_MR,
-		.max_ah = RIVET_MAX_AH,
-		.max_cq = RIVET_MAX_CQ,
-		.max_cqe = RIVET_MAX_CQE,
-		.max_srq = RIVET_MAX_SRQ,
-		.max_srq_wr = RIVET_MAX_WR,
-		.max_srq_sge = RIVET_MAX_SGE,
-		.max_qp = RIVET_MAX_QP,
-		.max_qp_wr = RIVET_MAX_WR,
-		.max_send_sge = RIVET_MAX_SGE,
-		.max_recv_sge = RIVET_MAX_SGE,
-		.max_sge_rd = RIVET_MAX_SGE,
-		.max_qp_rd_atom = RIVET_MAX_RD_ATOMIC,
-		.max_qp_init_rd_atom = RIVET_MAX_RD_ATOMIC,
-		.max_res_rd_atom = RIVET_MAX_QP * RIVET_MAX_RD_ATOMIC,
-		.atomic_cap = IB_ATOMIC_GLOB,
-		.max_pkeys = rivet_port_pkeys(to_rivet_port(ibdev)),
-		.local_ca_ack_delay = READ_ONCE(to_rivet_port(ibdev)->limits.ack_delay),
-		.max_mcast_grp = RIVET_MAX_MEMBERS,
-		.max_mcast_qp_attach = RIVET_MAX_GROUP_QPS,
-		.max_total_mcast_qp_attach = RIVET_MAX_MEMBERS,
-	};
-	return rivet_udata_none(udata);
-}
 
 /* For modify_port, with which agents announce themselves. */
 int rivet_change_agent_caps(struct rivet_device *dev, int mask,
@@ -191,8 +97,12 @@ __be64 rivet_random_guid(void)
 	return cpu_to_be64((get_random_u64() & ~multicast) | local);
 }
 
-/* Returns a device that lacks only its link, or an error pointer. @net is its maker's. */
-struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net)
+/*
+ * Returns a device that lacks only its link, or an error pointer. @net is its
+ * maker's, and @model is NULL for rivet's own.
+ */
+struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net,
+					const struct rivet_model *model)
 {
 	struct rivet_device *dev;
 	struct ib_device *ibdev;
@@ -213,7 +123,7 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, st
 	if (err)
 		goto free_counters;
 
-	dev->port.limits.ack_delay = RIVET_ACK_DELAY;
+	rivet_model_init(dev, model);
 	rivet_failure_log_init(&dev->port.failures);
 	rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);

@@ -22,7 +22,19 @@ enum rivet_resource {
 	RIVET_RES_QP,
 	RIVET_RES_MW,
 	RIVET_RES_XRCD,
+	RIVET_RES_CONTEXT,
 	RIVET_RESOURCES,
+};
+
+/* What observers are told of a model. It has no effect on the device. */
+struct rivet_model_label {
+	char name[RIVET_MAX_MODEL_NAME + 1];
+	bool changed;
+};
+
+struct rivet_model {
+	struct rivet_model_label label;
+	struct rivet_limits limits;
 };
 
 /* The device's own parent in sysfs. */
@@ -41,8 +53,12 @@ struct rivet_device {
 	struct rivet_parent parent;
 	struct rivet_unit unit;
 	atomic_t port_caps;		/* that other agents have asked for */
-	atomic_t in_use[RIVET_RESOURCES];
 	atomic_t last_pd_id;
+
+	/* Guards what follows, and changes of port.limits and ibdev.attrs. Interrupts are off. */
+	spinlock_t model_lock;
+	struct rivet_model_label model;
+	u32 in_use[RIVET_RESOURCES];
 };
 
 struct rivet_context {
@@ -82,12 +98,28 @@ static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb
 
 /* device.c */
 __be64 rivet_random_guid(void);
-struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net);
+struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net,
+					const struct rivet_model *model);
 int rivet_change_agent_caps(struct rivet_device *dev, int mask,
 			    const struct ib_port_modify *change, u32 allowed);
 struct ib_device *rivet_device_get_from(unsigned long index);
-int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource);
-void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource);
+
+/* attributes.c */
+int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
+		       struct ib_udata *udata);
+void rivet_describe_limits(const struct rivet_limits *limits, struct ib_device_attr *attr);
+
+/* model.c */
+void rivet_model_init(struct rivet_device *dev, const struct rivet_model *model);
+void rivet_model_get(struct rivet_device *dev, struct rivet_model *model);
+int rivet_model_set(struct rivet_device *dev, const struct rivet_model *model);
+void rivet_model_set_ack_delay(struct rivet_device *dev, u32 ack_delay);
+const struct rivet_limits *rivet_limits_of(struct ib_device *ibdev,
+					   const struct rdma_restrack_entry *owner);
+int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource,
+		       const struct rdma_restrack_entry *owner);
+void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource,
+			const struct rdma_restrack_entry *owner);
 
 /* parent.c */
 int rivet_parent_add(struct rivet_parent *parent);
@@ -95,6 +127,7 @@ void rivet_parent_remove(struct rivet_parent *parent);
 int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev);
 
 /* roce/netdev.c */
+int rivet_netdev_add(const char *name, struct net_device *ndev, const struct rivet_model *model);
 int rivet_netdev_init(void);
 void rivet_netdev_exit(void);
 void rivet_netdev_unplug(struct rivet_device *dev, bool out);

@@ -94,7 +94,7 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num, struct ib_por
 		.gid_tbl_len = RIVET_MAX_GUIDS,
 		.pkey_tbl_len = RIVET_MAX_PKEYS,
 		.port_cap_flags = node->capabilities,
-		.max_msg_sz = RIVET_MAX_MESSAGE,
+		.max_msg_sz = READ_ONCE(node->port->limits.max_msg_sz),
 		.bad_pkey_cntr = rivet_node_violations(node, RIVET_PKEY),
 		.qkey_viol_cntr = rivet_node_violations(node, RIVET_QKEY),
 		.lid = node->lid,
@@ -172,9 +172,9 @@ static int register_and_plug_in(struct rivet_device *dev, const char *name)
 }
 
 int rivet_adapter_add(const char *name, const char *fabric, struct net *net,
-		      struct netlink_ext_ack *extack)
+		      const struct rivet_model *model, struct netlink_ext_ack *extack)
 {
-	struct rivet_device *dev = rivet_device_alloc(&port_ops, net);
+	struct rivet_device *dev = rivet_device_alloc(&port_ops, net, model);
 	struct ib_device *ibdev;
 	int err;
 

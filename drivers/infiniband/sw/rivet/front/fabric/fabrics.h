@@ -5,9 +5,11 @@
 
 #include "objects/port/subnet.h"
 
+struct rivet_model;
+
 /* adapter.c */
 int rivet_adapter_add(const char *name, const char *fabric, struct net *net,
-		      struct netlink_ext_ack *extack);
+		      const struct rivet_model *model, struct netlink_ext_ack *extack);
 
 /* fabrics.c */
 int rivet_fabric_join(struct ib_device *ibdev, struct rivet_port *port, const char *name);

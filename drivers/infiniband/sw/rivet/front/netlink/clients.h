@@ -3,13 +3,35 @@
 #ifndef RIVET_CLIENTS_H
 #define RIVET_CLIENTS_H
 
+#include <linux/ctype.h>
 #include <rdma/rivet_nl.h>
+
+struct rivet_model;
 
 /* Returns true if there is no room. */
 static inline bool rivet_nl_put_nonzero(struct sk_buff *skb, int type, u32 value)
 {
 	return value && nla_put_u32(skb, type, value);
 }
+
+/* Names end up in sysfs and in node descriptions, and the core takes a '%' for a format. */
+static inline int rivet_nl_check_name(const char *name, struct netlink_ext_ack *extack)
+{
+	const char *end = name;
+
+	while (*end && isascii(*end) && (isalnum(*end) || strchr("_-.", *end)))
+		end++;
+	if (*name && *name != '.' && !*end)
+		return 0;
+	NL_SET_ERR_MSG(extack, "A name has letters, digits, '_', '-' and inner dots");
+	return -EINVAL;
+}
+
+/* models.c */
+extern const struct nla_policy rivet_nl_model_policy[RIVET_MODEL_A_LIMITS + 1];
+int rivet_nl_read_model(const struct nlattr *nest, struct rivet_model *model,
+			struct netlink_ext_ack *extack);
+int rivet_nl_put_model(struct sk_buff *skb, int type, struct rivet_model *model);
 
 int rivet_nl_init(void);
 void rivet_nl_exit(void);

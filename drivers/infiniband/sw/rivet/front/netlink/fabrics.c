@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The fabrics client: InfiniBand adapters. */
-#include <linux/ctype.h>
-
 #include "front/device.h"
 #include "front/fabric/cable.h"
 #include "front/fabric/fabrics.h"
 #include "front/netlink/clients.h"
 
-static const struct nla_policy add_policy[RIVET_FABRIC_A_NAME + 1] = {
+static const struct nla_policy add_policy[RIVET_FABRIC_A_MODEL + 1] = {
 	[RIVET_FABRIC_A_NAME] = { .type = NLA_NUL_STRING, .len = RIVET_MAX_FABRIC_NAME },
+	[RIVET_FABRIC_A_MODEL] = NLA_POLICY_NESTED(rivet_nl_model_policy),
 };
 
 static bool is_managed(struct rivet_subnet *subnet)
@@ -57,27 +56,16 @@ static int dump_adapter(struct rivet_nl_dump *dump)
 	return err;
 }
 
-/* Names end up in sysfs and in node descriptions, and the core takes a '%' for a format. */
-static bool is_plain(const char *name)
-{
-	if (!*name || *name == '.')
-		return false;
-	while (*name && isascii(*name) && (isalnum(*name) || strchr("_-.", *name)))
-		name++;
-	return !*name;
-}
-
 static int add_adapter(const char *name, struct net *net, struct nlattr **data,
 		       struct netlink_ext_ack *extack)
 {
 	const struct nlattr *given = data[RIVET_FABRIC_A_NAME];
 	const char *fabric = given ? nla_data(given) : RIVET_DEFAULT_FABRIC;
+	struct rivet_model model;
 
-	if (!is_plain(name) || !is_plain(fabric)) {
-		NL_SET_ERR_MSG(extack, "A name has letters, digits, '_', '-' and inner dots");
-		return -EINVAL;
-	}
-	return rivet_adapter_add(name, fabric, net, extack);
+	return rivet_nl_check_name(name, extack) ?: rivet_nl_check_name(fabric, extack) ?:
+	       rivet_nl_read_model(data[RIVET_FABRIC_A_MODEL], &model, extack) ?:
+	       rivet_adapter_add(name, fabric, net, &model, extack);
 }
 
 static const struct rivet_nl_op ops[] = {
@@ -85,7 +73,7 @@ static const struct rivet_nl_op ops[] = {
 	[RIVET_FABRIC_OP_ADD] = {
 		.create = add_adapter,
 		.policy = add_policy,
-		.max_attr = RIVET_FABRIC_A_NAME,
+		.max_attr = RIVET_FABRIC_A_MODEL,
 	},
 };
 

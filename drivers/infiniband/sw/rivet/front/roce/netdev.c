@@ -93,7 +93,8 @@ static int netdev_event(struct notifier_block *block, unsigned long event,
 	return NOTIFY_DONE;
 }
 
-static int add_device(const char *name, struct net_device *ndev, struct net *net)
+static int add_device(const char *name, struct net_device *ndev, struct net *net,
+		      const struct rivet_model *model)
 {
 	struct rivet_device *dev;
 	struct ib_device *other;
@@ -105,7 +106,7 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 		return -EEXIST;
 	}
 
-	dev = rivet_device_alloc(&rivet_roce_port_ops, net);
+	dev = rivet_device_alloc(&rivet_roce_port_ops, net, model);
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
 	dev->port.ndev = ndev;
@@ -134,7 +135,7 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 }
 
 /* The core gives a VLAN's addresses to the port of its real device only. */
-static int rivet_newlink(const char *name, struct net_device *ndev)
+int rivet_netdev_add(const char *name, struct net_device *ndev, const struct rivet_model *model)
 {
 	struct net_device *real = is_vlan_dev(ndev) ? vlan_dev_real_dev(ndev) : ndev;
 	struct rivet_sockets *sockets;
@@ -146,10 +147,15 @@ static int rivet_newlink(const char *name, struct net_device *ndev)
 		return PTR_ERR(sockets);
 
 	mutex_lock(&newlink_lock);
-	err = add_device(name, real, current->nsproxy->net_ns);
+	err = add_device(name, real, current->nsproxy->net_ns, model);
 	mutex_unlock(&newlink_lock);
 	rivet_sockets_put(sockets);
 	return err;
+}
+
+static int rivet_newlink(const char *name, struct net_device *ndev)
+{
+	return rivet_netdev_add(name, ndev, NULL);
 }
 
 static struct notifier_block netdev_notifier = {

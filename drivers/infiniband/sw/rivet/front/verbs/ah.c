@@ -6,8 +6,8 @@
 #include "objects/port/av.h"
 
 /*
- * These meet no rule and no limit. The SA client makes its handle once for each
- * port event, and cannot query at all if that fails.
+ * These meet no fault rule. The SA client makes its handle once for each port
+ * event, and cannot query at all if that fails.
  */
 static bool is_for_mads(const struct ib_ah *ibah)
 {
@@ -29,7 +29,7 @@ static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 		return err;
 
 	to_rivet_ah(ibah)->av = resp.av;
-	return is_for_mads(ibah) ? 0 : rivet_resource_get(ibah->device, RIVET_RES_AH);
+	return rivet_resource_get(ibah->device, RIVET_RES_AH, &ibah->pd->res);
 }
 
 static int rivet_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
@@ -40,8 +40,7 @@ static int rivet_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
 
 static int rivet_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
-	if (!is_for_mads(ibah))
-		rivet_resource_put(ibah->device, RIVET_RES_AH);
+	rivet_resource_put(ibah->device, RIVET_RES_AH, &ibah->pd->res);
 	return 0;
 }
 

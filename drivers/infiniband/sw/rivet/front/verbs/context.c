@@ -13,17 +13,31 @@
 /* The oldest provider that works with this module. */
 #define RIVET_OLDEST_ABI 1
 
-static const struct rivet_alloc_context_resp limits = {
-	.abi_version = RIVET_ABI_VERSION,
-	.max_qp = RIVET_MAX_QP,
-	.max_wr = RIVET_MAX_WR,
-	.max_sge = RIVET_MAX_SGE,
-	.max_inline = RIVET_MAX_INLINE,
-	.max_cqe = RIVET_MAX_CQE,
-};
+/*
+ * The provider sizes rings by these, for QPs and SRQs alike, and leaves the model's
+ * lower limits to the kernel. It needs the model's inline limit, because it asks for
+ * inline room of its own accord.
+ */
+static struct rivet_alloc_context_resp describe(struct ib_ucontext *ibuc)
+{
+	const struct rivet_limits *limits = &to_rivet_port(ibuc->device)->limits;
+
+	return (struct rivet_alloc_context_resp){
+		.abi_version = RIVET_ABI_VERSION,
+		.max_qp = RIVET_MAX_QP,
+		.max_wr = RIVET_MAX_WR,
+		.max_sge = RIVET_MAX_SGE,
+		.max_inline = limits->max_inline_data,
+		.max_cqe = RIVET_MAX_CQE,
+		.max_sge_rd = limits->max_sge_rd,
+		.send_errno = limits->send_errno,
+		.recv_errno = limits->recv_errno,
+	};
+}
 
 static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 {
+	struct rivet_alloc_context_resp limits = describe(ibuc);
 	struct rivet_alloc_context_req req;
 	int err;
 
@@ -55,10 +69,23 @@ static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 	return rivet_udata_write(udata, &limits, sizeof(limits));
 }
 
+/* The context is counted first, so that the model which it is told of stays. */
+static int admit(struct ib_ucontext *ibuc, struct ib_udata *udata)
+{
+	int err = rivet_resource_get(ibuc->device, RIVET_RES_CONTEXT, NULL);
+
+	if (err)
+		return err;
+	err = handshake(ibuc, udata);
+	if (err)
+		rivet_resource_put(ibuc->device, RIVET_RES_CONTEXT, NULL);
+	return err;
+}
+
 static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata)
 {
 	int err = rivet_verb_fault(ibuc->device, RIVET_VERB_OPEN_DEVICE, 0) ?:
-		  handshake(ibuc, udata);
+		  admit(ibuc, udata);
 
 	/*
 	 * After a refusal the core's ioctl frees the context and keeps its hold
@@ -71,12 +98,17 @@ static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata
 	return err;
 }
 
+static void rivet_dealloc_ucontext(struct ib_ucontext *ibuc)
+{
+	rivet_resource_put(ibuc->device, RIVET_RES_CONTEXT, NULL);
+}
+
 /*
  * The core has destroyed the context's objects by now, and mapped rings stay
  * valid without them. The core lets a device go under a running program only if
  * it has a disassociate_ucontext operation.
  */
-static void rivet_release_ucontext(struct ib_ucontext *ibuc)
+static void rivet_disassociate_ucontext(struct ib_ucontext *ibuc)
 {
 }
 
@@ -88,8 +120,8 @@ static int rivet_query_ucontext(struct ib_ucontext *ibuc, struct uverbs_attr_bun
 
 const struct ib_device_ops rivet_context_ops = {
 	.alloc_ucontext = rivet_alloc_ucontext,
-	.dealloc_ucontext = rivet_release_ucontext,
-	.disassociate_ucontext = rivet_release_ucontext,
+	.dealloc_ucontext = rivet_dealloc_ucontext,
+	.disassociate_ucontext = rivet_disassociate_ucontext,
 	.mmap = rivet_shm_mmap,
 	.mmap_free = rivet_shm_release,
 	.query_ucontext = rivet_query_ucontext,
@@ -99,6 +131,12 @@ const struct ib_device_ops rivet_context_ops = {
 
 static int UVERBS_HANDLER(RIVET_METHOD_CONTEXT_QUERY)(struct uverbs_attr_bundle *attrs)
 {
+	struct ib_ucontext *ibuc = ib_uverbs_get_ucontext(attrs);
+	struct rivet_alloc_context_resp limits;
+
+	if (IS_ERR(ibuc))
+		return PTR_ERR(ibuc);
+	limits = describe(ibuc);
 	return uverbs_copy_to_struct_or_zero(attrs, RIVET_ATTR_RESP, &limits, sizeof(limits));
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "base/compat.h"
 #include "front/device.h"
+#include "front/verbs/limits.h"
 #include "front/verbs/udata.h"
 #include "objects/queue/cq.h"
 
@@ -17,8 +18,8 @@ static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return -EOPNOTSUPP;
 	err = rivet_verb_fault(ibcq->device, RIVET_VERB_CREATE_CQ, 0) ?:
-	      rivet_udata_source(udata, &source) ?:
-	      rivet_resource_get(ibcq->device, RIVET_RES_CQ);
+	      rivet_udata_source(udata, &source) ?: rivet_limit_cq(ibcq, attr->cqe) ?:
+	      rivet_resource_get(ibcq->device, RIVET_RES_CQ, &ibcq->res);
 	if (err)
 		return err;
 
@@ -36,7 +37,7 @@ static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 cleanup:
 	rivet_cq_cleanup(cq);
 put:
-	rivet_resource_put(ibcq->device, RIVET_RES_CQ);
+	rivet_resource_put(ibcq->device, RIVET_RES_CQ, &ibcq->res);
 	return err;
 }
 
@@ -47,13 +48,14 @@ static int rivet_resize_cq(struct ib_cq *ibcq, rivet_cqe_count cqe,
 	if (!udata)
 		return -EOPNOTSUPP;
 	return rivet_verb_fault(ibcq->device, RIVET_VERB_RESIZE_CQ, 0) ?:
-	       rivet_udata_none(udata) ?: rivet_cq_resize(to_rivet_cq(ibcq), cqe);
+	       rivet_udata_none(udata) ?: rivet_limit_cq(ibcq, cqe) ?:
+	       rivet_cq_resize(to_rivet_cq(ibcq), cqe);
 }
 
 static int rivet_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	rivet_cq_cleanup(to_rivet_cq(ibcq));
-	rivet_resource_put(ibcq->device, RIVET_RES_CQ);
+	rivet_resource_put(ibcq->device, RIVET_RES_CQ, &ibcq->res);
 	return 0;
 }
 

@@ -26,13 +26,16 @@ static struct ib_dm *rivet_alloc_dm(struct ib_device *ibdev, struct ib_ucontext 
 				    struct uverbs_attr_bundle *attrs)
 {
 	struct rivet_shm_source source = { .context = context };
+	u32 most = to_rivet_port(ibdev)->limits.max_dm_size;
 	int err = rivet_verb_fault(ibdev, RIVET_VERB_ALLOC_DM, 0);
 	struct rivet_shm *shm;
 	struct rivet_dm *dm;
 
 	if (err)
 		return ERR_PTR(err);
-	if (!attr->length || attr->length > RIVET_MAX_DM_SIZE)
+	if (!most)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!attr->length || attr->length > most)
 		return ERR_PTR(-EINVAL);
 	shm = rivet_shm_alloc(&source, attr->length);
 	if (IS_ERR(shm))

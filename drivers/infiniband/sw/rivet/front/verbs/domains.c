@@ -17,24 +17,24 @@ static int rivet_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	pd->keys = &dev->keys;
 	pd->id = atomic_inc_return(&dev->last_pd_id);
 	return rivet_verb_fault(ibpd->device, RIVET_VERB_ALLOC_PD, 0) ?: rivet_udata_none(udata) ?:
-	       rivet_resource_get(ibpd->device, RIVET_RES_PD);
+	       rivet_resource_get(ibpd->device, RIVET_RES_PD, &ibpd->res);
 }
 
 static int rivet_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
-	rivet_resource_put(ibpd->device, RIVET_RES_PD);
+	rivet_resource_put(ibpd->device, RIVET_RES_PD, &ibpd->res);
 	return 0;
 }
 
 static int rivet_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 {
 	return rivet_verb_fault(ibxrcd->device, RIVET_VERB_OPEN_XRCD, 0) ?:
-	       rivet_udata_none(udata) ?: rivet_resource_get(ibxrcd->device, RIVET_RES_XRCD);
+	       rivet_udata_none(udata) ?: rivet_resource_get(ibxrcd->device, RIVET_RES_XRCD, NULL);
 }
 
 static int rivet_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 {
-	rivet_resource_put(ibxrcd->device, RIVET_RES_XRCD);
+	rivet_resource_put(ibxrcd->device, RIVET_RES_XRCD, NULL);
 	return 0;
 }
 

@@ -21,7 +21,8 @@ static struct ib_mr *rivet_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u3
 
 	if (type != IB_MR_TYPE_MEM_REG)
 		return ERR_PTR(-EOPNOTSUPP);
-	if (!max_pages || max_pages > RIVET_MAX_FAST_PAGES)
+	if (!max_pages ||
+	    max_pages > READ_ONCE(to_rivet_port(ibpd->device)->limits.max_fast_reg_pages))
 		return ERR_PTR(-EINVAL);
 	mr = rivet_mr_alloc(ibpd, 0, 0, 0);
 	if (IS_ERR(mr))
@@ -68,11 +69,14 @@ static int rivet_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count
 
 static int rivet_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
+	const struct rivet_limits *limits = &to_rivet_port(ibmw->device)->limits;
 	struct rivet_region *window = window_of(ibmw);
 	int err;
 
+	if (ibmw->type == IB_MW_TYPE_2 && !limits->mw_type2)
+		return -EOPNOTSUPP;
 	err = rivet_verb_fault(ibmw->device, RIVET_VERB_ALLOC_MW, 0) ?:
-	      rivet_udata_none(udata) ?: rivet_resource_get(ibmw->device, RIVET_RES_MW);
+	      rivet_udata_none(udata) ?: rivet_resource_get(ibmw->device, RIVET_RES_MW, NULL);
 	if (err)
 		return err;
 
@@ -80,7 +84,7 @@ static int rivet_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	window->kind = ibmw->type == IB_MW_TYPE_1 ? RIVET_REGION_WINDOW_1 : RIVET_REGION_WINDOW_2;
 	err = rivet_region_publish(window);
 	if (err)
-		rivet_resource_put(ibmw->device, RIVET_RES_MW);
+		rivet_resource_put(ibmw->device, RIVET_RES_MW, NULL);
 	ibmw->rkey = READ_ONCE(window->key);
 	return err;
 }
@@ -89,7 +93,7 @@ static int rivet_dealloc_mw(struct ib_mw *ibmw)
 {
 	rivet_region_revoke(window_of(ibmw));
 	rivet_grant_end(window_of(ibmw));
-	rivet_resource_put(ibmw->device, RIVET_RES_MW);
+	rivet_resource_put(ibmw->device, RIVET_RES_MW, NULL);
 	return 0;
 }
 

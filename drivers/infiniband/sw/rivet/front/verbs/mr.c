@@ -10,9 +10,13 @@
 	(IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS | IB_ACCESS_MW_BIND | IB_ZERO_BASED | \
 	 IB_ACCESS_ON_DEMAND | IB_ACCESS_HUGETLB | IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_OPTIONAL)
 
-static int check_range(u64 iova, u64 length, int access)
+static int check_range(struct ib_device *ibdev, u64 iova, u64 length, int access)
 {
 	if (access & ~RIVET_MR_ACCESS)
+		return -EOPNOTSUPP;
+	/* The core refuses any on-demand region if the model has no paging at all. */
+	if ((access & IB_ACCESS_ON_DEMAND) && (length == U64_MAX || length == ULONG_MAX) &&
+	    !to_rivet_port(ibdev)->limits.odp_implicit)
 		return -EOPNOTSUPP;
 	return !(access & IB_ZERO_BASED) && length && iova + length - 1 < iova ? -EINVAL : 0;
 }
@@ -28,14 +32,14 @@ static void set_range(struct rivet_region *region, u64 iova, u64 length, int acc
 struct rivet_mr *rivet_mr_alloc(struct ib_pd *ibpd, u64 iova, u64 length, int access)
 {
 	int err = rivet_verb_fault(ibpd->device, RIVET_VERB_REG_MR, 0) ?:
-		  check_range(iova, length, access);
+		  check_range(ibpd->device, iova, length, access);
 	struct rivet_mr *mr;
 
 	if (err)
 		return ERR_PTR(err);
 
 	mr = kzalloc(sizeof(*mr), RIVET_GFP);
-	if (!mr || rivet_resource_get(ibpd->device, RIVET_RES_MR)) {
+	if (!mr || rivet_resource_get(ibpd->device, RIVET_RES_MR, &ibpd->res)) {
 		kfree(mr);
 		return ERR_PTR(-ENOMEM);
 	}
@@ -49,7 +53,9 @@ struct rivet_mr *rivet_mr_alloc(struct ib_pd *ibpd, u64 iova, u64 length, int ac
 
 static void mr_free(struct rivet_mr *mr)
 {
-	rivet_resource_put(mr->region.pd->ibpd.device, RIVET_RES_MR);
+	const struct ib_pd *ibpd = &mr->region.pd->ibpd;
+
+	rivet_resource_put(ibpd->device, RIVET_RES_MR, &ibpd->res);
 	rivet_backing_release(&mr->backing);
 	kfree(mr->fast.next);
 	kfree(mr);
@@ -161,7 +167,7 @@ static struct ib_mr *rivet_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 star
 
 	moves = (flags & IB_MR_REREG_TRANS) || !backing_serves(&mr->backing, access);
 	err = rivet_verb_fault(ibmr->device, RIVET_VERB_REREG_MR, 0) ?:
-	      rivet_udata_none(udata) ?: check_range(iova, length, access);
+	      rivet_udata_none(udata) ?: check_range(ibmr->device, iova, length, access);
 	if (!err && moves)
 		err = rivet_backing_from_user(&other, ibmr->device, start, length, access);
 	if (!err)

@@ -2,24 +2,13 @@
 #include <rdma/uverbs_std_types.h>
 
 #include "front/device.h"
+#include "front/verbs/limits.h"
 #include "front/verbs/udata.h"
 #include "objects/port/groups.h"
 #include "qp/qp.h"
 
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
-
-/* The port's own QPs do not count against max_qp. */
-static bool is_counted(const struct ib_qp *ibqp)
-{
-	return !rivet_qp_is_special(ibqp);
-}
-
-static void uncount(struct ib_qp *ibqp)
-{
-	if (is_counted(ibqp))
-		rivet_resource_put(ibqp->device, RIVET_RES_QP);
-}
 
 static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 			   struct ib_udata *udata)
@@ -31,9 +20,8 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	int err;
 
 	err = rivet_verb_fault(ibqp->device, RIVET_VERB_CREATE_QP, 0) ?:
-	      rivet_udata_source(udata, &source);
-	if (!err && is_counted(ibqp))
-		err = rivet_resource_get(ibqp->device, RIVET_RES_QP);
+	      rivet_udata_source(udata, &source) ?:
+	      rivet_resource_get(ibqp->device, RIVET_RES_QP, &ibqp->res);
 	if (err)
 		return err;
 
@@ -44,9 +32,10 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	if (qp->context && to_rivet_context(qp->context)->polling)
 		qp->poller = &dev->poller;
 
-	err = rivet_qp_init(qp, init, &source, &resp);
+	err = rivet_limit_qp(ibqp, init) ?: rivet_qp_init(qp, init, &source, &resp);
 	if (err)
 		goto uncount;
+	resp.opcodes &= rivet_limit_opcodes(rivet_limits_of(ibqp->device, &ibqp->res));
 	err = rivet_udata_write(udata, &resp, sizeof(resp));
 	if (err)
 		goto cleanup;
@@ -55,7 +44,7 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 cleanup:
 	rivet_qp_cleanup(qp);
 uncount:
-	uncount(ibqp);
+	rivet_resource_put(ibqp->device, RIVET_RES_QP, &ibqp->res);
 	return err;
 }
 
@@ -72,6 +61,7 @@ static int rivet_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 			   struct ib_udata *udata)
 {
 	return modify_fault(ibqp, attr, mask) ?: rivet_udata_none(udata) ?:
+	       rivet_limit_qp_change(ibqp, attr, mask) ?:
 	       rivet_qp_modify(to_rivet_qp(ibqp), attr, mask);
 }
 
@@ -103,7 +93,8 @@ static int rivet_attach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
 
 	return rivet_verb_fault(ibqp->device, RIVET_VERB_ATTACH_MCAST, ibqp->qp_num) ?:
-	       rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie);
+	       rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie,
+				  rivet_limits_of(ibqp->device, &ibqp->res));
 }
 
 static int rivet_detach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
@@ -114,7 +105,7 @@ static int rivet_detach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
 static int rivet_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	rivet_qp_cleanup(to_rivet_qp(ibqp));
-	uncount(ibqp);
+	rivet_resource_put(ibqp->device, RIVET_RES_QP, &ibqp->res);
 	return 0;
 }
 

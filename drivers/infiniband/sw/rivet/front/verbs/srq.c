@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Shared receive queues. */
 #include "front/device.h"
+#include "front/verbs/limits.h"
 #include "front/verbs/udata.h"
 #include "objects/queue/srq.h"
 
@@ -35,7 +36,8 @@ static int rivet_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 
 	err = rivet_verb_fault(ibsrq->device, RIVET_VERB_CREATE_SRQ, 0) ?:
 	      check_type(init, udata) ?: rivet_udata_source(udata, &source) ?:
-	      rivet_resource_get(ibsrq->device, RIVET_RES_SRQ);
+	      rivet_limit_srq(ibsrq, &init->attr) ?:
+	      rivet_resource_get(ibsrq->device, RIVET_RES_SRQ, &ibsrq->res);
 	if (err)
 		return err;
 
@@ -50,7 +52,7 @@ static int rivet_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 cleanup:
 	rivet_srq_cleanup(srq);
 put:
-	rivet_resource_put(ibsrq->device, RIVET_RES_SRQ);
+	rivet_resource_put(ibsrq->device, RIVET_RES_SRQ, &ibsrq->res);
 	return err;
 }
 
@@ -65,7 +67,8 @@ static int rivet_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
 		return -EINVAL;
 
-	err = rivet_verb_fault(ibsrq->device, RIVET_VERB_MODIFY_SRQ, 0) ?: rivet_udata_none(udata);
+	err = rivet_verb_fault(ibsrq->device, RIVET_VERB_MODIFY_SRQ, 0) ?:
+	      rivet_udata_none(udata) ?: rivet_limit_srq_change(ibsrq, attr, mask);
 	/* A provider has staged the new ring already, to map it. */
 	if (!err && (mask & IB_SRQ_MAX_WR) && !ibsrq->uobject)
 		err = rivet_srq_stage(srq, &kernel, attr->max_wr, &unused);
@@ -85,7 +88,7 @@ static int rivet_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 		rivet_wait_sections();
 	}
 	rivet_srq_cleanup(to_rivet_srq(ibsrq));
-	rivet_resource_put(ibsrq->device, RIVET_RES_SRQ);
+	rivet_resource_put(ibsrq->device, RIVET_RES_SRQ, &ibsrq->res);
 	return 0;
 }
 

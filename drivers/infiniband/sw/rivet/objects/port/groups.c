@@ -126,7 +126,8 @@ static struct rivet_member *find(const struct rivet_port *port, u32 qpn,
 	return member;
 }
 
-static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u64 net_cookie)
+static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u64 net_cookie,
+		  const struct rivet_limits *limits)
 {
 	struct rivet_member *member;
 	u32 others;
@@ -137,7 +138,10 @@ static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u
 		member->attachments++;
 		return 0;
 	}
-	if (others == RIVET_MAX_GROUP_QPS || port->members == RIVET_MAX_MEMBERS)
+	if (!limits->max_mcast_grp || !limits->max_mcast_qp_attach)
+		return -EOPNOTSUPP;
+	if (others >= limits->max_mcast_qp_attach || port->members == RIVET_MAX_MEMBERS ||
+	    (!others && port->groups >= limits->max_mcast_grp))
 		return -ENOMEM;
 
 	member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
@@ -155,6 +159,7 @@ static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u
 	}
 
 	port->members++;
+	port->groups += !others;
 	hlist_add_head_rcu(&member->node, bucket_of(group));
 	return 0;
 }
@@ -173,6 +178,9 @@ static int detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
 	leave(member);
 	hlist_del_rcu(&member->node);
 	port->members--;
+	/* The first search stopped at the member, and so has not counted all others. */
+	find(port, qpn, group, &others);
+	port->groups -= !others;
 	rivet_wait_sections();
 	kfree(member);
 	return 0;
@@ -180,12 +188,12 @@ static int detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
 
 /* @net_cookie names the namespace of the QP's owner. */
 int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
-		       u64 net_cookie)
+		       u64 net_cookie, const struct rivet_limits *limits)
 {
 	int err;
 
 	lock_members(port);
-	err = attach(port, qpn, group, net_cookie);
+	err = attach(port, qpn, group, net_cookie, limits);
 	unlock_members(port);
 	return err;
 }

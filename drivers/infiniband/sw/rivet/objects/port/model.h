@@ -4,13 +4,19 @@
 #define RIVET_MODEL_H
 
 #include <linux/types.h>
+#include <rdma/rivet-limits.h>
 
+#define RIVET_LIMIT_FIELD(name, least, own, most) u32 name;
+
+/*
+ * A port's are written under its device's model_lock. They are constant while the
+ * device has a context or a counted QP, except for ack_delay, which can change at
+ * any time. A reader that has neither such an object nor the lock uses READ_ONCE().
+ */
 struct rivet_limits {
-	/*
-	 * The local_ca_ack_delay, in the encoding of a QP's timeout. It can
-	 * change at any time, so read it with READ_ONCE().
-	 */
-	u32 ack_delay;
+	RIVET_LIMIT_LIST(RIVET_LIMIT_FIELD)
 };
+
+extern const struct rivet_limits rivet_own_limits;
 
 #endif

@@ -72,6 +72,7 @@ struct rivet_port {
 	u32 times_down;
 
 	u32 members;			/* of multicast groups, under their lock */
+	u32 groups;			/* that have members; under the same lock */
 
 	struct rivet_port_counters counters;
 

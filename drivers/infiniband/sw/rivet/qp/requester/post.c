@@ -35,6 +35,8 @@ static int fill_destination(struct rivet_qp *qp, struct rivet_swqe *wqe,
 		wqe->bind.rkey = reg_wr(wr)->key;
 		wqe->bind.access = reg_wr(wr)->access;
 	} else if (rivet_opcode_is_atomic(op)) {
+		if (!qp->port->limits.atomic_cap)
+			return -EINVAL;
 		wqe->rdma.addr = atomic_wr(wr)->remote_addr;
 		wqe->rdma.rkey = atomic_wr(wr)->rkey;
 		wqe->rdma.compare_add = atomic_wr(wr)->compare_add;
@@ -55,7 +57,7 @@ static int fill_inline(struct rivet_qp *qp, struct rivet_swqe *wqe,
 
 	for (i = 0; i < wr->num_sge; i++, sge++) {
 		if (sge->length > qp->max_inline - wqe->count)
-			return -EINVAL;
+			return -qp->port->limits.send_errno;
 		memcpy(data + wqe->count, ib_virt_dma_to_ptr(sge->addr),
 		       sge->length);
 		wqe->count += sge->length;
@@ -97,8 +99,9 @@ static int fill(struct rivet_qp *qp, struct rivet_swqe *wqe,
 	err = fill_destination(qp, wqe, wr, op);
 	if (err || rivet_opcode_is_local(op))
 		return err;
-	if (wr->num_sge < 0 || wr->num_sge > qp->max_sge)
-		return -EINVAL;
+	if (wr->num_sge < 0 || wr->num_sge > qp->max_sge ||
+	    (op->action == RIVET_READ && wr->num_sge > qp->port->limits.max_sge_rd))
+		return -qp->port->limits.send_errno;
 
 	if (wqe->flags & RIVET_SEND_INLINE)
 		return op->local_access ? -EINVAL : fill_inline(qp, wqe, wr);

@@ -63,7 +63,7 @@ static inline u32 rivet_request_max_length(const struct rivet_qp *qp)
 {
 	if (qp->service == RIVET_UD)
 		return rivet_mtu_bytes(READ_ONCE(qp->port->mtu));
-	return RIVET_MAX_MESSAGE;
+	return READ_ONCE(qp->port->limits.max_msg_sz);
 }
 
 static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp)

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The names, ranges and values of a model's limits. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "model.h"
+#include "text.h"
+
+#define LIMIT_RANGE(name, least, own, most) { #name, least, own, most },
+
+const struct limit_range limit_ranges[LIMITS] = { RIVET_LIMIT_LIST(LIMIT_RANGE) };
+
+static bool spells(const char *text, size_t length, const char *name)
+{
+	return strlen(name) == length && !memcmp(text, name, length);
+}
+
+/* Returns LIMITS if there is none of that name. */
+enum limit find_limit(const char *name, size_t length)
+{
+	enum limit limit = 0;
+
+	if (spells(name, length, "local_ca_ack_delay"))
+		return LIMIT_ack_delay;
+	while (limit < LIMITS && !spells(name, length, limit_ranges[limit].name))
+		limit++;
+	return limit;
+}
+
+bool is_errno_limit(enum limit limit)
+{
+	return strstr(limit_ranges[limit].name, "_errno");
+}
+
+/* Too much of what rivet merely has less of is no mistake, and is capped later. */
+uint64_t parse_limit(enum limit limit, const char *text)
+{
+	const struct limit_range *range = &limit_ranges[limit];
+	uint64_t value;
+
+	if (is_errno_limit(limit) && !isdigit((unsigned char)*text)) {
+		for (value = 1; value <= range->most; value++)
+			if (!strcasecmp(text, strerrorname_np(value) ?: "0"))
+				return value;
+		fail_usage("%s must be like EINVAL or 22, not '%s'", range->name, text);
+	}
+
+	value = parse_number(range->name, text, range->own < range->most ? range->most : UINT64_MAX);
+	if (value < range->least)
+		fail_usage("%s must be at least %" PRIu64, range->name, range->least);
+	return value;
+}
+
+/* An errno goes by its name, and all else is a number. */
+struct json_object *limit_value(enum limit limit, uint64_t value)
+{
+	const char *name = value && is_errno_limit(limit) ? strerrorname_np(value) : NULL;
+
+	return allocated(name ? json_object_new_string(name) : json_object_new_uint64(value));
+}
+
+bool is_capped(const struct model *model, enum limit limit)
+{
+	return model->facts[limit].value > limit_ranges[limit].most;
+}
+
+/* What a device gets. */
+uint64_t model_value(const struct model *model, enum limit limit)
+{
+	if (!model->facts[limit].source)
+		return limit_ranges[limit].own;
+	return is_capped(model, limit) ? limit_ranges[limit].most : model->facts[limit].value;
+}

@@ -41,9 +41,9 @@ struct reader {
 };
 
 /* Returns the bytes with a NUL behind them. A pipe or a device has no size to ask for. */
-static char *read_all(const char *path, size_t *size)
+static char *read_all(const char *path, bool is_stdin, size_t *size)
 {
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	FILE *file = is_stdin ? stdin : fopen(path, "re");
 	char *text = allocated(malloc(MOST_BYTES + 2));
 
 	if (!file && errno == ENOENT)
@@ -321,7 +321,7 @@ static void note_unknown(const char *path, const struct adapter *adapter, const 
 				 (uintmax_t)model_value(base, limit));
 	}
 	if (names)
-		remark("what %s does not show is taken from the model %s: %s. --limit changes that.",
+		remark("what %s does not show comes from the model %s: %s. --limit changes that.",
 		       path, base->name, names);
 	free(names);
 }
@@ -329,10 +329,11 @@ static void note_unknown(const char *path, const struct adapter *adapter, const 
 /* "-" is the standard input. The model is named after the file. */
 void read_devinfo(const char *path, struct model *model)
 {
-	struct reader reader = { .path = path, .line = 1 };
+	bool is_stdin = !strcmp(path, "-");
+	struct reader reader = { .path = is_stdin ? "the standard input" : path, .line = 1 };
 	const struct model *base;
 	size_t size;
-	char *text = read_all(path, &size);
+	char *text = read_all(reader.path, is_stdin, &size);
 
 	read_lines(&reader, text, size);
 	if (!has_limits(&reader.chosen))
@@ -341,12 +342,12 @@ void read_devinfo(const char *path, struct model *model)
 
 	base = vendors_model(reader.chosen.vendor_id);
 	*model = (struct model){
-		.name = strcmp(path, "-") ? basename(path) : "stdin",
+		.name = is_stdin ? "stdin" : basename(path),
 		.description = "saved output of ibv_devinfo",
 	};
 	for (enum limit limit = 0; limit < LIMITS; limit++)
 		model->facts[limit] = reader.chosen.facts[limit].source ?
 				      reader.chosen.facts[limit] : base->facts[limit];
-	note_unknown(path, &reader.chosen, base);
+	note_unknown(reader.path, &reader.chosen, base);
 	free(text);
 }

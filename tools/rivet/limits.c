@@ -8,9 +8,11 @@
 #include "model.h"
 #include "text.h"
 
-#define LIMIT_RANGE(name, least, own, most) { #name, least, own, most },
-
-const struct limit_range limit_ranges[LIMITS] = { RIVET_LIMIT_LIST(LIMIT_RANGE) };
+const struct limit_range limit_ranges[LIMITS] = {
+#define RIVET_LIMIT(name, ...) { #name, __VA_ARGS__ }
+#include <rdma/rivet-limits.h>
+#undef RIVET_LIMIT
+};
 
 static bool spells(const char *text, size_t length, const char *name)
 {
@@ -47,7 +49,8 @@ uint64_t parse_limit(enum limit limit, const char *text)
 		fail_usage("%s must be like EINVAL or 22, not '%s'", range->name, text);
 	}
 
-	value = parse_number(range->name, text, range->own < range->most ? range->most : UINT64_MAX);
+	value = parse_number(range->name, text,
+			     range->own < range->most ? range->most : UINT64_MAX);
 	if (value < range->least)
 		fail_usage("%s must be at least %" PRIu64, range->name, range->least);
 	return value;

@@ -3,17 +3,20 @@
 #ifndef RIVET_MODEL_H
 #define RIVET_MODEL_H
 
-#include <rdma/rivet-limits.h>
+#include <errno.h>
 
 #include "netlink.h"
 
-#define LIMIT_NUMBER(name, least, own, most) LIMIT_##name,
-
-enum limit { RIVET_LIMIT_LIST(LIMIT_NUMBER) LIMITS };
+enum limit {
+#define RIVET_LIMIT(name, ...) LIMIT_##name
+#include <rdma/rivet-limits.h>
+#undef RIVET_LIMIT
+	, LIMITS
+};
 
 struct limit_range {
 	const char *name;
-	uint64_t least, own, most;
+	uint64_t own, least, most;
 };
 
 /* A value as the adapter has it, which may be more than rivet can give. */

@@ -65,7 +65,7 @@ static void find_modules(struct json_object *users, const char *name)
 	for_each_row(qp, qps)
 		if (!value_at(qp, "pid") && !text_is(qp, "owner", "ib_core") &&
 		    !text_is(qp, "owner", "ib_ipoib"))
-			add_user(users, textf("the kernel's %s", text_at(qp, "owner") ?: "consumer"));
+			add_user(users, textf("the kernel's %s", text_at(qp, "owner")));
 	json_object_put(qps);
 }
 

@@ -7,7 +7,6 @@
  */
 #include <rdma/rivet-abi.h>
 #include <rdma/rivet-dm.h>
-#include <rdma/rivet-limits.h>
 #include <rdma/rivet-netlink.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -345,19 +344,8 @@ static void pin_netlink(void)
 	CONSTANT(RIVET_DEVICE_OP_ADD, 2);
 }
 
-#define LIMIT_NAME(name, least, own, most) #name " "
-
 static void pin_models(void)
 {
-	static const char names[] =
-		"max_qp_wr max_sge max_sge_rd max_inline_data max_msg_sz max_qp_rd_atom "
-		"max_qp_init_rd_atom max_cqe max_srq_wr max_srq_sge max_fast_reg_pages max_dm_size "
-		"max_qp max_cq max_pd max_mr max_ah max_mw max_srq max_mcast_grp "
-		"max_mcast_qp_attach atomic_cap atomic_write flush uc ud xrc srq_resize mw_type2 "
-		"odp odp_implicit ack_delay qp_type_errno count_errno rd_atomic_errno "
-		"send_errno recv_errno ";
-
-	pin("RIVET_LIMIT_LIST", !strcmp(RIVET_LIMIT_LIST(LIMIT_NAME), names), 0, 1, 0);
 	pin("RIVET_OWN_MODEL", !strcmp(RIVET_OWN_MODEL, "rivet"), 0, 1, 0);
 	CONSTANT(RIVET_MAX_MODEL_NAME, 63);
 	CONSTANT(RIVET_MODEL_A_NAME, 1);

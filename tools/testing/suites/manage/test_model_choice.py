@@ -21,6 +21,12 @@ SET, ADD = 1, 2
 DIRECT, IFNAME, MODEL = 1, 4, 8
 NAME, CHANGED, LIMITS = 1, 2, 3
 
+NAMES = '''max_qp_wr max_sge max_sge_rd max_inline_data max_msg_sz max_qp_rd_atom
+    max_qp_init_rd_atom max_cqe max_srq_wr max_srq_sge max_fast_reg_pages max_dm_size max_qp max_cq
+    max_pd max_mr max_ah max_mw max_srq max_mcast_grp max_mcast_qp_attach atomic_cap atomic_write
+    flush uc ud xrc srq_resize mw_type2 odp odp_implicit ack_delay qp_type_errno count_errno
+    rd_atomic_errno send_errno recv_errno'''
+
 
 def entry(name, value):
     return put(1, [put(1, name), put(2, u64(value))])
@@ -37,6 +43,10 @@ class Listing(ModelCase):
         self.assertEqual(titles[1:], list(listed()))
         self.assertEqual(rows, [[name, *(str(it['limits'][name]) for it in listed().values())]
                                 for name in listed()['rivet']['limits']])
+
+    def test_names_are_only_ever_added(self):
+        self.assertLessEqual(set(NAMES.split()), set(self.shown()['limits']))
+        self.assertEqual(list(self.shown()['limits']), list(listed()['rivet']['limits']))
 
     def test_portable_is_the_tightest_of_the_adapters(self):
         for name, value in listed()['portable']['limits'].items():

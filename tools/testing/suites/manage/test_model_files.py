@@ -59,7 +59,7 @@ class Files(unittest.TestCase):
                 self.assert_gives(kept)
 
     def test_an_old_release_has_no_extended_features(self):
-        self.assert_gives(verbose(extended='').replace('\t\t\t\t\tXRC\n', ''),
+        self.assert_gives(verbose(extended='').replace('\tXRC\n', ''),
                           odp=0, max_dm_size=0, flush=0)
 
     def test_fields_of_other_releases_are_skipped(self):
@@ -75,7 +75,7 @@ class Files(unittest.TestCase):
         self.assert_gives(verbose() + second + devinfo.PORT_LIMITS, max_msg_sz=0x8000)
 
     def test_a_read_limit_of_zero_is_none_of_its_own(self):
-        self.assert_gives(verbose().replace('max_sge_rd:\t\t\t3', 'max_sge_rd: 0'), max_sge_rd=5)
+        self.assert_gives(verbose().replace('max_sge_rd:\t3', 'max_sge_rd: 0'), max_sge_rd=5)
 
     def test_an_iwarp_adapter_has_only_reliable_connections(self):
         self.assert_gives(verbose().replace('InfiniBand (0)', 'iWARP (1)'), uc=0, ud=0)
@@ -92,7 +92,7 @@ class Files(unittest.TestCase):
                          'does not show.*max_msg_sz=2147483648.*max_ah=1048576.*odp=1')
 
     def test_values_above_rivets_own_are_capped_and_said_to_be(self):
-        done = self.assert_gives(verbose().replace('max_ah:\t\t\t\t300', 'max_ah: -1'),
+        done = self.assert_gives(verbose().replace('max_ah:\t300', 'max_ah: -1'),
                                  max_ah=1048576)
         self.assertIn("capped at rivet's own limits: max_mr=1048576 (not 16777216), "
                       'max_ah=1048576 (not 4294967295).', done.stderr)

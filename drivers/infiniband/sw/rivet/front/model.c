@@ -2,22 +2,11 @@
 /* A device's model: changing it, and counting objects against it. */
 #include "front/device.h"
 
-#define RIVET_LIMIT_VALUE(name, least, own, most) .name = (own),
-#define RIVET_LIMIT_STORE(name, least, own, most) WRITE_ONCE(to->name, from->name);
-#define RIVET_LIMIT_MOST(name, least, own, most) RIVET_MOST_##name = (most),
-
-const struct rivet_limits rivet_own_limits = { RIVET_LIMIT_LIST(RIVET_LIMIT_VALUE) };
-
-/* These constants size arrays and rings, so no model may go beyond them. */
-enum { RIVET_LIMIT_LIST(RIVET_LIMIT_MOST) };
-static_assert(RIVET_MOST_max_qp == RIVET_MAX_QP && RIVET_MOST_max_cqe == RIVET_MAX_CQE &&
-	      RIVET_MOST_max_qp_wr == RIVET_MAX_WR && RIVET_MOST_max_srq_wr == RIVET_MAX_WR &&
-	      RIVET_MOST_max_sge == RIVET_MAX_SGE && RIVET_MOST_max_srq_sge == RIVET_MAX_SGE &&
-	      RIVET_MOST_max_inline_data == RIVET_MAX_INLINE &&
-	      RIVET_MOST_max_qp_rd_atom == RIVET_MAX_RD_ATOMIC &&
-	      RIVET_MOST_max_qp_init_rd_atom == RIVET_MAX_RD_ATOMIC &&
-	      RIVET_MOST_max_msg_sz == RIVET_MAX_MESSAGE &&
-	      RIVET_MOST_ack_delay == RIVET_MAX_ACK_DELAY);
+const struct rivet_limits rivet_own_limits = {
+#define RIVET_LIMIT(name, own, ...) .name = (own)
+#include <rdma/rivet-limits.h>
+#undef RIVET_LIMIT
+};
 
 /*
  * The MAD layer and IPoIB attach to a port unasked, with queues of sizes that
@@ -116,9 +105,13 @@ static bool would_disturb_users(const struct rivet_device *dev, const struct riv
 	       memcmp(&same_delay, &dev->port.limits, sizeof(same_delay));
 }
 
+/* Some readers take no lock, so each value is written in one piece. */
 static void store(struct rivet_limits *to, const struct rivet_limits *from)
 {
-	RIVET_LIMIT_LIST(RIVET_LIMIT_STORE)
+	int i;
+
+	for (i = 0; i < sizeof(*to) / sizeof(u32); i++)
+		WRITE_ONCE(((u32 *)to)[i], ((const u32 *)from)[i]);
 }
 
 /* Returns -EBUSY if the device is in use, and the model differs in more than its ack_delay. */

@@ -126,7 +126,7 @@ static int add_device(const char *name, struct net *net, struct nlattr **data,
 	if (err == -EEXIST)
 		NL_SET_ERR_MSG(extack, "The netdev has a rivet device already");
 	else if (err == -ENFILE)
-		NL_SET_ERR_MSG(extack, "An RDMA device has that name, perhaps in another namespace");
+		NL_SET_ERR_MSG(extack, "An RDMA device has that name");
 	else if (err == -EADDRINUSE)
 		NL_SET_ERR_MSG(extack, "UDP port 4791 is taken");
 	return err;

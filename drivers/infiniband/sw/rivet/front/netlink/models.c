@@ -3,15 +3,19 @@
 #include "front/device.h"
 #include "front/netlink/clients.h"
 
-#define RIVET_LIMIT_ROW(name, least, own, most) \
-	{ #name, offsetof(struct rivet_limits, name), least, most },
-
+/* The rows have the order of the members of struct rivet_limits. */
 static const struct rivet_limit_row {
 	const char *name;
-	size_t offset;
+	u32 own;
 	u32 least;
 	u32 most;
-} rows[] = { RIVET_LIMIT_LIST(RIVET_LIMIT_ROW) };
+} rows[] = {
+#define RIVET_LIMIT(name, ...) { #name, __VA_ARGS__ }
+#include <rdma/rivet-limits.h>
+#undef RIVET_LIMIT
+};
+
+#define MOST(name) (rows[offsetof(struct rivet_limits, name) / sizeof(u32)].most)
 
 static const struct nla_policy entry_policy[RIVET_ENTRY_A_VALUE + 1] = {
 	[RIVET_ENTRY_A_NAME] = { .type = NLA_NUL_STRING },
@@ -30,7 +34,17 @@ const struct nla_policy rivet_nl_model_policy[RIVET_MODEL_A_LIMITS + 1] = {
 
 static u32 *value_in(struct rivet_limits *limits, const struct rivet_limit_row *row)
 {
-	return (void *)limits + row->offset;
+	/* These constants size arrays and rings, so no model may go beyond them. */
+	BUILD_BUG_ON(MOST(max_qp) != RIVET_MAX_QP || MOST(max_cqe) != RIVET_MAX_CQE ||
+		     MOST(max_qp_wr) != RIVET_MAX_WR || MOST(max_srq_wr) != RIVET_MAX_WR ||
+		     MOST(max_sge) != RIVET_MAX_SGE || MOST(max_srq_sge) != RIVET_MAX_SGE ||
+		     MOST(max_inline_data) != RIVET_MAX_INLINE ||
+		     MOST(max_qp_rd_atom) != RIVET_MAX_RD_ATOMIC ||
+		     MOST(max_qp_init_rd_atom) != RIVET_MAX_RD_ATOMIC ||
+		     MOST(max_msg_sz) != RIVET_MAX_MESSAGE ||
+		     MOST(ack_delay) != RIVET_MAX_ACK_DELAY);
+
+	return (u32 *)limits + (row - rows);
 }
 
 static const struct rivet_limit_row *find_row(const struct nlattr *name)

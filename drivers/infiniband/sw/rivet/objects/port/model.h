@@ -4,9 +4,6 @@
 #define RIVET_MODEL_H
 
 #include <linux/types.h>
-#include <rdma/rivet-limits.h>
-
-#define RIVET_LIMIT_FIELD(name, least, own, most) u32 name;
 
 /*
  * A port's are written under its device's model_lock. They are constant while the
@@ -14,7 +11,11 @@
  * any time. A reader that has neither such an object nor the lock uses READ_ONCE().
  */
 struct rivet_limits {
-	RIVET_LIMIT_LIST(RIVET_LIMIT_FIELD)
+#define RIVET_LIMIT(name, ...) name
+	u32
+#include <rdma/rivet-limits.h>
+	;
+#undef RIVET_LIMIT
 };
 
 extern const struct rivet_limits rivet_own_limits;

@@ -14,6 +14,13 @@ static u32 rc_size(u8 opcode)
 	return opcode < ARRAY_SIZE(rc_sizes) ? rc_sizes[opcode] : 0;
 }
 
+/* RC or XRC. */
+static bool is_reliable(u8 opcode)
+{
+	return opcode < 0x20 || (opcode >= 0xa0 && opcode < 0xc0);
+}
+
+/* 0 for an opcode that is reserved, or that rivet lacks. */
 static u32 expected_size(u8 opcode)
 {
 	if (opcode < 0x20)
@@ -50,7 +57,9 @@ static void each_opcode_has_its_headers_or_is_refused(struct kunit *test)
 	for (opcode = 0; opcode <= U8_MAX; opcode++) {
 		bytes[0] = opcode;
 		size = expected_size(opcode);
-		if (!size) {
+		if (!size && is_reliable(opcode)) {
+			size = 12;
+		} else if (!size) {
 			KUNIT_EXPECT_EQ_MSG(test, parse(test, &pkt, bytes, 64), -EPROTO,
 					    "%#x", opcode);
 			continue;
@@ -58,6 +67,7 @@ static void each_opcode_has_its_headers_or_is_refused(struct kunit *test)
 		for (cut = 0; cut < size + 4; cut++)
 			KUNIT_EXPECT_EQ(test, parse(test, &pkt, bytes, cut), -ENODATA);
 		KUNIT_ASSERT_EQ_MSG(test, parse(test, &pkt, bytes, size + 4), 0, "%#x", opcode);
+		KUNIT_EXPECT_EQ(test, pkt.op == &rivet_unknown_opcode, !expected_size(opcode));
 		KUNIT_EXPECT_EQ(test, pkt.headers, size);
 		KUNIT_EXPECT_EQ(test, pkt.length, 0);
 		KUNIT_EXPECT_EQ(test, rivet_packet_write(&pkt, again), size);
@@ -131,11 +141,26 @@ static void lengths_that_cannot_be_are_refused(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, pkt.length, 1);
 }
 
+static void an_unknown_opcode_may_have_the_longest_headers_and_payload(struct kunit *test)
+{
+	u8 bytes[RIVET_MAX_HEADERS] = { 0xbf, 0, 0xff, 0xff, 0, 0, 0, 17, 0, 0, 0, 5 };
+	struct rivet_packet pkt;
+
+	KUNIT_EXPECT_EQ(test, parse(test, &pkt, bytes, 44 + 4100 + 4), -EPROTO);
+	KUNIT_ASSERT_EQ(test, parse(test, &pkt, bytes, 44 + 4096 + 4), 0);
+	KUNIT_EXPECT_EQ(test, pkt.type, RIVET_REQUEST);
+	KUNIT_EXPECT_EQ(test, pkt.service, RIVET_XRC);
+	KUNIT_EXPECT_EQ(test, pkt.bth_opcode, 0xbf);
+	KUNIT_EXPECT_EQ(test, pkt.dest_qpn, 17);
+	KUNIT_EXPECT_EQ(test, pkt.psn, 5);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(each_opcode_has_its_headers_or_is_refused),
 	KUNIT_CASE(a_write_has_its_fields_in_network_order),
 	KUNIT_CASE(each_syndrome_is_a_verdict_or_is_refused),
 	KUNIT_CASE(lengths_that_cannot_be_are_refused),
+	KUNIT_CASE(an_unknown_opcode_may_have_the_longest_headers_and_payload),
 	{}
 };
 

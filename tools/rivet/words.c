@@ -11,7 +11,7 @@
  *   $B  the memory at fault, or the request that named it
  *   $K  that memory's key
  *   $Q  the queue at fault
- *   $D  the detail, $N it as bytes, $S it as a QP state
+ *   $D  the detail, $N it as bytes, $S it as a QP state, $X it in hexadecimal
  *   $P  the request's PSN
  */
 static const struct {
@@ -60,6 +60,8 @@ static const struct {
 	{ "too_many_reads",
 	  "more reads and atomics were under way than the max_dest_rd_atomic of $R, $D" },
 	{ "bad_framing", "its pieces do not add up to one message" },
+	{ "unknown_opcode",
+	  "its packet has the opcode $X, which is reserved or which rivet lacks" },
 	{ "misaligned", "the atomic's address is not a multiple of 8" },
 	{ "unknown_region", "$B has an $K that is wrong, or whose region was deregistered" },
 	{ "other_domain", "$B has the $K of a region in another protection domain" },
@@ -146,6 +148,9 @@ static void write_mark(FILE *out, char mark, struct json_object *incident)
 		break;
 	case 'S':
 		fputs(name_of(qp_state_names, number_at(incident, "detail")), out);
+		break;
+	case 'X':
+		fprintf(out, "0x%02" PRIx64, number_at(incident, "detail"));
 		break;
 	default:
 		fprintf(out, "%" PRIu64, number_at(incident, mark == 'P' ? "psn" : "detail"));

@@ -6,6 +6,7 @@
 static void require_same(const struct rivet_packet *a, const struct rivet_packet *b)
 {
 	require(a->type == b->type && a->service == b->service && a->op == b->op);
+	require(a->bth_opcode == b->bth_opcode);
 	require(a->first == b->first && a->last == b->last);
 	require(a->solicited == b->solicited && a->wants_answer == b->wants_answer);
 	require(a->pkey == b->pkey && a->dest_qpn == b->dest_qpn && a->psn == b->psn);
@@ -31,7 +32,12 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	memcpy(in, data + 2, min_t(size_t, given, size - 2));
 
 	if (!rivet_packet_parse(&pkt, in, length)) {
-		require(pkt.headers <= RIVET_MAX_HEADERS && pkt.length <= RIVET_MAX_PAYLOAD);
+		require(pkt.headers <= RIVET_MAX_HEADERS);
+		if (pkt.op == &rivet_unknown_opcode)
+			require(rivet_is_reliable(pkt.service) && pkt.headers == IB_BTH_BYTES &&
+				pkt.headers + pkt.length <= RIVET_MAX_HEADERS + RIVET_MAX_PAYLOAD);
+		else
+			require(pkt.length <= RIVET_MAX_PAYLOAD);
 		require(pkt.headers + ALIGN(pkt.length, 4) + IB_ICRC_BYTES == length);
 		require(!pkt.op == (pkt.type != RIVET_REQUEST));
 

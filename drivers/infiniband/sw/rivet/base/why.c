@@ -65,6 +65,8 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_INJECTED_DELAY]	= { "injected_delay", true },
 	[RIVET_INJECTED_EVENT]	= { "injected_event" },
 	[RIVET_INJECTED_BY_PEER] = { "injected_by_peer" },
+
+	[RIVET_UNKNOWN_OPCODE]	= { "unknown_opcode", true },
 };
 
 const char *const rivet_place_names[RIVET_PLACES] = {

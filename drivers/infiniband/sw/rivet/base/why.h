@@ -80,6 +80,8 @@ enum rivet_reason {
 	RIVET_INJECTED_EVENT,
 	RIVET_INJECTED_BY_PEER,
 
+	RIVET_UNKNOWN_OPCODE,	/* the opcode in the base transport header */
+
 	RIVET_REASONS,
 };
 

@@ -114,6 +114,12 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 	},
 };
 
+/* Stands for any reserved or unsupported opcode in a request packet of a reliable service. */
+const struct rivet_opcode rivet_unknown_opcode = {
+	.name = "unknown",
+	.action = RIVET_UNKNOWN,
+};
+
 /* A bit for each opcode that a program can post, or post with inline data. */
 u32 rivet_opcode_mask(enum rivet_service service, bool is_inline)
 {

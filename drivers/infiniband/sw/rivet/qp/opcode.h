@@ -30,6 +30,9 @@ enum rivet_action {
 	RIVET_INVALIDATE,
 	RIVET_BIND,
 	RIVET_REGISTER,
+
+	/* No work request has this one. See rivet_unknown_opcode. */
+	RIVET_UNKNOWN,
 };
 
 #define RIVET_ATOMIC_SIZE sizeof(u64)
@@ -66,6 +69,7 @@ struct rivet_opcode {
 #define RIVET_OPCODES	(RIVET_WR_REG_MR + 1)
 
 extern const struct rivet_opcode rivet_opcodes[RIVET_OPCODES];
+extern const struct rivet_opcode rivet_unknown_opcode;
 
 static inline bool rivet_is_reliable(enum rivet_service service)
 {
@@ -87,7 +91,7 @@ rivet_opcode_find(u32 opcode, enum rivet_service service)
 /* For struct rivet_incident. */
 static inline u8 rivet_opcode_number(const struct rivet_opcode *op)
 {
-	return op ? op - rivet_opcodes : RIVET_NO_OPCODE;
+	return op && op != &rivet_unknown_opcode ? op - rivet_opcodes : RIVET_NO_OPCODE;
 }
 
 static inline bool rivet_opcode_takes_recv(const struct rivet_opcode *op)

@@ -30,6 +30,7 @@ struct rivet_segment {
 	bool wants_answer;		/* else a later segment's will serve */
 	bool alone;			/* it can overtake no packet that matters */
 	u16 unanswered;			/* reads and atomics that the responder holds */
+	u8 bth_opcode;			/* the packet's, for rivet_unknown_opcode */
 
 	const struct rivet_av *av;
 	const union ib_gid *sgid;	/* set by the transport */

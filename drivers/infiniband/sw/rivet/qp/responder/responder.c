@@ -347,6 +347,9 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 			rivet_qp_event(qp, IB_EVENT_COMM_EST);
 	}
 
+	if (unlikely(seg->op == &rivet_unknown_opcode))
+		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_UNKNOWN_OPCODE, seg->bth_opcode));
+
 	verdict = unlikely(qp->service == RIVET_XRC) ? choose_srq(qp, seg) : RIVET_DONE;
 	if (likely(!verdict))
 		verdict = execute(qp, seg);

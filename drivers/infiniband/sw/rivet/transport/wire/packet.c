@@ -42,6 +42,7 @@ enum {
 	AETH		= BIT(6),
 	IETH		= BIT(7),
 	FETH		= BIT(8),
+	OPAQUE		= BIT(9),	/* all behind the base header counts as payload */
 };
 
 struct layout {
@@ -86,6 +87,7 @@ static const struct layout layouts[] = {
 };
 
 static const struct layout congestion_layout = { RIVET_CONGESTION, 0, ONLY };
+static const struct layout unknown_layout = { RIVET_REQUEST, 0, ONLY | OPAQUE };
 
 static const u8 service_bits[] = {
 	[RIVET_RC] = IB_OPCODE_RC,
@@ -108,6 +110,8 @@ static u32 size_of(const struct layout *layout, enum rivet_service service)
 {
 	if (layout->type == RIVET_CONGESTION)
 		return IB_BTH_BYTES + CNP_BYTES;
+	if (layout->parts & OPAQUE)
+		return IB_BTH_BYTES;
 
 	return IB_BTH_BYTES + (service == RIVET_UD ? IB_DETH_BYTES : 0) +
 	       (layout->parts & RETH ? RETH_BYTES : 0) +
@@ -233,13 +237,29 @@ u32 rivet_packet_write(const struct rivet_packet *pkt, u8 *to)
 		return size_of(&congestion_layout, pkt->service);
 	}
 
+	if (unlikely(pkt->op == &rivet_unknown_opcode)) {
+		to[0] = pkt->bth_opcode;
+		return size_of(&unknown_layout, pkt->service);
+	}
+
 	operation = operation_of(pkt);
 	to[0] = service_bits[pkt->service] | operation;
 	write_extensions(pkt, layouts[operation].parts, at);
 	return size_of(&layouts[operation], pkt->service);
 }
 
-/* Sets the type, the service and the operation. NULL if rivet has no such opcode. */
+/*
+ * A reliable responder owes a NAK for a reserved or unsupported opcode, so such a
+ * packet is passed on as a request. An unreliable one drops it silently.
+ */
+static const struct layout *parse_unknown(struct rivet_packet *pkt)
+{
+	pkt->type = RIVET_REQUEST;
+	pkt->op = &rivet_unknown_opcode;
+	return rivet_is_reliable(pkt->service) ? &unknown_layout : NULL;
+}
+
+/* Sets the type, the service and the operation. NULL if the packet is to be dropped. */
 static const struct layout *parse_opcode(struct rivet_packet *pkt, u8 opcode)
 {
 	u8 service = 0, operation = opcode & ~BTH_SERVICE;
@@ -253,20 +273,28 @@ static const struct layout *parse_opcode(struct rivet_packet *pkt, u8 opcode)
 	while (service < ARRAY_SIZE(service_bits) &&
 	       service_bits[service] != (opcode & BTH_SERVICE))
 		service++;
-	if (service == ARRAY_SIZE(service_bits) || operation >= ARRAY_SIZE(layouts) ||
-	    !layouts[operation].parts)
+	if (service == ARRAY_SIZE(service_bits))
 		return NULL;
+	pkt->service = service;
+	if (operation >= ARRAY_SIZE(layouts) || !layouts[operation].parts)
+		return parse_unknown(pkt);
 
 	layout = &layouts[operation];
 	pkt->type = layout->type;
-	pkt->service = service;
 	if (layout->type != RIVET_REQUEST)
 		return rivet_is_reliable(service) ? layout : NULL;
 
 	pkt->op = rivet_opcode_find(layout->wr_opcode, service);
 	if (!pkt->op || (service == RIVET_UD && (layout->parts & ONLY) != ONLY))
-		return NULL;
+		return parse_unknown(pkt);
 	return layout;
+}
+
+static u32 longest_payload(const struct layout *layout)
+{
+	if (layout->parts & PAYLOAD)
+		return RIVET_MAX_PAYLOAD;
+	return layout->parts & OPAQUE ? RIVET_MAX_HEADERS - IB_BTH_BYTES + RIVET_MAX_PAYLOAD : 0;
 }
 
 static u32 get32(const u8 **at)
@@ -357,10 +385,10 @@ int rivet_packet_parse(struct rivet_packet *pkt, const u8 *from, u32 size)
 	if (size < pkt->headers + padding + IB_ICRC_BYTES)
 		return -ENODATA;
 	pkt->length = size - pkt->headers - padding - IB_ICRC_BYTES;
-	if (padding != rivet_padding(pkt->length) ||
-	    pkt->length > (layout->parts & PAYLOAD ? RIVET_MAX_PAYLOAD : 0))
+	if (padding != rivet_padding(pkt->length) || pkt->length > longest_payload(layout))
 		return -EPROTO;
 
+	pkt->bth_opcode = from[0];
 	pkt->first = layout->parts & FIRST;
 	pkt->last = layout->parts & LAST;
 	pkt->solicited = from[1] & BTH_SOLICITED;
@@ -369,5 +397,5 @@ int rivet_packet_parse(struct rivet_packet *pkt, const u8 *from, u32 size)
 	word = get32(&at);
 	pkt->wants_answer = word & BTH_ACK_REQUEST;
 	pkt->psn = word & RIVET_PSN_MASK;
-	return parse_extensions(pkt, layout->parts, at) ? 0 : -EPROTO;
+	return (layout->parts & OPAQUE) || parse_extensions(pkt, layout->parts, at) ? 0 : -EPROTO;
 }

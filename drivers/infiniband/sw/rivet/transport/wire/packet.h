@@ -24,6 +24,7 @@ struct rivet_packet {
 	enum rivet_packet_type type;
 	enum rivet_service service;
 	const struct rivet_opcode *op;	/* of a request */
+	u8 bth_opcode;			/* set by parsing; written for rivet_unknown_opcode */
 	bool first;
 	bool last;
 	bool solicited;

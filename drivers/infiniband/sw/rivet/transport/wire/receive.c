@@ -135,6 +135,7 @@ static void make_segment(struct rivet_arrival *in, const struct sk_buff *skb)
 
 	in->seg = (struct rivet_segment){
 		.op = pkt->op,
+		.bth_opcode = pkt->bth_opcode,
 		.service = pkt->service,
 		.first = pkt->first,
 		.last = pkt->last,

@@ -311,6 +311,9 @@ static bool repeat_reply(struct rivet_link *link, struct rivet_reply *reply)
 /* An ACK past a read would tell the requester that the response is lost again. */
 static void repeat_ack(struct rivet_link *link, const struct rivet_packet *pkt)
 {
+	/* No such request has been executed, and an invalid duplicate is dropped silently. */
+	if (pkt->op == &rivet_unknown_opcode)
+		return;
 	if (!(pkt->wants_answer || pkt->last) || (link->owes && link->owed_verdict))
 		return;
 	owe(link, RIVET_DONE, rivet_psn_is_before(pkt->psn, link->fetch_end) ?

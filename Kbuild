@@ -35,6 +35,7 @@ rivet-files += $(addprefix front/verbs/,advise.o ah.o context.o cq.o dm.o domain
 
 obj-m += rivet.o
 rivet-y := $(addprefix $(rivet-dir)/,$(rivet-files))
+rivet-$(CONFIG_NETFILTER_EGRESS) += $(rivet-dir)/transport/wire/priority.o
 rivet-$(CONFIG_RIVET_KUNIT_TEST) += \
 	$(patsubst $(src)/%.c,%.o,$(wildcard $(src)/kunit/*.c))
 

@@ -369,6 +369,7 @@ class Headers(PuppetCase):
                 self.say(qp, opcode, RQ_PSN + 1, body, tos=roce.CE)
             packet, = self.assert_hear((CNP, 0))
             self.assertEqual((packet.qpn, packet.becn, packet.body), (PUPPET_QPN, True, bytes(16)))
+            self.assertEqual(packet.tos, 48 << 2 | roce.ECT)
 
 
 class Ipv6Headers(Headers):

@@ -41,6 +41,7 @@ struct rivet_gid {
 	struct net_device *ndev;	/* the core holds it */
 	u16 vlan_id;			/* 0xffff for none */
 	bool on_upper;			/* @ndev is stacked on the port's */
+	bool tagged;			/* its packets leave through a VLAN */
 
 	struct hlist_node address_node;
 	struct rivet_sockets *sockets;	/* of that namespace */

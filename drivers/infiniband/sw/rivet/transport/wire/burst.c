@@ -6,6 +6,7 @@
 
 #include "base/compat.h"
 #include "transport/wire/burst.h"
+#include "transport/wire/priority.h"
 
 #define RIVET_SLAB_MAX		SZ_1K
 #define RIVET_BATCH_PACKETS	64
@@ -76,6 +77,7 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 	}
 
 	burst->mtu = dst_mtu(burst->dst);
+	burst->priority = rivet_priority_of(src, av->sl);
 	burst->ipv4 = rivet_addr_is_ipv4(&key.daddr);
 	fill_ip(burst, &key, av->hop_limit ?: 1);
 	udp_of(burst)->source = htons(source_port);
@@ -137,6 +139,7 @@ static void send_batch(struct rivet_burst *burst)
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, size - sizeof(struct udphdr));
 	skb->protocol = htons(burst->ipv4 ? ETH_P_IP : ETH_P_IPV6);
+	skb->priority = burst->priority;
 	skb_dst_set_noref(skb, burst->dst);
 
 	if (burst->count > 1) {

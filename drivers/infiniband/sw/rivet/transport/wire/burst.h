@@ -21,6 +21,7 @@ struct rivet_burst {
 	bool ipv4;
 	bool data;		/* and not acknowledgments or notifications */
 	u32 mtu;
+	u32 priority;		/* for skb->priority */
 
 	struct sk_buff *skb;	/* the batch so far */
 	u32 limit;		/* of its packets; a lone one lies in the buffer's head */

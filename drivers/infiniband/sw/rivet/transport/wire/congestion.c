@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A router's ECN mark is answered with a notification, which slows the sender. */
+#include <net/inet_ecn.h>
+
 #include "qp/state.h"
 #include "transport/wire/link.h"
 
 /* The least time between two notifications of one QP. */
 #define RIVET_NOTIFY_GAP_NS (200 * NSEC_PER_USEC)
+
+/* ConnectX's defaults. They keep a notification out of the queue that is congested. */
+#define RIVET_CNP_DSCP		48
+#define RIVET_CNP_PRIORITY	6
 
 /* For a marked packet that the QP has taken to be its own. */
 void rivet_congestion_notify(struct rivet_qp *qp, const struct rivet_arrival *in)
@@ -25,12 +31,15 @@ void rivet_congestion_notify(struct rivet_qp *qp, const struct rivet_arrival *in
 	if (qp->service == RIVET_UD) {
 		pkt.dest_qpn = in->pkt.src_qpn;
 		memcpy(av.dgid, &in->sgid, sizeof(av.dgid));
-		rivet_burst_begin(&burst, &link->responses, in->dest, &av,
-				  rdma_get_udp_sport(0, qp->ibqp.qp_num, pkt.dest_qpn), false);
 	} else {
 		pkt.dest_qpn = qp->attrs.dest_qpn;
-		rivet_link_respond(link, &burst, false);
+		av = qp->attrs.av;
 	}
+	av.traffic_class = RIVET_CNP_DSCP << 2 | INET_ECN_ECT_0;
+	av.sl = RIVET_CNP_PRIORITY;
+
+	rivet_burst_begin(&burst, &link->responses, in->dest, &av,
+			  rdma_get_udp_sport(av.flow_label, qp->ibqp.qp_num, pkt.dest_qpn), false);
 	rivet_burst_add(&burst, &pkt, NULL, false);
 	rivet_burst_end(&burst);
 	rivet_count(qp->counters, burst.why.reason ? rivet_reasons[burst.why.reason].drops :

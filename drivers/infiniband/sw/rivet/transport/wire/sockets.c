@@ -4,6 +4,7 @@
 
 #include "base/compat.h"
 #include "transport/wire/link.h"
+#include "transport/wire/priority.h"
 #include "transport/wire/wire.h"
 
 /* They do not hold their namespace, which can so go away with its devices. */
@@ -137,8 +138,12 @@ void rivet_sockets_put(struct rivet_sockets *sockets)
 /* Also settles which namespace the GID is in. */
 int rivet_wire_add_gid(struct rivet_gid *gid)
 {
-	struct rivet_sockets *sockets = rivet_sockets_get(gid->ndev);
+	int err = rivet_priority_serve(gid);
+	struct rivet_sockets *sockets;
 
+	if (err)
+		return err;
+	sockets = rivet_sockets_get(gid->ndev);
 	if (IS_ERR(sockets))
 		return PTR_ERR(sockets);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A QP's link, and its requests on their way out. */
 #include "transport/wire/link.h"
+#include "transport/wire/priority.h"
 #include "transport/wire/wire.h"
 
 static struct rivet_link *to_link(struct rivet_carrier *carrier)
@@ -171,14 +172,21 @@ int rivet_wire_init(void)
 {
 	int err = rivet_sockets_init();
 
-	if (!err)
-		rivet_icrc_init();
-	return err;
+	if (err)
+		return err;
+	err = rivet_priority_init();
+	if (err) {
+		rivet_sockets_exit();
+		return err;
+	}
+	rivet_icrc_init();
+	return 0;
 }
 
 /* All devices are gone. */
 void rivet_wire_exit(void)
 {
+	rivet_priority_exit();
 	rivet_sockets_exit();
 	rivet_meters_wait();
 	rivet_bursts_exit();

@@ -15,7 +15,8 @@ rivet-files += $(addprefix objects/port/,av.o failures.o gids.o groups.o rules.o
 	traps.o)
 rivet-files += $(addprefix objects/queue/,cq_poll.o cq_resize.o srq.o)
 rivet-files += $(addprefix qp/,modify.o opcode.o qp.o report.o state.o verdict.o)
-rivet-files += $(addprefix qp/inject/,inject.o overtake.o spoil.o)
+rivet-files += $(addprefix qp/inject/,depth.o inject.o late.o overtake.o relaxed.o spoil.o \
+	unlanded.o)
 rivet-files += $(addprefix qp/requester/,answers.o local.o pipeline.o post.o request.o \
 	window.o)
 rivet-files += $(addprefix qp/responder/,datagram.o grh.o refusals.o)

@@ -5,7 +5,8 @@
 O ?= .
 CFLAGS ?= -O2 -g
 
-programs := $(addprefix $(O)/,early_reuse missing_fence reconnect)
+programs := $(addprefix $(O)/,early_reply early_reuse missing_fence polled_flag reconnect \
+	too_many_reads)
 
 all: $(programs)
 

@@ -6,6 +6,7 @@
 #define PORT "7471"
 
 static struct rdma_cm_id *listener;
+static struct rdma_cm_id *_Atomic accepted;	/* the server's end of the last connection */
 
 static struct rdma_cm_id *endpoint(const char *address, int flags)
 {
@@ -21,19 +22,19 @@ static struct rdma_cm_id *endpoint(const char *address, int flags)
 	return id;
 }
 
-static void *serve(void *last)
+static void *serve(void *unused)
 {
 	struct rdma_cm_id *id;
 
 	for (;;) {
 		if (rdma_get_request(listener, &id))
 			continue;
-		if (last)
-			rdma_destroy_ep(last);
-		last = id;
+		if (accepted)
+			rdma_destroy_ep(accepted);
+		accepted = id;
 		rdma_accept(id, NULL);
 	}
-	return NULL;
+	return unused;
 }
 
 void start_server(const char *address)
@@ -57,15 +58,29 @@ struct rdma_cm_id *dial(const char *address)
 	return id;
 }
 
+/* The other end of the connection that was dialled last. */
+struct rdma_cm_id *peer_of(struct rdma_cm_id *dialled)
+{
+	if (!dialled)
+		errx(2, "no connection");
+	return accepted;
+}
+
 /* All ids of a process share one domain for each device. */
-struct ibv_mr *share(void *memory, size_t length)
+struct ibv_mr *share_with(void *memory, size_t length, unsigned int more_access)
 {
 	struct ibv_mr *mr = ibv_reg_mr(listener->pd, memory, length, IBV_ACCESS_LOCAL_WRITE |
-				       IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+				       IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+				       more_access);
 
 	if (!mr)
 		err(2, "ibv_reg_mr");
 	return mr;
+}
+
+struct ibv_mr *share(void *memory, size_t length)
+{
+	return share_with(memory, length, 0);
 }
 
 /* A read or a write, at the same offset in both regions. */

@@ -29,15 +29,31 @@ class Examples(DeviceCase):
 
     @unittest.skipIf(LINK == 'wire', 'packets take time, and so expose a missing fence')
     def test_the_wrong_programs_pass_by_default(self):
-        for name in ('early_reuse', 'missing_fence'):
+        for name in ('early_reuse', 'missing_fence', 'early_reply', 'too_many_reads',
+                     'polled_flag'):
             self.assertEqual(self.example(name)[0], 0, name)
 
-    def test_strict_exposes_them_and_passes_them_once_they_are_fixed(self):
+    def assert_exposed_until_fixed(self, name, says):
         add_rule(self.device, 'strict --time 1s')
-        for name, says in (('early_reuse', 'sent "first", and the peer got "second"\n'),
-                           ('missing_fence', 'read "fresh", and passed on "stale"\n')):
-            self.assertEqual(self.example(name), (1, says))
-            self.assertEqual(self.example(name, '--fixed')[0], 0, name)
+        self.assertEqual(self.example(name), (1, says + '\n'))
+        self.assertEqual(self.example(name, '--fixed')[0], 0)
+
+    def test_strict_exposes_a_buffer_that_is_reused_early(self):
+        self.assert_exposed_until_fixed('early_reuse', 'sent "first", and the peer got "second"')
+
+    def test_strict_exposes_a_missing_fence(self):
+        self.assert_exposed_until_fixed('missing_fence', 'read "fresh", and passed on "stale"')
+
+    def test_strict_exposes_a_completion_that_is_taken_for_granted(self):
+        self.assert_exposed_until_fixed('early_reply',
+                                        'the reply is here, and the request is under way')
+
+    @unittest.skipIf(LINK == 'wire', 'a rule has one request under way there')
+    def test_strict_exposes_too_many_reads(self):
+        self.assert_exposed_until_fixed('too_many_reads', 'read 3: remote invalid request error')
+
+    def test_strict_exposes_a_flag_that_is_polled_in_a_relaxed_region(self):
+        self.assert_exposed_until_fixed('polled_flag', 'the flag is set, and the text is "stale"')
 
 
 class KernelConsumer(DeviceCase):

@@ -36,6 +36,7 @@ struct rivet_history {
 	struct rivet_incident refusal;	/* the last; under the requester's lock */
 	struct rivet_incident failure;	/* under the responder's lock */
 	struct rivet_injection *injection;	/* under the requester's lock */
+	struct rivet_unlanded *unlanded;	/* under the responder's lock */
 };
 
 /* Under @lock, apart from the posters' end of @ring. */

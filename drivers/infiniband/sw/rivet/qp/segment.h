@@ -61,6 +61,9 @@ struct rivet_segment {
 	u64 compare_add;		/* or a flush's length */
 	u64 swap;			/* or its RIVET_FLUSH_* */
 
+	/* A requester that can wait for bytes which a rule holds back takes a reference here. */
+	struct rivet_unlanded **unlanded;
+
 	u32 members;			/* of its multicast group, that a transport has visited */
 	u8 rnr_timer;			/* set with RIVET_NOT_READY */
 	struct rivet_why why;		/* set with any verdict but RIVET_DONE */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "base/trace.h"
+#include "qp/inject/relaxed.h"
 #include "qp/report.h"
 #include "qp/state.h"
 
@@ -89,6 +90,8 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 {
 	lockdep_assert_held(&qp->resp.lock);
 
+	if (rivet_injecting() && (state == IB_QPS_RESET || state == IB_QPS_ERR))
+		rivet_unlanded_land(qp);
 	trace_rivet_state(&qp->ibqp, qp->state, state);
 	WRITE_ONCE(qp->state, state);
 	if (!qp->ending)

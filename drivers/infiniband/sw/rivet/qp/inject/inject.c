@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "objects/port/subnet.h"
 #include "qp/inject/notice.h"
+#include "qp/inject/relaxed.h"
 #include "qp/requester/pipeline.h"
 #include "qp/requester/request.h"
 
 #define RIVET_NO_MEMORY_WAIT_NS NSEC_PER_MSEC
 #define RIVET_DELAYED_MADS	8
+
+/*
+ * A send completes this many times a strict rule's time after it has arrived. The
+ * reply may start that time late and land that time late, which leaves its sender one.
+ */
+#define RIVET_LATE_LAGS		3
 
 static struct rivet_subject subject_of(const struct rivet_qp *qp, u8 opcode, const void *peer)
 {
@@ -120,6 +127,8 @@ static void be_strict(struct rivet_qp *qp, struct rivet_injection *inj,
 	const struct rivet_ring *ring = &qp->req.ring;
 
 	inj->fate.strict = true;
+	if (rivet_opcode_takes_recv(qp->req.op))
+		inj->fate.delay = (struct rivet_delay){ RIVET_LATE_LAGS * rule->time_ns, rule->id };
 	inj->lag_ns = rule->time_ns;
 	inj->strict_rule = rule->id;
 	if (ring->take_pos < inj->ripe_pos)
@@ -300,6 +309,11 @@ static int examine(struct rivet_qp *qp, struct rivet_injection *inj, bool starte
 		spend_try(qp, inj);
 		return RIVET_STEP_COST;
 	}
+	if (!started && !fate->counted) {
+		fate->counted = true;
+		fate->unanswered = rivet_depth_enter(qp, &inj->depth, fate->strict &&
+						     rivet_rules_have(qp->port, inj->strict_rule));
+	}
 	return started || rivet_overtake_admit(qp, &inj->overtaking, fate) ? RIVET_STEP_ON :
 									     RIVET_STEP_COST;
 }
@@ -330,6 +344,7 @@ static struct rivet_injection *begin_injection(struct rivet_qp *qp)
 		return NULL;
 	}
 	INIT_LIST_HEAD(&inj->overtaking.withheld);
+	INIT_LIST_HEAD(&inj->late.completions);
 	rivet_injecting_get();
 	WRITE_ONCE(qp->history->injection, inj);
 	return inj;
@@ -345,6 +360,7 @@ void rivet_inject_forget(struct rivet_qp *qp)
 
 	WRITE_ONCE(qp->history->injection, NULL);
 	rivet_overtake_clear(&inj->overtaking);
+	rivet_late_clear(&inj->late);
 	kfree(inj);
 	rivet_injecting_put();
 }
@@ -404,6 +420,22 @@ static bool is_at_gate(const struct rivet_qp *qp)
 	       IS_ALIGNED(packets << rivet_mtu_shift(qp->attrs.mtu), RIVET_MAX_PART);
 }
 
+/*
+ * A request that waits for a retry needs the QP's timer for itself, and its program may be
+ * waiting for earlier completions. A queue that is told to drain does so at once.
+ */
+static void release_completions(struct rivet_qp *qp, struct rivet_injection *inj, u8 rules)
+{
+	const struct rivet_pipeline *pipe = qp->req.pipeline;
+
+	if (qp->req.waiting || (pipe && pipe->timed_out))
+		rivet_overtake_give_up(qp, &inj->overtaking);
+	if (qp->req.waiting || !(rules & RIVET_START_SEND))
+		rivet_late_flush(qp, &inj->late);
+	else
+		rivet_late_run(qp, &inj->late);
+}
+
 /**
  * rivet_inject_gate() - come before a step of the engine
  * @qp: a QP that is not being flushed
@@ -418,13 +450,16 @@ int rivet_inject_gate(struct rivet_qp *qp, u8 rules)
 
 	lockdep_assert_held(&qp->req.lock);
 
+	if (inj)
+		release_completions(qp, inj, rules);
+	/* One of those completions may have overrun the CQ. */
+	if (rivet_qp_rules(qp) != rules)
+		return RIVET_STEP_COST;
 	if (!fate_of(qp) && !rivet_inject_is_busy(qp) && !is_covered(qp)) {
 		rivet_inject_forget(qp);
 		return RIVET_STEP_ON;
 	}
 
-	if (inj && (qp->req.waiting || (pipe && pipe->timed_out)))
-		rivet_overtake_give_up(qp, &inj->overtaking);
 	if (pipe)
 		pipe->insist = true;
 	if (!is_at_gate(qp))
@@ -438,10 +473,25 @@ int rivet_inject_gate(struct rivet_qp *qp, u8 rules)
 						     gate_request(qp, inj, rules);
 }
 
+/* The responder's rules can hold bytes back from a requester that no rule covers. */
+static void expect_landing(struct rivet_qp *qp, struct rivet_unlanded *unlanded)
+{
+	struct rivet_injection *inj = qp->history->injection ?: begin_injection(qp);
+
+	if (inj) {
+		rivet_late_expect(&inj->late, unlanded);
+	} else {
+		rivet_unlanded_hasten(unlanded);
+		rivet_unlanded_leave(unlanded);
+	}
+}
+
 /* In place of the transport's own. Only unreliable segments are lost this late. */
 enum rivet_verdict rivet_inject_carry(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_fate *fate = fate_of(qp);
+	struct rivet_unlanded *unlanded = NULL;
+	enum rivet_verdict verdict;
 
 	if (fate && fate->refusal.reason && !rivet_is_reliable(qp->service)) {
 		seg->path = qp->transport->path;
@@ -451,7 +501,17 @@ enum rivet_verdict rivet_inject_carry(struct rivet_qp *qp, struct rivet_segment 
 	}
 	if (fate && !seg->op->local_access)
 		rivet_spoil_source(seg, qp->req.offset, fate->spoil);
-	return qp->transport->carry(qp, seg);
+
+	/* The segment is this CPU's, and a requester under no rule sets neither field. */
+	seg->unanswered = fate ? fate->unanswered : 0;
+	seg->unlanded = &unlanded;
+	verdict = qp->transport->carry(qp, seg);
+	seg->unanswered = 0;
+	seg->unlanded = NULL;
+
+	if (unlanded)
+		expect_landing(qp, unlanded);
+	return verdict;
 }
 
 /* For a request that has ended. Returns true if nothing is left for the caller to do. */
@@ -463,20 +523,38 @@ bool rivet_inject_complete(struct rivet_qp *qp, const struct rivet_opcode *op,
 
 	if (fate && !status && op->local_access)
 		rivet_spoil_result(qp, fate->spoil);
-	return inj && rivet_overtake_complete(qp, &inj->overtaking, status);
+	if (!inj)
+		return false;
+	if (rivet_overtake_complete(qp, &inj->overtaking, status))
+		return true;
+	if (!rivet_late_defer(qp, &inj->late, qp->req.wqe, op, qp->req.length, status,
+			      fate ? fate->delay : (struct rivet_delay){}))
+		return false;
+	rivet_ring_pop(&qp->req.ring);
+	return true;
 }
 
 /* Before the send queue is flushed. */
 void rivet_inject_flush(struct rivet_qp *qp)
 {
-	if (qp->history->injection)
-		rivet_overtake_flush(qp, &qp->history->injection->overtaking);
+	struct rivet_injection *inj = qp->history->injection;
+
+	if (!inj)
+		return;
+
+	rivet_overtake_flush(qp, &inj->overtaking);
+	rivet_late_flush(qp, &inj->late);
 	rivet_inject_forget(qp);
 }
 
-/* In a section and without the lock, after a rule has gone. */
+/* In a section and without a lock, after a rule has gone. */
 void rivet_inject_release(struct rivet_qp *qp)
 {
+	spin_lock(&qp->resp.lock);
+	if (qp->history->unlanded && !rivet_rules_have(qp->port, qp->history->unlanded->rule))
+		rivet_unlanded_land(qp);
+	spin_unlock(&qp->resp.lock);
+
 	if (READ_ONCE(qp->history->injection))
 		rivet_task_kick(&qp->task);
 }
@@ -485,17 +563,20 @@ bool rivet_inject_is_holding(const struct rivet_qp *qp, struct rivet_incident *i
 {
 	const struct rivet_injection *inj = qp->history->injection;
 
-	if (!inj || !ktime_before(ktime_get(), inj->until))
+	if (!inj)
 		return false;
+	if (!ktime_before(ktime_get(), inj->until))
+		return rivet_late_is_holding(qp, &inj->late, incident);
 	*incident = inj->hold;
 	return true;
 }
 
-/* Under the responder's lock alone: the rule that hits the receive which @seg takes, if any. */
-const struct rivet_rule *rivet_inject_at_recv(struct rivet_qp *qp, const struct rivet_segment *seg,
-					      enum rivet_fault_action action)
+/* Under the responder's lock alone: the rule that hits @seg, taken for @opcode, if any. */
+const struct rivet_rule *rivet_inject_at_responder(struct rivet_qp *qp,
+						   const struct rivet_segment *seg, u8 opcode,
+						   enum rivet_fault_action action)
 {
-	struct rivet_subject subject = subject_of(qp, RIVET_RECV_OPCODE, seg->sgid);
+	struct rivet_subject subject = subject_of(qp, opcode, seg->sgid);
 	struct rivet_rule *rule;
 	u32 unused;
 

@@ -7,6 +7,7 @@
  * the same occasions, in the same order, on every transport.
  *
  * All of it is under the requester's lock, and runs only if rivet_injecting().
+ * What a strict rule does to a responder is in relaxed.h.
  */
 #ifndef RIVET_INJECT_H
 #define RIVET_INJECT_H
@@ -29,12 +30,34 @@ struct rivet_overtaking {
 	bool replaying;			/* the oldest is the request in progress */
 };
 
+/* How much later than its request ends a completion comes. */
+struct rivet_delay {
+	u64 ns;
+	u32 rule;
+};
+
+/* Requests that have ended and whose completions wait. See late.c. */
+struct rivet_late {
+	struct list_head completions;	/* oldest first */
+	u32 count;
+	struct rivet_unlanded *unlanded;	/* what the responder held back last, or NULL */
+};
+
+/* Reads and atomics that were all posted before the first of them started. See depth.c. */
+struct rivet_depth {
+	u64 horizon;			/* the position in the ring behind those posts */
+	u8 outstanding;
+};
+
 /* What the rules have decided for one request. */
 struct rivet_fate {
 	u64 pos;			/* in the ring */
 	bool known;			/* they have been asked about it before */
 	bool strict;
 	struct rivet_spoil spoil;
+	struct rivet_delay delay;
+	bool counted;			/* against the read depth */
+	u8 unanswered;			/* see struct rivet_segment */
 
 	/* For its segment at @offset. */
 	u32 offset;
@@ -58,6 +81,8 @@ struct rivet_injection {
 	u64 lag_ns;			/* of the last strict rule to hit */
 	u32 strict_rule;
 	struct rivet_overtaking overtaking;
+	struct rivet_late late;
+	struct rivet_depth depth;
 };
 
 /* The most bytes that a segment at @offset may have. */
@@ -76,8 +101,31 @@ void rivet_inject_flush(struct rivet_qp *qp);
 void rivet_inject_forget(struct rivet_qp *qp);
 void rivet_inject_release(struct rivet_qp *qp);
 bool rivet_inject_is_holding(const struct rivet_qp *qp, struct rivet_incident *incident);
-const struct rivet_rule *rivet_inject_at_recv(struct rivet_qp *qp, const struct rivet_segment *seg,
-					      enum rivet_fault_action action);
+const struct rivet_rule *rivet_inject_at_responder(struct rivet_qp *qp,
+						   const struct rivet_segment *seg, u8 opcode,
+						   enum rivet_fault_action action);
+
+/* The rule that hits the receive which @seg takes, if any. */
+static inline const struct rivet_rule *
+rivet_inject_at_recv(struct rivet_qp *qp, const struct rivet_segment *seg,
+		     enum rivet_fault_action action)
+{
+	return rivet_inject_at_responder(qp, seg, RIVET_RECV_OPCODE, action);
+}
+
+/* depth.c */
+u8 rivet_depth_enter(const struct rivet_qp *qp, struct rivet_depth *depth, bool strict);
+
+/* late.c */
+bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct rivet_swqe *wqe,
+		      const struct rivet_opcode *op, u32 length, enum ib_wc_status status,
+		      struct rivet_delay delay);
+void rivet_late_expect(struct rivet_late *late, struct rivet_unlanded *unlanded);
+void rivet_late_run(struct rivet_qp *qp, struct rivet_late *late);
+void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late);
+void rivet_late_clear(struct rivet_late *late);
+bool rivet_late_is_holding(const struct rivet_qp *qp, const struct rivet_late *late,
+			   struct rivet_incident *incident);
 
 /* spoil.c */
 void rivet_spoil_source(struct rivet_segment *seg, u32 offset, struct rivet_spoil spoil);
@@ -99,7 +147,7 @@ const struct rivet_swqe *rivet_overtake_replay(const struct rivet_qp *qp);
 static inline bool rivet_inject_is_busy(const struct rivet_qp *qp)
 {
 	return rivet_injecting() && qp->history && qp->history->injection &&
-	       qp->history->injection->overtaking.count;
+	       (qp->history->injection->overtaking.count || qp->history->injection->late.count);
 }
 
 #endif

@@ -20,6 +20,7 @@ struct rivet_withheld {
 	const struct rivet_opcode *op;
 	u32 length;
 	struct rivet_spoil spoil;
+	struct rivet_delay delay;
 	bool done;			/* it has run once */
 	struct rivet_swqe wqe;
 };
@@ -127,6 +128,7 @@ bool rivet_overtake_admit(struct rivet_qp *qp, struct rivet_overtaking *ov,
 	held->op = req->op;
 	held->length = req->length;
 	held->spoil = fate->spoil;
+	held->delay = fate->delay;
 	held->wqe = *req->wqe;
 	rivet_sgl_fetch(held->wqe.sg_list, req->wqe->sg_list, sges);
 
@@ -143,7 +145,9 @@ static void release_oldest(struct rivet_qp *qp, struct rivet_overtaking *ov,
 {
 	struct rivet_withheld *held = oldest(ov);
 
-	if (rivet_request_is_signaled(qp, &held->wqe, status))
+	if (!rivet_late_defer(qp, &qp->history->injection->late, &held->wqe, held->op,
+			      held->length, status, held->delay) &&
+	    rivet_request_is_signaled(qp, &held->wqe, status))
 		rivet_request_push(qp, held->wqe.wr_id, held->op, held->length, status);
 	list_del(&held->node);
 	kfree(held);

@@ -71,7 +71,8 @@ enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segmen
 		       rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_PROTECTION, why);
 	}
 
-	rivet_resp_place(qp, spans, data, length);
+	if (!rivet_injecting() || !rivet_relaxed_place(qp, seg, qp->resp.recv.sge, offset, data))
+		rivet_resp_place(qp, spans, data, length);
 	return RIVET_DONE;
 }
 
@@ -92,6 +93,8 @@ enum rivet_verdict rivet_resp_complete_recv(struct rivet_qp *qp, struct rivet_se
 	}
 
 	qp->resp.has_recv = false;
+	if (rivet_injecting() && rivet_relaxed_complete(qp, wc, seg->solicited))
+		return RIVET_DONE;
 	if (unlikely(!rivet_cq_push(qp->resp.landing.cq, wc, seg->solicited)))
 		return rivet_resp_break(qp, seg, RIVET_CQ_OVERRUN);
 	return RIVET_DONE;

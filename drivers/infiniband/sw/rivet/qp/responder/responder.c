@@ -120,7 +120,9 @@ static enum rivet_verdict do_write(struct rivet_qp *qp,
 	if (unlikely(verdict))
 		return verdict;
 
-	rivet_resp_place(qp, &span, seg->data, seg->length);
+	if (!rivet_injecting() ||
+	    !rivet_relaxed_place(qp, seg, &resp->target, resp->offset, seg->data))
+		rivet_resp_place(qp, &span, seg->data, seg->length);
 	return advance(qp, seg);
 }
 
@@ -426,11 +428,14 @@ enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct riv
 enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_gid *dest,
 					struct rivet_segment *seg)
 {
-	enum rivet_reason reason = qp->port->node ? check_ib_sender(qp, seg) :
-				   check_sender(qp, dest, seg->sgid, seg->pkey);
+	enum rivet_reason reason;
 
 	lockdep_assert_held(&qp->resp.lock);
 
+	if (rivet_injecting())
+		rivet_relaxed_arrive(qp, seg);
+	reason = qp->port->node ? check_ib_sender(qp, seg) :
+				  check_sender(qp, dest, seg->sgid, seg->pkey);
 	if (unlikely(reason))
 		return rivet_resp_drop(qp, seg, reason, reason == RIVET_QP_STATE ? qp->state :
 				       reason == RIVET_OTHER_PEER ? qp->attrs.dest_qpn : 0);

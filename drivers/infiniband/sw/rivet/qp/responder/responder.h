@@ -4,6 +4,7 @@
 #define RIVET_RESPONDER_H
 
 #include "objects/memory/resolve.h"
+#include "qp/inject/relaxed.h"
 #include "qp/state.h"
 
 /* refusals.c. Each records its reason in the segment, and returns the verdict. */

@@ -3,6 +3,7 @@
  * Carries the verdicts of a reliable responder back, in the order of their PSNs, and
  * answers requests that come a second time. All under the responder's lock.
  */
+#include "qp/inject/relaxed.h"
 #include "qp/state.h"
 #include "transport/wire/link.h"
 
@@ -199,8 +200,10 @@ static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 		budget -= RIVET_STEP_COST + sent;
 	}
 
-	if (link->owes)
-		send_verdict(link, link->owed_verdict, link->owed_psn);
+	if (!link->owes || (rivet_injecting() &&
+			    rivet_relaxed_delays_ack(link->qp, link->owed_verdict, &link->task)))
+		return RIVET_WORKED;
+	send_verdict(link, link->owed_verdict, link->owed_psn);
 	link->owes = false;
 	return RIVET_WORKED;
 }

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Counts the reads and atomics that hardware would have outstanding, for strict rules.
+ *
+ * Without packets each is answered before the next one starts, so the responder
+ * never sees more than one. Hardware sends all that have been posted, up to the
+ * QP's max_rd_atomic and up to the next fence, before the first response arrives.
+ * The responder is told that number, and judges it as it does on the wire.
+ */
+#include "qp/inject/inject.h"
+
+/**
+ * rivet_depth_enter() - take note of a request that is about to start
+ * @qp: has the request in its private copy
+ * @depth: the QP's count
+ * @strict: whether a strict rule has hit the request
+ *
+ * Return: how many earlier reads and atomics it finds unanswered.
+ */
+u8 rivet_depth_enter(const struct rivet_qp *qp, struct rivet_depth *depth, bool strict)
+{
+	const struct rivet_requester *req = &qp->req;
+	u8 unanswered;
+
+	/* A request beyond the horizon may have been posted in reply to a completion. */
+	if ((req->wqe->flags & RIVET_SEND_FENCE) || req->ring.take_pos >= depth->horizon)
+		depth->outstanding = 0;
+	if (!strict || !req->op->fetches)
+		return 0;
+
+	if (!depth->outstanding)
+		depth->horizon = rivet_ring_pos(&req->ring, rivet_ring_fill(&req->ring));
+
+	/* A requester that has reached its own limit waits for one response. */
+	unanswered = min(depth->outstanding + 1, qp->attrs.max_rd_atomic ?: 1) - 1;
+	depth->outstanding = unanswered + 1;
+	return unanswered;
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Completions of a send queue that come late, for strict rules.
+ *
+ * On hardware a send completes when its ACK arrives, and the peer's reply can be
+ * ahead of that. So the completion of a message that takes a receive waits here
+ * for a fixed time, whether a reply comes or not. A request also waits here until
+ * its bytes have landed, if the responder holds them back (see relaxed.c).
+ *
+ * Later requests run meanwhile, and their completions queue up behind. Every one
+ * of them has succeeded, so it is always right to let them all go early.
+ */
+#include "qp/inject/relaxed.h"
+#include "qp/requester/request.h"
+
+/* Beyond this many the oldest goes early, which bounds memory and the work of a flush. */
+#define RIVET_MAX_LATE 256
+
+struct rivet_late_completion {
+	struct list_head node;
+	u64 wr_id;
+	const struct rivet_opcode *op;
+	u32 length;
+	bool signaled;
+
+	u32 rule;
+	ktime_t since;			/* by ktime_get_boottime(), for observers */
+	ktime_t due;			/* 0 if only the order or @unlanded holds it */
+	struct rivet_unlanded *unlanded;	/* with a reference, or NULL */
+};
+
+static struct rivet_late_completion *oldest(const struct rivet_late *late)
+{
+	return list_first_entry(&late->completions, struct rivet_late_completion, node);
+}
+
+static void discard_oldest(struct rivet_late *late)
+{
+	struct rivet_late_completion *entry = oldest(late);
+
+	rivet_unlanded_leave(entry->unlanded);
+	list_del(&entry->node);
+	kfree(entry);
+	late->count--;
+}
+
+static void release_oldest(struct rivet_qp *qp, struct rivet_late *late)
+{
+	const struct rivet_late_completion *entry = oldest(late);
+
+	rivet_unlanded_hasten(entry->unlanded);
+	if (entry->signaled)
+		rivet_request_push(qp, entry->wr_id, entry->op, entry->length, IB_WC_SUCCESS);
+	discard_oldest(late);
+}
+
+/* Lets all go now, after the bytes that they stand for. */
+void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late)
+{
+	while (late->count)
+		release_oldest(qp, late);
+	rivet_unlanded_hasten(late->unlanded);
+}
+
+/**
+ * rivet_late_defer() - have a request that has ended complete later, if it must
+ * @qp: its QP
+ * @late: the QP's late completions
+ * @wqe: a private copy of the request
+ * @op: its opcode
+ * @length: its length
+ * @status: how it has ended
+ * @delay: what a strict rule has decided for it
+ *
+ * Return: false if the caller is to complete it now. None is ahead of it then.
+ */
+bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct rivet_swqe *wqe,
+		      const struct rivet_opcode *op, u32 length, enum ib_wc_status status,
+		      struct rivet_delay delay)
+{
+	struct rivet_late_completion *entry = NULL;
+	bool unlanded = rivet_unlanded_remains(late->unlanded);
+
+	if (!status && (delay.ns || unlanded || late->count))
+		entry = kmalloc(sizeof(*entry), GFP_ATOMIC | __GFP_NOWARN);
+	if (!entry) {
+		rivet_late_flush(qp, late);
+		return false;
+	}
+
+	if (late->count == RIVET_MAX_LATE)
+		release_oldest(qp, late);
+	*entry = (struct rivet_late_completion){
+		.wr_id = wqe->wr_id,
+		.op = op,
+		.length = length,
+		.signaled = rivet_request_is_signaled(qp, wqe, status),
+		.rule = delay.ns || !unlanded ? delay.rule : late->unlanded->rule,
+		.since = ktime_get_boottime(),
+		.due = delay.ns ? ktime_add_ns(ktime_get(), delay.ns) : 0,
+		.unlanded = unlanded ? rivet_unlanded_get(late->unlanded) : NULL,
+	};
+	list_add_tail(&entry->node, &late->completions);
+	late->count++;
+	return true;
+}
+
+static bool must_wait(struct rivet_qp *qp, const struct rivet_late_completion *entry)
+{
+	if (ktime_before(ktime_get(), entry->due) && rivet_rules_have(qp->port, entry->rule)) {
+		rivet_task_kick_by(&qp->task, entry->due);
+		return true;
+	}
+	return rivet_unlanded_await(entry->unlanded, &qp->task);
+}
+
+/* Lets those go that are due. The QP is kicked when the next one is. */
+void rivet_late_run(struct rivet_qp *qp, struct rivet_late *late)
+{
+	while (late->count && !must_wait(qp, oldest(late)))
+		release_oldest(qp, late);
+}
+
+/* Takes over a reference to what the responder has held back of the last segment. */
+void rivet_late_expect(struct rivet_late *late, struct rivet_unlanded *unlanded)
+{
+	rivet_unlanded_leave(late->unlanded);
+	late->unlanded = unlanded;
+}
+
+bool rivet_late_is_holding(const struct rivet_qp *qp, const struct rivet_late *late,
+			   struct rivet_incident *incident)
+{
+	const struct rivet_late_completion *entry;
+
+	if (!late->count)
+		return false;
+
+	entry = oldest(late);
+	*incident = (struct rivet_incident){
+		.time = entry->since,
+		.why = rivet_why(RIVET_INJECTED_DELAY, entry->rule),
+		.length = entry->length,
+		.psn = qp->req.psn,
+		.opcode = rivet_opcode_number(entry->op),
+		.role = RIVET_REQUESTER,
+	};
+	return true;
+}
+
+/* Drops them without completions, as a reset does. */
+void rivet_late_clear(struct rivet_late *late)
+{
+	while (late->count)
+		discard_oldest(late);
+	rivet_late_expect(late, NULL);
+}

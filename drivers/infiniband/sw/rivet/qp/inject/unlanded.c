@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The life of bytes that a responder holds back: their timer, their landing, and who waits. */
+#include "objects/memory/resolve.h"
+#include "qp/inject/relaxed.h"
+#include "qp/state.h"
+
+static void put(struct rivet_unlanded *held)
+{
+	if (refcount_dec_and_test(&held->users))
+		kfree(held);
+}
+
+/* The work item has a reference for as long as it is queued or running. */
+static void queue(struct rivet_unlanded *held)
+{
+	s64 wait = max_t(s64, ktime_sub(held->due, ktime_get()), 0);
+
+	queue_delayed_work(rivet_kernel_wq, &held->work, nsecs_to_jiffies(wait) + 1);
+}
+
+static void land_when_due(struct work_struct *work)
+{
+	struct rivet_unlanded *held = container_of(work, struct rivet_unlanded, work.work);
+	struct rivet_qp *qp;
+
+	rivet_section_enter();
+	qp = READ_ONCE(held->qp);
+	if (qp) {
+		spin_lock(&qp->resp.lock);
+		if (held->qp && ktime_before(ktime_get(), held->due))
+			queue(rivet_unlanded_get(held));
+		else if (held->qp)
+			rivet_unlanded_land(qp);
+		spin_unlock(&qp->resp.lock);
+	}
+	rivet_section_exit();
+	put(held);
+}
+
+/* NULL if memory is short. The caller must set the time at which it is due. */
+struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, const struct rivet_rule *rule)
+{
+	struct rivet_unlanded *held = kzalloc(sizeof(*held), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!held)
+		return NULL;
+
+	refcount_set(&held->users, 1);
+	INIT_DELAYED_WORK(&held->work, land_when_due);
+	spin_lock_init(&held->lock);
+	INIT_LIST_HEAD(&held->pieces);
+	held->rule = rule->id;
+	held->lag_ns = rule->time_ns;
+	held->srqn = qp->resp.srqn;
+	held->qp = qp;
+
+	rivet_injecting_get();
+	qp->history->unlanded = held;
+	return held;
+}
+
+/* A work item that comes early, or is running now, finds the new time under the lock. */
+void rivet_unlanded_set_due(struct rivet_unlanded *held, ktime_t due)
+{
+	ktime_t old = held->due;
+
+	held->due = due;
+	if (!old)
+		queue(rivet_unlanded_get(held));
+	else if (ktime_before(due, old) && cancel_delayed_work(&held->work))
+		queue(held);
+}
+
+/*
+ * No reference to a region outlasts a section, so the key is checked anew. If the
+ * program has deregistered the region before the message completed, the bytes are lost.
+ */
+void rivet_piece_store(struct rivet_qp *qp, const struct rvt_wqe_sge *range, bool of_recv,
+		       const void *bytes)
+{
+	u32 access = of_recv ? IB_ACCESS_LOCAL_WRITE : IB_ACCESS_REMOTE_WRITE;
+	struct rivet_span to, from = rivet_linear_span(bytes, range->length);
+	struct rivet_region *region;
+
+	if (rivet_region_find(rivet_piece_pd(qp, of_recv), range->lkey, &region).reason ||
+	    region->kind >= RIVET_REGION_DMA ||
+	    rivet_region_check(region, range->addr, range->length, access).reason)
+		return;
+
+	to = rivet_region_span(region, range->addr - region->iova, range->length, access);
+	rivet_copy(&to, &from, range->length);
+}
+
+static void complete_recv(struct rivet_qp *qp, const struct rivet_unlanded *held)
+{
+	const struct rivet_incident overrun = {
+		.why = rivet_why_in(RIVET_IN_RECV, rivet_why(RIVET_CQ_OVERRUN, 0)),
+		.opcode = RIVET_NO_OPCODE,
+		.role = RIVET_RESPONDER,
+	};
+
+	if (!rivet_cq_push(qp->resp.landing.cq, &held->wc, held->solicited))
+		rivet_qp_error(qp, RIVET_CAUSE_FATAL, &overrun);
+}
+
+/* Lands all that the QP holds back, if anything, and lets go of what has waited for that. */
+void rivet_unlanded_land(struct rivet_qp *qp)
+{
+	struct rivet_unlanded *held = qp->history->unlanded;
+	struct rivet_piece *piece, *next;
+	bool has_home;
+
+	lockdep_assert_held(&qp->resp.lock);
+
+	if (!held)
+		return;
+	qp->history->unlanded = NULL;
+
+	/* An XRC target's domain and CQ are those of an SRQ, which may be gone. */
+	has_home = qp->service != RIVET_XRC || rivet_qp_aim(qp, held->srqn);
+	list_for_each_entry_safe(piece, next, &held->pieces, node) {
+		if (has_home)
+			rivet_piece_store(qp, &piece->range, piece->of_recv, piece->bytes);
+		kfree(piece);
+	}
+	if (has_home && held->has_wc)
+		complete_recv(qp, held);
+
+	spin_lock(&held->lock);
+	/* Pairs with rivet_unlanded_remains(). */
+	smp_store_release(&held->qp, NULL);
+	if (held->waiter)
+		rivet_task_kick(held->waiter);
+	spin_unlock(&held->lock);
+
+	if (cancel_delayed_work(&held->work))
+		refcount_dec(&held->users);
+	put(held);
+	rivet_injecting_put();
+}
+
+/* Returns false if all has landed. Otherwise @task will be kicked when it has. */
+bool rivet_unlanded_await(struct rivet_unlanded *held, struct rivet_task *task)
+{
+	bool remains;
+
+	if (!held)
+		return false;
+
+	spin_lock(&held->lock);
+	remains = held->qp;
+	held->waiter = task;
+	spin_unlock(&held->lock);
+	return remains;
+}
+
+/* For a requester that can wait no longer. It holds no responder's lock. */
+void rivet_unlanded_hasten(struct rivet_unlanded *held)
+{
+	struct rivet_qp *qp;
+
+	rivet_assert_in_section();
+
+	/* Pairs with rivet_unlanded_land(), in case that has just ended. */
+	qp = held ? smp_load_acquire(&held->qp) : NULL;
+	if (!qp)
+		return;
+
+	spin_lock(&qp->resp.lock);
+	if (held->qp)
+		rivet_unlanded_land(qp);
+	spin_unlock(&qp->resp.lock);
+}
+
+/* Drops a requester's reference. Its task is not kicked any more, unless it asks again. */
+void rivet_unlanded_leave(struct rivet_unlanded *held)
+{
+	if (!held)
+		return;
+
+	rivet_unlanded_await(held, NULL);
+	put(held);
+}

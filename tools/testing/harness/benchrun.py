@@ -69,7 +69,7 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
         raise HarnessError("there must be at least one round")
     drivers = {COLUMNS[column] for column in columns}
     payload = build.programs(kernel.tree, "tools/testing/bench")
-    if "siw" in drivers:
+    if "siw" in drivers and measures != [COST]:
         payload.update(build.siw(kernel))
     if "scale" in measures:
         payload.update(build.programs(kernel.tree, "tools/testing/c"))

@@ -13,7 +13,7 @@ rivet-files += $(addprefix base/,bulk.o counters.o engine.o poller.o ring.o shm.
 rivet-files += $(addprefix objects/memory/,backing.o grant.o odp.o page_fault.o region.o)
 rivet-files += $(addprefix objects/port/,av.o failures.o gids.o groups.o rules.o subnet.o \
 	traps.o)
-rivet-files += $(addprefix objects/queue/,cq_poll.o cq_resize.o srq.o)
+rivet-files += $(addprefix objects/queue/,cq_events.o cq_poll.o cq_resize.o srq.o)
 rivet-files += $(addprefix qp/,modify.o opcode.o qp.o report.o state.o verdict.o)
 rivet-files += $(addprefix qp/inject/,depth.o inject.o late.o overtake.o relaxed.o spoil.o \
 	unlanded.o)

@@ -5,6 +5,7 @@
 struct fixture {
 	struct rivet_cq *cq;
 	struct ib_qp qps[2];
+	struct rivet_slots slots[2];
 	int notices;
 	int errors;
 };
@@ -54,7 +55,7 @@ static bool push_as(struct fixture *f, u64 id, enum ib_wc_status status,
 	bool pushed;
 
 	rivet_section_enter();
-	pushed = rivet_cq_push(f->cq, &wc, solicited);
+	pushed = rivet_cq_push(f->cq, &wc, solicited, &f->slots[id & 1], ++f->slots[id & 1].retired);
 	rivet_section_exit();
 	if (f->cq->has_listener)
 		flush_work(&f->cq->notify_work);

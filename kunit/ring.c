@@ -103,7 +103,7 @@ static void indexes_wrap_and_positions_do_not(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, *ring->tail, 3);
 	fill(test, ring, 2);
-	KUNIT_EXPECT_EQ(test, *ring->head, 1);
+	KUNIT_EXPECT_EQ(test, *rivet_ring_head(ring), 1);
 	KUNIT_EXPECT_EQ(test, word(ring, 3), 0x4000f);
 	KUNIT_EXPECT_EQ(test, word(ring, 0), 0x80003);
 	expect_exactly(test, ring, 2);
@@ -140,7 +140,7 @@ static void the_mapped_indexes_do_not_steer_the_consumer(struct kunit *test)
 	struct rivet_ring *ring = new_ring(test, 3);
 
 	user_post(ring, 0x10000, 1);
-	*ring->head = 3;
+	*rivet_ring_head(ring) = 3;
 	*ring->tail = U32_MAX;
 	expect_exactly(test, ring, 1);
 	KUNIT_EXPECT_EQ(test, *ring->tail, 1);
@@ -289,7 +289,7 @@ static void a_move_keeps_the_order_and_seals_the_old_ring(struct kunit *test)
 	fill(test, from, 3);
 	KUNIT_ASSERT_EQ(test, rivet_ring_move(to, from), 0);
 	KUNIT_EXPECT_EQ(test, word(from, 2), 0);
-	KUNIT_EXPECT_EQ(test, *to->head, 3);
+	KUNIT_EXPECT_EQ(test, *rivet_ring_head(to), 3);
 	KUNIT_EXPECT_EQ(test, *to->tail, 0);
 
 	KUNIT_EXPECT_TRUE(test, kernel_post(to, 4));
@@ -361,7 +361,7 @@ static void scribble(struct rivet_ring *ring, struct rnd_state *random)
 		else
 			prandom_bytes_state(random, rivet_ring_state(ring, pos), 8);
 	}
-	*ring->head = prandom_u32_state(random);
+	*rivet_ring_head(ring) = prandom_u32_state(random);
 	*ring->tail = prandom_u32_state(random);
 }
 

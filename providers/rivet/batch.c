@@ -11,6 +11,10 @@
 #define WITH_FLUSH		(1 << 11)
 #define WITH_ATOMIC_WRITE	(1 << 12)
 
+/* The kinds of setter, as ibv_wr_post(3) has them. */
+#define DATA_SETTER	1
+#define QP_SETTER	2
+
 static struct rivet_qp *to_qp(struct ibv_qp_ex *ex)
 {
 	return (struct rivet_qp *)ex;
@@ -26,12 +30,35 @@ static struct rivet_swqe *entry_at(const struct rivet_qp *qp, uint32_t i)
 	return (void *)(qp->batch->entries + (size_t)i * qp->sq.stride);
 }
 
+/* Notes which setters the new request takes, and which of those it must have. */
+static void expect_setters(struct rivet_batch *batch, enum ibv_qp_type type, uint8_t opcode)
+{
+	batch->setters = type == IBV_QPT_UD || type == IBV_QPT_XRC_SEND ? QP_SETTER : 0;
+	if (opcode == IBV_WR_LOCAL_INV || opcode == IBV_WR_BIND_MW) {
+		batch->missing = 0;
+		return;
+	}
+
+	batch->missing = batch->setters | (opcode == RIVET_WR_FLUSH ? 0 : DATA_SETTER);
+	batch->setters |= DATA_SETTER;
+}
+
+/* Returns the request that a setter is for. Each kind of setter may come once. */
+static struct rivet_swqe *use_setter(struct rivet_batch *batch, uint8_t kind)
+{
+	if (!(batch->setters & kind))
+		spoil(batch, EINVAL);
+	batch->setters &= ~kind;
+	batch->missing &= ~kind;
+	return batch->last;
+}
+
 static struct rivet_swqe *begin(struct ibv_qp_ex *ex, uint8_t opcode)
 {
 	struct rivet_qp *qp = to_qp(ex);
 	struct rivet_batch *batch = qp->batch;
 
-	if (!batch->addressed || !rivet_has_opcode(batch->opcodes, opcode) ||
+	if (batch->missing || !rivet_has_opcode(batch->opcodes, opcode) ||
 	    (ex->wr_flags & ~SEND_FLAGS))
 		spoil(batch, EINVAL);
 
@@ -41,7 +68,7 @@ static struct rivet_swqe *begin(struct ibv_qp_ex *ex, uint8_t opcode)
 	else
 		spoil(batch, ENOMEM);
 
-	batch->addressed = ex->qp_base.qp_type != IBV_QPT_UD;
+	expect_setters(batch, ex->qp_base.qp_type, opcode);
 	*batch->last = (struct rivet_swqe){
 		.wr_id = ex->wr_id,
 		.opcode = opcode,
@@ -125,32 +152,33 @@ static void wr_send_tso(struct ibv_qp_ex *ex, void *header, uint16_t size, uint1
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
 	struct rivet_batch *batch = to_qp(ex)->batch;
+	struct rivet_swqe *wqe = use_setter(batch, QP_SETTER);
 
 	if (!ah || ex->qp_base.qp_type != IBV_QPT_UD) {
 		spoil(batch, EINVAL);
 		return;
 	}
-	batch->last->ud.qpn = qpn;
-	batch->last->ud.qkey = qkey;
-	batch->last->ud.av = ((struct rivet_ah *)ah)->av;
-	batch->addressed = true;
+	wqe->ud.qpn = qpn;
+	wqe->ud.qkey = qkey;
+	wqe->ud.av = ((struct rivet_ah *)ah)->av;
 }
 
 static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
 {
-	to_qp(ex)->batch->last->srqn = srqn;
+	use_setter(to_qp(ex)->batch, QP_SETTER)->srqn = srqn;
+	if (ex->qp_base.qp_type != IBV_QPT_XRC_SEND)
+		spoil(to_qp(ex)->batch, EINVAL);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
 {
 	struct rivet_qp *qp = to_qp(ex);
-	struct rivet_swqe *wqe = qp->batch->last;
+	struct rivet_swqe *wqe = use_setter(qp->batch, DATA_SETTER);
 
 	if (!rivet_sges_fit(qp, wqe->opcode, count)) {
 		spoil(qp->batch, rivet_send_errno(qp));
 		return;
 	}
-	wqe->flags &= ~RIVET_SEND_INLINE;
 	wqe->count = count;
 	rivet_write_sges(wqe->sg_list, list, count);
 }
@@ -164,7 +192,7 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 				    const struct ibv_data_buf *list)
 {
 	struct rivet_qp *qp = to_qp(ex);
-	struct rivet_swqe *wqe = qp->batch->last;
+	struct rivet_swqe *wqe = use_setter(qp->batch, DATA_SETTER);
 
 	if (!rivet_has_opcode(qp->inline_opcodes, wqe->opcode))
 		spoil(qp->batch, EINVAL);
@@ -217,48 +245,37 @@ static void wr_start(struct ibv_qp_ex *ex)
 
 	if (!qp->sq.solo)
 		pthread_mutex_lock(&batch->lock);
+	atomic_store_explicit(&batch->builder, pthread_self(), memory_order_relaxed);
 	batch->last = entry_at(qp, qp->cap.max_send_wr);
 	batch->count = 0;
-	batch->addressed = true;
+	batch->setters = 0;
+	batch->missing = 0;
 	batch->error = 0;
 }
 
 static void wr_abort(struct ibv_qp_ex *ex)
 {
+	atomic_store_explicit(&to_qp(ex)->batch->builder, 0, memory_order_relaxed);
 	if (!to_qp(ex)->sq.solo)
 		pthread_mutex_unlock(&to_qp(ex)->batch->lock);
-}
-
-static int post_entry(struct rivet_qp *qp, const struct rivet_swqe *wqe)
-{
-	size_t unit = wqe->flags & RIVET_SEND_INLINE ? 1 : sizeof(*wqe->sg_list);
-	struct rivet_claim claim;
-	int err;
-
-	do {
-		err = rivet_ring_claim(&qp->sq, &claim);
-		if (err)
-			return rivet_post_errno(err);
-		memcpy(claim.entry, wqe, sizeof(*wqe) + wqe->count * unit);
-	} while (!rivet_ring_commit(&claim));
-	return 0;
 }
 
 static int wr_complete(struct ibv_qp_ex *ex)
 {
 	struct rivet_qp *qp = to_qp(ex);
 	struct rivet_batch *batch = qp->batch;
-	uint32_t posted;
+	bool posts;
 	int err;
 
-	err = batch->error ?: !batch->addressed ? EINVAL : rivet_check_state(qp, IBV_QPS_RTS);
-	if (!err && rivet_ring_room(&qp->sq) < batch->count)
-		err = ENOMEM;
-	for (posted = 0; !err && posted < batch->count; posted++)
-		err = post_entry(qp, entry_at(qp, posted));
+	err = batch->error ?: batch->missing ? EINVAL : rivet_check_state(qp, IBV_QPS_RTS);
+	if (!err)
+		err = rivet_take_slots(qp->send_slots, &qp->sq, batch->count);
+	posts = !err && batch->count;
+	if (posts)
+		err = rivet_post_entries(qp, batch->entries, batch->count);
 
 	wr_abort(ex);
-	if (posted)
+	if (posts)
 		rivet_sends_posted(qp);
 	return err;
 }
@@ -296,13 +313,16 @@ static void offer_calls(struct ibv_qp_ex *ex)
 /* After a failure the caller still cleans up. */
 int rivet_batch_init(struct rivet_qp *qp, uint64_t send_ops)
 {
-	uint64_t opcodes = send_ops & (WITH_FLUSH - 1);
+	uint64_t opcodes = send_ops & (WITH_FLUSH - 1), known = qp->opcodes;
 
+	/* ibv_wr_post(3) and mlx5 allow this on UC. It has no packet there, so its request fails. */
+	if (qp->verbs.qp.qp_type == IBV_QPT_UC)
+		known |= IBV_QP_EX_WITH_SEND_WITH_INV;
 	if (VERBS_LAYOUT >= 44 && (send_ops & WITH_ATOMIC_WRITE))
 		opcodes |= 1 << RIVET_WR_ATOMIC_WRITE;
 	if (VERBS_LAYOUT >= 45 && (send_ops & WITH_FLUSH))
 		opcodes |= 1 << RIVET_WR_FLUSH;
-	if ((opcodes & ~qp->opcodes) ||
+	if ((opcodes & ~known) ||
 	    __builtin_popcountll(opcodes) != __builtin_popcountll(send_ops))
 		return EOPNOTSUPP;
 

@@ -46,6 +46,7 @@ static void rivet_free_context(struct ibv_context *ibctx)
 	struct rivet_context *context = to_context(ibctx);
 
 	close(context->doorbell_fd);
+	rivet_slots_table_cleanup(&context->slots);
 	verbs_uninit_context(&context->verbs);
 	free(context);
 }
@@ -83,6 +84,7 @@ static const struct verbs_context_ops context_ops = {
 	.import_dm = rivet_import_dm,
 	.import_mr = rivet_import_mr,
 	.import_pd = rivet_import_pd,
+	.modify_cq = rivet_modify_cq,
 	.modify_qp = rivet_modify_qp,
 	.modify_srq = rivet_modify_srq,
 	.open_qp = rivet_open_qp,
@@ -174,6 +176,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
 		return rivet_fail(context, err);
 	}
 
+	rivet_slots_table_init(&context->slots);
 	verbs_set_ops(&context->verbs, &context_ops);
 	return &context->verbs;
 }

@@ -5,11 +5,13 @@
 #define WC_STAMPS \
 	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 #define CQ_ATTRS (IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)
+#define CQ_FLAGS (IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)
 
 static int reserve_ring(struct rivet_cq *cq, struct ibv_context *context, uint32_t cqe,
 			struct rivet_cq_ring *ring)
 {
-	size_t slots = 1, entry = sizeof(struct ib_uverbs_wc) + cq->stamped * sizeof(__u64);
+	size_t slots = 1, entry = sizeof(struct ib_uverbs_wc) + cq->stamped * sizeof(__u64) +
+				  sizeof(struct rivet_release);
 
 	if (cqe > to_context(context)->limits.max_cqe)
 		return EINVAL;
@@ -24,30 +26,37 @@ static int map_ring(struct rivet_cq *cq, struct rivet_cq_ring *ring,
 		    const struct rivet_create_cq_resp *resp)
 {
 	int err = rivet_map(cq->ibv.context, &resp->map, &ring->gen.map);
+	const __u64 *behind;
 
 	if (err)
 		return err;
 
 	ring->queue = (void *)((struct rivet_cq_ctl *)ring->gen.map.base + 1);
 	ring->mask = resp->slots - 1;
-	if (cq->stamped)
-		ring->stamps = (void *)&ring->queue->uqueue[resp->slots];
+	behind = (void *)&ring->queue->uqueue[resp->slots];
+	ring->stamps = cq->stamped ? behind : NULL;
+	ring->releases = (const void *)(behind + cq->stamped * resp->slots);
 	return 0;
 }
 
 static int create(struct rivet_cq *cq, struct ibv_context *context,
-		  const struct ibv_cq_init_attr_ex *wanted)
+		  const struct ibv_cq_init_attr_ex *wanted, uint32_t flags)
 {
 	const struct ibv_cq_init_attr_ex attr = {
 		.cqe = wanted->cqe,
 		.channel = wanted->channel,
 		.comp_vector = wanted->comp_vector,
 		.wc_flags = cq->stamped ? IBV_WC_EX_WITH_COMPLETION_TIMESTAMP : 0,
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+		.flags = flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
 	};
 	struct {
 		uint64_t core[IBV_EX_CMD_WORDS(create_cq)];
-		struct rivet_ring_memory driver;
-	} cmd = { .driver = rivet_reserved(&cq->first.gen.map) };
+		struct rivet_create_cq_req driver;
+	} cmd = {
+		.driver.memory = rivet_reserved(&cq->first.gen.map),
+		.driver.flags = RIVET_CQ_RELEASES,
+	};
 	struct {
 		struct ib_uverbs_ex_create_cq_resp core;
 		struct rivet_create_cq_resp driver;
@@ -79,8 +88,9 @@ struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 	struct rivet_cq *cq;
 	int err;
 
-	if ((attr->comp_mask & ~CQ_ATTRS) || (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) ||
-	    (attr->wc_flags & ~(IBV_WC_STANDARD_FLAGS | WC_STAMPS)))
+	if ((attr->comp_mask & ~CQ_ATTRS) || (flags & ~CQ_FLAGS))
+		return rivet_fail(NULL, EINVAL);
+	if (attr->wc_flags & ~(IBV_WC_STANDARD_FLAGS | WC_STAMPS))
 		return rivet_fail(NULL, EOPNOTSUPP);
 	if (has_parent && !(attr->parent_domain && to_pd(attr->parent_domain)->base))
 		return rivet_fail(NULL, EINVAL);
@@ -89,12 +99,14 @@ struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 		return NULL;
 
 	cq->pd = rivet_parent_get(has_parent ? attr->parent_domain : NULL);
-	cq->solo = flags || (cq->pd && cq->pd->parent.td);
+	/* Where overruns are ignored, the kernel takes completions away as a second poller would. */
+	cq->solo = (flags || (cq->pd && cq->pd->parent.td)) &&
+		   !(flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
 	cq->stamped = attr->wc_flags & WC_STAMPS;
 	pthread_mutex_init(&cq->resize_lock, NULL);
 	pthread_mutex_init(&cq->poll_lock, NULL);
 
-	err = reserve_ring(cq, context, attr->cqe, &cq->first) ?: create(cq, context, attr);
+	err = reserve_ring(cq, context, attr->cqe, &cq->first) ?: create(cq, context, attr, flags);
 	if (err) {
 		release(cq);
 		return rivet_fail(cq, err);
@@ -102,7 +114,7 @@ struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 
 	cq->ctl = cq->first.gen.map.base;
 	atomic_init(&cq->ring, &cq->first);
-	rivet_cq_extend(cq);
+	rivet_cq_extend(cq, attr->wc_flags);
 	return &cq->ex;
 }
 
@@ -162,6 +174,13 @@ int rivet_resize_cq(struct ibv_cq *ibcq, int cqe)
 		free(ring);
 	}
 	return err;
+}
+
+int rivet_modify_cq(struct ibv_cq *ibcq, struct ibv_modify_cq_attr *attr)
+{
+	uint64_t cmd[IBV_EX_CMD_WORDS(modify_cq)];
+
+	return ibv_cmd_modify_cq(ibcq, attr, cmd, sizeof(cmd));
 }
 
 int rivet_destroy_cq(struct ibv_cq *ibcq)

@@ -18,6 +18,7 @@ static struct verbs_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uin
 
 	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd, sizeof(cmd), &resp,
 			     sizeof(resp));
+	mr->access = access;
 	return err ? rivet_fail(mr, err) : mr;
 }
 

@@ -5,16 +5,20 @@
 
 #include "rivet.h"
 
-/* A completion is copied out of the ring as it is. */
-static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc) &&
-	      offsetof(struct ibv_wc, dlid_path_bits) ==
-	      offsetof(struct ib_uverbs_wc, dlid_path_bits),
-	      "completion layouts differ");
-
 static_assert(RIVET_WC_WITH_INV == IBV_WC_WITH_INV, "completion flags differ");
 
 /* In place of a completion's QP number: it was taken back, so skip it. */
 #define VOID_QPN UINT32_MAX
+
+/* The most completions that one compare-and-swap claims. */
+#define POLL_BATCH 16
+
+/* A completion on its way from the ring to the program. */
+struct polled {
+	struct ib_uverbs_wc wc;
+	struct rivet_release release;
+	__u64 stamp;
+};
 
 static struct rivet_cq *to_cq(struct ibv_cq *ibcq)
 {
@@ -23,23 +27,24 @@ static struct rivet_cq *to_cq(struct ibv_cq *ibcq)
 
 /* Copies from completion *@n on, and leaves it at the first one not taken. */
 static __always_inline int copy_out(const struct rivet_cq_ring *ring, __u64 *n, int count,
-				    struct ibv_wc *wc, __u64 *stamps)
+				    struct polled *copies, bool stamped)
 {
 	uint32_t head = atomic_load(SHARED32(ring->queue->head)) & ring->mask;
+	uint32_t index;
 	int copied = 0;
 
-	for (; (*n & ring->mask) != head; ++*n) {
-		const struct ib_uverbs_wc *entry =
-			&ring->queue->uqueue[*n & ring->mask];
+	for (; (index = *n & ring->mask) != head; ++*n) {
+		const struct ib_uverbs_wc *entry = &ring->queue->uqueue[index];
 
 		if (atomic_load(SHARED32(entry->qp_num)) == VOID_QPN)
 			continue;
 		if (copied >= count)
 			break;
-		memcpy(&wc[copied], entry, sizeof(*wc));
-		if (stamps)
-			stamps[copied] = ring->stamps[*n & ring->mask];
-		if (wc[copied].qp_num != VOID_QPN)
+		memcpy(&copies[copied].wc, entry, sizeof(*entry));
+		memcpy(&copies[copied].release, &ring->releases[index], sizeof(copies->release));
+		if (stamped)
+			copies[copied].stamp = ring->stamps[index];
+		if (copies[copied].wc.qp_num != VOID_QPN)
 			copied++;
 	}
 	return copied;
@@ -59,7 +64,7 @@ static bool claim(const struct rivet_cq *cq, __u64 start, __u64 end)
  * A poller copies first and claims afterwards, so one that stalls holds nothing.
  * If its claim fails, another thread has those entries and the copy is dropped.
  */
-static __always_inline int take(struct rivet_cq *cq, int count, struct ibv_wc *wc, __u64 *stamps)
+static __always_inline int take(struct rivet_cq *cq, int count, struct polled *copies, bool stamped)
 {
 	atomic_ullong *consumed = SHARED64(cq->ctl->consumed);
 	struct rivet_cq_ring *ring = cq->ring;
@@ -67,7 +72,7 @@ static __always_inline int take(struct rivet_cq *cq, int count, struct ibv_wc *w
 	while (ring) {
 		__u64 start = atomic_load(consumed);
 		__u64 end = start;
-		int copied = copy_out(ring, &end, count, wc, stamps);
+		int copied = copy_out(ring, &end, count, copies, stamped);
 
 		/* What was read counts only if the ring was still the CQ's. */
 		atomic_thread_fence(memory_order_acquire);
@@ -93,16 +98,76 @@ static __always_inline int take(struct rivet_cq *cq, int count, struct ibv_wc *w
 	return -EIO;
 }
 
+/*
+ * Frees the completion's slots, and writes those of its fields that mlx5 writes.
+ * A program that reads any other would find there what it had left, on hardware too.
+ */
+static __always_inline void deliver(struct rivet_cq *cq, struct ibv_wc *to,
+				    const struct polled *copy)
+{
+	const struct ib_uverbs_wc *wc = &copy->wc;
+
+	rivet_slots_free(slots_table(cq->ibv.context), copy->release, cq->solo);
+	to->wr_id = wc->wr_id;
+	to->status = wc->status;
+	to->qp_num = wc->qp_num;
+	to->wc_flags = wc->wc_flags;
+	if (unlikely(wc->status)) {
+		to->vendor_err = wc->vendor_err;
+		return;
+	}
+
+	to->opcode = wc->opcode;
+	if (!(wc->opcode & IBV_WC_RECV)) {
+		if (wc->opcode == IBV_WC_RDMA_READ || wc->opcode == IBV_WC_COMP_SWAP ||
+		    wc->opcode == IBV_WC_FETCH_ADD)
+			to->byte_len = wc->byte_len;
+		return;
+	}
+
+	to->byte_len = wc->byte_len;
+	to->src_qp = wc->src_qp;
+	to->pkey_index = wc->pkey_index;
+	to->slid = wc->slid;
+	to->sl = wc->sl;
+	to->dlid_path_bits = wc->dlid_path_bits;
+	if (wc->wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV))
+		to->imm_data = wc->ex.imm_data;
+}
+
 __hot
 int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
 {
-	return take(to_cq(ibcq), count, wc, NULL);
+	struct rivet_cq *cq = to_cq(ibcq);
+	struct polled copies[POLL_BATCH];
+	int copied, done = 0;
+
+	if (rivet_is_caller(&cq->poller))
+		return -EDEADLK;
+
+	do {
+		copied = take(cq, count - done < POLL_BATCH ? count - done : POLL_BATCH, copies,
+			      false);
+		if (copied <= 0)
+			return done ?: copied;
+		for (int i = 0; i < copied; i++)
+			deliver(cq, &wc[done++], &copies[i]);
+	} while (copied == POLL_BATCH && done < count);
+	return done;
 }
 
 /* As rivet_poll_cq(), for one completion, which goes into the CQ with its time. */
 int rivet_poll_current(struct rivet_cq *cq)
 {
-	return take(cq, 1, &cq->current, cq->stamped ? &cq->stamp : NULL);
+	struct polled copy = {};
+	int copied = take(cq, 1, &copy, cq->stamped);
+
+	if (copied > 0) {
+		cq->current = (struct ibv_wc){};
+		cq->stamp = copy.stamp;
+		deliver(cq, &cq->current, &copy);
+	}
+	return copied;
 }
 
 /*

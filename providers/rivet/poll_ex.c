@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Polling an extended CQ, and the clock of its timestamps. */
+#include <stdio.h>
 #include <time.h>
 
 #include "rivet.h"
@@ -48,20 +49,29 @@ static int next_poll(struct ibv_cq_ex *ex)
 
 static void end_poll(struct ibv_cq_ex *ex)
 {
-	if (!from_ex(ex)->solo)
-		pthread_mutex_unlock(&from_ex(ex)->poll_lock);
+	struct rivet_cq *cq = from_ex(ex);
+
+	if (cq->solo)
+		return;
+	atomic_store_explicit(&cq->poller, 0, memory_order_relaxed);
+	pthread_mutex_unlock(&cq->poll_lock);
 }
 
 /* The completion is shown in the CQ, so threads must take turns here as on any adapter. */
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
+	struct rivet_cq *cq = from_ex(ex);
 	int err;
 
 	if (attr && attr->comp_mask)
 		return EINVAL;
+	if (rivet_is_caller(&cq->poller))
+		return EDEADLK;
 
-	if (!from_ex(ex)->solo)
-		pthread_mutex_lock(&from_ex(ex)->poll_lock);
+	if (!cq->solo) {
+		pthread_mutex_lock(&cq->poll_lock);
+		atomic_store_explicit(&cq->poller, pthread_self(), memory_order_relaxed);
+	}
 	err = next_poll(ex);
 	if (err)
 		end_poll(ex);
@@ -98,9 +108,12 @@ static uint32_t read_src_qp(struct ibv_cq_ex *ex)
 	return from_ex(ex)->current.src_qp;
 }
 
+/* mlx5 gives a sender IBV_WC_WITH_IMM only through ibv_poll_cq(). */
 static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
 {
-	return from_ex(ex)->current.wc_flags;
+	const struct ibv_wc *wc = &from_ex(ex)->current;
+
+	return wc->opcode & IBV_WC_RECV ? wc->wc_flags : 0;
 }
 
 static uint32_t read_slid(struct ibv_cq_ex *ex)
@@ -130,7 +143,19 @@ static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ex)
 	return clock_ns(CLOCK_REALTIME) - age;
 }
 
-void rivet_cq_extend(struct rivet_cq *cq)
+/* mlx5 has no function for a field that was not asked for, so there the program would crash. */
+static void read_unrequested(void)
+{
+	fputs("rivet: ibv_wc_read_*() reads a field that is not in the wc_flags of ibv_create_cq_ex()\n",
+	      stderr);
+	abort();
+}
+
+#define READER(field, flag) \
+	(wc_flags & IBV_WC_EX_WITH_##flag ? (void (*)(void))read_##field : read_unrequested)
+#define OFFER(field, flag) (ex->read_##field = (typeof(ex->read_##field))READER(field, flag))
+
+void rivet_cq_extend(struct rivet_cq *cq, uint64_t wc_flags)
 {
 	struct ibv_cq_ex *ex = &cq->ex;
 
@@ -139,14 +164,14 @@ void rivet_cq_extend(struct rivet_cq *cq)
 	ex->end_poll = end_poll;
 	ex->read_opcode = read_opcode;
 	ex->read_vendor_err = read_vendor_err;
-	ex->read_byte_len = read_byte_len;
-	ex->read_imm_data = read_imm_data;
-	ex->read_qp_num = read_qp_num;
-	ex->read_src_qp = read_src_qp;
 	ex->read_wc_flags = read_wc_flags;
-	ex->read_slid = read_slid;
-	ex->read_sl = read_sl;
-	ex->read_dlid_path_bits = read_dlid_path_bits;
-	ex->read_completion_ts = read_completion_ts;
-	ex->read_completion_wallclock_ns = read_completion_wallclock_ns;
+	OFFER(byte_len, BYTE_LEN);
+	OFFER(imm_data, IMM);
+	OFFER(qp_num, QP_NUM);
+	OFFER(src_qp, SRC_QP);
+	OFFER(slid, SLID);
+	OFFER(sl, SL);
+	OFFER(dlid_path_bits, DLID_PATH_BITS);
+	OFFER(completion_ts, COMPLETION_TIMESTAMP);
+	OFFER(completion_wallclock_ns, COMPLETION_TIMESTAMP_WALLCLOCK);
 }

@@ -7,20 +7,28 @@
 
 #include "send.h"
 
+/* From IBV_WR_RDMA_WRITE to IBV_WR_SEND_WITH_INV. */
+#define BASIC_OPCODES	((2U << IBV_WR_SEND_WITH_INV) - 1)
+
+/* In place of an errno: the request is posted, and the kernel fails it. */
+#define FAILS_LATER	-1
+
 /* These have no data, and programs leave anything in its fields. */
 static bool is_local(const struct ibv_send_wr *wr)
 {
 	return wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW;
 }
 
+/* Returns the errno that the adapter has for what is wrong with the request, or 0. */
 static int check_send(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
 	uint64_t length = 0;
 	int i;
 
 	/* struct ibv_send_wr has no fields for a flush. */
-	if (!rivet_has_opcode(qp->opcodes & ~(1 << RIVET_WR_FLUSH), wr->opcode) ||
-	    (wr->send_flags & ~SEND_FLAGS))
+	if (!rivet_has_opcode(qp->opcodes & ~(1 << RIVET_WR_FLUSH), wr->opcode))
+		return rivet_has_opcode(BASIC_OPCODES, wr->opcode) ? FAILS_LATER : EINVAL;
+	if (wr->send_flags & ~SEND_FLAGS)
 		return EINVAL;
 	if (unlikely(is_local(wr)))
 		return wr->opcode == IBV_WR_LOCAL_INV || wr->bind_mw.mw ? 0 : EINVAL;
@@ -97,18 +105,33 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 	}
 }
 
+/*
+ * As on hardware, an opcode that the QP's type lacks is posted, and completes with
+ * an error. The request's other fields may be those of any type, so none is read.
+ */
+static __attribute__((cold)) int post_foreign(struct rivet_qp *qp, const struct ibv_send_wr *wr)
+{
+	const struct rivet_swqe wqe = { .wr_id = wr->wr_id, .opcode = wr->opcode };
+
+	return rivet_take_slots(qp->send_slots, &qp->sq, 1) ?: rivet_post_entries(qp, &wqe, 1);
+}
+
 static int post_one_send(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
-	struct rivet_claim claim;
 	int err = check_send(qp, wr);
+	struct rivet_claim claim;
 
 	if (unlikely(err))
-		return err;
+		return err == FAILS_LATER ? post_foreign(qp, wr) : err;
+	if (unlikely(rivet_take_slots(qp->send_slots, &qp->sq, 1)))
+		return ENOMEM;
 
 	do {
 		err = rivet_ring_claim(&qp->sq, &claim);
-		if (unlikely(err))
+		if (unlikely(err)) {
+			rivet_slots_give_back(qp->send_slots, 1);
 			return rivet_post_errno(err);
+		}
 		write_send(qp, claim.entry, wr);
 	} while (unlikely(!rivet_ring_commit(&claim)));
 	return 0;
@@ -121,6 +144,13 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
 	int err = rivet_check_state(qp, IBV_QPS_RTS);
 	struct ibv_send_wr *first = wr;
+
+	/* Before RTS, mlx5 answers as it does for a full queue. */
+	if (unlikely(err == EINVAL))
+		err = ENOMEM;
+	/* It would wait for ever for the lock that ibv_wr_start() has taken. */
+	if (unlikely(qp->batch) && rivet_is_caller(&qp->batch->builder))
+		err = EDEADLK;
 
 	while (wr && !err) {
 		err = post_one_send(qp, wr);
@@ -135,6 +165,18 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 	return err;
 }
 
+/* mlx5 refuses these at the call. A window of type 1 cannot be zero-based. */
+static int check_bind(const struct ibv_mw_bind_info *info)
+{
+	const struct verbs_mr *mr = (const struct verbs_mr *)info->mr;
+
+	if (info->mw_access_flags & IBV_ACCESS_ZERO_BASED)
+		return EINVAL;
+	if (mr && (mr->mr_type == VERBS_MR_NULL || mr->mr_type == VERBS_MR_IMPORTED))
+		return ENOTSUP;
+	return mr && (mr->access & IBV_ACCESS_ZERO_BASED) ? EINVAL : 0;
+}
+
 int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
 	struct ibv_send_wr *bad_wr, wr = {
@@ -145,7 +187,7 @@ int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 		.bind_mw.rkey = ibv_inc_rkey(mw->rkey),
 		.bind_mw.bind_info = bind->bind_info,
 	};
-	int err = rivet_post_send(ibqp, &wr, &bad_wr);
+	int err = check_bind(&bind->bind_info) ?: rivet_post_send(ibqp, &wr, &bad_wr);
 
 	if (!err)
 		mw->rkey = wr.bind_mw.rkey;
@@ -153,7 +195,7 @@ int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 }
 
 static int post_one_recv(struct ibv_context *context, struct rivet_ring *ring,
-			 uint32_t max_sge, const struct ibv_recv_wr *wr)
+			 struct rivet_slots *slots, uint32_t max_sge, const struct ibv_recv_wr *wr)
 {
 	struct rivet_claim claim;
 	struct rvt_rwqe *wqe;
@@ -161,11 +203,15 @@ static int post_one_recv(struct ibv_context *context, struct rivet_ring *ring,
 
 	if ((uint32_t)wr->num_sge > max_sge)
 		return to_context(context)->limits.recv_errno;
+	if (rivet_take_slots(slots, ring, 1))
+		return ENOMEM;
 
 	do {
 		err = rivet_ring_claim(ring, &claim);
-		if (err)
+		if (err) {
+			rivet_slots_give_back(slots, 1);
 			return err;
+		}
 		wqe = claim.entry;
 		wqe->wr_id = wr->wr_id;
 		wqe->num_sge = wr->num_sge;
@@ -179,12 +225,12 @@ int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 		    struct ibv_recv_wr **bad_wr)
 {
 	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
-	int err = !qp->rq.slots ? EINVAL : rivet_check_state(qp, IBV_QPS_INIT);
+	int err = !qp->rq.slots ? ENOMEM : rivet_check_state(qp, IBV_QPS_INIT);
 	struct ibv_recv_wr *first = wr;
 
 	while (wr && !err) {
-		err = rivet_post_errno(post_one_recv(ibqp->context, &qp->rq, qp->cap.max_recv_sge,
-						     wr));
+		err = rivet_post_errno(post_one_recv(ibqp->context, &qp->rq, qp->recv_slots,
+						     qp->cap.max_recv_sge, wr));
 		if (!err)
 			wr = wr->next;
 	}
@@ -207,7 +253,7 @@ int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 	int err;
 
 	while (wr) {
-		err = post_one_recv(ibsrq->context, &ring->ring, srq->max_sge, wr);
+		err = post_one_recv(ibsrq->context, &ring->ring, srq->slots, srq->max_sge, wr);
 		if (!err) {
 			wr = wr->next;
 			continue;

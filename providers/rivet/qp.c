@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Creating, changing and destroying queue pairs. */
-#include "rivet.h"
+#include "send.h"
 
 /* What the kernel is told of. */
 #define QP_OWNERS (IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD)
@@ -14,8 +14,8 @@ static bool is_supported(const struct ibv_qp_init_attr_ex *attr)
 
 	if ((mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && !attr->create_flags)
 		mask &= ~IBV_QP_INIT_ATTR_CREATE_FLAGS;
-	if ((mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER) && !attr->max_tso_header)
-		mask &= ~IBV_QP_INIT_ATTR_MAX_TSO_HEADER;
+	if (attr->qp_type == IBV_QPT_XRC_RECV && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
+		return false;
 	return !mask;
 }
 
@@ -94,8 +94,12 @@ static int create(struct rivet_qp *qp, struct ibv_context *context,
 	};
 	struct {
 		uint64_t core[IBV_CMD_WORDS(create_qp)];
-		struct rivet_ring_memory driver;
-	} cmd = { .driver = rivet_reserved(&qp->map) };
+		struct rivet_create_qp_req driver;
+	} cmd = {
+		.driver.memory = rivet_reserved(&qp->map),
+		.driver.send_tag = rivet_slots_tag(qp->send_slots),
+		.driver.recv_tag = rivet_slots_tag(qp->recv_slots),
+	};
 	struct {
 		struct ib_uverbs_create_qp_resp core;
 		struct rivet_create_qp_resp driver;
@@ -128,8 +132,20 @@ static struct rivet_qp *new_qp(void)
 	return qp;
 }
 
-static void release(struct rivet_qp *qp)
+static int get_slots(struct rivet_qp *qp, struct ibv_context *context, struct ibv_srq *ibsrq)
 {
+	const struct rivet_srq *srq = (struct rivet_srq *)ibsrq;
+
+	qp->send_slots = rivet_slots_get(slots_table(context), SLOTS_NO_TAG);
+	qp->recv_slots = rivet_slots_get(slots_table(context),
+					 rivet_slots_tag(srq ? srq->slots : NULL));
+	return qp->send_slots && qp->recv_slots ? 0 : ENOMEM;
+}
+
+static void release(struct rivet_qp *qp, struct ibv_context *context)
+{
+	rivet_slots_put(slots_table(context), qp->send_slots);
+	rivet_slots_put(slots_table(context), qp->recv_slots);
 	rivet_batch_cleanup(qp);
 	rivet_unmap(qp->pd, &qp->map);
 	rivet_parent_put(qp->pd);
@@ -152,9 +168,10 @@ struct ibv_qp *rivet_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 
 	if (!target && (attr->comp_mask & IBV_QP_INIT_ATTR_PD))
 		qp->pd = rivet_parent_get(attr->pd);
-	err = (qp->pd ? reserve_rings(qp, context, attr) : 0) ?: create(qp, context, attr);
+	err = target ? 0 : get_slots(qp, context, attr->srq);
+	err = err ?: (qp->pd ? reserve_rings(qp, context, attr) : 0) ?: create(qp, context, attr);
 	if (err) {
-		release(qp);
+		release(qp, context);
 		return rivet_fail(qp, err);
 	}
 	return &qp->verbs.qp;
@@ -205,13 +222,48 @@ static void purge_completions(struct ibv_qp *ibqp)
 		rivet_cq_purge(ibqp->recv_cq, ibqp->qp_num);
 }
 
+static void free_slots(struct rivet_qp *qp, struct rivet_slots *slots, atomic_uint *number)
+{
+	struct rivet_release release = { rivet_slots_tag(slots), atomic_load(number) };
+
+	if (slots)
+		rivet_slots_free(slots_table(qp->verbs.qp.context), release, false);
+}
+
+/* The kernel discards requests on the way into RESET, and again on the way out of it. */
+static void free_discarded_slots(struct rivet_qp *qp)
+{
+	free_slots(qp, qp->send_slots, SHARED32(qp->ctl->sends_discarded));
+	free_slots(qp, qp->recv_slots, SHARED32(qp->ctl->recvs_discarded));
+}
+
+static bool is_polling(struct ibv_cq *cq)
+{
+	return cq && rivet_is_caller(&((struct rivet_cq *)cq)->poller);
+}
+
+/* To purge the CQs, mlx5 would wait for ever for the lock that ibv_start_poll() has taken. */
+static int check_may_purge(struct ibv_qp *ibqp)
+{
+	if (ibqp->qp_type == IBV_QPT_XRC_RECV)
+		return 0;
+	return is_polling(ibqp->send_cq) || is_polling(ibqp->recv_cq) ? EDEADLK : 0;
+}
+
 int rivet_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask)
 {
+	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
+	bool resets = (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET;
+	bool was_reset = rivet_qp_state(qp) == IBV_QPS_RESET;
 	uint64_t cmd[IBV_CMD_WORDS(modify_qp)] = {};
-	int err = ibv_cmd_modify_qp(ibqp, attr, mask, cmd, sizeof(cmd));
+	int err;
 
-	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
+	err = (resets ? check_may_purge(ibqp) : 0) ?:
+	      ibv_cmd_modify_qp(ibqp, attr, mask, cmd, sizeof(cmd));
+	if (!err && resets)
 		purge_completions(ibqp);
+	if (!err && (resets || was_reset))
+		free_discarded_slots(qp);
 	return err;
 }
 
@@ -235,13 +287,14 @@ int rivet_query_qp_data_in_order(struct ibv_qp *ibqp, enum ibv_wr_opcode op, uin
 
 int rivet_destroy_qp(struct ibv_qp *ibqp)
 {
-	int err = ibv_cmd_destroy_qp(ibqp);
+	int err = check_may_purge(ibqp) ?: ibv_cmd_destroy_qp(ibqp);
 
 	if (err)
 		return err;
 
 	purge_completions(ibqp);
-	release((struct rivet_qp *)ibqp);
+	free_discarded_slots((struct rivet_qp *)ibqp);
+	release((struct rivet_qp *)ibqp, ibqp->context);
 	free(ibqp);
 	return 0;
 }

@@ -68,15 +68,6 @@ static inline __u64 rivet_ring_next(const struct rivet_ring *ring,
 	return pos + 1;
 }
 
-/* How many slots are free, unless another thread is posting. */
-static inline uint32_t rivet_ring_room(struct rivet_ring *ring)
-{
-	uint32_t tail = atomic_load(ring->tail) % ring->slots;
-	uint32_t next = rivet_pos_index(atomic_load(&ring->next));
-
-	return (tail > next ? 0 : ring->slots) + tail - next - 1;
-}
-
 /* The kernel has moved requests to a new ring. Posters that share one find that out. */
 static inline void rivet_ring_catch_up(struct rivet_ring *ring)
 {

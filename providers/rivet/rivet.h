@@ -9,6 +9,7 @@
 
 #include "ibverbs.h"
 #include "ring.h"
+#include "slots.h"
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
 
@@ -38,6 +39,7 @@ struct rivet_mapping {
 struct rivet_context {
 	int doorbell_fd;
 	struct rivet_alloc_context_resp limits;
+	struct rivet_slots_table slots;
 	struct verbs_context verbs;	/* ends with the public context */
 };
 
@@ -72,6 +74,7 @@ struct rivet_cq_ring {
 	struct rivet_generation gen;
 	struct rvt_cq_wc *queue;
 	const __u64 *stamps;	/* if the CQ has them */
+	const struct rivet_release *releases;
 	uint32_t mask;
 	uint32_t generation;
 };
@@ -91,6 +94,7 @@ struct rivet_cq {
 
 	/* From ibv_start_poll() to ibv_end_poll(). */
 	pthread_mutex_t poll_lock;
+	_Atomic pthread_t poller;		/* that holds the lock */
 	struct ibv_wc current;
 	__u64 stamp;
 };
@@ -103,6 +107,7 @@ struct rivet_srq_ring {
 struct rivet_srq {
 	struct verbs_srq verbs;
 	uint32_t max_sge;
+	struct rivet_slots *slots;
 	struct rivet_srq_ring *_Atomic ring;	/* changes under @resize_lock */
 	struct rivet_srq_ring first;
 	struct rivet_pd *pd;
@@ -112,11 +117,13 @@ struct rivet_srq {
 /* The requests between ibv_wr_start() and ibv_wr_complete(), which can still be dropped. */
 struct rivet_batch {
 	pthread_mutex_t lock;
+	_Atomic pthread_t builder;	/* the thread that is between the two calls */
 	char *entries;		/* room for a full ring, and for one to be thrown away */
 	struct rivet_swqe *last;
 	uint32_t count;
 	uint32_t opcodes;	/* that the program has asked for */
-	bool addressed;		/* whether @last has all that its QP's type needs */
+	uint8_t setters;	/* the kinds that @last still takes */
+	uint8_t missing;	/* and those of them that it must have */
 	int error;
 };
 
@@ -131,6 +138,8 @@ struct rivet_qp {
 	uint32_t max_read_sge;	/* at most cap.max_send_sge */
 	struct rivet_ring sq;
 	struct rivet_ring rq;
+	struct rivet_slots *send_slots;
+	struct rivet_slots *recv_slots;
 	struct rivet_pd *pd;
 	struct rivet_batch *batch;
 };
@@ -139,6 +148,19 @@ static inline struct rivet_context *to_context(struct ibv_context *context)
 {
 	return (void *)((char *)context -
 			offsetof(struct rivet_context, verbs.context));
+}
+
+static inline struct rivet_slots_table *slots_table(struct ibv_context *context)
+{
+	return &to_context(context)->slots;
+}
+
+/* Whether the caller is the thread that @owner names. It is 0 while there is none. */
+static inline bool rivet_is_caller(_Atomic pthread_t *owner)
+{
+	pthread_t thread = atomic_load_explicit(owner, memory_order_relaxed);
+
+	return unlikely(thread) && pthread_equal(thread, pthread_self());
 }
 
 static inline struct rivet_pd *to_pd(struct ibv_pd *pd)
@@ -227,6 +249,7 @@ struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
 struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context,
 				     struct ibv_cq_init_attr_ex *attr);
 int rivet_resize_cq(struct ibv_cq *ibcq, int cqe);
+int rivet_modify_cq(struct ibv_cq *ibcq, struct ibv_modify_cq_attr *attr);
 int rivet_destroy_cq(struct ibv_cq *ibcq);
 
 /* poll.c */
@@ -236,7 +259,7 @@ void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn);
 int rivet_req_notify_cq(struct ibv_cq *ibcq, int solicited_only);
 
 /* poll_ex.c */
-void rivet_cq_extend(struct rivet_cq *cq);
+void rivet_cq_extend(struct rivet_cq *cq, uint64_t wc_flags);
 int rivet_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
 
 /* srq.c */

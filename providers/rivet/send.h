@@ -3,6 +3,7 @@
 #ifndef RIVET_SEND_H
 #define RIVET_SEND_H
 
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "rivet.h"
@@ -63,6 +64,36 @@ static inline bool rivet_sges_fit(const struct rivet_qp *qp, uint32_t opcode, si
 static inline int rivet_send_errno(const struct rivet_qp *qp)
 {
 	return to_context(qp->verbs.qp.context)->limits.send_errno;
+}
+
+/* Returns 0, or ENOMEM if the queue has fewer than @count free slots. */
+static inline int rivet_take_slots(struct rivet_slots *slots, const struct rivet_ring *ring,
+				   uint32_t count)
+{
+	return rivet_slots_take(slots, count, ring->slots - 1, ring->solo) ? 0 : ENOMEM;
+}
+
+/* Copies finished requests, whose slots the caller has taken, into the send ring. */
+static inline int rivet_post_entries(struct rivet_qp *qp, const void *entries, uint32_t count)
+{
+	struct rivet_claim claim;
+
+	while (count) {
+		const struct rivet_swqe *wqe = entries;
+		size_t unit = wqe->flags & RIVET_SEND_INLINE ? 1 : sizeof(*wqe->sg_list);
+		int err = rivet_ring_claim(&qp->sq, &claim);
+
+		if (err) {
+			rivet_slots_give_back(qp->send_slots, count);
+			return rivet_post_errno(err);
+		}
+		memcpy(claim.entry, wqe, sizeof(*wqe) + wqe->count * unit);
+		if (rivet_ring_commit(&claim)) {
+			entries += qp->sq.stride;
+			count--;
+		}
+	}
+	return 0;
 }
 
 static inline void rivet_write_sges(struct rvt_wqe_sge *to, const struct ibv_sge *from, int count)

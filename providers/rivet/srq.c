@@ -29,8 +29,11 @@ static int create(struct rivet_srq *srq, struct ibv_context *context,
 {
 	struct {
 		uint64_t core[IBV_CMD_WORDS(create_xsrq)];
-		struct rivet_ring_memory driver;
-	} cmd = { .driver = rivet_reserved(&srq->first.gen.map) };
+		struct rivet_create_srq_req driver;
+	} cmd = {
+		.driver.memory = rivet_reserved(&srq->first.gen.map),
+		.driver.tag = rivet_slots_tag(srq->slots),
+	};
 	struct {
 		struct ib_uverbs_create_srq_resp core;
 		struct rivet_create_srq_resp driver;
@@ -47,8 +50,9 @@ static int create(struct rivet_srq *srq, struct ibv_context *context,
 	return err;
 }
 
-static void release(struct rivet_srq *srq)
+static void release(struct rivet_srq *srq, struct ibv_context *context)
 {
+	rivet_slots_put(slots_table(context), srq->slots);
 	rivet_unmap_all(srq->pd, &srq->first.gen);
 	rivet_parent_put(srq->pd);
 	pthread_mutex_destroy(&srq->resize_lock);
@@ -66,14 +70,17 @@ struct ibv_srq *rivet_create_srq_ex(struct ibv_context *context, struct ibv_srq_
 		return NULL;
 
 	srq->pd = rivet_parent_get(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL);
+	/* mlx5 grants one entry to those who ask for none. */
+	attr->attr.max_sge = attr->attr.max_sge ?: 1;
 	srq->max_sge = attr->attr.max_sge;
 	atomic_init(&srq->ring, &srq->first);
 	pthread_mutex_init(&srq->resize_lock, NULL);
 
-	err = reserve_ring(srq, context, attr->attr.max_wr, &srq->first) ?:
-	      create(srq, context, attr);
+	srq->slots = rivet_slots_get(slots_table(context), SLOTS_NO_TAG);
+	err = !srq->slots ? ENOMEM : reserve_ring(srq, context, attr->attr.max_wr, &srq->first) ?:
+				     create(srq, context, attr);
 	if (err) {
-		release(srq);
+		release(srq, context);
 		return rivet_fail(srq, err);
 	}
 	return &srq->verbs.srq;
@@ -119,6 +126,10 @@ static int move_to(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 	struct rivet_srq_ring *old = srq->ring;
 	struct rivet_create_srq_resp staged;
 	int err;
+
+	/* The kernel does not know of the receives whose completions have not been polled. */
+	if (rivet_slots_taken(srq->slots, atomic_load(&srq->slots->posted)) > (int64_t)attr->max_wr)
+		return EINVAL;
 
 	err = reserve_ring(srq, ibsrq->context, attr->max_wr, ring) ?:
 	      rivet_stage(ibsrq->context, RIVET_METHOD_STAGE_SRQ, ibsrq->handle, attr->max_wr,
@@ -177,7 +188,7 @@ int rivet_destroy_srq(struct ibv_srq *ibsrq)
 	if (err)
 		return err;
 
-	release((struct rivet_srq *)ibsrq);
+	release((struct rivet_srq *)ibsrq, ibsrq->context);
 	free(ibsrq);
 	return 0;
 }

@@ -51,6 +51,21 @@
  * A resize copies the unread entries to the new ring and then advances
  * generation with a release. Only the first ring's control block is used.
  *
+ * Taken slots
+ * -----------
+ * A request leaves its work ring as soon as the kernel is done with it. But as
+ * on hardware it counts against its queue's depth until the program has polled
+ * a completion at or after it. The provider keeps that count in its own memory.
+ *
+ * It gives the kernel a tag for each queue. The kernel numbers a queue's
+ * requests from 1 as it retires them, and writes the tag and the number beside
+ * each completion, as struct rivet_release. Whoever polls that completion frees
+ * the queue's slots up to that number. A reset frees them up to the numbers in
+ * struct rivet_qp_ctl.
+ *
+ * The receives of a basic SRQ complete on many CQs, in no common order, so each
+ * QP numbers those that it has taken. An XRC SRQ has one CQ, and one numbering.
+ *
  * Sleeping and waking
  * -------------------
  * Each side stores, runs a FULL barrier, then loads what the other side
@@ -75,7 +90,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rvt-abi.h>
 
-#define RIVET_ABI_VERSION	1
+#define RIVET_ABI_VERSION	2
 
 /* "rivt": far above the ids that enum rdma_driver_id hands out. */
 #define RIVET_DRIVER_ID		0x72697674
@@ -182,7 +197,9 @@ struct rivet_swq {
 struct rivet_qp_ctl {
 	__u32 need_doorbell;
 	__u32 state;
-	__u32 reserved[14];
+	__u32 sends_discarded;	/* the last request that a reset has retired */
+	__u32 recvs_discarded;
+	__u32 reserved[12];
 };
 
 /* Completion rings */
@@ -195,9 +212,19 @@ enum rivet_cq_arm {
 /* In a completion's wc_flags: the value of IBV_WC_WITH_INV. */
 #define RIVET_WC_WITH_INV	8
 
+/* Which slots of a work queue are free once a completion has been polled. */
+struct rivet_release {
+	__u32 tag;		/* the queue's */
+	__u32 number;		/* of the completion's request */
+};
+
 /*
  * Starts a CQ's mapping, and struct rvt_cq_wc follows it. With timestamps, a
- * 64-bit word for each slot follows that: nanoseconds of CLOCK_MONOTONIC.
+ * 64-bit word for each slot follows that: nanoseconds of CLOCK_MONOTONIC. With
+ * RIVET_CQ_RELEASES, a struct rivet_release for each slot comes last.
+ *
+ * If the CQ ignores overruns, the kernel too advances @consumed, by
+ * compare-and-swap, to take the oldest entry's slot when the ring is full.
  */
 struct rivet_cq_ctl {
 	__aligned_u64 consumed;	/* completions polled so far */
@@ -217,12 +244,34 @@ struct rivet_mmap_info {
 };
 
 /*
- * The driver data for creating a QP, a CQ or an SRQ. If it is not all zero, the
- * rings live in these pages of the caller's, and there is nothing to map.
+ * Starts the driver data for creating a QP, a CQ or an SRQ. If it is not all
+ * zero, the rings live in these pages of the caller's, and there is nothing to map.
  */
 struct rivet_ring_memory {
 	__aligned_u64 addr;
 	__aligned_u64 length;
+};
+
+struct rivet_create_qp_req {
+	struct rivet_ring_memory memory;
+	__u32 send_tag;
+	__u32 recv_tag;
+};
+
+struct rivet_create_srq_req {
+	struct rivet_ring_memory memory;
+	__u32 tag;			/* used for XRC */
+	__u32 reserved;
+};
+
+enum rivet_create_cq_flags {
+	RIVET_CQ_RELEASES = 1,
+};
+
+struct rivet_create_cq_req {
+	struct rivet_ring_memory memory;
+	__u32 flags;
+	__u32 reserved;
 };
 
 /* Each part of a mapping starts at a multiple of this, and so does a send entry. */

@@ -83,7 +83,13 @@ static void pin_own_structures(void)
 	STRUCT(rivet_qp_ctl, 64);
 	FIELD(rivet_qp_ctl, need_doorbell, 0, 4);
 	FIELD(rivet_qp_ctl, state, 4, 4);
-	FIELD(rivet_qp_ctl, reserved, 8, 56);
+	FIELD(rivet_qp_ctl, sends_discarded, 8, 4);
+	FIELD(rivet_qp_ctl, recvs_discarded, 12, 4);
+	FIELD(rivet_qp_ctl, reserved, 16, 48);
+
+	STRUCT(rivet_release, 8);
+	FIELD(rivet_release, tag, 0, 4);
+	FIELD(rivet_release, number, 4, 4);
 
 	STRUCT(rivet_cq_ctl, 128);
 	FIELD(rivet_cq_ctl, consumed, 0, 8);
@@ -100,6 +106,21 @@ static void pin_own_structures(void)
 	STRUCT(rivet_ring_memory, 16);
 	FIELD(rivet_ring_memory, addr, 0, 8);
 	FIELD(rivet_ring_memory, length, 8, 8);
+
+	STRUCT(rivet_create_qp_req, 24);
+	FIELD(rivet_create_qp_req, memory, 0, 16);
+	FIELD(rivet_create_qp_req, send_tag, 16, 4);
+	FIELD(rivet_create_qp_req, recv_tag, 20, 4);
+
+	STRUCT(rivet_create_srq_req, 24);
+	FIELD(rivet_create_srq_req, memory, 0, 16);
+	FIELD(rivet_create_srq_req, tag, 16, 4);
+	FIELD(rivet_create_srq_req, reserved, 20, 4);
+
+	STRUCT(rivet_create_cq_req, 24);
+	FIELD(rivet_create_cq_req, memory, 0, 16);
+	FIELD(rivet_create_cq_req, flags, 16, 4);
+	FIELD(rivet_create_cq_req, reserved, 20, 4);
 
 	STRUCT(rivet_reg_mr_req, 8);
 	FIELD(rivet_reg_mr_req, flags, 0, 4);
@@ -195,7 +216,8 @@ static void pin_borrowed_structures(void)
 
 static void pin_constants(void)
 {
-	CONSTANT(RIVET_ABI_VERSION, 1);
+	CONSTANT(RIVET_ABI_VERSION, 2);
+	CONSTANT(RIVET_CQ_RELEASES, 1);
 	CONSTANT(RIVET_DRIVER_ID, 0x72697674);
 	CONSTANT(RIVET_POS_LAP_SHIFT, 16);
 	CONSTANT(RIVET_POS_INDEX_MASK, 0xffff);

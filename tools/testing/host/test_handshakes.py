@@ -20,7 +20,7 @@ BARRIERS = {
     "STATE_CHANGED": (f"{MODULE}/qp/state.c", "rivet_qp_set_state", "smp_mb()"),
     "HEAD_RELEASE": (f"{MODULE}/objects/queue/cq_ring.h", "rivet_cq_publish",
                      "smp_store_release("),
-    "BEFORE_NOTIFY": (f"{MODULE}/objects/queue/cq.c", "notify", "smp_mb()"),
+    "BEFORE_NOTIFY": (f"{MODULE}/objects/queue/cq_events.c", "rivet_cq_notify", "smp_mb()"),
     "POSTER_SETTLE": (f"{PROVIDER}/ring.h", "rivet_ring_settle", "fence(memory_order_seq_cst)"),
     "SEND_SETTLES": (f"{PROVIDER}/send.h", "rivet_sends_posted", "rivet_ring_settle("),
     "RECV_SETTLES": (f"{PROVIDER}/post.c", "rivet_post_recv", "rivet_ring_settle("),

@@ -12,6 +12,7 @@
 #define RIVET_RING_LOOKAHEAD 256
 
 static_assert(RIVET_MAX_WR <= RIVET_POS_INDEX_MASK);
+static_assert(offsetof(struct rvt_rwq, tail) == offsetofend(struct rvt_rwq, head));
 
 /**
  * rivet_ring_plan() - lay a ring out in a mapping
@@ -41,7 +42,6 @@ void rivet_ring_init(struct rivet_ring *ring, void *base,
 	u32 i;
 
 	*ring = (struct rivet_ring){
-		.head = start + offsetof(struct rvt_rwq, head),
 		.tail = start + offsetof(struct rvt_rwq, tail),
 		.state = base + info->state_offset,
 		.entries = start + header,
@@ -141,13 +141,15 @@ u32 rivet_ring_fill(const struct rivet_ring *ring)
 	return least;
 }
 
-/* Drops every request that has been posted. */
-void rivet_ring_discard(struct rivet_ring *ring)
+/* Drops every request that has been posted, and returns how many those were. */
+u32 rivet_ring_discard(struct rivet_ring *ring)
 {
 	u64 end = rivet_ring_pos(ring, ring->slots);
+	u32 count;
 
-	while (ring->take_pos < end && !IS_ERR_OR_NULL(rivet_ring_peek(ring)))
+	for (count = 0; ring->take_pos < end && !IS_ERR_OR_NULL(rivet_ring_peek(ring)); count++)
 		rivet_ring_pop(ring);
+	return count;
 }
 
 /*
@@ -212,7 +214,7 @@ int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from)
 			memcpy(rivet_ring_entry(to, --copied),
 			       rivet_ring_entry(from, pos), to->stride);
 	}
-	WRITE_ONCE(*to->head, rivet_pos_index(to->post_pos));
+	WRITE_ONCE(*rivet_ring_head(to), rivet_pos_index(to->post_pos));
 	return 0;
 }
 
@@ -234,5 +236,5 @@ void rivet_ring_commit(struct rivet_ring *ring)
 	atomic64_set_release(rivet_ring_state(ring, pos),
 			     rivet_slot_word(pos, RIVET_SLOT_READY));
 	ring->post_pos = rivet_ring_next(ring, pos);
-	WRITE_ONCE(*ring->head, rivet_pos_index(ring->post_pos));
+	WRITE_ONCE(*rivet_ring_head(ring), rivet_pos_index(ring->post_pos));
 }

@@ -14,8 +14,7 @@
 
 struct rivet_ring {
 	/* These point at memory that userspace can write. */
-	u32 *head;
-	u32 *tail;
+	u32 *tail;		/* the head is in front of it */
 	atomic64_t *state;
 	void *entries;
 
@@ -34,7 +33,7 @@ const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word);
 const void *rivet_ring_peek_ahead(const struct rivet_ring *ring, u32 i);
 bool rivet_ring_holds(const struct rivet_ring *ring, u32 count);
 u32 rivet_ring_fill(const struct rivet_ring *ring);
-void rivet_ring_discard(struct rivet_ring *ring);
+u32 rivet_ring_discard(struct rivet_ring *ring);
 int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from);
 
 void *rivet_ring_reserve(struct rivet_ring *ring);
@@ -76,6 +75,19 @@ static inline atomic64_t *rivet_ring_state(const struct rivet_ring *ring,
 static inline void *rivet_ring_entry(const struct rivet_ring *ring, u64 pos)
 {
 	return ring->entries + rivet_pos_index(pos) * ring->stride;
+}
+
+static inline u32 *rivet_ring_head(const struct rivet_ring *ring)
+{
+	return ring->tail - 1;
+}
+
+/* How many requests the kernel's posters have added so far. The count wraps. */
+static inline u32 rivet_ring_posted(const struct rivet_ring *ring)
+{
+	u32 laps = (ring->post_pos - RIVET_POS_FIRST) >> RIVET_POS_LAP_SHIFT;
+
+	return laps * ring->slots + rivet_pos_index(ring->post_pos);
 }
 
 static inline u32 rivet_ring_depth(const struct rivet_ring *ring)

@@ -10,7 +10,10 @@
 
 #include "base/counters.h"
 
-/* The comments say what the detail is. */
+/*
+ * The comments say what the detail is. A failed completion has the number in its
+ * vendor_err, and Documentation/fidelity.md lists those, so add only at the end.
+ */
 enum rivet_reason {
 	RIVET_NO_REASON,
 

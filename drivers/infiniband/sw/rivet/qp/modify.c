@@ -108,9 +108,23 @@ static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
 /* The rings' positions go on, so a poster need not know of a reset. */
 static void discard_requests(struct rivet_qp *qp)
 {
-	rivet_ring_discard(&qp->req.ring);
+	struct rivet_rq *rq = &qp->resp.rq;
+
+	qp->req.slots.retired += rivet_ring_discard(&qp->req.ring);
 	if (!qp->ibqp.srq)
-		rivet_ring_discard(&qp->resp.rq.ring);
+		rq->slots.retired += rivet_ring_discard(&rq->ring);
+	WRITE_ONCE(qp->ctl->sends_discarded, qp->req.slots.retired);
+	WRITE_ONCE(qp->ctl->recvs_discarded, rq->slots.retired);
+}
+
+/* An XRC target's receive belongs to an SRQ, whose owner must get it back. */
+static void discard_recv_in_use(struct rivet_qp *qp)
+{
+	if (qp->service == RIVET_XRC)
+		rivet_qp_fail_recv(qp, IB_WC_WR_FLUSH_ERR, RIVET_MODIFIED);
+	else
+		qp->resp.rq.slots.retired++;
+	qp->resp.has_recv = false;
 }
 
 static void reset(struct rivet_qp *qp)
@@ -132,7 +146,8 @@ static void reset(struct rivet_qp *qp)
 	qp->req.told_last_wqe = false;
 	qp->resp.psn = 0;
 	qp->resp.established = false;
-	qp->resp.has_recv = false;
+	if (qp->resp.has_recv)
+		discard_recv_in_use(qp);
 	qp->resp.in_message = false;
 	qp->history->refusal = (struct rivet_incident){};
 	discard_requests(qp);
@@ -185,6 +200,16 @@ static void purge_completions(struct rivet_qp *qp)
 		rivet_cq_purge(qp->resp.landing.cq, &qp->ibqp);
 }
 
+/* A provider does the same for a program. A kernel consumer's control block is not mapped. */
+static void free_discarded_slots(struct rivet_qp *qp)
+{
+	int recvs = rivet_slots_free(&qp->resp.rq.slots, READ_ONCE(qp->ctl->recvs_discarded));
+
+	if (qp->ibqp.srq)
+		rivet_srq_free_slots(qp->ibqp.srq, recvs);
+	rivet_slots_free(&qp->req.slots, READ_ONCE(qp->ctl->sends_discarded));
+}
+
 /* A failure changes nothing. */
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
@@ -212,6 +237,9 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 
 	if ((mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET && old != IB_QPS_RESET)
 		purge_completions(qp);
+	if (!qp->context && (mask & IB_QP_STATE) &&
+	    (old == IB_QPS_RESET || attr->qp_state == IB_QPS_RESET))
+		free_discarded_slots(qp);
 
 	/* A kernel consumer must not be called back from within its own verb. */
 	if (qp->context)

@@ -239,7 +239,7 @@ static int join(struct rivet_qp *qp, struct ib_qp_init_attr *init)
 
 /**
  * rivet_qp_init() - set a new QP up, and give it a number
- * @qp: zeroed, but for what the core sets and for port, context and poller
+ * @qp: zeroed, but for what the core sets and for port, context, poller and tags
  * @init: the request; its capabilities are updated
  * @source: of its rings' memory
  * @resp: zeroed; receives what a provider needs

@@ -44,6 +44,7 @@ struct rivet_requester {
 	spinlock_t lock;		/* held while the engine runs the queue */
 	u32 psn;
 	struct rivet_ring ring;
+	struct rivet_slots slots;
 	struct rivet_pipeline *pipeline;	/* if verdicts come later */
 	bool need_doorbell;		/* what the mapped flag was set to */
 	bool notify_drained;
@@ -84,7 +85,7 @@ struct rivet_landing {
 struct rivet_responder {
 	spinlock_t lock;		/* held while a segment is executed */
 	u32 psn;			/* the one expected next */
-	struct rivet_rq rq;		/* unused with an SRQ; empty for XRC */
+	struct rivet_rq rq;		/* only its slots are used with an SRQ; empty for XRC */
 	struct rivet_landing landing;
 	u32 srqn;			/* that an XRC target's last segment named */
 	bool established;
@@ -133,12 +134,13 @@ struct rivet_qp {
 	u16 max_inline;
 	bool signal_all;
 
+	bool ending;			/* a program is shown no state any more; as @state */
+
 	/*
 	 * Written under the responder's lock, and read anywhere with
 	 * READ_ONCE(). Without the requester's lock it changes only to ERR.
 	 */
 	enum ib_qp_state state;
-	bool ending;			/* a program is shown no state any more */
 	struct rivet_qp_attrs attrs;
 
 	/* Written under both locks. */

@@ -100,13 +100,27 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 	smp_mb();
 }
 
+/* An XRC SRQ numbers its receives itself. Its lock keeps them in that order in its CQ. */
+bool rivet_qp_push_xrc(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
+{
+	struct rivet_srq *srq = qp->resp.landing.srq;
+	struct rivet_slots *slots = &srq->rq.slots;
+	bool pushed;
+
+	spin_lock(&srq->lock);
+	pushed = rivet_cq_push(qp->resp.landing.cq, wc, solicited, slots, ++slots->retired);
+	spin_unlock(&srq->lock);
+	return pushed;
+}
+
 /* Completes the receive in use with an error. False if its CQ has overrun. */
-bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status)
+bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rivet_reason reason)
 {
 	struct ib_wc wc = {
 		.wr_id = qp->resp.recv.wr_id,
 		.status = status,
 		.opcode = IB_WC_RECV,
+		.vendor_err = reason,
 		.qp = &qp->ibqp,
 		.port_num = RIVET_PORT_NUM,
 	};
@@ -118,7 +132,7 @@ bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status)
 	if (qp->service == RIVET_XRC && !rivet_qp_aim(qp, qp->resp.srqn))
 		return true;
 	rivet_qp_count_error(qp, RIVET_RESPONDER, status);
-	return rivet_cq_push(qp->resp.landing.cq, &wc, false);
+	return rivet_qp_push_recv(qp, &wc, false);
 }
 
 /**
@@ -145,7 +159,7 @@ enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause,
 	rivet_qp_record_failure(qp, &told);
 	rivet_qp_set_state(qp, IB_QPS_ERR);
 	if (qp->resp.has_recv)
-		rivet_qp_fail_recv(qp, causes[cause].recv_status);
+		rivet_qp_fail_recv(qp, causes[cause].recv_status, told.why.reason);
 	if (causes[cause].event != NO_EVENT)
 		rivet_qp_event(qp, causes[cause].event);
 	rivet_task_kick(&qp->task);

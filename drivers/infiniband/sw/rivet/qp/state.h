@@ -40,6 +40,18 @@ enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause,
 				  const struct rivet_incident *incident);
 void rivet_qp_count_error(struct rivet_qp *qp, enum rivet_role role,
 			  enum ib_wc_status status);
-bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status);
+bool rivet_qp_push_xrc(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited);
+bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rivet_reason reason);
+
+/* Completes the receive in use. Returns false if its CQ has overrun. */
+static inline bool rivet_qp_push_recv(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
+{
+	struct rivet_slots *slots = &qp->resp.rq.slots;
+
+	qp->resp.has_recv = false;
+	if (unlikely(qp->service == RIVET_XRC))
+		return rivet_qp_push_xrc(qp, wc, solicited);
+	return rivet_cq_push(qp->resp.landing.cq, wc, solicited, slots, ++slots->retired);
+}
 
 #endif

@@ -5,26 +5,40 @@
 #include "front/verbs/udata.h"
 #include "objects/queue/cq.h"
 
+static int read_request(struct ib_udata *udata, struct rivet_create_cq_req *req,
+			struct rivet_shm_source *source)
+{
+	int err = rivet_udata_source(udata, req, sizeof(*req), source);
+
+	return err ?: (req->flags & ~RIVET_CQ_RELEASES) || req->reserved ? -EOPNOTSUPP : 0;
+}
+
 static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 			   struct rivet_cq_attrs *attrs)
 {
 	struct ib_udata *udata = rivet_cq_udata(attrs);
 	struct rivet_cq *cq = to_rivet_cq(ibcq);
+	u32 flags = IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
 	struct rivet_create_cq_resp resp;
+	struct rivet_create_cq_req req;
 	struct rivet_shm_source source;
 	int err;
 
 	/* A kernel consumer has no way to read a timestamp. */
-	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
+	if (udata)
+		flags |= IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
+	if (attr->flags & ~flags)
 		return -EOPNOTSUPP;
 	err = rivet_verb_fault(ibcq->device, RIVET_VERB_CREATE_CQ, 0) ?:
-	      rivet_udata_source(udata, &source) ?: rivet_limit_cq(ibcq, attr->cqe) ?:
+	      read_request(udata, &req, &source) ?: rivet_limit_cq(ibcq, attr->cqe) ?:
 	      rivet_resource_get(ibcq->device, RIVET_RES_CQ, &ibcq->res);
 	if (err)
 		return err;
 
 	cq->counters = to_rivet_device(ibcq->device)->port.counters.own;
-	cq->stamped = attr->flags;
+	cq->stamped = attr->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
+	cq->ignores_overrun = attr->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
+	cq->has_releases = req.flags & RIVET_CQ_RELEASES;
 	err = rivet_cq_init(cq, &source, attr->cqe);
 	if (err)
 		goto put;
@@ -62,6 +76,7 @@ static int rivet_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 const struct ib_device_ops rivet_cq_ops = {
 	.create_cq = rivet_create_cq,
 	.destroy_cq = rivet_destroy_cq,
+	.modify_cq = rivet_cq_moderate,
 	.poll_cq = rivet_cq_poll,
 	.req_notify_cq = rivet_cq_arm,
 	.resize_user_cq = rivet_resize_cq,

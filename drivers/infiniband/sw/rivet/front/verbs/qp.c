@@ -17,10 +17,11 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
 	struct rivet_create_qp_resp resp = {};
 	struct rivet_shm_source source;
+	struct rivet_create_qp_req req;
 	int err;
 
 	err = rivet_verb_fault(ibqp->device, RIVET_VERB_CREATE_QP, 0) ?:
-	      rivet_udata_source(udata, &source) ?:
+	      rivet_udata_source(udata, &req, sizeof(req), &source) ?:
 	      rivet_resource_get(ibqp->device, RIVET_RES_QP, &ibqp->res);
 	if (err)
 		return err;
@@ -29,6 +30,8 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 		to_rivet_pd(ibqp->pd)->for_mads = true;
 	qp->port = &dev->port;
 	qp->context = source.context;
+	qp->req.slots.tag = req.send_tag;
+	qp->resp.rq.slots.tag = req.recv_tag;
 	if (qp->context && to_rivet_context(qp->context)->polling)
 		qp->poller = &dev->poller;
 

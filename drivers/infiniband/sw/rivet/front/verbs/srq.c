@@ -16,6 +16,13 @@ static int check_type(const struct ib_srq_init_attr *init, struct ib_udata *udat
 	return init->srq_type == IB_SRQT_BASIC ? 0 : -EOPNOTSUPP;
 }
 
+static int read_request(struct ib_udata *udata, struct rivet_create_srq_req *req,
+			struct rivet_shm_source *source)
+{
+	return rivet_udata_source(udata, req, sizeof(*req), source) ?:
+	       req->reserved ? -EOPNOTSUPP : 0;
+}
+
 static int publish(struct ib_srq *ibsrq)
 {
 	struct rivet_port *port = &to_rivet_device(ibsrq->device)->port;
@@ -31,16 +38,18 @@ static int rivet_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 {
 	struct rivet_srq *srq = to_rivet_srq(ibsrq);
 	struct rivet_create_srq_resp resp;
+	struct rivet_create_srq_req req;
 	struct rivet_shm_source source;
 	int err;
 
 	err = rivet_verb_fault(ibsrq->device, RIVET_VERB_CREATE_SRQ, 0) ?:
-	      check_type(init, udata) ?: rivet_udata_source(udata, &source) ?:
+	      check_type(init, udata) ?: read_request(udata, &req, &source) ?:
 	      rivet_limit_srq(ibsrq, &init->attr) ?:
 	      rivet_resource_get(ibsrq->device, RIVET_RES_SRQ, &ibsrq->res);
 	if (err)
 		return err;
 
+	srq->rq.slots.tag = req.tag;
 	err = rivet_srq_init(srq, &source, &init->attr, &resp);
 	if (err)
 		goto put;

@@ -36,11 +36,15 @@ static inline int rivet_udata_read(struct ib_udata *udata, void *req, size_t siz
 	return ib_copy_from_udata(req, udata, min(size, udata->inlen));
 }
 
-/* The request of a call that creates rings. */
-static inline int rivet_udata_source(struct ib_udata *udata, struct rivet_shm_source *source)
+/* Reads the request of a call that creates rings, which begins with struct rivet_ring_memory. */
+static inline int rivet_udata_source(struct ib_udata *udata, void *req, size_t size,
+				     struct rivet_shm_source *source)
 {
+	int err = rivet_udata_read(udata, req, size);
+
 	source->context = rivet_udata_context(udata);
-	return rivet_udata_read(udata, &source->given, sizeof(source->given));
+	source->given = *(struct rivet_ring_memory *)req;
+	return err;
 }
 
 static inline int rivet_udata_write(struct ib_udata *udata, const void *resp,

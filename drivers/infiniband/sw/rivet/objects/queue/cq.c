@@ -8,25 +8,31 @@
 #include "base/trace.h"
 #include "objects/queue/cq_ring.h"
 
-int rivet_cq_ring_alloc(struct rivet_cq_ring *ring, const struct rivet_shm_source *source,
-			u32 cqe, bool stamped)
+/* Makes a ring of at least @cqe entries, with whatever @cq keeps beside each. */
+int rivet_cq_ring_alloc(struct rivet_cq_ring *ring, const struct rivet_cq *cq,
+			const struct rivet_shm_source *source, u32 cqe)
 {
-	size_t slots, size = source->context ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc);
+	size_t entry = source->context ? sizeof(struct ib_uverbs_wc) :
+					 sizeof(struct rivet_kernel_entry);
+	size_t slots, stamps, releases, end;
 	struct rivet_shm *shm;
 
 	if (!cqe || cqe > RIVET_MAX_CQE)
 		return -EINVAL;
 
 	slots = roundup_pow_of_two(cqe + 1);
-	size = sizeof(struct rivet_cq_ctl) + sizeof(struct rvt_cq_wc) + size * slots;
-	shm = rivet_shm_alloc(source, size + (stamped ? slots * sizeof(*ring->stamps) : 0));
+	stamps = sizeof(struct rivet_cq_ctl) + sizeof(struct rvt_cq_wc) + entry * slots;
+	releases = stamps + (cq->stamped ? slots * sizeof(*ring->stamps) : 0);
+	end = releases + (cq->has_releases ? slots * sizeof(*ring->releases) : 0);
+	shm = rivet_shm_alloc(source, end);
 	if (IS_ERR(shm))
 		return PTR_ERR(shm);
 
 	*ring = (struct rivet_cq_ring){
 		.shm = shm,
 		.queue = shm->base + sizeof(struct rivet_cq_ctl),
-		.stamps = stamped ? shm->base + size : NULL,
+		.stamps = cq->stamped ? shm->base + stamps : NULL,
+		.releases = cq->has_releases ? shm->base + releases : NULL,
 		.mask = slots - 1,
 	};
 	return 0;
@@ -40,20 +46,10 @@ struct rivet_create_cq_resp rivet_cq_describe(const struct rivet_cq_ring *ring)
 	};
 }
 
-/* Handlers expect what an interrupt gives them: one at a time, and atomic. */
-static void notify_work(struct work_struct *work)
-{
-	struct rivet_cq *cq = container_of(work, struct rivet_cq, notify_work);
-
-	local_bh_disable();
-	cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
-	local_bh_enable();
-}
-
-/* @cq is zeroed, but for what the core sets, its counters and whether it is stamped. */
+/* @cq is zeroed, but for what the core sets, its counters and its options. */
 int rivet_cq_init(struct rivet_cq *cq, const struct rivet_shm_source *source, u32 cqe)
 {
-	int err = rivet_cq_ring_alloc(&cq->ring, source, cqe, cq->stamped);
+	int err = rivet_cq_ring_alloc(&cq->ring, cq, source, cqe);
 	struct timespec64 zero = {};
 
 	if (err)
@@ -70,7 +66,7 @@ int rivet_cq_init(struct rivet_cq *cq, const struct rivet_shm_source *source, u3
 	spin_lock_init(&cq->lock);
 	spin_lock_init(&cq->poll_lock);
 	mutex_init(&cq->resize_lock);
-	INIT_WORK(&cq->notify_work, notify_work);
+	rivet_cq_events_init(cq);
 	return 0;
 }
 
@@ -81,7 +77,7 @@ void rivet_cq_cleanup(struct rivet_cq *cq)
 	spin_unlock_bh(&cq->lock);
 
 	WRITE_ONCE(cq->ctl->gone, 1);
-	cancel_work_sync(&cq->notify_work);
+	rivet_cq_events_stop(cq);
 	rivet_shm_free(cq->staged.shm);
 	if (cq->ring.shm != cq->home)
 		rivet_shm_free(cq->ring.shm);
@@ -89,23 +85,23 @@ void rivet_cq_cleanup(struct rivet_cq *cq)
 	mutex_destroy(&cq->resize_lock);
 }
 
-static void notify(struct rivet_cq *cq, bool solicited)
+/* Makes room in a full ring at the cost of its oldest completion. */
+static noinline __cold void drop_oldest(struct rivet_cq *cq)
 {
-	u32 wanted = RIVET_CQ_ARM_NEXT;
+	atomic64_t *consumed = (atomic64_t *)&cq->ctl->consumed;
+	unsigned long flags;
+	s64 old;
 
-	if (solicited)
-		wanted |= RIVET_CQ_ARM_SOLICITED;
+	spin_lock_irqsave(&cq->poll_lock, flags);
+	/* If a program's poller changes the count first, that has made room. */
+	old = atomic64_read_acquire(consumed);
+	if (cq->produced - (u32)old >= cq->ring.mask &&
+	    atomic64_try_cmpxchg(consumed, &old, old + 1))
+		rivet_count(cq->counters, RIVET_C_cq_overruns);
+	spin_unlock_irqrestore(&cq->poll_lock, flags);
 
-	/* Pairs with the barrier after arming: head first, then arm. */
-	smp_mb();
-	if (!(READ_ONCE(cq->ctl->arm) & wanted) || !xchg(&cq->ctl->arm, 0))
-		return;
-
-	/* uverbs' handler only queues an event; a consumer's may post. */
-	if (cq->user)
-		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
-	else if (cq->ibcq.comp_handler)
-		queue_work(rivet_kernel_wq, &cq->notify_work);
+	/* A failed compare-and-swap orders nothing, and the poller must be done with the slot. */
+	cq->consumed = rivet_cq_consumed(cq);
 }
 
 static bool has_room(struct rivet_cq *cq)
@@ -121,6 +117,10 @@ static bool has_room(struct rivet_cq *cq)
 	cq->consumed = rivet_cq_consumed(cq);
 	if (cq->produced - cq->consumed < cq->ring.mask)
 		return true;
+	if (cq->ignores_overrun) {
+		drop_oldest(cq);
+		return true;
+	}
 
 	cq->overrun = true;
 	rivet_count(cq->counters, RIVET_C_cq_overruns);
@@ -160,28 +160,38 @@ static void write_user_entry(struct ib_uverbs_wc *to, const struct ib_wc *wc)
  * @cq: the queue; bottom halves must be off
  * @wc: the completion
  * @solicited: whether its message asked for an event
+ * @slots: of the work queue that its request is from
+ * @number: of that request
  *
  * Return: false if the CQ has overrun. It then stays in error.
  */
-bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited)
+bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited,
+		   struct rivet_slots *slots, u32 number)
 {
+	struct rivet_cq_ring *ring = &cq->ring;
+	u32 index;
+
 	spin_lock(&cq->lock);
 	if (unlikely(!has_room(cq))) {
 		spin_unlock(&cq->lock);
 		return false;
 	}
 	trace_rivet_completion(wc);
+	index = cq->produced & ring->mask;
 	if (unlikely(cq->stamped))
-		cq->ring.stamps[cq->produced & cq->ring.mask] = ktime_get() + cq->clock_offset;
+		ring->stamps[index] = ktime_get() + cq->clock_offset;
+	if (ring->releases)
+		ring->releases[index] = (struct rivet_release){ slots->tag, number };
 	if (cq->user)
-		write_user_entry(rivet_cq_user_entry(&cq->ring, cq->produced), wc);
+		write_user_entry(rivet_cq_user_entry(ring, index), wc);
 	else
-		*rivet_cq_kernel_entry(&cq->ring, cq->produced) = *wc;
-	rivet_cq_publish(&cq->ring, ++cq->produced);
+		*rivet_cq_kernel_entry(ring, index) =
+			(struct rivet_kernel_entry){ *wc, slots, number };
+	rivet_cq_publish(ring, ++cq->produced);
 	spin_unlock(&cq->lock);
 
 	if (cq->has_listener)
-		notify(cq, solicited || wc->status != IB_WC_SUCCESS);
+		rivet_cq_notify(cq, solicited || wc->status != IB_WC_SUCCESS);
 	return true;
 }
 

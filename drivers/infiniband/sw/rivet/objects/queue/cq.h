@@ -3,21 +3,32 @@
 #ifndef RIVET_CQ_H
 #define RIVET_CQ_H
 
+#include <linux/hrtimer.h>
 #include <linux/mutex.h>
 #include <linux/workqueue.h>
 
 #include "base/counters.h"
 #include "base/shm.h"
+#include "objects/queue/slots.h"
 
 /*
  * One generation of a CQ's ring. A kernel consumer's ring is not mapped, and
- * its entries are struct ib_wc.
+ * its entries are struct rivet_kernel_entry.
  */
 struct rivet_cq_ring {
 	struct rivet_shm *shm;
 	struct rvt_cq_wc *queue;
 	u64 *stamps;			/* one for each slot, or NULL */
+	struct rivet_release *releases;	/* likewise */
 	u32 mask;
+};
+
+/* An event waits for @count completions, or until @period_us after the first of them. */
+struct rivet_cq_moderation {
+	u16 count;			/* 0 for no such limit */
+	u16 period_us;			/* 0 turns moderation off */
+	u32 pending;			/* completions since the timer was started */
+	struct hrtimer timer;
 };
 
 struct rivet_cq {
@@ -30,6 +41,8 @@ struct rivet_cq {
 	bool user;
 	bool has_listener;
 	bool stamped;
+	bool has_releases;
+	bool ignores_overrun;
 	ktime_t clock_offset;		/* of its creator's time namespace */
 
 	spinlock_t lock;		/* producers, and the fields below */
@@ -37,6 +50,7 @@ struct rivet_cq {
 	u32 produced;
 	u32 consumed;			/* ctl->consumed when last read */
 	u32 generation;
+	struct rivet_cq_moderation moderation;
 	bool overrun;
 	bool destroyed;			/* older cores can still ask about it */
 
@@ -64,7 +78,8 @@ int rivet_cq_init(struct rivet_cq *cq, const struct rivet_shm_source *source, u3
 void rivet_cq_cleanup(struct rivet_cq *cq);
 struct rivet_create_cq_resp rivet_cq_describe(const struct rivet_cq_ring *ring);
 
-bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited);
+bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited,
+		   struct rivet_slots *slots, u32 number);
 void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp);
 bool rivet_cq_report(struct rivet_cq *cq, struct rivet_cq_report *report);
 
@@ -74,5 +89,6 @@ int rivet_cq_resize(struct rivet_cq *cq, u32 cqe);
 
 int rivet_cq_poll(struct ib_cq *ibcq, int count, struct ib_wc *wc);
 int rivet_cq_arm(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
+int rivet_cq_moderate(struct ib_cq *ibcq, u16 count, u16 period_us);
 
 #endif

@@ -9,7 +9,7 @@ int rivet_cq_stage(struct rivet_cq *cq, const struct rivet_shm_source *source, u
 	struct rivet_cq_ring ring;
 	int err;
 
-	err = rivet_cq_ring_alloc(&ring, source, cqe, cq->stamped);
+	err = rivet_cq_ring_alloc(&ring, cq, source, cqe);
 	if (err)
 		return err;
 	*resp = rivet_cq_describe(&ring);
@@ -40,6 +40,8 @@ static int move_batch(struct rivet_cq *cq, struct rivet_cq_ring *ring, u32 *next
 		*rivet_cq_user_entry(ring, n) = *rivet_cq_user_entry(&cq->ring, n);
 		if (cq->stamped)
 			ring->stamps[n & ring->mask] = cq->ring.stamps[n & cq->ring.mask];
+		if (cq->has_releases)
+			ring->releases[n & ring->mask] = cq->ring.releases[n & cq->ring.mask];
 	}
 	if (count < left)
 		return -EAGAIN;

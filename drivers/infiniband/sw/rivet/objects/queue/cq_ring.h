@@ -8,17 +8,31 @@
 /* Entries that a purge or a resize handles before it lets producers in. */
 #define RIVET_CQ_BATCH 2048
 
-int rivet_cq_ring_alloc(struct rivet_cq_ring *ring, const struct rivet_shm_source *source,
-			u32 cqe, bool stamped);
+/* A kernel consumer's completion, and the slots that are free once it has been polled. */
+struct rivet_kernel_entry {
+	struct ib_wc wc;		/* void if it names no QP */
+	struct rivet_slots *slots;
+	u32 number;
+};
+
+int rivet_cq_ring_alloc(struct rivet_cq_ring *ring, const struct rivet_cq *cq,
+			const struct rivet_shm_source *source, u32 cqe);
+
+/* cq_events.c */
+void rivet_cq_events_init(struct rivet_cq *cq);
+void rivet_cq_notify(struct rivet_cq *cq, bool solicited);
+void rivet_cq_events_flush(struct rivet_cq *cq);
+void rivet_cq_events_stop(struct rivet_cq *cq);
 
 static inline struct ib_uverbs_wc *rivet_cq_user_entry(const struct rivet_cq_ring *ring, u32 n)
 {
 	return &ring->queue->uqueue[n & ring->mask];
 }
 
-static inline struct ib_wc *rivet_cq_kernel_entry(const struct rivet_cq_ring *ring, u32 n)
+static inline struct rivet_kernel_entry *rivet_cq_kernel_entry(const struct rivet_cq_ring *ring,
+							       u32 n)
 {
-	return (struct ib_wc *)(ring->queue + 1) + (n & ring->mask);
+	return (struct rivet_kernel_entry *)(ring->queue + 1) + (n & ring->mask);
 }
 
 static inline void rivet_cq_publish(const struct rivet_cq_ring *ring, u32 produced)

@@ -48,7 +48,7 @@ static int post_one(struct rivet_rq *rq, const struct ib_recv_wr *wr)
 
 	if (wr->num_sge < 0 || wr->num_sge > rq->max_sge)
 		return -EINVAL;
-	wqe = rivet_ring_reserve(&rq->ring);
+	wqe = rivet_slots_room(&rq->slots, &rq->ring) > 0 ? rivet_ring_reserve(&rq->ring) : NULL;
 	if (!wqe)
 		return -ENOMEM;
 

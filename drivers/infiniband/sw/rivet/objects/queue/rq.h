@@ -3,12 +3,13 @@
 #ifndef RIVET_RQ_H
 #define RIVET_RQ_H
 
-#include "base/ring.h"
 #include "objects/memory/region.h"
+#include "objects/queue/slots.h"
 
 /* Its owner serialises consumers, and separately the kernel's posters. */
 struct rivet_rq {
 	struct rivet_ring ring;
+	struct rivet_slots slots;
 	u32 max_sge;
 };
 

@@ -122,6 +122,24 @@ static int srq_move(struct rivet_srq *srq, struct rivet_srq_ring *new)
 	return err;
 }
 
+/* Receives whose completions have not been polled keep their slots in the new ring. */
+static int srq_move_with_slots(struct rivet_srq *srq, struct rivet_srq_ring *new)
+{
+	struct rivet_rq *rq = &srq->rq;
+	u32 posted = rivet_ring_posted(&rq->ring);
+	int err;
+
+	lockdep_assert_held(&srq->post_lock);
+
+	if (posted - atomic_read(&rq->slots.freed) > rivet_ring_depth(&new->ring))
+		return -EINVAL;
+
+	/* The new ring counts its posts from the receives that it starts with. */
+	err = srq_move(srq, new);
+	atomic_add(rivet_ring_posted(&rq->ring) - posted, &rq->slots.freed);
+	return err;
+}
+
 static int srq_resize(struct rivet_srq *srq, struct rivet_srq_ring *new)
 {
 	unsigned long flags;
@@ -134,7 +152,7 @@ static int srq_resize(struct rivet_srq *srq, struct rivet_srq_ring *new)
 		return srq_move(srq, new);
 
 	spin_lock_irqsave(&srq->post_lock, flags);
-	err = srq_move(srq, new);
+	err = srq_move_with_slots(srq, new);
 	spin_unlock_irqrestore(&srq->post_lock, flags);
 	return err;
 }

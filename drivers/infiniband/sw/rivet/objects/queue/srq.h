@@ -37,6 +37,12 @@ static inline struct rivet_srq *to_rivet_srq(struct ib_srq *ibsrq)
 	return container_of(ibsrq, struct rivet_srq, ibsrq);
 }
 
+/* For a kernel consumer's SRQ. Its receives complete in any order, so they are only counted. */
+static inline void rivet_srq_free_slots(struct ib_srq *ibsrq, int count)
+{
+	atomic_add_return_release(count, &to_rivet_srq(ibsrq)->rq.slots.freed);
+}
+
 int rivet_srq_init(struct rivet_srq *srq, const struct rivet_shm_source *source,
 		   const struct ib_srq_attr *attr,
 		   struct rivet_create_srq_resp *resp);

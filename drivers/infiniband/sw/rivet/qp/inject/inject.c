@@ -527,10 +527,11 @@ bool rivet_inject_complete(struct rivet_qp *qp, const struct rivet_opcode *op,
 		return false;
 	if (rivet_overtake_complete(qp, &inj->overtaking, status))
 		return true;
-	if (!rivet_late_defer(qp, &inj->late, qp->req.wqe, op, qp->req.length, status,
+	if (!rivet_late_defer(qp, &inj->late, qp->req.wqe, op, qp->req.length,
+			      qp->req.slots.retired + 1, status,
 			      fate ? fate->delay : (struct rivet_delay){}))
 		return false;
-	rivet_ring_pop(&qp->req.ring);
+	rivet_request_retire(qp);
 	return true;
 }
 

@@ -118,8 +118,8 @@ u8 rivet_depth_enter(const struct rivet_qp *qp, struct rivet_depth *depth, bool 
 
 /* late.c */
 bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct rivet_swqe *wqe,
-		      const struct rivet_opcode *op, u32 length, enum ib_wc_status status,
-		      struct rivet_delay delay);
+		      const struct rivet_opcode *op, u32 length, u32 number,
+		      enum ib_wc_status status, struct rivet_delay delay);
 void rivet_late_expect(struct rivet_late *late, struct rivet_unlanded *unlanded);
 void rivet_late_run(struct rivet_qp *qp, struct rivet_late *late);
 void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late);

@@ -21,6 +21,7 @@ struct rivet_late_completion {
 	u64 wr_id;
 	const struct rivet_opcode *op;
 	u32 length;
+	u32 number;			/* in the send queue */
 	bool signaled;
 
 	u32 rule;
@@ -50,7 +51,8 @@ static void release_oldest(struct rivet_qp *qp, struct rivet_late *late)
 
 	rivet_unlanded_hasten(entry->unlanded);
 	if (entry->signaled)
-		rivet_request_push(qp, entry->wr_id, entry->op, entry->length, IB_WC_SUCCESS);
+		rivet_request_push(qp, entry->wr_id, entry->op, entry->length, IB_WC_SUCCESS,
+				   entry->number);
 	discard_oldest(late);
 }
 
@@ -69,14 +71,15 @@ void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late)
  * @wqe: a private copy of the request
  * @op: its opcode
  * @length: its length
+ * @number: its number in the send queue
  * @status: how it has ended
  * @delay: what a strict rule has decided for it
  *
  * Return: false if the caller is to complete it now. None is ahead of it then.
  */
 bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct rivet_swqe *wqe,
-		      const struct rivet_opcode *op, u32 length, enum ib_wc_status status,
-		      struct rivet_delay delay)
+		      const struct rivet_opcode *op, u32 length, u32 number,
+		      enum ib_wc_status status, struct rivet_delay delay)
 {
 	struct rivet_late_completion *entry = NULL;
 	bool unlanded = rivet_unlanded_remains(late->unlanded);
@@ -94,6 +97,7 @@ bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct
 		.wr_id = wqe->wr_id,
 		.op = op,
 		.length = length,
+		.number = number,
 		.signaled = rivet_request_is_signaled(qp, wqe, status),
 		.rule = delay.ns || !unlanded ? delay.rule : late->unlanded->rule,
 		.since = ktime_get_boottime(),

@@ -19,6 +19,7 @@ struct rivet_withheld {
 	struct list_head node;
 	const struct rivet_opcode *op;
 	u32 length;
+	u32 number;			/* in the send queue */
 	struct rivet_spoil spoil;
 	struct rivet_delay delay;
 	bool done;			/* it has run once */
@@ -105,7 +106,7 @@ static void withhold(struct rivet_qp *qp, struct rivet_overtaking *ov, struct ri
 	ov->overtaken |= !held->done || (ov->count && held->op->action != RIVET_READ);
 	list_add_tail(&held->node, &ov->withheld);
 	ov->count++;
-	rivet_ring_pop(&qp->req.ring);
+	held->number = rivet_request_retire(qp);
 }
 
 /* For the private copy of a request that has not started. Returns whether it starts now. */
@@ -146,9 +147,10 @@ static void release_oldest(struct rivet_qp *qp, struct rivet_overtaking *ov,
 	struct rivet_withheld *held = oldest(ov);
 
 	if (!rivet_late_defer(qp, &qp->history->injection->late, &held->wqe, held->op,
-			      held->length, status, held->delay) &&
+			      held->length, held->number, status, held->delay) &&
 	    rivet_request_is_signaled(qp, &held->wqe, status))
-		rivet_request_push(qp, held->wqe.wr_id, held->op, held->length, status);
+		rivet_request_push(qp, held->wqe.wr_id, held->op, held->length, status,
+				   held->number);
 	list_del(&held->node);
 	kfree(held);
 	ov->replaying = false;

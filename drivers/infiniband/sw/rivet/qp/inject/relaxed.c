@@ -229,6 +229,7 @@ bool rivet_relaxed_complete(struct rivet_qp *qp, const struct ib_wc *wc, bool so
 	held->wc = *wc;
 	held->solicited = solicited;
 	held->has_wc = true;
+	qp->resp.has_recv = false;
 	return true;
 }
 

@@ -99,7 +99,7 @@ static void complete_recv(struct rivet_qp *qp, const struct rivet_unlanded *held
 		.role = RIVET_RESPONDER,
 	};
 
-	if (!rivet_cq_push(qp->resp.landing.cq, &held->wc, held->solicited))
+	if (!rivet_qp_push_recv(qp, &held->wc, held->solicited))
 		rivet_qp_error(qp, RIVET_CAUSE_FATAL, &overrun);
 }
 

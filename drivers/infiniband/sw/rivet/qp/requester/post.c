@@ -118,7 +118,8 @@ static int post_one(struct rivet_qp *qp, const struct ib_send_wr *wr)
 
 	if (!(rivet_qp_rules(qp) & RIVET_POST_SEND))
 		return -EINVAL;
-	wqe = rivet_ring_reserve(&qp->req.ring);
+	wqe = rivet_slots_room(&qp->req.slots, &qp->req.ring) > 0 ?
+	      rivet_ring_reserve(&qp->req.ring) : NULL;
 	if (!wqe)
 		return -ENOMEM;
 

@@ -45,19 +45,38 @@ void rivet_request_ring_corrupt(struct rivet_qp *qp)
 	enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, own_fault(RIVET_RING_CORRUPT, 0));
 }
 
+/* Every failed or flushed request reports the reason for which its QP has stopped. */
+static noinline __cold u32 reason_of_failure(struct rivet_qp *qp)
+{
+	u32 reason;
+
+	spin_lock(&qp->resp.lock);
+	reason = qp->history->failure.why.reason;
+	spin_unlock(&qp->resp.lock);
+	return reason;
+}
+
+/* @number is what rivet_request_retire() has returned for the request. */
 void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
-			u32 length, enum ib_wc_status status)
+			u32 length, enum ib_wc_status status, u32 number)
 {
 	struct ib_wc wc = {
 		.wr_id = wr_id,
 		.status = status,
-		.opcode = op ? op->completion : IB_WC_SEND,
-		.byte_len = status ? 0 : length,
 		.qp = &qp->ibqp,
 		.port_num = RIVET_PORT_NUM,
 	};
 
-	if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false)))
+	if (op)
+		wc.opcode = op->completion;
+	if (unlikely(status)) {
+		wc.vendor_err = reason_of_failure(qp);
+	} else {
+		wc.byte_len = length;
+		/* ConnectX sets this flag at the sender too. */
+		wc.wc_flags = op->immediate ? IB_WC_WITH_IMM : 0;
+	}
+	if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false, &qp->req.slots, number)))
 		enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, own_fault(RIVET_CQ_OVERRUN, 0));
 }
 

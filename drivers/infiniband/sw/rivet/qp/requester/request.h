@@ -35,7 +35,7 @@ struct rivet_incident rivet_request_incident(const struct rivet_qp *qp,
 					     struct rivet_why why);
 __cold void rivet_request_ring_corrupt(struct rivet_qp *qp);
 void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
-			u32 length, enum ib_wc_status status);
+			u32 length, enum ib_wc_status status, u32 number);
 void rivet_request_stop_clock(struct rivet_qp *qp);
 __cold void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
 			       struct rivet_why why);
@@ -209,12 +209,20 @@ static __always_inline bool rivet_request_is_signaled(const struct rivet_qp *qp,
 	return status || qp->signal_all || (wqe->flags & RIVET_SEND_SIGNALED);
 }
 
-/* For the oldest request. Its slot is free by the time that the completion shows. */
+/* Takes the oldest request out of the ring. Returns its number, for its completion. */
+static __always_inline u32 rivet_request_retire(struct rivet_qp *qp)
+{
+	rivet_ring_pop(&qp->req.ring);
+	return ++qp->req.slots.retired;
+}
+
+/* For the oldest request. It has left the ring by the time that the completion shows. */
 static __always_inline void rivet_request_complete(struct rivet_qp *qp,
 						   enum ib_wc_status status)
 {
 	struct rivet_requester *req = &qp->req;
 	const struct rivet_opcode *op = req->op;
+	u32 number;
 
 	req->op = NULL;
 	req->waiting = false;
@@ -223,9 +231,9 @@ static __always_inline void rivet_request_complete(struct rivet_qp *qp,
 	if (rivet_injecting() && rivet_inject_complete(qp, op, status))
 		return;
 
-	rivet_ring_pop(&req->ring);
+	number = rivet_request_retire(qp);
 	if (rivet_request_is_signaled(qp, req->wqe, status))
-		rivet_request_push(qp, req->wqe->wr_id, op, req->length, status);
+		rivet_request_push(qp, req->wqe->wr_id, op, req->length, status, number);
 }
 
 #endif

@@ -180,7 +180,7 @@ static noinline __cold bool flush_recv(struct rivet_qp *qp)
 		rivet_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
 	}
 	if (found)
-		rivet_qp_fail_recv(qp, IB_WC_WR_FLUSH_ERR);
+		rivet_qp_fail_recv(qp, IB_WC_WR_FLUSH_ERR, qp->history->failure.why.reason);
 	spin_unlock(&qp->resp.lock);
 	return found;
 }

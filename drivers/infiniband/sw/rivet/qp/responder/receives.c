@@ -92,10 +92,9 @@ enum rivet_verdict rivet_resp_complete_recv(struct rivet_qp *qp, struct rivet_se
 		wc->ex.invalidate_rkey = seg->invalidate_rkey;
 	}
 
-	qp->resp.has_recv = false;
 	if (rivet_injecting() && rivet_relaxed_complete(qp, wc, seg->solicited))
 		return RIVET_DONE;
-	if (unlikely(!rivet_cq_push(qp->resp.landing.cq, wc, seg->solicited)))
+	if (unlikely(!rivet_qp_push_recv(qp, wc, seg->solicited)))
 		return rivet_resp_break(qp, seg, RIVET_CQ_OVERRUN);
 	return RIVET_DONE;
 }

@@ -97,7 +97,7 @@ rivet_resp_overflow(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet
 		return rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_TOO_SHORT, why);
 
 	seg->why = why;
-	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR))
+	if (!rivet_qp_fail_recv(qp, IB_WC_LOC_LEN_ERR, why.reason))
 		return rivet_resp_break(qp, seg, RIVET_CQ_OVERRUN);
 	qp->resp.counts.errors++;
 	return RIVET_DROPPED;

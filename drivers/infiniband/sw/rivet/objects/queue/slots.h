@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Which slots of a work queue are taken. As on hardware, a request keeps its
+ * slot until a completion at or after it has been polled. rivet-abi.h describes
+ * how a provider counts that. For a kernel consumer the module counts it alike.
+ */
+#ifndef RIVET_SLOTS_H
+#define RIVET_SLOTS_H
+
+#include "base/ring.h"
+
+/* Requests are numbered from 1, in the order in which they are retired. Numbers wrap. */
+struct rivet_slots {
+	u32 retired;		/* the last number; under the lock of the queue's consumer */
+	union {
+		u32 tag;	/* a program's queue: what its provider calls it */
+		atomic_t freed;	/* a kernel consumer's: the last number whose slot is free */
+	};
+};
+
+/* How many more requests a kernel consumer may post. The posters' lock is held. */
+static inline int rivet_slots_room(const struct rivet_slots *slots, const struct rivet_ring *ring)
+{
+	/* Pairs with rivet_slots_free(), so that the ring's tail has moved as well. */
+	return rivet_ring_depth(ring) -
+	       (rivet_ring_posted(ring) - atomic_read_acquire(&slots->freed));
+}
+
+/* Frees a kernel consumer's slots up to request @number. Returns how many were still taken. */
+static inline int rivet_slots_free(struct rivet_slots *slots, u32 number)
+{
+	int old = atomic_read(&slots->freed);
+
+	while ((int)(number - old) > 0)
+		if (atomic_try_cmpxchg(&slots->freed, &old, number))
+			return number - old;
+	return 0;
+}
+
+#endif

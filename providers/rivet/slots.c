@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The table of a context's slot counts. */
+#include <stdlib.h>
+
+#include "slots.h"
+
+#define PLACES (SLOTS_CHUNK * SLOTS_CHUNKS)
+
+void rivet_slots_table_init(struct rivet_slots_table *table)
+{
+	pthread_mutex_init(&table->lock, NULL);
+}
+
+void rivet_slots_table_cleanup(struct rivet_slots_table *table)
+{
+	for (int i = 0; i < SLOTS_CHUNKS; i++)
+		free(table->chunks[i]);
+	pthread_mutex_destroy(&table->lock);
+}
+
+/* Gives the place the tag that follows @tag, with no slot freed. */
+static void retag(struct rivet_slots *slots, uint32_t tag)
+{
+	atomic_store(&slots->freed, (__u64)(tag + PLACES ?: PLACES) << 32);
+}
+
+static struct rivet_slots *new_place(struct rivet_slots_table *table)
+{
+	uint32_t place = table->count;
+	struct rivet_slots *slots;
+
+	if (place == PLACES)
+		return NULL;
+	if (!table->chunks[place / SLOTS_CHUNK])
+		table->chunks[place / SLOTS_CHUNK] = calloc(SLOTS_CHUNK, sizeof(*slots));
+
+	slots = rivet_slots_find(table, place);
+	if (slots)
+		retag(slots, table->count++);
+	return slots;
+}
+
+/* Returns a count with no slot taken, or NULL if memory is short. */
+struct rivet_slots *rivet_slots_get(struct rivet_slots_table *table, uint32_t srq_tag)
+{
+	struct rivet_slots *slots;
+
+	pthread_mutex_lock(&table->lock);
+	slots = table->unused;
+	if (slots)
+		table->unused = slots->next_unused;
+	else
+		slots = new_place(table);
+	pthread_mutex_unlock(&table->lock);
+
+	if (slots) {
+		atomic_store(&slots->posted, 0);
+		atomic_store(&slots->srq_tag, srq_tag);
+	}
+	return slots;
+}
+
+/* Completions that still have the old tag free nothing from now on. @slots may be NULL. */
+void rivet_slots_put(struct rivet_slots_table *table, struct rivet_slots *slots)
+{
+	if (!slots)
+		return;
+
+	retag(slots, rivet_slots_tag(slots));
+	pthread_mutex_lock(&table->lock);
+	slots->next_unused = table->unused;
+	table->unused = slots;
+	pthread_mutex_unlock(&table->lock);
+}
+
+/* Frees @count slots of a basic SRQ, whose receives have no numbers. A negative one undoes that. */
+void rivet_slots_add(struct rivet_slots_table *table, uint32_t tag, int32_t count)
+{
+	struct rivet_slots *slots = rivet_slots_find(table, tag);
+	__u64 old = atomic_load(&slots->freed);
+
+	while (old >> 32 == tag &&
+	       !atomic_compare_exchange_weak(&slots->freed, &old,
+					     (__u64)tag << 32 | (uint32_t)(old + count)))
+		;
+}

@@ -26,6 +26,7 @@ const struct name port_state_names[] = {
 const struct name status_names[] = {
 	{ 1, "IBV_WC_LOC_LEN_ERR" }, { 2, "IBV_WC_LOC_QP_OP_ERR" }, { 4, "IBV_WC_LOC_PROT_ERR" },
 	{ 5, "IBV_WC_WR_FLUSH_ERR" }, { 6, "IBV_WC_MW_BIND_ERR" }, { 7, "IBV_WC_BAD_RESP_ERR" },
+	{ 8, "IBV_WC_LOC_ACCESS_ERR" },
 	{ 9, "IBV_WC_REM_INV_REQ_ERR" }, { 10, "IBV_WC_REM_ACCESS_ERR" },
 	{ 11, "IBV_WC_REM_OP_ERR" }, { 12, "IBV_WC_RETRY_EXC_ERR" },
 	{ 13, "IBV_WC_RNR_RETRY_EXC_ERR" }, { 19, "IBV_WC_FATAL_ERR" },

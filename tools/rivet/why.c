@@ -66,7 +66,10 @@ static void explain_loss(FILE *out, struct json_object *qp)
 	write_request(out, value_at(qp, "refusal"));
 	fputs(" was dropped without a word: ", out);
 	write_reason(out, value_at(qp, "refusal"));
-	fprintf(out, ". Losses so far: %" PRIu64 ".", number_at(qp, "counters.lost"));
+	if (number_at(qp, "refusal.incoming"))
+		fputc('.', out);
+	else
+		fprintf(out, ". Losses so far: %" PRIu64 ".", number_at(qp, "counters.lost"));
 }
 
 static void add_finding(struct json_object *findings, struct json_object *qp, bool exists)

@@ -67,6 +67,8 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_INJECTED_BY_PEER] = { "injected_by_peer" },
 
 	[RIVET_UNKNOWN_OPCODE]	= { "unknown_opcode", true },
+	[RIVET_OVER_PORT_MTU]	= { "over_port_mtu", true, RIVET_C_drop_not_sent },
+	[RIVET_OTHER_SERVICE]	= { "opcode_of_other_qp_type" },
 };
 
 const char *const rivet_place_names[RIVET_PLACES] = {

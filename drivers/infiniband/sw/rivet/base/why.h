@@ -84,6 +84,8 @@ enum rivet_reason {
 	RIVET_INJECTED_BY_PEER,
 
 	RIVET_UNKNOWN_OPCODE,	/* the opcode in the base transport header */
+	RIVET_OVER_PORT_MTU,	/* the requester's port's MTU */
+	RIVET_OTHER_SERVICE,
 
 	RIVET_REASONS,
 };

@@ -93,8 +93,10 @@ static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
 		attrs->max_rd_atomic = attr->max_rd_atomic;
 	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
 		attrs->max_dest_rd_atomic = attr->max_dest_rd_atomic;
-	if (mask & IB_QP_TIMEOUT)
+	if (mask & IB_QP_TIMEOUT) {
 		attrs->retry.timeout = attr->timeout;
+		attrs->retry.ack_delay = READ_ONCE(qp->port->limits.ack_delay);
+	}
 	if (mask & IB_QP_RETRY_CNT)
 		attrs->retry.retry_cnt = attr->retry_cnt;
 	if (mask & IB_QP_RNR_RETRY)
@@ -150,6 +152,7 @@ static void reset(struct rivet_qp *qp)
 		discard_recv_in_use(qp);
 	qp->resp.in_message = false;
 	qp->history->refusal = (struct rivet_incident){};
+	qp->history->dropped = (struct rivet_incident){};
 	discard_requests(qp);
 }
 

@@ -68,12 +68,11 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.completion = IB_WC_FETCH_ADD,
 		.fetches = true,
 	},
-	/* Only a window of type 2 can be invalidated, and none can serve an XRC target. */
 	[IB_WR_SEND_WITH_INV] = {
 		.name = "send_inv",
 		.action = RIVET_SEND,
 		.kind = RIVET_KIND_SEND,
-		.services = BIT(RIVET_RC),
+		.services = RELIABLE,
 		.completion = IB_WC_SEND,
 		.invalidates = true,
 	},

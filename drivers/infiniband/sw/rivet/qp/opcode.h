@@ -78,6 +78,12 @@ static inline bool rivet_is_reliable(enum rivet_service service)
 
 u32 rivet_opcode_mask(enum rivet_service service, bool is_inline);
 
+/* Whether any service has the opcode. */
+static inline bool rivet_opcode_exists(u32 opcode)
+{
+	return opcode < RIVET_OPCODES && rivet_opcodes[opcode].services;
+}
+
 /* NULL if the service has no such opcode. */
 static inline const struct rivet_opcode *
 rivet_opcode_find(u32 opcode, enum rivet_service service)

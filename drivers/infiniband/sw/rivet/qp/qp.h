@@ -35,6 +35,7 @@ struct rivet_history {
 	struct rivet_owner owner;	/* constant */
 	struct rivet_incident refusal;	/* the last; under the requester's lock */
 	struct rivet_incident failure;	/* under the responder's lock */
+	struct rivet_incident dropped;	/* the last datagram that was too long; likewise */
 	struct rivet_injection *injection;	/* under the requester's lock */
 	struct rivet_unlanded *unlanded;	/* under the responder's lock */
 };
@@ -63,7 +64,8 @@ struct rivet_requester {
 
 	struct rivet_retries retries;
 	bool waiting;
-	enum ib_wc_status after_wait;	/* see struct rivet_outcome */
+	bool probing;			/* see struct rivet_outcome, as for the next */
+	u8 after_wait;			/* enum ib_wc_status */
 	ktime_t deadline;
 
 	struct rivet_requester_counts counts;

@@ -147,7 +147,8 @@ static void report_wait(const struct rivet_qp *qp, struct rivet_qp_report *repor
 		report->waiting_for = "rts";
 		report->endless = true;
 	} else if (!rivet_is_reliable(qp->service)) {
-		report->refusal = qp->history->refusal;
+		report->refusal = ktime_after(qp->history->dropped.time, qp->history->refusal.time) ?
+				  qp->history->dropped : qp->history->refusal;
 	}
 }
 

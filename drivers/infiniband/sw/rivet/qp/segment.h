@@ -138,6 +138,15 @@ static inline u32 rivet_segment_packets(const struct rivet_segment *seg)
 	return rivet_packets(seg->length, seg->mtu);
 }
 
+/* Whether one of a connection's packets, or of a read's responses, is too long for the port. */
+static inline bool rivet_segment_exceeds(const struct rivet_segment *seg,
+					 const struct rivet_port *port)
+{
+	enum ib_mtu active = READ_ONCE(port->mtu);
+
+	return unlikely(seg->mtu > active) && seg->length > rivet_mtu_bytes(active);
+}
+
 static inline u32 rivet_psn_after(const struct rivet_segment *seg)
 {
 	return (seg->psn + rivet_segment_packets(seg)) & RIVET_PSN_MASK;

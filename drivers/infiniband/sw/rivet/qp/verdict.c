@@ -34,9 +34,23 @@ static u64 rnr_timer_ns(u8 timer)
 	return (2 + step % 2) * RIVET_RNR_UNIT_NS << (step / 2 - 1);
 }
 
-/* For a timeout that is not 0. */
+/* For a timeout that is not 0. Hardware takes none below the delay that it reports. */
 u64 rivet_timeout_ns(const struct rivet_retry_limits *limits)
 {
+	return RIVET_ACK_UNIT_NS << max(limits->timeout, limits->ack_delay);
+}
+
+/*
+ * A longer timeout than the QP has asked for must not make it recover later from
+ * a loss. So it gets retry_cnt more tries, at the interval that it asked for,
+ * which spend no retry. Returns that interval, or 0 if no such try is left.
+ */
+u64 rivet_early_try_ns(const struct rivet_retry_limits *limits,
+		       const struct rivet_retries *retries)
+{
+	if (!limits->timeout || limits->timeout >= limits->ack_delay ||
+	    retries->early >= limits->retry_cnt)
+		return 0;
 	return RIVET_ACK_UNIT_NS << limits->timeout;
 }
 
@@ -55,6 +69,31 @@ static struct rivet_outcome lost(const struct rivet_retry_limits *limits,
 	return outcome;
 }
 
+/*
+ * rivet_judge() for a lost segment of a requester that has only one timer. Its early
+ * tries take their time out of the timeouts, so that it fails when it would without them.
+ */
+struct rivet_outcome rivet_judge_with_probes(const struct rivet_retry_limits *limits,
+					     struct rivet_retries *retries)
+{
+	u64 interval = rivet_early_try_ns(limits, retries), passed = 0;
+	struct rivet_outcome outcome;
+
+	/* Timeouts are powers of two, so the mask gives the time since the last one. */
+	if (retries->early <= limits->retry_cnt)
+		passed = ((RIVET_ACK_UNIT_NS << limits->timeout) * retries->early) &
+			 (rivet_timeout_ns(limits) - 1);
+
+	if (interval || passed)
+		retries->early++;
+	if (interval && passed + interval < rivet_timeout_ns(limits))
+		return (struct rivet_outcome){ .wait_ns = interval, .probe = true };
+
+	outcome = lost(limits, retries);
+	outcome.wait_ns -= passed;
+	return outcome;
+}
+
 static struct rivet_outcome not_ready(u8 rnr_timer,
 				      const struct rivet_retry_limits *limits,
 				      struct rivet_retries *retries)
@@ -63,6 +102,7 @@ static struct rivet_outcome not_ready(u8 rnr_timer,
 
 	/* It is an answer, so the peer is there. */
 	retries->lost = 0;
+	retries->early = 0;
 
 	if (limits->rnr_retry != RIVET_RNR_ENDLESS) {
 		if (retries->not_ready++ >= limits->rnr_retry)
@@ -113,6 +153,7 @@ struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 		outcome.wait_ns = RIVET_FAULT_WAIT_NS << retries->faulting;
 		retries->faulting += retries->faulting < RIVET_FAULT_DOUBLINGS;
 		retries->lost = 0;
+		retries->early = 0;
 		break;
 	case RIVET_NAK_INVALID:
 		outcome.status = IB_WC_REM_INV_REQ_ERR;

@@ -33,11 +33,12 @@ extern const char *const rivet_verdict_names[RIVET_VERDICTS];
 #define RIVET_RNR_BRISK_TRIES	8
 #define RIVET_RNR_SLOWEST_NS	(128 * NSEC_PER_MSEC)
 
-/* The QP attributes of the same names. */
+/* The first three are the QP attributes of the same names. */
 struct rivet_retry_limits {
 	u8 timeout;
 	u8 retry_cnt;
 	u8 rnr_retry;
+	u8 ack_delay;		/* the device's when @timeout was set; no timeout is shorter */
 };
 
 /* Retries since the last progress. */
@@ -45,6 +46,7 @@ struct rivet_retries {
 	u8 lost;
 	u8 not_ready;
 	u8 faulting;		/* these only set the pace */
+	u8 early;		/* see rivet_early_try_ns() */
 };
 
 /**
@@ -52,10 +54,12 @@ struct rivet_retries {
  * @wait_ns: how long to wait first
  * @status: after that, fail the request with this. IB_WC_SUCCESS means send
  *	the segment again if there was a wait, and go on if there was none.
+ * @probe: the wait ends before the timeout, so the next try spends no retry
  */
 struct rivet_outcome {
 	u64 wait_ns;
 	enum ib_wc_status status;
+	bool probe;
 };
 
 /* The common case, in which rivet_judge() would have nothing to do. */
@@ -63,7 +67,7 @@ static inline bool rivet_is_plain_success(enum rivet_verdict verdict,
 					  const struct rivet_retries *retries)
 {
 	return verdict == RIVET_DONE && !retries->lost && !retries->not_ready &&
-	       !retries->faulting;
+	       !retries->faulting && !retries->early;
 }
 
 static inline bool rivet_verdict_is_fatal(enum rivet_verdict verdict)
@@ -72,6 +76,10 @@ static inline bool rivet_verdict_is_fatal(enum rivet_verdict verdict)
 }
 
 u64 rivet_timeout_ns(const struct rivet_retry_limits *limits);
+u64 rivet_early_try_ns(const struct rivet_retry_limits *limits,
+		       const struct rivet_retries *retries);
+struct rivet_outcome rivet_judge_with_probes(const struct rivet_retry_limits *limits,
+					     struct rivet_retries *retries);
 struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 				 const struct rivet_retry_limits *limits,
 				 struct rivet_retries *retries);

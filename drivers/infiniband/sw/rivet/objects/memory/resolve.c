@@ -25,6 +25,7 @@ struct part {
 	u32 length;
 	u32 before;	/* how much of the access lies on each side of it */
 	u32 after;
+	u32 checked;	/* see rivet_checked_length() */
 	u32 access;
 };
 
@@ -68,12 +69,13 @@ static struct rivet_why enter(struct rivet_accessor *who, const struct rivet_reg
 			      const struct rvt_wqe_sge *sge, struct part *part,
 			      struct rivet_span *span)
 {
-	struct rivet_why why = rivet_region_check(region, sge->addr, sge->length, part->access);
+	struct rivet_why why = rivet_region_check(region, sge->addr, part->checked, part->access);
 
 	if (why.reason)
 		return why;
 
 	part->start = sge->addr - region->iova + part->before;
+	part->after = min_t(u64, part->after, region->length - part->start - part->length);
 	if (region->parent) {
 		part->start += region->origin;
 		region = region->parent;
@@ -130,7 +132,8 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 		.length = length,
 		.before = offset,
 		.after = sge->length - offset - length,
-		.access = access,
+		.checked = rivet_checked_length(sge, access, offset + length),
+		.access = access & ~RIVET_AS_FAR_AS_USED,
 	};
 	struct rivet_region *region;
 	struct rivet_why why;

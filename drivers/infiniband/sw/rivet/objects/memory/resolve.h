@@ -5,10 +5,22 @@
 
 #include "objects/memory/region.h"
 
+/*
+ * Added to the access: only the bytes up to the end of the part must be the region's.
+ * ConnectX checks no more of a receive's entry than the message fills.
+ */
+#define RIVET_AS_FAR_AS_USED BIT(31)
+
 struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct rivet_pd *pd,
 				    const struct rvt_wqe_sge *sge, u32 access,
 				    u32 offset, u32 length, struct rivet_span *span);
 void rivet_null_init(void);
+
+/* How many bytes of the range must be its region's. */
+static __always_inline u32 rivet_checked_length(const struct rvt_wqe_sge *sge, u32 access, u32 used)
+{
+	return access & RIVET_AS_FAR_AS_USED ? used : sge->length;
+}
 
 /* @start counts from the region's first byte. */
 static __always_inline struct rivet_span
@@ -50,7 +62,9 @@ rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
 		     READ_ONCE(region->pd) != pd))
 		return rivet_resolve_anew(who, pd, sge, access, offset, length, span);
 
-	why = rivet_region_check(region, sge->addr, sge->length, access);
+	why = rivet_region_check(region, sge->addr,
+				 rivet_checked_length(sge, access, offset + length),
+				 access & ~RIVET_AS_FAR_AS_USED);
 	if (likely(!why.reason))
 		*span = rivet_region_span(region, sge->addr - region->iova + offset, length,
 					  access);

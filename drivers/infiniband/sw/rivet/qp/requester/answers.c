@@ -188,7 +188,9 @@ static int take_data(struct rivet_qp *qp, const struct rivet_answer *answer)
 		rivet_pipeline_fail(qp, IB_WC_BAD_RESP_ERR, rivet_why(RIVET_BAD_RESPONSE, 0));
 		return -EIO;
 	}
-	why = rivet_request_data(qp, req->ring.take_pos, answer->length, spans);
+	why = rivet_flight(pipe, 0)->unfit;
+	if (likely(!why.reason))
+		why = rivet_request_data(qp, req->ring.take_pos, answer->length, spans);
 	if (unlikely(why.reason)) {
 		if (why.reason == RIVET_PAGE_ABSENT)
 			return -EAGAIN;
@@ -292,19 +294,38 @@ bool rivet_pipeline_is_resting(struct rivet_qp *qp)
 	return qp->req.waiting;
 }
 
+/* When the next probe is due, or KTIME_MAX if there is none before the timeout. */
+static ktime_t next_probe(const struct rivet_qp *qp, ktime_t *asked_for)
+{
+	const struct rivet_retry_limits *limits = &qp->attrs.retry;
+	const struct rivet_pipeline *pipe = qp->req.pipeline;
+	u64 early = rivet_early_try_ns(limits, &qp->req.retries);
+
+	*asked_for = KTIME_MAX;
+	if (!limits->retry_cnt || rivet_rules_count_tries())
+		return KTIME_MAX;
+
+	if (early)
+		*asked_for = ktime_add_ns(pipe->probed, early);
+	if (pipe->timed_out)
+		return *asked_for;
+	return min(*asked_for, ktime_add_ns(pipe->probed, rivet_window_patience(&pipe->window)));
+}
+
 /*
  * Packets are under way, and nothing more can go. Returns true if a timer has
  * run out; else the task is kicked when one does.
  *
  * Timeouts are set for a dead peer, and are far too long for a lost last packet.
  * So until the first one, probes go out at growing intervals. They spend no
- * retry, and a request fails exactly when it would without them.
+ * retry, and a request fails exactly when it would without them. A QP whose timeout
+ * the device has lengthened also probes as rivet_early_try_ns() says.
  */
 bool rivet_pipeline_expire(struct rivet_qp *qp)
 {
 	const struct rivet_retry_limits *limits = &qp->attrs.retry;
 	struct rivet_pipeline *pipe = qp->req.pipeline;
-	ktime_t now, timeout, probe = KTIME_MAX;
+	ktime_t now, timeout, probe, asked_for;
 
 	if (!limits->timeout)
 		return false;
@@ -320,9 +341,9 @@ bool rivet_pipeline_expire(struct rivet_qp *qp)
 		return true;
 	}
 
-	if (limits->retry_cnt && !pipe->timed_out && !rivet_rules_count_tries())
-		probe = ktime_add_ns(pipe->probed, rivet_window_patience(&pipe->window));
+	probe = next_probe(qp, &asked_for);
 	if (!ktime_before(now, probe)) {
+		qp->req.retries.early += probe == asked_for;
 		rivet_count(qp->counters, RIVET_C_roce_adp_retrans);
 		note_loss(pipe, false);
 		rivet_window_back_off(&pipe->window);

@@ -196,7 +196,8 @@ static int send_segment(struct rivet_qp *qp)
 {
 	struct rivet_outgoing *out = this_cpu_ptr(&rivet_outgoing);
 	struct rivet_pipeline *pipe = qp->req.pipeline;
-	u32 packets = next_packets(qp, rivet_flight(pipe, pipe->cursor));
+	struct rivet_flight *flight = rivet_flight(pipe, pipe->cursor);
+	u32 packets = next_packets(qp, flight);
 	struct rivet_segment *seg = &out->seg;
 	enum rivet_verdict verdict;
 	struct rivet_why why;
@@ -212,13 +213,17 @@ static int send_segment(struct rivet_qp *qp)
 	seg->data = out->spans;
 	seg->wants_answer = wants_answer(qp, seg, packets);
 	seg->alone = pipe->acked == pipe->sent || pipe->cautious;
-	why = find_data(qp, seg->length, out->spans);
+	why = flight->unfit.reason ? flight->unfit : find_data(qp, seg->length, out->spans);
 	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {
 		pipe->held_up = pipe->next == pipe->acked;
 		return RIVET_STEP_PARKED;
 	}
-	if (unlikely(why.reason))
-		return fail_in_turn(qp, IB_WC_LOC_PROT_ERR, why);
+	if (unlikely(why.reason)) {
+		if (!seg->op->local_access)
+			return fail_in_turn(qp, IB_WC_LOC_PROT_ERR, why);
+		/* As on hardware, a read or an atomic goes, and fails when its response comes. */
+		flight->unfit = why;
+	}
 
 	verdict = rivet_request_carry(qp, seg);
 	if (verdict == RIVET_BLOCKED) {

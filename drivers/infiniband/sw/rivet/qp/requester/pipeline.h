@@ -19,6 +19,7 @@
 struct rivet_flight {
 	u64 wr_id;
 	ktime_t started;
+	struct rivet_why unfit;	/* what is wrong with the memory that its response is for */
 	u32 first;		/* its PSNs */
 	u32 end;
 	u32 length;

@@ -92,10 +92,14 @@ static int fill(struct rivet_qp *qp, struct rivet_swqe *wqe,
 	if (READ_ONCE(qp->state) == IB_QPS_ERR)
 		return 0;
 
-	/* Nor have they one for an SRQ's number. */
-	op = rivet_opcode_find(wqe->opcode, qp->service);
-	if (!op || qp->service == RIVET_XRC)
+	/* The kernel's requests have no field for an SRQ's number. */
+	if (!rivet_opcode_exists(wqe->opcode) || qp->service == RIVET_XRC)
 		return -EINVAL;
+	/* As on hardware, an opcode that the QP's type lacks fails in its completion. */
+	op = rivet_opcode_find(wqe->opcode, qp->service);
+	if (!op)
+		return 0;
+
 	err = fill_destination(qp, wqe, wr, op);
 	if (err || rivet_opcode_is_local(op))
 		return err;

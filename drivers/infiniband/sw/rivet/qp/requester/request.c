@@ -115,6 +115,10 @@ enum rivet_reason rivet_request_check_length(struct rivet_qp *qp, u64 length)
 void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason)
 {
 	if (reason == RIVET_MALFORMED) {
+		if (!qp->req.op && rivet_opcode_exists(qp->req.wqe->opcode)) {
+			qp->req.op = &rivet_opcodes[qp->req.wqe->opcode];
+			reason = RIVET_OTHER_SERVICE;
+		}
 		rivet_request_fail(qp, IB_WC_LOC_QP_OP_ERR, own_fault(reason, 0));
 		return;
 	}
@@ -123,6 +127,14 @@ void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason)
 	rivet_request_fail(qp, IB_WC_LOC_LEN_ERR,
 			   own_fault(reason, reason == RIVET_TOO_LONG ?
 					     rivet_request_max_length(qp) : 0));
+}
+
+/* A QP may have a path MTU above its port's, as on hardware. Its longer packets are lost. */
+enum rivet_verdict rivet_request_drop_long(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	seg->path = qp->transport->path;
+	return rivet_segment_drop(seg, qp->counters, RIVET_OVER_PORT_MTU,
+				  rivet_mtu_bytes(READ_ONCE(qp->port->mtu)));
 }
 
 /* A segment is being sent again. */

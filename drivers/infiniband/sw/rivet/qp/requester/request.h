@@ -40,6 +40,7 @@ void rivet_request_stop_clock(struct rivet_qp *qp);
 __cold void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
 			       struct rivet_why why);
 __cold void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason);
+__cold enum rivet_verdict rivet_request_drop_long(struct rivet_qp *qp, struct rivet_segment *seg);
 void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why why);
 void rivet_request_all_drained(struct rivet_qp *qp);
 enum rivet_reason rivet_request_check_length(struct rivet_qp *qp, u64 length);
@@ -183,8 +184,14 @@ rivet_request_data(struct rivet_qp *qp, u64 pos, u32 length, struct rivet_span *
 static __always_inline enum rivet_verdict rivet_request_carry(struct rivet_qp *qp,
 							      struct rivet_segment *seg)
 {
-	enum rivet_verdict verdict = rivet_injecting() ? rivet_inject_carry(qp, seg) :
-							 qp->transport->carry(qp, seg);
+	enum rivet_verdict verdict;
+
+	if (rivet_segment_exceeds(seg, qp->port))
+		verdict = rivet_request_drop_long(qp, seg);
+	else if (rivet_injecting())
+		verdict = rivet_inject_carry(qp, seg);
+	else
+		verdict = qp->transport->carry(qp, seg);
 
 	if (verdict != RIVET_BLOCKED)
 		trace_rivet_verdict(&qp->ibqp, seg->dest_qpn, seg->psn, seg->length,

@@ -66,8 +66,10 @@ act_on(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet_segme
 	if (!rivet_is_reliable(qp->service))
 		return true;
 
-	outcome = rivet_judge(verdict, seg->rnr_timer, &qp->attrs.retry,
-			      &req->retries);
+	if (verdict == RIVET_DROPPED || verdict == RIVET_BAD_SEQUENCE)
+		outcome = rivet_judge_with_probes(&qp->attrs.retry, &req->retries);
+	else
+		outcome = rivet_judge(verdict, seg->rnr_timer, &qp->attrs.retry, &req->retries);
 	if (!outcome.wait_ns) {
 		if (outcome.status)
 			rivet_request_fail(qp, outcome.status, seg->why);
@@ -78,6 +80,7 @@ act_on(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet_segme
 		rivet_count(qp->counters, RIVET_C_rnr_nak_retry_err);
 	req->waiting = true;
 	req->after_wait = outcome.status;
+	req->probing = outcome.probe;
 	req->deadline = KTIME_MAX;
 	if (outcome.wait_ns != RIVET_WAIT_FOREVER) {
 		req->deadline = ktime_add_ns(ktime_get(), outcome.wait_ns);
@@ -102,8 +105,34 @@ static noinline __cold bool end_wait(struct rivet_qp *qp)
 		return true;
 	rivet_request_count_retry(qp, req->psn, why);
 	if (!rivet_reason_is_rnr(why.reason))
-		rivet_count(qp->counters, RIVET_C_local_ack_timeout_err);
+		rivet_count(qp->counters, req->probing ? RIVET_C_roce_adp_retrans :
+							 RIVET_C_local_ack_timeout_err);
 	return true;
+}
+
+/*
+ * The segment's local memory has been refused. Hardware looks at a read's or an
+ * atomic's only when the response comes, so the peer's verdict comes first, and an
+ * atomic takes effect.
+ */
+static noinline __cold int fail_locally(struct rivet_qp *qp, struct rivet_outgoing *out,
+					struct rivet_why why)
+{
+	struct rivet_segment *seg = &out->seg;
+	enum rivet_verdict verdict;
+	u64 unwanted;
+
+	if (seg->op->local_access) {
+		out->spans[0] = rivet_linear_span(&unwanted, sizeof(unwanted));
+		seg->data = seg->op->action == RIVET_READ ? NULL : out->spans;
+		verdict = rivet_request_carry(qp, seg);
+		if (verdict == RIVET_BLOCKED)
+			return RIVET_STEP_PARKED;
+		if (!act_on(qp, verdict, seg))
+			return RIVET_STEP_COST;
+	}
+	rivet_request_fail(qp, IB_WC_LOC_PROT_ERR, why);
+	return RIVET_STEP_COST;
 }
 
 static __always_inline int send_segment(struct rivet_qp *qp)
@@ -118,12 +147,9 @@ static __always_inline int send_segment(struct rivet_qp *qp)
 	seg->psn = req->psn;
 	seg->data = out->spans;
 	why = rivet_request_data(qp, req->ring.take_pos, seg->length, out->spans);
-	if (unlikely(why.reason)) {
-		if (why.reason == RIVET_PAGE_ABSENT)
-			return RIVET_STEP_PARKED;
-		rivet_request_fail(qp, IB_WC_LOC_PROT_ERR, why);
-		return RIVET_STEP_COST;
-	}
+	if (unlikely(why.reason))
+		return why.reason == RIVET_PAGE_ABSENT ? RIVET_STEP_PARKED :
+							 fail_locally(qp, out, why);
 
 	verdict = rivet_request_carry(qp, seg);
 	if (unlikely(!rivet_is_plain_success(verdict, &req->retries))) {

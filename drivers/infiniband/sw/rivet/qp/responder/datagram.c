@@ -59,8 +59,8 @@ enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 	if (unlikely(seg->length > mtu))
 		return rivet_resp_drop(qp, seg, RIVET_OVER_MTU, mtu);
 	/*
-	 * The MAD layer never replaces the receive that a long one fails. It takes
-	 * a short one for whole, and answers with what an earlier MAD left behind.
+	 * The MAD layer takes a short datagram for a whole MAD, and answers with what
+	 * an earlier one left behind.
 	 */
 	if (unlikely(rivet_qp_is_special(&qp->ibqp) && seg->length != sizeof(struct ib_mad)))
 		return rivet_resp_drop(qp, seg, RIVET_BAD_MAD, 0);
@@ -69,7 +69,7 @@ enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 	if (verdict)
 		return verdict;
 	if (unlikely(wc.byte_len > qp->resp.recv.length))
-		return rivet_resp_overflow(qp, seg, rivet_resp_too_short(qp));
+		return rivet_resp_drop_long(qp, seg);
 
 	if (qp->port->node)
 		describe_ib(qp, seg, &wc, &grh.ibgrh);

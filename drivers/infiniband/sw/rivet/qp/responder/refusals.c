@@ -13,17 +13,24 @@ static u32 message_length(const struct rivet_qp *qp, const struct rivet_segment 
 	return seg->last ? (seg->first ? 0 : qp->resp.offset) + seg->length : 0;
 }
 
-enum rivet_verdict rivet_resp_fail(struct rivet_qp *qp, struct rivet_segment *seg,
-				   enum rivet_cause cause, struct rivet_why why)
+static struct rivet_incident incident_of(const struct rivet_qp *qp,
+					 const struct rivet_segment *seg, struct rivet_why why)
 {
 	bool known = why.reason != RIVET_INJECTED_BY_PEER;
-	const struct rivet_incident incident = {
+
+	return (struct rivet_incident){
 		.why = why,
 		.length = known ? message_length(qp, seg) : 0,
 		.psn = seg->psn,
 		.opcode = rivet_opcode_number(known ? seg->op : NULL),
 		.role = RIVET_RESPONDER,
 	};
+}
+
+enum rivet_verdict rivet_resp_fail(struct rivet_qp *qp, struct rivet_segment *seg,
+				   enum rivet_cause cause, struct rivet_why why)
+{
+	const struct rivet_incident incident = incident_of(qp, seg, why);
 
 	seg->why = why;
 	qp->resp.counts.errors++;
@@ -73,6 +80,39 @@ rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_w
 	return RIVET_DROPPED;
 }
 
+static enum rivet_verdict
+refuse_immediate(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	rivet_count(qp->counters, RIVET_C_resp_remote_access_errors);
+	return rivet_resp_fail(qp, seg, RIVET_CAUSE_IMMEDIATE_REFUSED, why);
+}
+
+/*
+ * For a segment whose remote memory is refused. A write with immediate data fails
+ * its receive too, if the packet at fault has that data. Only a write's last packet
+ * has it, so hardware cannot tell the first of several from a plain write's.
+ */
+enum rivet_verdict
+rivet_resp_refuse_target(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	if (!seg->op->immediate || !seg->last || rivet_segment_packets(seg) > 1 ||
+	    !rivet_is_reliable(qp->service))
+		return rivet_resp_refuse(qp, seg, why);
+
+	return rivet_resp_take_recv(qp, seg) ?: refuse_immediate(qp, seg, why);
+}
+
+/* A datagram that is too long for the next receive is dropped, and leaves that to the next. */
+enum rivet_verdict rivet_resp_drop_long(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	seg->why = rivet_resp_too_short(qp);
+	qp->history->dropped = incident_of(qp, seg, seg->why);
+	qp->history->dropped.time = ktime_get_boottime();
+	qp->resp.counts.errors++;
+	rivet_count(qp->counters, RIVET_C_resp_local_length_error);
+	return RIVET_DROPPED;
+}
+
 enum rivet_verdict rivet_resp_drop(struct rivet_qp *qp, struct rivet_segment *seg,
 				   enum rivet_reason reason, u32 detail)
 {
@@ -89,7 +129,7 @@ rivet_resp_await_page(struct rivet_qp *qp, struct rivet_segment *seg, struct riv
 	return RIVET_FAULTING;
 }
 
-/* Anyone can send a datagram, so a long one must not stop the QP. */
+/* Fails the receive in use for its length. Only a rule does that on UD, and the QP goes on. */
 enum rivet_verdict
 rivet_resp_overflow(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 {

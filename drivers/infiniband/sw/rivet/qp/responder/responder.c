@@ -51,9 +51,12 @@ static noinline enum rivet_verdict invalidate(struct rivet_qp *qp, struct rivet_
 	struct rivet_why why = rivet_grant_invalidate(qp->resp.landing.pd, qp->ibqp.qp_num,
 						      seg->invalidate_rkey, RIVET_RESPONDER);
 
-	if (why.reason)
-		return rivet_resp_refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
-	return RIVET_DONE;
+	if (!why.reason)
+		return RIVET_DONE;
+
+	rivet_count(qp->counters, RIVET_C_resp_remote_access_errors);
+	return rivet_resp_fail(qp, seg, RIVET_CAUSE_INVALIDATION_REFUSED,
+			       rivet_why_in(RIVET_IN_TARGET, why));
 }
 
 static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg)
@@ -97,7 +100,7 @@ find_target(struct rivet_qp *qp, struct rivet_segment *seg,
 		return RIVET_DONE;
 	if (why.reason == RIVET_PAGE_ABSENT)
 		return rivet_resp_await_page(qp, seg, why);
-	return rivet_resp_refuse(qp, seg, why);
+	return rivet_resp_refuse_target(qp, seg, why);
 }
 
 static enum rivet_verdict do_write(struct rivet_qp *qp,
@@ -342,6 +345,10 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	if (unlikely(seg->psn != resp->psn))
 		return rivet_resp_drop(qp, seg, rivet_psn_is_before(seg->psn, resp->psn) ?
 				       RIVET_PSN_BEHIND : RIVET_PSN_AHEAD, resp->psn);
+
+	if (rivet_segment_exceeds(seg, qp->port))
+		return rivet_resp_drop(qp, seg, RIVET_OVER_MTU,
+				       rivet_mtu_bytes(READ_ONCE(qp->port->mtu)));
 
 	if (unlikely(!resp->established)) {
 		resp->established = true;

@@ -12,6 +12,9 @@ __cold enum rivet_verdict rivet_resp_fail(struct rivet_qp *qp, struct rivet_segm
 					  enum rivet_cause cause, struct rivet_why why);
 __cold enum rivet_verdict rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg,
 					    struct rivet_why why);
+__cold enum rivet_verdict rivet_resp_refuse_target(struct rivet_qp *qp, struct rivet_segment *seg,
+						   struct rivet_why why);
+__cold enum rivet_verdict rivet_resp_drop_long(struct rivet_qp *qp, struct rivet_segment *seg);
 __cold enum rivet_verdict rivet_resp_drop(struct rivet_qp *qp, struct rivet_segment *seg,
 					  enum rivet_reason reason, u32 detail);
 __cold enum rivet_verdict rivet_resp_break(struct rivet_qp *qp, struct rivet_segment *seg,

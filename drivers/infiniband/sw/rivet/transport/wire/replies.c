@@ -406,7 +406,8 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 	if (likely(verdict == RIVET_DONE)) {
 		note_done(link, pkt, reply);
 		reply = NULL;
-	} else if (verdict == RIVET_FAULTING) {
+	} else if (verdict == RIVET_FAULTING ||
+		   (verdict == RIVET_DROPPED && link->qp->state == IB_QPS_ERR)) {
 		/* Earlier requests may have left it to this one to ask for their answer. */
 		owe(link, RIVET_DONE, link->qp->resp.psn - 1);
 	} else if (seg->why.reason == RIVET_PSN_BEHIND) {

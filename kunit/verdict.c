@@ -184,6 +184,32 @@ static void an_rnr_nak_restores_only_the_transport_count(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rnr_retries(test, &r), 1);
 }
 
+/* Each wait of a silent peer's requester, until it gives up. */
+static void early_tries_leave_the_time_to_fail_as_it_is(struct kunit *test)
+{
+	struct rivet_retry_limits limits = { .ack_delay = 16 };
+	struct rivet_retries retries;
+	struct rivet_outcome outcome;
+	u64 total, tries;
+
+	for (limits.timeout = 1; limits.timeout <= 18; limits.timeout++) {
+		for (limits.retry_cnt = 0; limits.retry_cnt <= 7; limits.retry_cnt++) {
+			retries = (struct rivet_retries){};
+			total = 0;
+			tries = 0;
+			do {
+				outcome = rivet_judge_with_probes(&limits, &retries);
+				if (tries++ < limits.retry_cnt)
+					KUNIT_ASSERT_EQ(test, outcome.wait_ns, 4096ULL << limits.timeout);
+				total += outcome.wait_ns;
+			} while (!outcome.status && tries < 20);
+			KUNIT_ASSERT_EQ(test, outcome.status, IB_WC_RETRY_EXC_ERR);
+			KUNIT_ASSERT_EQ(test, total, (limits.retry_cnt + 1) *
+					(4096ULL << max_t(u8, limits.timeout, 16)));
+		}
+	}
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(answers_take_effect_at_once),
 	KUNIT_CASE(retry_cnt_is_exact_and_7_is_seven),
@@ -194,6 +220,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(rnr_retry_7_is_endless_and_slows_to_128_ms),
 	KUNIT_CASE(progress_restores_both_counts),
 	KUNIT_CASE(an_rnr_nak_restores_only_the_transport_count),
+	KUNIT_CASE(early_tries_leave_the_time_to_fail_as_it_is),
 	{}
 };
 

@@ -17,8 +17,8 @@ libs := -libverbs -pthread
 headers := $(wildcard *.h $(provider)/*.h $(uapi)/rdma/*.h) Makefile
 
 shared := fixture ledger
-plain := allocations batches capacity commands domains extended_cq freeze guards ordering scale \
-	scribble sequences stress syscalls traffic
+plain := allocations batches capacity commands completions domains extended_cq freeze guards \
+	ordering scale scribble sequences stress syscalls traffic
 sanitized := race stress
 alone := churn mad_client
 

@@ -126,7 +126,8 @@ static void aborted_batch_posts_nothing(void)
 	expect_nothing_posted();
 }
 
-static void add_bad_request(int fault)
+/* Returns the errno that ibv_wr_complete() is to give. */
+static int add_bad_request(int fault)
 {
 	struct ibv_sge many[MAX_SGE + 1] = {};
 
@@ -134,32 +135,103 @@ static void add_bad_request(int fault)
 	case 0:
 		ibv_wr_send(qp);
 		ibv_wr_set_sge_list(qp, COUNT_OF(many), many);
-		break;
+		return ENOMEM;
 	case 1:
 		ibv_wr_send(qp);
 		ibv_wr_set_inline_data(qp, source->addr, MAX_INLINE + 1);
-		break;
+		return ENOMEM;
 	case 2:
 		ibv_wr_rdma_read(qp, sink->rkey, (uintptr_t)sink->addr);
 		ibv_wr_set_inline_data(qp, source->addr, 1);
 		break;
+	case 3:
+		/* It has no data setter. */
+		ibv_wr_send(qp);
+		break;
+	case 4:
+		ibv_wr_send(qp);
+		ibv_wr_set_sge_list(qp, 1, many);
+		ibv_wr_set_sge_list(qp, 1, many);
+		break;
+	case 5:
+		ibv_wr_send(qp);
+		ibv_wr_set_xrc_srqn(qp, 1);
+		ibv_wr_set_sge_list(qp, 1, many);
+		break;
 	default:
 		/* The QP was not created for it. */
 		ibv_wr_send_imm(qp, 0);
+		ibv_wr_set_sge_list(qp, 0, many);
 	}
+	return EINVAL;
 }
 
 static void one_bad_request_spoils_its_batch(void)
 {
 	set_up();
-	for (int fault = 0; fault < 4; fault++) {
+	for (int i = 0; i < 2 * 7; i++) {
+		bool comes_last = i % 2;
+		int expected;
+
 		ibv_wr_start(qp);
 		add_write(0);
-		add_bad_request(fault);
-		add_write(0);
-		CHECK_EQ(ibv_wr_complete(qp), EINVAL);
+		expected = add_bad_request(i / 2);
+		if (!comes_last)
+			add_write(0);
+		CHECK_EQ(ibv_wr_complete(qp), expected);
 		expect_nothing_posted();
 	}
+}
+
+/* In the error state a good request would be posted, and so needs no peer. */
+static void ud_and_xrc_requests_need_their_destination(void)
+{
+	static const enum ibv_qp_type types[] = { IBV_QPT_UD, IBV_QPT_XRC_SEND };
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+	struct ibv_ah_attr path;
+
+	set_up();
+	path = path_to_self();
+	for (size_t i = 0; i < COUNT_OF(types); i++) {
+		bool datagram = types[i] == IBV_QPT_UD;
+		struct ibv_qp *base = ibv_create_qp_ex(context, &(struct ibv_qp_init_attr_ex){
+			.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+			.pd = pd,
+			.qp_type = types[i],
+			.send_cq = pair.cq,
+			.recv_cq = pair.cq,
+			.cap.max_send_wr = 1,
+			.send_ops_flags = IBV_QP_EX_WITH_SEND,
+		});
+
+		CHECK(base);
+		CHECK_OK(ibv_modify_qp(base, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+				       (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS)));
+		set_state(base, IBV_QPS_ERR);
+		qp = ibv_qp_to_qp_ex(base);
+		for (int addressed = 0; addressed < 2; addressed++) {
+			ibv_wr_start(qp);
+			ibv_wr_send(qp);
+			if (addressed && datagram)
+				ibv_wr_set_ud_addr(qp, ibv_create_ah(pd, &path), 1, 1);
+			else if (addressed)
+				ibv_wr_set_xrc_srqn(qp, 1);
+			ibv_wr_set_sge_list(qp, 0, NULL);
+			CHECK_EQ(ibv_wr_complete(qp), addressed ? 0 : EINVAL);
+		}
+	}
+}
+
+/* mlx5 would wait for ever. */
+static void ibv_post_send_within_a_batch_is_refused(void)
+{
+	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE };
+
+	set_up();
+	ibv_wr_start(qp);
+	CHECK_EQ(pair_post_send(&pair, &wr), EDEADLK);
+	ibv_wr_abort(qp);
+	CHECK_OK(pair_post_send(&pair, &wr));
 }
 
 static int post_writes(int count)
@@ -187,6 +259,18 @@ static void batch_that_does_not_fit_posts_nothing(void)
 		CHECK_EQ(pair_wait(&pair).wr_id, i);
 }
 
+static void slots_stay_taken_until_they_are_polled(void)
+{
+	set_up();
+	CHECK_OK(post_writes(DEPTH));
+	WAIT_UNTIL(atomic_load((atomic_char *)sink->addr));
+	CHECK_EQ(post_writes(1), ENOMEM);
+	pair_wait(&pair);
+	pair_wait(&pair);
+	CHECK_EQ(post_writes(3), ENOMEM);
+	CHECK_OK(post_writes(2));
+}
+
 static void unknown_operations_are_refused_at_creation(void)
 {
 	struct ibv_qp_init_attr_ex init = {
@@ -211,8 +295,8 @@ static void unknown_operations_are_refused_at_creation(void)
 static int add_two(void)
 {
 	ibv_wr_start(qp);
-	qp->wr_flags = 0;
 	for (int i = 0; i < 2; i++) {
+		qp->wr_flags = i ? IBV_SEND_SIGNALED : 0;
 		ibv_wr_atomic_fetch_add(qp, sink->rkey, (uintptr_t)sink->addr + 8, 1);
 		ibv_wr_set_sge(qp, source->lkey, (uintptr_t)source->addr, 8);
 	}
@@ -222,8 +306,10 @@ static int add_two(void)
 static void *keep_adding(void *unused)
 {
 	(void)unused;
-	for (unsigned int i = 0; i < scaled(2000); i++)
+	for (unsigned int i = 0; i < scaled(2000); i++) {
 		WAIT_UNTIL(add_two() != ENOMEM);
+		CHECK_OK(pair_wait(&pair).status);
+	}
 	return NULL;
 }
 
@@ -237,8 +323,6 @@ static void threads_share_a_qp(void)
 	for (int i = 0; i < THREADS; i++)
 		CHECK_OK(pthread_join(threads[i], NULL));
 
-	WAIT_UNTIL(!post_writes(1));
-	CHECK_OK(pair_wait(&pair).status);
 	CHECK_EQ(((uint64_t *)sink->addr)[1], 2 * THREADS * scaled(2000));
 }
 
@@ -247,6 +331,9 @@ const struct test_case cases[] = {
 	CASE(aborted_batch_posts_nothing),
 	CASE(one_bad_request_spoils_its_batch),
 	CASE(batch_that_does_not_fit_posts_nothing),
+	CASE(ud_and_xrc_requests_need_their_destination),
+	CASE(ibv_post_send_within_a_batch_is_refused),
+	CASE(slots_stay_taken_until_they_are_polled),
 	CASE(unknown_operations_are_refused_at_creation),
 	CASE(threads_share_a_qp),
 	{}

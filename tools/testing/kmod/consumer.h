@@ -30,6 +30,7 @@ struct test_case {
 
 extern const struct test_case transfer_cases[];
 extern const struct test_case context_cases[];
+extern const struct test_case polling_cases[];
 extern const struct test_case queue_cases[];
 extern const struct test_case protection_cases[];
 extern const struct test_case registration_cases[];

@@ -136,7 +136,8 @@ static void find_gid(void)
 static const struct test_case *find_case(void)
 {
 	static const struct test_case *const lists[] = {
-		transfer_cases, context_cases, queue_cases, protection_cases, registration_cases,
+		transfer_cases, context_cases, polling_cases, queue_cases, protection_cases,
+		registration_cases,
 	};
 	const struct test_case *test;
 	int i;

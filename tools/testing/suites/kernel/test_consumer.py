@@ -103,6 +103,23 @@ class PostingFromTheHandler(OnOneDevice):
         self.assert_passes('rally_in_raw_handler')
 
 
+class Polling(OnOneDevice):
+    def test_a_qps_slots_stay_taken_until_they_are_polled(self):
+        self.assert_passes('slots_of_a_qp')
+
+    def test_so_do_an_srqs(self):
+        self.assert_passes('slots_of_an_srq')
+
+    def test_fields_that_mlx5_leaves_unwritten_are_not_written(self):
+        self.assert_passes('unwritten_fields')
+
+    def test_an_opcode_of_another_qp_type_fails_in_its_completion(self):
+        self.assert_passes('opcode_of_another_qp_type')
+
+    def test_a_moderated_event_waits(self):
+        self.assert_passes('moderated_event')
+
+
 class Queues(OnOneDevice):
     def test_arming_reports_missed_completions(self):
         self.assert_passes('missed_events')

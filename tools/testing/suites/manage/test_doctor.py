@@ -39,7 +39,7 @@ class Doctor(Case):
         self.assertEqual({name: check['status'] for name, check in checks.items()}, dict.fromkeys(
             ('module', 'uverbs', 'rdma_cm', 'provider', 'memlock', 'udp_port', 'abi', 'permissions',
              'open', 'port', 'gid'), 'ok'))
-        self.assertIn('ABI version 1, and the provider 1', checks['abi']['detail'])
+        self.assertIn('ABI version 2, and the provider 2', checks['abi']['detail'])
         self.assertEqual((checks['gid']['gid_index'], checks['gid']['address']),
                          (device.gid_index, device.ip))
         self.assertIn(f'use GID index {device.gid_index}', run('rivet', 'doctor'))
@@ -88,7 +88,7 @@ class Doctor(Case):
         pathlib.Path('/tmp/version').write_text('0\n')
         run('mount', '--bind', '/tmp/version', version)
         self.addCleanup(run, 'umount', version)
-        self.assert_finds('abi', 'version 0, and the provider 1', 'install the module')
+        self.assert_finds('abi', 'version 0, and the provider 2', 'install the module')
 
     def test_device_node_that_is_closed_to_the_user(self):
         self.enter(Device())

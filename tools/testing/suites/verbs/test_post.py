@@ -7,13 +7,16 @@ import pyverbs.enums as e
 
 from lib import rxe
 from lib.case import LinkCase
-from lib.endpoint import ERR, INIT, RESET, RTR, RTS, TYPES, UC, UD
-from lib.env import not_on_rxe
+from lib.endpoint import ERR, INIT, RESET, RTR, RTS, SQE, TYPES, UC, UD
+from lib.env import DRIVER, not_on_rxe
 from lib.process import wait_for_idle_machine
 from lib.work import IMM, CompareSwap, FetchAdd, Read, Recv, Send, Write
 
 LATE = 'finds a bad send only after the post has returned'
 NO_BAD_WR = 'leaves bad_wr unset, which crashes pyverbs'
+
+# For a send with too many entries or inline bytes, as mlx5 has it.
+TOO_BIG = errno.EINVAL if DRIVER == 'rxe' else errno.ENOMEM
 
 
 class Refusals(LinkCase):
@@ -24,7 +27,7 @@ class Refusals(LinkCase):
             for state in (RESET, INIT, RTR):
                 with self.subTest(type=name, state=state):
                     a.bring_up(state)
-                    self.assert_refused(a, Send(a.filled(8)))
+                    self.assert_refused(a, Send(a.filled(8)), errno.ENOMEM)
             a.bring_up()
             b.bring_up()
             self.assert_delivers(a, b)
@@ -48,36 +51,39 @@ class Refusals(LinkCase):
     @not_on_rxe('crashes on a receive for a QP that has an SRQ')
     def test_receive_is_refused_on_a_qp_with_an_srq(self):
         _, b = self.pair(far=dict(srq=self.far.srq()))
-        self.assert_refused(b, Recv(b.blank(8)))
+        self.assert_refused(b, Recv(b.blank(8)), errno.ENOMEM)
 
     def test_too_many_sges_are_refused(self):
         a, b = self.pair()
-        self.assert_refused(a, Send([a.filled(1)] * (a.cap.max_send_sge + 1)))
+        self.assert_refused(a, Send([a.filled(1)] * (a.cap.max_send_sge + 1)), TOO_BIG)
         self.assert_refused(b, Recv([b.blank(1)] * (b.cap.max_recv_sge + 1)))
         self.assert_delivers(a, b)
 
     def test_too_much_inline_data_is_refused(self):
         a, b = self.pair()
         source = a.filled(a.cap.max_inline_data + 1)
-        self.assert_refused(a, Send(source, inline=True))
-        self.assert_refused(a, Send([source[:9], source[9:]], inline=True))
+        self.assert_refused(a, Send(source, inline=True), TOO_BIG)
+        self.assert_refused(a, Send([source[:9], source[9:]], inline=True), TOO_BIG)
         self.assert_delivers(a, b)
 
     @not_on_rxe('crashes when the sum of inline lengths wraps')
     def test_inline_lengths_that_wrap_are_refused(self):
         a, _ = self.pair()
         half = a.filled(8).but(length=1 << 31)
-        self.assert_refused(a, Send([half, half], inline=True))
+        self.assert_refused(a, Send([half, half], inline=True), TOO_BIG)
 
-    @not_on_rxe(LATE)
-    def test_opcode_that_the_qp_type_lacks_is_refused(self):
+    @not_on_rxe('refuses such an opcode at the post')
+    def test_opcode_that_the_qp_type_lacks_fails_in_its_completion(self):
         for qp_type, kinds in ((UC, (Read, FetchAdd, CompareSwap)),
                                (UD, (Write, Read, FetchAdd, CompareSwap))):
-            a, b = self.pair(qp_type)
             for kind in kinds:
                 with self.subTest(type=qp_type, kind=kind.__name__):
-                    self.assert_refused(a, kind(a.blank(8), b.blank(8)))
-            self.assert_delivers(a, b)
+                    a, b = self.pair(qp_type)
+                    target = b.blank(8)
+                    request = a.post(kind(a.filled(8), target, signaled=False))
+                    self.assert_status(request, e.IBV_WC_LOC_QP_OP_ERR)
+                    self.assertEqual(a.state, SQE)
+                    self.assert_blank(target)
 
     @not_on_rxe(LATE)
     def test_unknown_opcode_is_refused(self):
@@ -96,8 +102,8 @@ class Refusals(LinkCase):
         sends = [Send(a.filled(8)),
                  Send([a.filled(1)] * (a.cap.max_send_sge + 1)),
                  Send(a.filled(8))]
-        for endpoint, requests in ((b, recvs), (a, sends)):
-            with self.assert_errno(errno.EINVAL) as caught:
+        for endpoint, requests, code in ((b, recvs, errno.EINVAL), (a, sends, TOO_BIG)):
+            with self.assert_errno(code) as caught:
                 endpoint.post_all(requests)
             self.assertEqual(caught.exception.bad_wr_id, requests[-2].wr_id)
         self.assert_done(sends[0])

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Each RC error gives the specified status at both ends, then flushes."""
+import functools
+
 import pyverbs.enums as e
 
-from lib import rxe
+from lib import reasons, rxe
 from lib.case import LinkCase
 from lib.endpoint import ERR, MTU, RTS
 from lib.env import not_on_rxe
@@ -83,6 +85,42 @@ class LocalErrors(ErrorCase):
                 before = sink.data
                 self.assert_stays_local(lambda target: kind(sink, target))
                 self.assert_data(sink.data, before)
+
+    def test_an_atomic_with_a_bad_lkey_has_happened(self):
+        for kind, options in ((FetchAdd, dict(add=7)), (CompareSwap, dict(compare=0, swap=7))):
+            with self.subTest(kind=kind.__name__):
+                a, b = self.pair()
+                word, result = b.blank(8), a.blank(8)
+                word.data = bytes(8)
+                self.assert_status(a.post(kind(result.but(lkey=0xbad00), word, **options)),
+                                   e.IBV_WC_LOC_PROT_ERR)
+                self.assertEqual(word.value, 7)
+                self.assert_blank(result)
+
+    def test_only_a_write_meets_its_lkey_before_its_rkey(self):
+        for kind, status, peer in ((Write, e.IBV_WC_LOC_PROT_ERR, RTS),
+                                   (Read, e.IBV_WC_REM_ACCESS_ERR, ERR),
+                                   (FetchAdd, e.IBV_WC_REM_ACCESS_ERR, ERR)):
+            with self.subTest(kind=kind.__name__):
+                a, b = self.pair()
+                bad = kind(a.blank(8).but(lkey=0xbad00), b.blank(8).but(rkey=0xbad00))
+                self.assert_status(a.post(bad), status)
+                self.assertEqual(b.state, peer)
+
+    @not_on_rxe('leaves vendor_err zero')
+    def test_vendor_err_has_the_reason_and_so_has_each_flush(self):
+        a, _ = self.pair()
+        recv = a.expect(8)
+        bad, later = a.post_all([Send(a.filled(7).but(length=8)), Send([])])
+        for request, status in ((bad, e.IBV_WC_LOC_PROT_ERR), (later, e.IBV_WC_WR_FLUSH_ERR),
+                                (recv, e.IBV_WC_WR_FLUSH_ERR)):
+            self.assertEqual(self.assert_status(request, status).vendor_err,
+                             reasons.PAST_REGION_END)
+
+        a, _ = self.pair()
+        a.move_to(ERR)
+        self.assertEqual(self.assert_status(a.post(Send([])), e.IBV_WC_WR_FLUSH_ERR).vendor_err,
+                         reasons.MODIFY_QP)
 
     @not_on_rxe('does not complete an atomic of another length in error')
     def test_atomic_needs_exactly_eight_bytes(self):
@@ -171,14 +209,23 @@ class RemoteErrors(ErrorCase):
             self.assert_event(self.far, e.IBV_EVENT_QP_ACCESS_ERR, b.qp)
         self.assert_no_events(self.near, self.far)
 
-    def test_write_with_immediate_and_a_bad_key(self):
+    @not_on_rxe('flushes the receive')
+    def test_write_with_immediate_and_a_bad_key_fails_the_receive(self):
         a, b = self.pair()
-        target = b.blank(8).but(rkey=0xbad00)
-        b.expect(8)
-        self.assert_fails(a, Write(a.filled(8), target, imm=IMM),
-                          e.IBV_WC_REM_ACCESS_ERR)
+        target = b.blank(MTU).but(rkey=0xbad00)
+        recv, later = b.expect(8), b.expect(8)
+        self.assert_fails(a, Write(a.filled(MTU), target, imm=IMM), e.IBV_WC_REM_ACCESS_ERR)
+        self.assertEqual(self.assert_status(recv, e.IBV_WC_LOC_ACCESS_ERR).vendor_err,
+                         reasons.UNKNOWN_REGION)
+        self.assert_flushed(later)
         self.assert_state(b, ERR)
         self.assert_blank(target)
+        self.assert_no_events(self.far)
+
+    def test_the_first_of_several_packets_does_not_show_the_immediate_data(self):
+        b = self.assert_rejected(functools.partial(Write, imm=IMM),
+                                 self.far.blank(MTU + 1).but(rkey=0xbad00), size=MTU + 1)
+        self.assert_event(self.far, e.IBV_EVENT_QP_ACCESS_ERR, b.qp)
 
     @not_on_rxe('refuses a misaligned atomic at the post')
     def test_misaligned_atomic(self):
@@ -224,6 +271,19 @@ class ReceiveErrors(ErrorCase):
                 self.assert_both_fail(sink, 8, e.IBV_WC_REM_OP_ERR,
                                       e.IBV_WC_LOC_PROT_ERR)
                 self.assert_blank(sink)
+
+    @not_on_rxe(rxe.RECV_ERROR)
+    def test_only_the_part_of_an_entry_that_is_filled_must_be_registered(self):
+        for size in (8, 100 * KIB):
+            with self.subTest(size=size):
+                a, b = self.pair()
+                source, sink = a.filled(size), b.blank(size)
+                recv = b.post(Recv(sink.but(length=2 * size)))
+                self.assert_done(a.post(Send(source)))
+                self.assert_status(recv, e.IBV_WC_SUCCESS)
+                self.assert_data(sink.data, source.data)
+                self.assert_both_fail(sink.but(length=2 * size), size + 1, e.IBV_WC_REM_OP_ERR,
+                                      e.IBV_WC_LOC_PROT_ERR)
 
     def test_message_within_the_smaller_of_two_path_mtus_arrives(self):
         a, b = self.pair(far=dict(path_mtu=e.IBV_MTU_1024))

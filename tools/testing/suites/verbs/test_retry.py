@@ -10,6 +10,7 @@ from lib.endpoint import (ERR, INIT, MTU, PSN_COUNT, RESET, RTR, RTS, UC,
                           Endpoint, connect)
 from lib.env import not_on_rxe, not_when_lossy
 from lib.memory import KIB, data_of, noise
+from lib.net import run
 from lib.process import Child, wait_for_idle_machine
 from lib.work import IMM, FetchAdd, Read, Recv, Send, Write
 
@@ -137,6 +138,55 @@ class LostPackets(RetryCase):
     @not_on_rxe('takes a retry_cnt of 7 as endless')
     def test_seven_retries_are_seven(self):
         self.assert_lost(self.lonely(timeout=13, retry_cnt=7)[0])
+
+    @not_on_rxe('takes any timeout')
+    def test_no_timeout_is_shorter_than_the_devices_ack_delay(self):
+        least = ack_timeout(self.near.limits().local_ca_ack_delay)
+        self.assertGreater(least, 0.26)
+        for timeout, retries in ((1, 0), (8, 2), (15, 3)):
+            with self.subTest(timeout=timeout, retry_cnt=retries):
+                a, _ = self.lonely(timeout=timeout, retry_cnt=retries)
+                self.assertGreaterEqual(self.time_to_fail(a, e.IBV_WC_RETRY_EXC_ERR),
+                                        (retries + 1) * least)
+
+    @not_on_rxe('takes any timeout')
+    def test_peer_that_reaches_rtr_a_second_late_gets_the_message(self):
+        a, b = self.lonely(timeout=14, retry_cnt=7)
+        b.bring_up(INIT)
+        recv, attributes = b.expect(8), b.required(RTR)
+        send = a.post(Send(a.filled(8)))
+        time.sleep(1)
+        b.move_to(RTR, **attributes)
+        self.assert_done(send)
+        self.assert_received(recv, send)
+
+    def with_ack_delay(self, delay):
+        name = self.near.device.name
+        self.addCleanup(run, 'rivet', 'set', name, 'ack-delay',
+                        str(self.near.limits().local_ca_ack_delay))
+        run('rivet', 'set', name, 'ack-delay', str(delay))
+
+    @not_on_rxe('has no such setting')
+    def test_a_long_ack_delay_does_not_slow_the_recovery(self):
+        """The first timeout would come after more than an hour."""
+        self.with_ack_delay(30)
+        a, b = self.lonely(timeout=17, retry_cnt=7)
+        b.bring_up(INIT)
+        recv = b.expect(8)
+        send = a.post(Send(a.filled(8)))
+        self.assert_empty(a.send_cq)
+        b.bring_up(RTR)
+        self.assert_done(send)
+        self.assert_received(recv, send)
+
+    @not_on_rxe('has no such setting')
+    def test_a_qp_takes_the_ack_delay_of_the_time_when_it_gets_its_timeout(self):
+        self.with_ack_delay(30)
+        patient, _ = self.lonely(timeout=8, retry_cnt=1)
+        patient.post(Send([]))
+        self.with_ack_delay(0)
+        self.assert_lost(self.lonely(timeout=8, retry_cnt=1)[0])
+        self.assert_empty(patient.send_cq)
 
     def test_timeout_zero_waits_for_ever(self):
         a, _ = self.lonely(timeout=0, retry_cnt=0)

@@ -210,14 +210,20 @@ class Ud(Unreliable, LinkCase):
         self.assert_state(a, SQE)
         self.assert_empty(b.recv_cq)
 
-    @not_on_rxe('drops a datagram that is too long for its receive')
-    def test_receive_too_short_fails_alone(self):
+    def test_datagram_too_long_for_the_receive_is_dropped_and_leaves_it_posted(self):
         a, b = self.pair()
-        for room in (GRH_SIZE + 7, GRH_SIZE - 1):
-            recv = b.post(Recv(b.blank(room)))
-            self.assert_done(a.post(Send(a.filled(8))))
-            self.assert_status(recv, e.IBV_WC_LOC_LEN_ERR)
-        self.assert_delivers(a, b)
+        recv = b.expect(7)
+        long, short = a.post_all([Send(a.filled(8)), Send(a.filled(7))])
+        self.assert_done(long, short)
+        self.assert_received(recv, short)
+
+    def test_receive_without_room_for_the_grh_takes_nothing(self):
+        a, b = self.pair()
+        recv = b.post(Recv(b.blank(GRH_SIZE - 1)))
+        self.assert_done(a.post(Send([])))
+        self.assert_empty(b.recv_cq)
+        b.move_to(ERR)
+        self.assert_flushed(recv)
 
     @not_on_rxe(rxe.SEND_ERROR)
     def test_ah_of_another_pd_is_an_error(self):

@@ -6,7 +6,7 @@ import pyverbs.enums as e
 
 from lib.case import LinkCase
 from lib.endpoint import ERR, UC, UD
-from lib.env import not_on_rxe
+from lib.env import LINK, not_on_rxe
 from lib.memory import (ALL_ACCESS, KIB, LOCAL_WRITE, MW_BIND, REMOTE_ALL, REMOTE_READ,
                         REMOTE_WRITE, ZERO_BASED)
 from lib.windows import Bind, Invalidate, SendInvalidate, bindable, window
@@ -126,7 +126,9 @@ class Type1(EitherType, Windows):
         self.assert_status(self.b.post(Invalidate(self.bind().rkey)), e.IBV_WC_MW_BIND_ERR)
 
     def test_it_cannot_be_zero_based(self):
-        self.assert_bind_fails(self.region, access=REMOTE_ALL | ZERO_BASED)
+        with self.assert_errno(errno.EINVAL):
+            self.bind(access=REMOTE_ALL | ZERO_BASED)
+        self.assert_writes(self.bind())
 
 
 class Type2(EitherType, Windows):
@@ -168,13 +170,21 @@ class Type2(EitherType, Windows):
             self.assertEqual((wc.wc_flags, wc.imm_data), (e.IBV_WC_WITH_INV, remote.rkey))
         self.assert_no_access(remote)
 
-    def test_peer_cannot_invalidate_a_region(self):
+    def test_a_failed_remote_invalidation_fails_the_receive_and_gets_no_answer(self):
         target = self.b.blank(8)
-        recv = self.b.expect(8)
-        self.assert_status(self.a.post(SendInvalidate(self.a.filled(8), target.rkey)),
-                           e.IBV_WC_REM_ACCESS_ERR)
-        self.assert_flushed(recv)
-        self.assert_writes(target, self.pair()[0])
+        for name, rkey in (('region', target.rkey), ('unknown', 0xbad00),
+                           ("another QP's window", self.bind().rkey)):
+            with self.subTest(name):
+                a, b = self.pair(timeout=17, retry_cnt=2)
+                recvs = [b.expect(8) for _ in range(3)]
+                good, bad = a.post_all([Send(a.filled(8)), SendInvalidate(a.filled(8), rkey)])
+                self.assert_received(recvs[0], good)
+                self.assert_status(recvs[1], e.IBV_WC_MW_BIND_ERR)
+                self.assert_flushed(recvs[2])
+                if LINK != 'lossy':     # where the only ACK of the good send can be lost
+                    self.assert_done(good)
+                    self.assert_status(bad, e.IBV_WC_RETRY_EXC_ERR)
+        self.assert_writes(target)
 
     def test_local_requests_complete_in_their_turn(self):
         first = Bind(self.mw, self.region)

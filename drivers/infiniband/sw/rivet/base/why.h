@@ -12,7 +12,7 @@
 
 /*
  * The comments say what the detail is. A failed completion has the number in its
- * vendor_err, and Documentation/fidelity.md lists those, so add only at the end.
+ * vendor_err, and Documentation/observing.md lists those, so add only at the end.
  */
 enum rivet_reason {
 	RIVET_NO_REASON,

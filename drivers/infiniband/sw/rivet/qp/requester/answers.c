@@ -309,7 +309,8 @@ static ktime_t next_probe(const struct rivet_qp *qp, ktime_t *asked_for)
 		*asked_for = ktime_add_ns(pipe->probed, early);
 	if (pipe->timed_out)
 		return *asked_for;
-	return min(*asked_for, ktime_add_ns(pipe->probed, rivet_window_patience(&pipe->window)));
+	return min_t(ktime_t, *asked_for,
+		     ktime_add_ns(pipe->probed, rivet_window_patience(&pipe->window)));
 }
 
 /*

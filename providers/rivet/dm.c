@@ -18,31 +18,29 @@ static struct rivet_dm *to_dm(struct ibv_dm *dm)
 	return (struct rivet_dm *)dm;
 }
 
-static char *bytes_at(struct ibv_dm *ibdm, uint64_t offset, size_t length)
+static int check_copy(const struct rivet_dm *dm, uint64_t offset, size_t length)
 {
-	struct rivet_dm *dm = to_dm(ibdm);
-
-	if (offset > dm->length || length > dm->length - offset || (offset | length) % DM_WORD)
-		return NULL;
-	return (char *)dm->map.base + offset;
+	if (offset > dm->length || length > dm->length - offset)
+		return EFAULT;
+	return (offset | length) % DM_WORD ? EINVAL : 0;
 }
 
 static int copy_to(struct ibv_dm *dm, uint64_t offset, const void *from, size_t length)
 {
-	char *to = bytes_at(dm, offset, length);
+	int err = check_copy(to_dm(dm), offset, length);
 
-	if (to)
-		memcpy(to, from, length);
-	return to ? 0 : EINVAL;
+	if (!err)
+		memcpy((char *)to_dm(dm)->map.base + offset, from, length);
+	return err;
 }
 
 static int copy_from(void *to, struct ibv_dm *dm, uint64_t offset, size_t length)
 {
-	const char *from = bytes_at(dm, offset, length);
+	int err = check_copy(to_dm(dm), offset, length);
 
-	if (from)
-		memcpy(to, from, length);
-	return from ? 0 : EINVAL;
+	if (!err)
+		memcpy(to, (char *)to_dm(dm)->map.base + offset, length);
+	return err;
 }
 
 static int attach(struct rivet_dm *dm, struct ibv_context *context, uint32_t handle)

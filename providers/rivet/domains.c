@@ -2,8 +2,11 @@
 /* Protection, parent, thread and XRC domains. The kernel knows of the first and the last. */
 #include "rivet.h"
 
-#define PARENT_ATTRS \
-	(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT)
+/* Newer headers' ALLOW_CC_UNPROTECTED_ALLOC. It only permits what rivet never needs. */
+#define PARENT_MAY_UNPROTECT (1 << 2)
+
+#define PARENT_ATTRS (IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | \
+		      IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT | PARENT_MAY_UNPROTECT)
 
 static struct rivet_td *to_td(struct ibv_td *td)
 {
@@ -39,9 +42,8 @@ struct ibv_pd *rivet_alloc_parent_domain(struct ibv_context *context,
 	bool allocates = attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
 	struct rivet_pd *pd;
 
-	if (attr->comp_mask & ~PARENT_ATTRS)
-		return rivet_fail(NULL, EOPNOTSUPP);
-	if (!attr->pd || attr->pd->context != context || to_pd(attr->pd)->base ||
+	if ((attr->comp_mask & ~PARENT_ATTRS) ||
+	    !attr->pd || attr->pd->context != context || to_pd(attr->pd)->base ||
 	    (attr->td && attr->td->context != context) ||
 	    (allocates && !(attr->alloc && attr->free)))
 		return rivet_fail(NULL, EINVAL);
@@ -112,7 +114,7 @@ struct ibv_td *rivet_alloc_td(struct ibv_context *context, struct ibv_td_init_at
 	struct rivet_td *td;
 
 	if (attr->comp_mask)
-		return rivet_fail(NULL, EOPNOTSUPP);
+		return rivet_fail(NULL, EINVAL);
 	td = calloc(1, sizeof(*td));
 	if (!td)
 		return NULL;

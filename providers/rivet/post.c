@@ -19,6 +19,15 @@ static bool is_local(const struct ibv_send_wr *wr)
 	return wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW;
 }
 
+/* RC and XRC have all the basic opcodes, except those that a model takes away. */
+static int check_missing(const struct rivet_qp *qp, uint32_t opcode)
+{
+	enum ibv_qp_type type = qp->verbs.qp.qp_type;
+
+	return (type == IBV_QPT_UC || type == IBV_QPT_UD) &&
+	       rivet_has_opcode(BASIC_OPCODES, opcode) ? FAILS_LATER : EINVAL;
+}
+
 /* Returns the errno that the adapter has for what is wrong with the request, or 0. */
 static int check_send(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
@@ -27,7 +36,7 @@ static int check_send(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 
 	/* struct ibv_send_wr has no fields for a flush. */
 	if (!rivet_has_opcode(qp->opcodes & ~(1 << RIVET_WR_FLUSH), wr->opcode))
-		return rivet_has_opcode(BASIC_OPCODES, wr->opcode) ? FAILS_LATER : EINVAL;
+		return check_missing(qp, wr->opcode);
 	if (wr->send_flags & ~SEND_FLAGS)
 		return EINVAL;
 	if (unlikely(is_local(wr)))

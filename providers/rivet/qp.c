@@ -19,16 +19,24 @@ static bool is_supported(const struct ibv_qp_init_attr_ex *attr)
 	return !mask;
 }
 
-/* An atomic write's value goes inline. A device without room for it has no atomic write. */
+/*
+ * The smallest request of mlx5 has room for some inline bytes, and programs rely
+ * on that. For ibv_wr_*() the room depends on the operations, so such a QP gets
+ * only enough for the value of an atomic write. No receive has less than one entry.
+ */
 static struct ibv_qp_cap caps_for(struct ibv_context *context,
 				  const struct ibv_qp_init_attr_ex *attr)
 {
+	const struct rivet_alloc_context_resp *limits = &to_context(context)->limits;
+	uint32_t least = limits->min_inline;
 	struct ibv_qp_cap cap = attr->cap;
 
-	if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-	    cap.max_inline_data < sizeof(uint64_t) &&
-	    to_context(context)->limits.max_inline >= sizeof(uint64_t))
-		cap.max_inline_data = sizeof(uint64_t);
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		least = limits->max_inline < sizeof(uint64_t) ? 0 : sizeof(uint64_t);
+	if (cap.max_inline_data < least)
+		cap.max_inline_data = least;
+	if (cap.max_recv_wr && !cap.max_recv_sge)
+		cap.max_recv_sge = 1;
 	return cap;
 }
 
@@ -282,6 +290,7 @@ int rivet_query_qp_data_in_order(struct ibv_qp *ibqp, enum ibv_wr_opcode op, uin
 
 	/* Those up to IBV_WR_SEND_WITH_IMM are the writes and the sends. */
 	return op <= IBV_WR_SEND_WITH_IMM &&
+	       rivet_qp_state((struct rivet_qp *)ibqp) == IBV_QPS_RTS &&
 	       !rivet_call(ibqp->context, UVERBS_OBJECT_QP, RIVET_METHOD_QP_KEEP_ORDER, &attr, 1);
 }
 

@@ -64,7 +64,7 @@ struct ibv_srq *rivet_create_srq_ex(struct ibv_context *context, struct ibv_srq_
 	int err;
 
 	if ((attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE) && attr->srq_type > IBV_SRQT_XRC)
-		return rivet_fail(NULL, EOPNOTSUPP);
+		return rivet_fail(NULL, attr->srq_type == IBV_SRQT_TM ? EOPNOTSUPP : EINVAL);
 	srq = calloc(1, sizeof(*srq));
 	if (!srq)
 		return NULL;

@@ -26,6 +26,7 @@ static const struct model connectx = {
 	FACT(max_sge_rd, 30, OPEN_MPI),
 	/* An entry of 1,024 bytes, less the 196 that an RC QP keeps for headers. */
 	FACT(max_inline_data, 828, PROVIDER("mlx5/verbs.c")),
+	FACT(min_inline_data, 60, PROVIDER("mlx5/verbs.c")),
 	FACT(max_msg_sz, 0x40000000, UCX(10430)),
 	FACT(max_qp_rd_atom, 16, UCX(10317)),
 	FACT(max_qp_init_rd_atom, 16, UCX(10317)),
@@ -66,6 +67,7 @@ static const struct model e810 = {
 	FACT(max_sge, 6, FIRE_FLYER),
 	FACT(max_sge_rd, 6, FIRE_FLYER),
 	FACT(max_inline_data, 101, DRIVER("irdma/user.h")),
+	FACT(min_inline_data, 0, PROVIDER("irdma/uverbs.c")),
 	FACT(max_msg_sz, 2147483647, DRIVER("irdma/user.h")),
 	FACT(max_qp_rd_atom, 8, FIRE_FLYER),
 	FACT(max_qp_init_rd_atom, 8, FIRE_FLYER),
@@ -111,6 +113,7 @@ static const struct model bnxt = {
 	FACT(max_sge, 6, DRIVER("bnxt_re/qplib_sp.c")),
 	FACT(max_sge_rd, 6, DRIVER("bnxt_re/qplib_sp.c")),
 	FACT(max_inline_data, 96, DRIVER("bnxt_re/qplib_sp.c")),
+	FACT(min_inline_data, 0, PROVIDER("bnxt_re/verbs.c")),
 	FACT(max_msg_sz, 0x40000000, DRIVER("bnxt_re/ib_verbs.c")),
 	FACT(max_qp_rd_atom, 126, DRIVER("bnxt_re/qplib_sp.h")),
 	FACT(max_qp_init_rd_atom, 126, DRIVER("bnxt_re/qplib_sp.h")),

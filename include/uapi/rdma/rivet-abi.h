@@ -302,10 +302,12 @@ struct rivet_alloc_context_resp {
 	__u32 max_sge;
 	__u32 max_inline;
 	__u32 max_cqe;
-	/* These are the model's values of the same names, which only a post meets. */
+	/* These are the model's values of the same names, which the provider applies. */
 	__u32 max_sge_rd;
 	__u16 send_errno;
 	__u16 recv_errno;
+	__u32 min_inline;
+	__u32 reserved;
 };
 
 enum rivet_reg_mr_flags {

@@ -16,6 +16,8 @@ RIVET_LIMIT(max_qp_wr, 32768, 1, 32768),
 RIVET_LIMIT(max_sge, 32, 1, 32),
 RIVET_LIMIT(max_sge_rd, 32, 1, 32),
 RIVET_LIMIT(max_inline_data, 1024, 0, 1024),
+/* A program's QP gets this many inline bytes without asking. */
+RIVET_LIMIT(min_inline_data, 60, 0, 60),
 RIVET_LIMIT(max_msg_sz, 0x80000000, 1, 0x80000000),
 RIVET_LIMIT(max_qp_rd_atom, 128, 0, 128),
 RIVET_LIMIT(max_qp_init_rd_atom, 128, 0, 128),
@@ -57,6 +59,6 @@ RIVET_LIMIT(count_errno, ENOMEM, 1, EHWPOISON),
 /* Too high a max_rd_atomic gets this, or with 0 is lowered. */
 RIVET_LIMIT(rd_atomic_errno, EINVAL, 0, EHWPOISON),
 /* A send with too many entries or inline bytes gets this. */
-RIVET_LIMIT(send_errno, EINVAL, 1, EHWPOISON),
+RIVET_LIMIT(send_errno, ENOMEM, 1, EHWPOISON),
 /* A program's receive with too many entries gets this. */
 RIVET_LIMIT(recv_errno, EINVAL, 1, EHWPOISON)

@@ -65,8 +65,10 @@ static void send_both_ways(struct ibv_sge *list, int count, bool is_inline)
 	post_recv(0);
 	post_recv(MIB / 2);
 	CHECK_OK(pair_post_send(&pair, &wr));
+	CHECK_EQ(received_length(), length);
 
 	ibv_wr_start(qp);
+	qp->wr_flags = IBV_SEND_SIGNALED;
 	ibv_wr_send(qp);
 	if (is_inline)
 		ibv_wr_set_inline_data_list(qp, count, buffers);
@@ -74,8 +76,12 @@ static void send_both_ways(struct ibv_sge *list, int count, bool is_inline)
 		ibv_wr_set_sge_list(qp, count, list);
 	CHECK_OK(ibv_wr_complete(qp));
 
-	CHECK_EQ(received_length(), length);
-	CHECK_EQ(received_length(), length);
+	for (int i = 0; i < 2; i++) {
+		struct ibv_wc wc = pair_wait(&pair);
+
+		CHECK_OK(wc.status);
+		CHECK(wc.opcode == IBV_WC_SEND || wc.byte_len == length);
+	}
 	CHECK_EQ(strlen(sink->addr), length);
 	CHECK_OK(memcmp(sink->addr, (char *)sink->addr + MIB / 2, MIB / 2));
 }

@@ -177,6 +177,22 @@ static void domains_stay_while_they_are_used(void)
 	CHECK_OK(ibv_dealloc_pd(attr.pd));
 }
 
+static void unknown_attributes_of_domains_are_invalid(void)
+{
+	struct ibv_parent_domain_init_attr attr = { .comp_mask = 1 << 3 };
+
+	open_device(false);
+	attr.pd = pd;
+	CHECK(!ibv_alloc_parent_domain(context, &attr));
+	CHECK_EQ(errno, EINVAL);
+	CHECK(!ibv_alloc_td(context, &(struct ibv_td_init_attr){ .comp_mask = 1 }));
+	CHECK_EQ(errno, EINVAL);
+
+	/* Newer headers name it IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC. */
+	attr.comp_mask = 1 << 2;
+	CHECK(ibv_alloc_parent_domain(context, &attr));
+}
+
 static void thread_domain_keeps_the_rings_protocol(void)
 {
 	use_parent(false, true);
@@ -258,6 +274,14 @@ static void *watch_order(void *unused)
 		CHECK(words[later - 1] >= round && words[random_below(&random, later)] >= round);
 	}
 	return NULL;
+}
+
+static void only_a_qp_in_rts_promises_order(void)
+{
+	open_device(false);
+	pair_create(&pair);
+	set_state(pair.receiver, IBV_QPS_RESET);
+	CHECK_EQ(ibv_query_qp_data_in_order(pair.receiver, IBV_WR_RDMA_WRITE, 0), 0);
 }
 
 static void data_lands_in_order_for_a_qp_that_has_asked(void)
@@ -352,9 +376,11 @@ const struct test_case cases[] = {
 	CASE(any_size_of_qp_fits_what_it_asks_for),
 	CASE(bad_allocations_fail_cleanly),
 	CASE(domains_stay_while_they_are_used),
+	CASE(unknown_attributes_of_domains_are_invalid),
 	CASE(thread_domain_keeps_the_rings_protocol),
 	CASE(single_threaded_cq),
 	CASE(null_region_reads_zeros_and_discards),
+	CASE(only_a_qp_in_rts_promises_order),
 	CASE(data_lands_in_order_for_a_qp_that_has_asked),
 	CASE(xrc_target_outlives_its_creator_while_it_is_open),
 	{}

@@ -141,7 +141,7 @@ static void pin_own_structures(void)
 	FIELD(rivet_alloc_context_req, flags, 4, 4);
 	FIELD(rivet_alloc_context_req, reserved, 8, 8);
 
-	STRUCT(rivet_alloc_context_resp, 32);
+	STRUCT(rivet_alloc_context_resp, 40);
 	FIELD(rivet_alloc_context_resp, abi_version, 0, 4);
 	FIELD(rivet_alloc_context_resp, max_qp, 4, 4);
 	FIELD(rivet_alloc_context_resp, max_wr, 8, 4);
@@ -151,6 +151,8 @@ static void pin_own_structures(void)
 	FIELD(rivet_alloc_context_resp, max_sge_rd, 24, 4);
 	FIELD(rivet_alloc_context_resp, send_errno, 28, 2);
 	FIELD(rivet_alloc_context_resp, recv_errno, 30, 2);
+	FIELD(rivet_alloc_context_resp, min_inline, 32, 4);
+	FIELD(rivet_alloc_context_resp, reserved, 36, 4);
 
 	STRUCT(rivet_create_ah_resp, 32);
 	FIELD(rivet_create_ah_resp, av, 0, 32);

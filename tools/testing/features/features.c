@@ -50,8 +50,8 @@ static struct ibv_mr *region(int access)
 
 static bool registers_again(int change)
 {
-	return !ibv_rereg_mr(region(0), change, pd, memory[1], PAGE,
-			     change & IBV_REREG_MR_CHANGE_ACCESS ? WRITABLE : 0);
+	return !ibv_rereg_mr(region(WRITABLE), change, pd, memory[1], PAGE,
+			     change & IBV_REREG_MR_CHANGE_ACCESS ? IBV_ACCESS_REMOTE_READ : 0);
 }
 
 static bool prefetches(void)
@@ -82,6 +82,22 @@ static bool extended_cq(uint64_t fields)
 				&(struct ibv_cq_init_attr_ex){ .cqe = 1, .wc_flags = fields });
 }
 
+/* Only a QP in RTS answers, and one of UD gets there without a peer. */
+static bool keeps_data_in_order(void)
+{
+	static const int masks[] = {
+		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
+		[IBV_QPS_RTS] = IBV_QP_SQ_PSN,
+	};
+	struct ibv_qp *qp = qp_of(IBV_QPT_UD, 0);
+	struct ibv_qp_attr attr = { .port_num = 1 };
+
+	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
+		if (!qp || ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]))
+			return false;
+	return ibv_query_qp_data_in_order(qp, IBV_WR_SEND, 0);
+}
+
 static bool imports(void)
 {
 	struct ibv_context *other = ibv_import_device(dup(context->cmd_fd));
@@ -108,8 +124,7 @@ static void ask_for_queues(const struct ibv_device_attr *attr)
 	row("`ibv_wr_*` calls", qp_of(IBV_QPT_RC, IBV_QP_EX_WITH_SEND));
 	row("flush and atomic write",
 	    qp_of(IBV_QPT_RC, IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE));
-	row("data in order",
-	    ibv_query_qp_data_in_order(qp_of(IBV_QPT_RC, 0), IBV_WR_RDMA_WRITE, 0));
+	row("data in order", keeps_data_in_order());
 	row("extended CQs", extended_cq(IBV_WC_EX_WITH_BYTE_LEN));
 	row("completion timestamps", extended_cq(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP));
 }

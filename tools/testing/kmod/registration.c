@@ -82,14 +82,19 @@ static enum ib_wc_status run_register(struct ib_qp *qp, struct ib_mr *mr)
 	return IB_WC_SUCCESS;
 }
 
-static enum ib_wc_status run_with_key(struct ib_qp *qp, enum ib_wr_opcode opcode, u32 key)
+static struct request *post_with_key(struct ib_qp *qp, enum ib_wr_opcode opcode, u32 key)
 {
 	struct request *request = new_request(qp->send_cq);
 	struct ib_send_wr wr = send_wr(request, opcode, filled(8));
 
 	wr.ex.invalidate_rkey = key;
 	require_equal(ib_post_send(qp, &wr, NULL), 0);
-	return outcome(request);
+	return request;
+}
+
+static enum ib_wc_status run_with_key(struct ib_qp *qp, enum ib_wr_opcode opcode, u32 key)
+{
+	return outcome(post_with_key(qp, opcode, key));
 }
 
 /* A refusal stops a connection, so each attempt has its own. */
@@ -153,7 +158,7 @@ static void fast_key_has_a_lifetime(void)
 static void send_invalidates(void)
 {
 	struct pair pair = make_pair(IB_QPT_RC, CQ_SOFTIRQ);
-	struct request *recv = post_recv(pair.b, blank(8));
+	struct request *recv = post_recv(pair.b, blank(8)), *send;
 	struct ib_mr *mr = new_mr(PAGES);
 
 	map(mr);
@@ -164,9 +169,12 @@ static void send_invalidates(void)
 	require_equal(recv->wc.ex.invalidate_rkey, mr->rkey);
 	require_equal(try_write(mr->rkey, filled(8)), IB_WC_REM_ACCESS_ERR);
 
-	post_recv(pair.b, blank(8));
-	require_equal(run_with_key(pair.a, IB_WR_SEND_WITH_INV, consumer.pd->local_dma_lkey),
-		      IB_WC_REM_ACCESS_ERR);
+	/* The responder stops without an answer. */
+	recv = post_recv(pair.b, blank(8));
+	send = post_with_key(pair.a, IB_WR_SEND_WITH_INV, consumer.pd->local_dma_lkey);
+	require_equal(outcome(recv), IB_WC_MW_BIND_ERR);
+	ib_drain_sq(pair.a);
+	require_equal(outcome(send), IB_WC_WR_FLUSH_ERR);
 }
 
 static void remap_before_invalidating(void)

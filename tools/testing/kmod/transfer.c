@@ -131,7 +131,7 @@ static void inline_data(void)
 }
 
 /* A good request goes in front of each bad one, and must run all the same. */
-static void require_refusal(struct pair pair, const struct ib_send_wr *wr)
+static void require_refusal(struct pair pair, const struct ib_send_wr *wr, int err)
 {
 	struct buffer *source = filled(8), *sink = blank(8);
 	struct request *recv = post_recv(pair.b, sink);
@@ -140,7 +140,7 @@ static void require_refusal(struct pair pair, const struct ib_send_wr *wr)
 	const struct ib_send_wr *refused = NULL;
 
 	good.next = &bad;
-	require_equal(ib_post_send(pair.a, &good, &refused), -EINVAL);
+	require_equal(ib_post_send(pair.a, &good, &refused), err);
 	require(refused == &bad);
 	require_equal(outcome(send), IB_WC_SUCCESS);
 	require_equal(outcome(recv), IB_WC_SUCCESS);
@@ -153,15 +153,15 @@ static void bad_posts(void)
 	struct request *never = new_request(pair.a->send_cq);
 	struct ib_send_wr wr = send_wr(never, IB_WR_LSO, filled(SZ_4K));
 
-	require_refusal(pair, &wr);
+	require_refusal(pair, &wr, -EINVAL);
 	wr.opcode = IB_WR_SEND;
 	wr.num_sge = -1;
-	require_refusal(pair, &wr);
+	require_refusal(pair, &wr, -EINVAL);
 	wr.num_sge = 1000;
-	require_refusal(pair, &wr);
+	require_refusal(pair, &wr, -EINVAL);
 	wr.num_sge = 1;
 	wr.send_flags |= IB_SEND_INLINE;
-	require_refusal(pair, &wr);
+	require_refusal(pair, &wr, -ENOMEM);
 
 	require_delivery(pair, 100);
 	require(!completion_done(&never->done));

@@ -117,7 +117,7 @@ class Setting(ModelCase):
 
     def test_what_ibv_devinfo_says_of_a_model_gives_that_model_again(self):
         hidden = ('max_inline_data', 'max_fast_reg_pages', 'uc', 'mw_type2', 'max_srq_wr',
-                  'max_srq_sge')
+                  'max_srq_sge', 'min_inline_data')
         for name in ('rivet', 'connectx', 'e810'):
             self.give(name)
             saved = run('ibv_devinfo', '-v', '-d', self.device.name)
@@ -153,7 +153,7 @@ class Setting(ModelCase):
                 while not stop.is_set():
                     try:
                         netlink.change(family.DEVICES, SET, self.device.name,
-                                       model(entry('max_inline_data', 64 + len(done) % 60)))
+                                       model(entry('min_inline_data', len(done) % 60)))
                         done.append(True)
                     except family.Refused as refusal:
                         refusals.add(refusal.errno)
@@ -165,7 +165,7 @@ class Setting(ModelCase):
         self.addCleanup(stop.set)
         while len(seen) < 10 or not refusals:
             with Adapter(self.device) as self.near:
-                rooms = {self.endpoint(max_send_sge=8).cap.max_inline_data for _ in range(4)}
+                rooms = {self.endpoint(max_inline_data=0).cap.max_inline_data for _ in range(4)}
             self.assertEqual(len(rooms), 1)
             seen |= rooms
             stop.wait(0.01)

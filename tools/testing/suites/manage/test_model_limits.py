@@ -79,12 +79,13 @@ class Sizes(ModelCase):
                 with self.subTest(model=model, cap=cap):
                     self.assert_limit(lambda n: self.endpoint(**{cap: n}).destroy(), limits[name])
 
-    def test_inline_room_is_not_rounded_up_beyond_the_model(self):
+    def test_inline_room_is_not_rounded_up(self):
         self.like('e810')
-        for asked in (dict(max_inline_data=65), dict(max_inline_data=0, max_send_sge=6)):
-            a, b = self.pair(**asked)
-            self.assertEqual((a.cap.max_inline_data, a.query().cap.max_inline_data), (101, 101))
-            self.assert_delivers(a, b, 101, inline=True)
+        for asked in (0, 65, 101):
+            a, b = self.pair(max_inline_data=asked, max_send_sge=6)
+            self.assertEqual((a.cap.max_inline_data, a.query().cap.max_inline_data),
+                             (asked, asked))
+            self.assert_delivers(a, b, asked, inline=True)
 
     def test_an_extended_qp_needs_no_inline_room(self):
         self.like(max_inline_data=0)

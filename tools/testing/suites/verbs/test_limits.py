@@ -4,6 +4,7 @@ import errno
 import mmap
 
 import pyverbs.enums as e
+from pyverbs.addr import AH
 
 from lib.adapter import PORT
 from lib.case import LinkCase, next_completion, poll
@@ -56,6 +57,27 @@ class Reported(LinkCase):
                     self.assertGreaterEqual(getattr(a.cap, name), size)
                     self.assertEqual(getattr(queried, name),
                                      getattr(a.cap, name))
+
+    @not_on_rxe(OWN_LIMITS)
+    def test_inline_bytes_are_those_asked_for_and_at_least_those_of_mlx5(self):
+        for asked, granted in ((0, 60), (61, 61)):
+            a, b = self.pair(max_inline_data=asked, max_send_sge=8)
+            self.assertEqual(a.cap.max_inline_data, granted)
+            self.assert_delivers(a, b, granted, inline=True)
+            self.assert_refused(a, Send(a.filled(granted + 1), inline=True), errno.ENOMEM)
+
+    @not_on_rxe(OWN_LIMITS)
+    def test_receive_has_at_least_one_entry(self):
+        self.assert_delivers(*self.pair(max_recv_sge=0))
+
+    @not_on_rxe('takes any rate')
+    def test_static_rate_must_be_a_rate(self):
+        path = self.near.path_to(self.far.gid)
+        path.static_rate = e.IBV_RATE_10_GBPS
+        AH(self.near.pd, attr=path).close()
+        for path.static_rate in (1, 63):
+            with self.assert_errno(errno.EINVAL):
+                AH(self.near.pd, attr=path)
 
     def test_reported_sge_and_inline_sizes_are_usable(self):
         for asked in (dict(max_send_sge=1, max_inline_data=100),

@@ -130,6 +130,12 @@ class Transfers(Paging):
         self.assert_status(self.a.post(Write(self.a.filled(8), span.but(addr=0))),
                            e.IBV_WC_REM_ACCESS_ERR)
 
+    def test_implicit_region_has_no_huge_pages_and_no_other_address(self):
+        for iova, access in ((0, e.IBV_ACCESS_HUGETLB), (PAGE, e.IBV_ACCESS_ZERO_BASED)):
+            with self.assert_errno(errno.EINVAL):
+                native.reg_mr(self.far.pd, None, ctypes.c_size_t(-1).value, iova,
+                              ON_DEMAND | int(access))
+
     def test_implicit_region_has_no_tagged_addresses(self):
         """On arm64 such a page could be found, and would never be invalidated."""
         mr = native.reg_mr(self.far.pd, None, ctypes.c_size_t(-1).value, 0, ALL_ACCESS | ON_DEMAND)
@@ -415,7 +421,7 @@ class Prefetch(Paging):
                 (errno.ENOENT, PREFETCH, self.remote.but(lkey=1), None),
                 (errno.EPERM, PREFETCH, self.remote, self.far.new_pd()),
                 (errno.EPERM, PREFETCH_WRITE, read_only, None),
-                (errno.EINVAL, PREFETCH, self.far.blank(8), None),
+                (errno.ENOENT, PREFETCH, self.far.blank(8), None),
                 (errno.EFAULT, PREFETCH, read_only.but(length=PAGE + 1), None),
                 (errno.EFAULT, PREFETCH, self.remote, None),
                 (errno.EOPNOTSUPP, 3, read_only, None)):

@@ -78,6 +78,17 @@ class DeviceMemory(Memory):
         self.assert_status(self.a.post(Write(self.a.filled(8), remote.but(addr=96))),
                            e.IBV_WC_REM_ACCESS_ERR)
 
+    def test_region_takes_no_window(self):
+        with self.assert_errno(errno.EINVAL):
+            DMMR(self.far.pd, 8, ALL_ACCESS | ZERO_BASED | e.IBV_ACCESS_MW_BIND,
+                 self.device_memory(PAGE), 0)
+
+    def test_copy_must_be_of_whole_words_within_it(self):
+        dm = self.device_memory(PAGE)
+        for offset, code in ((PAGE - 4, errno.EFAULT), (2, errno.EINVAL)):
+            with self.assert_errno(code):
+                dm.copy_to_dm(offset, bytes(8), 8)
+
     def test_the_limit_is_true(self):
         limit = self.far.context.query_device_ex().max_dm_size
         self.device_memory(limit).copy_to_dm(limit - 4, b'last', 4)

@@ -218,4 +218,5 @@ class Type2(EitherType, Windows):
         self.assert_data(remote.data, write.spans[0].data)
 
     def test_ud_cannot(self):
-        self.assert_refused(self.pair(UD)[1], Invalidate(self.mw.rkey))
+        self.assert_status(self.pair(UD)[1].post(Invalidate(self.mw.rkey)),
+                           e.IBV_WC_LOC_QP_OP_ERR)

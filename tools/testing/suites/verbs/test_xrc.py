@@ -121,9 +121,9 @@ class Xrc(LinkCase):
         self.assert_empty(self.box.recv_cq)
 
     def test_each_end_has_only_its_own_half(self):
-        self.assert_refused(self.a, Recv(self.a.blank(8)))
-        self.assert_refused(self.b, Recv(self.b.blank(8)))
-        self.assert_refused(self.b, Send(self.b.filled(8)))
+        self.assert_refused(self.a, Recv(self.a.blank(8)), errno.ENOMEM)
+        self.assert_refused(self.b, Recv(self.b.blank(8)), errno.ENOMEM)
+        self.assert_refused(self.b, Send(self.b.filled(8)), errno.ENOMEM)
 
     def test_only_a_target_takes_a_senders_requests(self):
         for qp_type in (XRC_SEND, RC):

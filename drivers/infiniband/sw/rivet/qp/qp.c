@@ -59,7 +59,7 @@ static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
 
 	room = ALIGN(room, RIVET_RING_ALIGN);
 	qp->max_sge = cap->max_send_sge;
-	qp->max_inline = min(room, READ_ONCE(qp->port->limits.max_inline_data));
+	qp->max_inline = cap->max_inline_data;
 
 	size = rivet_ring_plan(&resp->sq, sizeof(*qp->ctl),
 			       sizeof(struct rivet_swq), cap->max_send_wr,

@@ -14,7 +14,7 @@ static struct rivet_odp *find_mirror(const struct rivet_pd *pd, const struct ib_
 	if (reason)
 		return ERR_PTR(reason == RIVET_BAD_PD ? -EPERM : -ENOENT);
 	if (region->kind != RIVET_REGION_ON_DEMAND)
-		return ERR_PTR(-EINVAL);
+		return ERR_PTR(-ENOENT);
 	reason = rivet_region_check(region, sge->addr, sge->length,
 				    write ? IB_ACCESS_LOCAL_WRITE : 0).reason;
 	if (reason)

@@ -32,6 +32,7 @@ static struct rivet_alloc_context_resp describe(struct ib_ucontext *ibuc)
 		.max_sge_rd = limits->max_sge_rd,
 		.send_errno = limits->send_errno,
 		.recv_errno = limits->recv_errno,
+		.min_inline = min(limits->min_inline_data, limits->max_inline_data),
 	};
 }
 

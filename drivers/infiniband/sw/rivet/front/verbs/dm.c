@@ -63,7 +63,7 @@ static struct ib_mr *rivet_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
 {
 	struct rivet_mr *mr;
 
-	if (attr->access_flags & IB_ACCESS_ON_DEMAND)
+	if (attr->access_flags & (IB_ACCESS_ON_DEMAND | IB_ACCESS_MW_BIND | IB_ACCESS_HUGETLB))
 		return ERR_PTR(-EINVAL);
 	mr = rivet_mr_alloc(ibpd, 0, attr->length, attr->access_flags);
 	if (IS_ERR(mr))

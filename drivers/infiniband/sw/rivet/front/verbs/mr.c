@@ -10,14 +10,26 @@
 	(IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS | IB_ACCESS_MW_BIND | IB_ZERO_BASED | \
 	 IB_ACCESS_ON_DEMAND | IB_ACCESS_HUGETLB | IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_OPTIONAL)
 
+#define RIVET_PLAIN_ACCESS \
+	(IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS | IB_ACCESS_RELAXED_ORDERING)
+
+/* An implicit region covers the whole address space. */
+static bool is_implicit(u64 length, int access)
+{
+	return (access & IB_ACCESS_ON_DEMAND) && (length == U64_MAX || length == ULONG_MAX);
+}
+
 static int check_range(struct ib_device *ibdev, u64 iova, u64 length, int access)
 {
 	if (access & ~RIVET_MR_ACCESS)
 		return -EOPNOTSUPP;
-	/* The core refuses any on-demand region if the model has no paging at all. */
-	if ((access & IB_ACCESS_ON_DEMAND) && (length == U64_MAX || length == ULONG_MAX) &&
-	    !to_rivet_port(ibdev)->limits.odp_implicit)
-		return -EOPNOTSUPP;
+	if (is_implicit(length, access)) {
+		/* The core refuses any on-demand region if the model has no paging at all. */
+		if (!to_rivet_port(ibdev)->limits.odp_implicit)
+			return -EOPNOTSUPP;
+		if (iova || (access & IB_ACCESS_HUGETLB))
+			return -EINVAL;
+	}
 	return !(access & IB_ZERO_BASED) && length && iova + length - 1 < iova ? -EINVAL : 0;
 }
 
@@ -69,6 +81,13 @@ static void use_backing(struct rivet_mr *mr)
 	WRITE_ONCE(mr->region.odp, mr->backing.odp);
 }
 
+static void use_key(struct rivet_mr *mr, u32 key)
+{
+	WRITE_ONCE(mr->region.key, key);
+	mr->ibmr.lkey = key;
+	mr->ibmr.rkey = key;
+}
+
 /* Gives the region its key, or frees it if that or an earlier step has failed. */
 struct ib_mr *rivet_mr_finish(struct rivet_mr *mr, int err)
 {
@@ -80,8 +99,7 @@ struct ib_mr *rivet_mr_finish(struct rivet_mr *mr, int err)
 		return ERR_PTR(err);
 	}
 
-	mr->ibmr.lkey = mr->region.key;
-	mr->ibmr.rkey = mr->region.key;
+	use_key(mr, mr->region.key);
 	return &mr->ibmr;
 }
 
@@ -138,43 +156,48 @@ static struct ib_mr *rivet_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 len
 							     access));
 }
 
-static bool backing_serves(const struct rivet_backing *backing, int access)
+/* Without a new range the pages stay as they are held, as ib_umem_check_rereg() has it. */
+static int check_same_pages(const struct rivet_backing *backing, int access)
 {
-	if (access & IB_ACCESS_ON_DEMAND)
-		return backing->odp;
-	return backing->umem && (backing->writable || !ib_access_writable(access));
+	if (ib_access_writable(access) && !backing->writable)
+		return -EACCES;
+	return !backing->odp == !(access & IB_ACCESS_ON_DEMAND) ? 0 : -EOPNOTSUPP;
 }
 
-/* The keys stay the same, and a failure changes nothing. */
+/*
+ * A failure changes nothing. mlx5 keeps the key if only the domain or plain rights
+ * change. Otherwise it may make a new one, and so rivet always does.
+ */
 static struct ib_mr *rivet_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length,
 					 u64 iova, int access, struct ib_pd *ibpd,
 					 struct ib_udata *udata)
 {
 	struct rivet_mr *mr = to_rivet_mr(ibmr);
+	bool moves = flags & IB_MR_REREG_TRANS;
 	struct rivet_backing other = {};
-	bool moves;
 	int err;
 
 	if (!mr->backing.umem && !mr->backing.odp)
 		return ERR_PTR(-EOPNOTSUPP);
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->region.access;
-	if (!(flags & IB_MR_REREG_TRANS)) {
-		start = mr->backing.user_addr;
+	if (!moves) {
 		length = ibmr->length;
 		iova = ibmr->iova;
 	}
 
-	moves = (flags & IB_MR_REREG_TRANS) || !backing_serves(&mr->backing, access);
 	err = rivet_verb_fault(ibmr->device, RIVET_VERB_REREG_MR, 0) ?:
 	      rivet_udata_none(udata) ?: check_range(ibmr->device, iova, length, access);
-	if (!err && moves)
-		err = rivet_backing_from_user(&other, ibmr->device, start, length, access);
+	if (!err)
+		err = moves ? rivet_backing_from_user(&other, ibmr->device, start, length, access) :
+			      check_same_pages(&mr->backing, access);
 	if (!err)
 		err = rivet_region_close(&mr->region);
 	if (!err) {
 		if (moves)
 			swap(mr->backing, other);
+		if (moves || ((access ^ mr->region.access) & ~RIVET_PLAIN_ACCESS))
+			use_key(mr, ib_inc_rkey(mr->region.key));
 		use_backing(mr);
 		set_range(&mr->region, iova, length, access);
 		rivet_region_open(&mr->region, to_rivet_pd(ibpd));

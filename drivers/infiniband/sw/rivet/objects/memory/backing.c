@@ -9,13 +9,14 @@
 
 RIVET_IMPORT_NS("DMA_BUF");
 
-static int pin(struct rivet_backing *backing, struct ib_device *ibdev, u64 length, int access)
+static int pin(struct rivet_backing *backing, struct ib_device *ibdev, u64 addr, u64 length,
+	       int access)
 {
 	struct sg_page_iter iter;
 	struct ib_umem *umem;
 	size_t count, i = 0;
 
-	umem = ib_umem_get_va(ibdev, backing->user_addr, length, access);
+	umem = ib_umem_get_va(ibdev, addr, length, access);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	backing->kind = RIVET_REGION_PINNED;
@@ -33,9 +34,9 @@ static int pin(struct rivet_backing *backing, struct ib_device *ibdev, u64 lengt
 }
 
 /* An implicit region is one whose range is all that there is. */
-static int mirror(struct rivet_backing *backing, u64 length)
+static int mirror(struct rivet_backing *backing, unsigned long addr, u64 length)
 {
-	unsigned long start = untagged_addr((unsigned long)backing->user_addr);
+	unsigned long start = untagged_addr(addr);
 	struct rivet_odp *odp = rivet_odp_create(start, length);
 
 	if (IS_ERR(odp))
@@ -52,11 +53,10 @@ int rivet_backing_from_user(struct rivet_backing *backing, struct ib_device *ibd
 	if (addr > ULONG_MAX || length > ULONG_MAX)
 		return -EINVAL;
 
-	backing->user_addr = addr;
 	backing->writable = ib_access_writable(access);
 	if (access & IB_ACCESS_ON_DEMAND)
-		return length ? mirror(backing, length) : -EINVAL;
-	return pin(backing, ibdev, length, access);
+		return length ? mirror(backing, addr, length) : -EINVAL;
+	return pin(backing, ibdev, addr, length, access);
 }
 
 /*

@@ -15,7 +15,6 @@ struct rivet_backing {
 	void **pages;
 	struct rivet_odp *odp;
 
-	u64 user_addr;
 	bool writable;
 	struct ib_umem *umem;
 	struct dma_buf *dmabuf;

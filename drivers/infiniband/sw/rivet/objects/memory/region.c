@@ -63,7 +63,7 @@ void rivet_region_revoke(struct rivet_region *region)
 	free_percpu(region->counters);
 }
 
-/* Likewise, but it keeps its key and may be changed. -EBUSY if it has windows. */
+/* Likewise, but it keeps its index and may be changed. -EBUSY if it has windows. */
 int rivet_region_close(struct rivet_region *region)
 {
 	if (!rivet_region_bar_windows(region))

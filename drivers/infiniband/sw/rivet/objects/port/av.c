@@ -7,9 +7,12 @@ int rivet_av_from_attr(struct rivet_av *av, const struct rivet_port *port,
 		       const struct rdma_ah_attr *attr, u32 pd_id)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
+	enum ib_rate rate = rdma_ah_get_static_rate(attr);
 	bool global = rdma_ah_get_ah_flags(attr) & IB_AH_GRH;
 
 	if ((!global && !port->node) || rdma_ah_get_sl(attr) > RIVET_MAX_SL)
+		return -EINVAL;
+	if (rate != IB_RATE_PORT_CURRENT && ib_rate_to_mbps(rate) < 0)
 		return -EINVAL;
 
 	*av = (struct rivet_av){ .pd_id = pd_id, .sl = rdma_ah_get_sl(attr) };

@@ -105,7 +105,7 @@ static int fill(struct rivet_qp *qp, struct rivet_swqe *wqe,
 		return err;
 	if (wr->num_sge < 0 || wr->num_sge > qp->max_sge ||
 	    (op->action == RIVET_READ && wr->num_sge > qp->port->limits.max_sge_rd))
-		return -qp->port->limits.send_errno;
+		return -EINVAL;
 
 	if (wqe->flags & RIVET_SEND_INLINE)
 		return op->local_access ? -EINVAL : fill_inline(qp, wqe, wr);

@@ -65,7 +65,7 @@ DEFAULT_PLAN = {
     Run("6.12"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_storage"),
     Run("6.1"): (*QUICK_STOCK, "upstream/test_rdma_core"),
     Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand", f"{HOST}/test_handshakes",
-                f"{HOST}/test_libfuzzer", f"{HOST}/test_report"),
+                f"{HOST}/test_libfuzzer", f"{HOST}/test_report", f"{HOST}/test_reasons"),
 }
 
 # What `make test-all` runs. Each link has what LINKS says.

@@ -136,6 +136,13 @@ static void context_refuses_short_buffers(void)
 	CHECK_EQ(try_sizes(good_request, request, 0), EINVAL);
 }
 
+static void provider_of_version_1_gets_the_answer_that_it_has_room_for(void)
+{
+	struct context_request request = { .known.abi_version = 1 };
+
+	CHECK_OK(try_sizes(request, sizeof(request.known), 24));
+}
+
 static int create_cq(struct bytes request, struct bytes response)
 {
 	struct ib_uverbs_create_cq core_request = { .cqe = 200, .comp_channel = -1 };
@@ -480,6 +487,7 @@ const struct test_case cases[] = {
 	CASE(provider_explains_a_version_mismatch),
 	CASE(context_refuses_unknown_flags_and_fields),
 	CASE(context_refuses_short_buffers),
+	CASE(provider_of_version_1_gets_the_answer_that_it_has_room_for),
 	CASE(creation_refuses_unknown_fields_and_short_buffers),
 	CASE(creation_refuses_memory_that_cannot_hold_a_ring),
 	CASE(doorbell_refuses_foreign_and_absent_qps),

@@ -49,7 +49,7 @@ static void step(struct queue *queue, u8 kind, u8 a, u8 b)
 			     rivet_slot_word(pos + (b / 4 % 3 - 1) * RIVET_POS_FIRST, b % 4));
 		break;
 	case 3:
-		rivet_rq_take(&queue->rq, &recv);
+		rivet_rq_take(&queue->rq, &recv, 0);
 		break;
 	case 4:
 		entry = rivet_ring_peek_ahead(ring, a);

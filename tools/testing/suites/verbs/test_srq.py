@@ -7,8 +7,8 @@ from pyverbs.srq import SrqAttr
 
 from lib import rxe
 from lib.case import LinkCase, next_completion
-from lib.endpoint import ERR, GRH_SIZE, RC, RESET, TYPES
-from lib.env import not_on_rxe
+from lib.endpoint import ERR, GRH_SIZE, RC, RESET, TYPES, UD
+from lib.env import not_on_rxe, wait_for
 from lib.memory import KIB, MIB
 from lib.work import IMM, Recv, Send, Write, post_list
 
@@ -46,6 +46,17 @@ class SrqCase(LinkCase):
 
 
 class Sharing(SrqCase):
+    @not_on_rxe('completes that receive with an error')
+    def test_datagram_that_is_too_long_leaves_the_receive_to_any_qp(self):
+        def dropped():
+            return self.far.device.counter('resp_local_length_error')
+
+        (a, _), (c, d) = self.sharing(UD), self.sharing(UD)
+        recvs, before = self.stock(1), dropped()
+        self.assert_done(a.post(Send(a.filled(9))))
+        wait_for(lambda: dropped() > before, 'the drop')
+        self.assert_consumes(c, d, recvs)
+
     def test_qps_of_every_type_take_receives_in_order(self):
         pairs = [self.sharing(qp_type) for qp_type in TYPES.values()]
         for _ in range(5):

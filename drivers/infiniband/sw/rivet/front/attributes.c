@@ -103,6 +103,10 @@ int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.sys_image_guid = ibdev->node_guid,
 		.vendor_id = RIVET_VENDOR_ID,
 		.vendor_part_id = RIVET_PART_ID,
+		.cq_caps = {
+			.max_cq_moderation_count = U16_MAX,
+			.max_cq_moderation_period = RIVET_MAX_CQ_PERIOD_US,
+		},
 		.timestamp_mask = U64_MAX,
 		.hca_core_clock = NSEC_PER_MSEC,	/* in kHz */
 		.max_mr_size = U64_MAX,

@@ -67,7 +67,9 @@ static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 			return err;
 		to_rivet_context(ibuc)->polling = true;
 	}
-	return rivet_udata_write(udata, &limits, sizeof(limits));
+	return rivet_udata_write(udata, &limits,
+				 req.abi_version > 1 ? sizeof(limits) :
+				 offsetofend(typeof(limits), max_cqe));
 }
 
 /* The context is counted first, so that the model which it is told of stays. */

@@ -22,11 +22,13 @@ void rivet_rq_init(struct rivet_rq *rq, void *base,
  * rivet_rq_take() - take the oldest receive out of the ring
  * @rq: the queue
  * @recv: receives it
+ * @least: the length that it must have
  *
  * Return: 0; -EAGAIN if there is none; -EINVAL if it is malformed, and then
- * only its wr_id is set; or -EIO if the ring is corrupt.
+ * only its wr_id is set; -EMSGSIZE if it is too short, and then it stays in the
+ * ring; or -EIO if the ring is corrupt.
  */
-int rivet_rq_take(struct rivet_rq *rq, struct rivet_recv *recv)
+int rivet_rq_take(struct rivet_rq *rq, struct rivet_recv *recv, u32 least)
 {
 	const struct rvt_rwqe *wqe = rivet_ring_peek(&rq->ring);
 	u32 count;
@@ -36,8 +38,11 @@ int rivet_rq_take(struct rivet_rq *rq, struct rivet_recv *recv)
 
 	recv->wr_id = READ_ONCE(wqe->wr_id);
 	count = READ_ONCE(wqe->num_sge);
-	if (count <= rq->max_sge)
+	if (count <= rq->max_sge) {
 		recv->length = rivet_sgl_fetch(recv->sge, wqe->sg_list, count);
+		if (unlikely(recv->length < least))
+			return -EMSGSIZE;
+	}
 	rivet_ring_pop(&rq->ring);
 	return count <= rq->max_sge ? 0 : -EINVAL;
 }

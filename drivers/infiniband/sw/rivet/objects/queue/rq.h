@@ -24,7 +24,7 @@ size_t rivet_rq_plan(struct rivet_ring_info *info, size_t offset, u32 depth,
 		     u32 max_sge);
 void rivet_rq_init(struct rivet_rq *rq, void *base,
 		   const struct rivet_ring_info *info, u32 max_sge);
-int rivet_rq_take(struct rivet_rq *rq, struct rivet_recv *recv);
+int rivet_rq_take(struct rivet_rq *rq, struct rivet_recv *recv, u32 least);
 int rivet_rq_post(struct rivet_rq *rq, const struct ib_recv_wr *wr,
 		  const struct ib_recv_wr **bad_wr);
 

@@ -59,17 +59,17 @@ static void srq_event(struct rivet_srq *srq, enum ib_event_type type)
 }
 
 /* As rivet_rq_take(). Bottom halves must be off. */
-int rivet_srq_take(struct rivet_srq *srq, struct rivet_recv *recv)
+int rivet_srq_take(struct rivet_srq *srq, struct rivet_recv *recv, u32 least)
 {
 	int err;
 
 	spin_lock(&srq->lock);
-	err = srq->failed ? -EIO : rivet_rq_take(&srq->rq, recv);
+	err = srq->failed ? -EIO : rivet_rq_take(&srq->rq, recv, least);
 	if (unlikely(err == -EIO)) {
 		if (!srq->failed)
 			srq_event(srq, IB_EVENT_SRQ_ERR);
 		srq->failed = true;
-	} else if (srq->limit && err != -EAGAIN &&
+	} else if (srq->limit && err != -EAGAIN && err != -EMSGSIZE &&
 		   !rivet_ring_holds(&srq->rq.ring, srq->limit)) {
 		srq->limit = 0;
 		srq_event(srq, IB_EVENT_SRQ_LIMIT_REACHED);

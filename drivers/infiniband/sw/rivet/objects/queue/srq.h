@@ -47,7 +47,7 @@ int rivet_srq_init(struct rivet_srq *srq, const struct rivet_shm_source *source,
 		   const struct ib_srq_attr *attr,
 		   struct rivet_create_srq_resp *resp);
 void rivet_srq_cleanup(struct rivet_srq *srq);
-int rivet_srq_take(struct rivet_srq *srq, struct rivet_recv *recv);
+int rivet_srq_take(struct rivet_srq *srq, struct rivet_recv *recv, u32 least);
 int rivet_srq_post(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 		   const struct ib_recv_wr **bad_wr);
 int rivet_srq_stage(struct rivet_srq *srq, const struct rivet_shm_source *source,

@@ -199,7 +199,7 @@ static noinline __cold bool flush_recv(struct rivet_qp *qp)
 
 	spin_lock(&qp->resp.lock);
 	if (!qp->ibqp.srq) {
-		err = rivet_rq_take(&qp->resp.rq, &qp->resp.recv);
+		err = rivet_rq_take(&qp->resp.rq, &qp->resp.recv, 0);
 		found = !err || err == -EINVAL;
 	} else if (!qp->req.told_last_wqe) {
 		qp->req.told_last_wqe = true;

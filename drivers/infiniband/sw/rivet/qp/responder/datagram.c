@@ -68,8 +68,6 @@ enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 	verdict = rivet_resp_take_recv(qp, seg);
 	if (verdict)
 		return verdict;
-	if (unlikely(wc.byte_len > qp->resp.recv.length))
-		return rivet_resp_drop_long(qp, seg);
 
 	if (qp->port->node)
 		describe_ib(qp, seg, &wc, &grh.ibgrh);

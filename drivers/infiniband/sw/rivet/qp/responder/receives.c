@@ -33,19 +33,24 @@ inject_error(struct rivet_qp *qp, struct rivet_segment *seg)
 enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_responder *resp = &qp->resp;
+	u32 least = 0;
 	int err;
 
+	if (qp->service == RIVET_UD)
+		least = sizeof(struct ib_grh) + seg->length;
 	if (resp->has_recv)
-		return RIVET_DONE;
+		return resp->recv.length < least ? rivet_resp_drop_long(qp, seg) : RIVET_DONE;
 	if (rivet_injecting() && inject_rnr(qp, seg))
 		return RIVET_NOT_READY;
 
-	err = resp->landing.srq ? rivet_srq_take(resp->landing.srq, &resp->recv) :
-				  rivet_rq_take(&resp->rq, &resp->recv);
+	err = resp->landing.srq ? rivet_srq_take(resp->landing.srq, &resp->recv, least) :
+				  rivet_rq_take(&resp->rq, &resp->recv, least);
 	if (err == -EAGAIN) {
 		seg->rnr_timer = qp->attrs.min_rnr_timer;
 		return rivet_resp_drop(qp, seg, RIVET_NO_RECV, 0);
 	}
+	if (unlikely(err == -EMSGSIZE))
+		return rivet_resp_drop_long(qp, seg);
 	if (unlikely(err == -EIO))
 		return rivet_resp_break(qp, seg, RIVET_RING_CORRUPT);
 

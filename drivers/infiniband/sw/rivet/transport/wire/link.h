@@ -27,6 +27,7 @@ struct rivet_link {
 
 	/* The latest acknowledgment waits behind the replies. */
 	bool owes;
+	bool owes_last;		/* for the request that has stopped the QP */
 	u8 owed_verdict;
 	u32 owed_psn;
 

@@ -84,6 +84,7 @@ static void send_verdict(struct rivet_link *link, enum rivet_verdict verdict, u3
 static void owe(struct rivet_link *link, enum rivet_verdict verdict, u32 psn)
 {
 	link->owes = true;
+	link->owes_last = link->qp->state == IB_QPS_ERR;
 	link->owed_verdict = verdict;
 	link->owed_psn = psn;
 }
@@ -182,9 +183,8 @@ static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 	if (list_empty(&link->replies) && !link->owes)
 		return RIVET_IDLE;
 
-	/* A request that has stopped the QP still gets its NAK, after earlier ones. */
-	if (unlikely(!(rivet_qp_rules(link->qp) & RIVET_RESPOND)) &&
-	    !(link->owes && rivet_verdict_is_fatal(link->owed_verdict)))
+	/* A request that has stopped the QP leaves earlier ones their answers, and its own NAK. */
+	if (unlikely(!(rivet_qp_rules(link->qp) & RIVET_RESPOND)) && !(link->owes && link->owes_last))
 		drop_replies(link);
 
 	if (!rivet_outlet_in_order(&link->responses, link->reply_count))
@@ -381,6 +381,7 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 {
 	const struct rivet_packet *pkt = &in->pkt;
 	struct rivet_segment *seg = &in->seg;
+	bool stopped = link->qp->state == IB_QPS_ERR;
 	struct rivet_reply *reply = NULL;
 	enum rivet_verdict verdict;
 
@@ -407,7 +408,7 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 		note_done(link, pkt, reply);
 		reply = NULL;
 	} else if (verdict == RIVET_FAULTING ||
-		   (verdict == RIVET_DROPPED && link->qp->state == IB_QPS_ERR)) {
+		   (verdict == RIVET_DROPPED && !stopped && link->qp->state == IB_QPS_ERR)) {
 		/* Earlier requests may have left it to this one to ask for their answer. */
 		owe(link, RIVET_DONE, link->qp->resp.psn - 1);
 	} else if (seg->why.reason == RIVET_PSN_BEHIND) {

@@ -21,7 +21,7 @@ SET, ADD = 1, 2
 DIRECT, IFNAME, MODEL = 1, 4, 8
 NAME, CHANGED, LIMITS = 1, 2, 3
 
-NAMES = '''max_qp_wr max_sge max_sge_rd max_inline_data max_msg_sz max_qp_rd_atom
+NAMES = '''max_qp_wr max_sge max_sge_rd max_inline_data min_inline_data max_msg_sz max_qp_rd_atom
     max_qp_init_rd_atom max_cqe max_srq_wr max_srq_sge max_fast_reg_pages max_dm_size max_qp max_cq
     max_pd max_mr max_ah max_mw max_srq max_mcast_grp max_mcast_qp_attach atomic_cap atomic_write
     flush uc ud xrc srq_resize mw_type2 odp odp_implicit ack_delay qp_type_errno count_errno

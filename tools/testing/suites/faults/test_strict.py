@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The action `strict` exposes what verbs forbids, and changes nothing else."""
+import errno
 import unittest
 
 import pyverbs.enums as e
@@ -167,6 +168,12 @@ class LateSends(FaultCase):
             self.assert_received(recv, self.b.post(Send(self.b.filled(8))))
             self.assert_done(request)
 
+    def test_its_slot_is_free_only_once_its_completion_is_polled(self):
+        send = self.send(max_send_wr=1)
+        self.assert_refused(self.a, Send([]), errno.ENOMEM)
+        self.assert_done(send)
+        self.assert_delivers(self.a, self.b)
+
     def test_later_requests_run_and_complete_behind_it(self):
         first, a, b = self.send(), self.a, self.b
         recv = b.expect(8)
@@ -322,6 +329,14 @@ class RelaxedOrdering(FaultCase):
             self.clear()
             self.assert_done(write)
             self.assert_landed(write)
+
+    def test_receives_that_complete_late_give_their_slots_back(self):
+        a, b = self.pair(max_recv_wr=1, **PATIENT)
+        self.inject('strict --time 1ms', b)
+        for _ in range(3):
+            recv, send = b.post(Recv(b.blank(64, access=RELAXED))), a.post(Send(a.filled(64)))
+            self.assert_received(recv, send)
+            self.assert_done(send)
 
     def test_an_aligned_word_is_not_torn(self):
         source, target = self.a.filled(67), self.relaxed(67)

@@ -11,7 +11,7 @@
 static void each_service_takes_its_opcodes(struct kunit *test)
 {
 	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_RC, false), 0xc3ff);
-	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_XRC, false), 0xc1ff);
+	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_XRC, false), 0xc3ff);
 	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_UC, false), 0x18f);
 	KUNIT_EXPECT_EQ(test, rivet_opcode_mask(RIVET_UD, false), 0x0c);
 }

@@ -29,8 +29,8 @@ static u32 expected_size(u8 opcode)
 		return rc_sizes[opcode - 0x20];
 	if (opcode == 0x64 || opcode == 0x65)
 		return rc_sizes[opcode - 0x60] + 8;
-	/* XRC has no invalidation, and its requests name an SRQ. */
-	if (opcode >= 0xa0 && opcode != 0xb6 && opcode != 0xb7 && rc_size(opcode - 0xa0))
+	/* XRC's requests name an SRQ. */
+	if (opcode >= 0xa0 && rc_size(opcode - 0xa0))
 		return rc_size(opcode - 0xa0) + (opcode < 0xad || opcode > 0xb2 ? 4 : 0);
 	return opcode == 0x81 ? 28 : 0;
 }

@@ -175,7 +175,7 @@ static int create_qp(struct bytes request, struct bytes response)
 /* Driver data may be longer than the kernel knows: zeros go in, and come out. */
 static void check_driver_data(int (*create)(struct bytes, struct bytes), size_t size)
 {
-	uint8_t request[24] = {}, response[128];
+	uint8_t request[32] = {}, response[128];
 	size_t i;
 
 	CHECK_OK(create(NO_BYTES, (struct bytes){ response, size }));

@@ -61,6 +61,12 @@ static enum ibv_wc_status local_status(const struct end *end, const struct work 
 	return local_fault(end, work) < 0 ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR;
 }
 
+/* Only the packet with the immediate data can fail the receive. */
+static bool fails_with_recv(const struct work *work)
+{
+	return has_imm(work) && work_length(work) <= PATH_MTU;
+}
+
 static bool recv_is_short(const struct end *peer, const struct work *work)
 {
 	return header_of(peer) + work_length(work) > work_length(peer->recvs);
@@ -84,7 +90,8 @@ static enum ibv_wc_status remote_status(const struct end *peer, const struct wor
 	if ((access & ~peer->access) || (work_is_atomic(work) && work->remote.start % 8))
 		return IBV_WC_REM_INV_REQ_ERR;
 	if (access && !allows(peer->side, &work->remote, access))
-		return IBV_WC_REM_ACCESS_ERR;
+		return fails_with_recv(work) && !peer->recv_count ? IBV_WC_RNR_RETRY_EXC_ERR :
+								    IBV_WC_REM_ACCESS_ERR;
 	if ((is_send(work) || has_imm(work)) && !peer->recv_count)
 		return IBV_WC_RNR_RETRY_EXC_ERR;
 	if (is_send(work) && recv_is_short(peer, work))
@@ -167,7 +174,9 @@ static void refuse(struct end *peer, const struct work *work, enum ibv_wc_status
 	if (status == IBV_WC_RNR_RETRY_EXC_ERR || status == IBV_WC_RETRY_EXC_ERR)
 		return;
 
-	if (!is_send(work)) {
+	if (status == IBV_WC_REM_ACCESS_ERR && fails_with_recv(work)) {
+		end_recv(peer, IBV_WC_LOC_ACCESS_ERR);
+	} else if (!is_send(work)) {
 		peer->event = status == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR :
 								IBV_EVENT_QP_REQ_ERR;
 	} else if (status == IBV_WC_REM_OP_ERR) {
@@ -179,12 +188,13 @@ static void refuse(struct end *peer, const struct work *work, enum ibv_wc_status
 	model_stop(peer);
 }
 
-static void fetch(struct end *end, const struct work *work)
+static void fetch(struct end *end, const struct work *work, bool lands)
 {
 	uint8_t *target = end->peer->side->image + work->remote.start;
 	uint64_t word;
 
-	scatter(end->side, work->local, target, work_length(work));
+	if (lands)
+		scatter(end->side, work->local, target, work_length(work));
 	if (!work_is_atomic(work))
 		return;
 
@@ -230,20 +240,24 @@ void model_send(struct end *end, const struct work *work)
 	enum ibv_wc_status status = local_status(end, work);
 	struct ibv_wc *wc;
 
-	if (!status) {
-		status = remote_status(end->peer, work);
-		if (status)
-			refuse(end->peer, work, status);
+	/* The local memory of a read or an atomic is looked at only when the response comes. */
+	if (!status || (status == IBV_WC_LOC_PROT_ERR && work_fetches(work))) {
+		enum ibv_wc_status remote = remote_status(end->peer, work);
+
+		if (remote)
+			refuse(end->peer, work, remote);
 		else if (work_fetches(work))
-			fetch(end, work);
+			fetch(end, work, !status);
 		else
 			deliver(end, work);
+		status = remote ?: status;
 	}
 
 	if (status || (work->flags & IBV_SEND_SIGNALED)) {
 		wc = expect(&end->sends, work->id, status);
 		wc->opcode = opcodes[work->opcode];
-		wc->byte_len = work_length(work);
+		wc->byte_len = work_fetches(work) ? work_length(work) : 0;
+		wc->wc_flags = has_imm(work) ? IBV_WC_WITH_IMM : 0;
 	}
 	if (status && end->qp->qp_type == IBV_QPT_RC)
 		model_stop(end);

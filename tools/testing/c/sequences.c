@@ -153,7 +153,8 @@ static struct work any_work(const struct end *end, bool after_fetch)
 	if (work_is_atomic(&work) && work.remote.length == sizeof(uint64_t) && roll(2))
 		memcpy(&work.compare_add, far->image + work.remote.start, sizeof(uint64_t));
 
-	if (after_fetch && work.opcode != IBV_WR_RDMA_READ)
+	/* On the wire a read would be under way before a local fault of an earlier one shows. */
+	if (after_fetch && (work.opcode != IBV_WR_RDMA_READ || end->state != end->peer->state))
 		work.flags |= IBV_SEND_FENCE;
 	else if (!work_fetches(&work) && work_length(&work) <= MAX_INLINE && !roll(3))
 		work.flags |= IBV_SEND_INLINE;
@@ -215,7 +216,7 @@ static void post_sends(struct end *end)
 	wrs[count] = (struct ibv_send_wr){ .opcode = IBV_WR_SEND, .num_sge = MAX_SGE + 1 };
 	if (!rarely())
 		wrs[count - 1].next = NULL;
-	CHECK_EQ(ibv_post_send(end->qp, wrs, &bad), refused || wrs[count - 1].next ? EINVAL : 0);
+	CHECK_EQ(ibv_post_send(end->qp, wrs, &bad), refused || wrs[count - 1].next ? ENOMEM : 0);
 	CHECK(bad == (refused ? wrs : wrs[count - 1].next));
 }
 
@@ -233,7 +234,8 @@ static void reconnect(struct end *end)
 	struct ibv_qp_attr attr = connection_attr(end->qp, random_next(&dice));
 
 	/* A peer that is gone costs half a second, and a receive must be there at once. */
-	attr.timeout = 14;
+	attr.timeout = 16;
+	attr.retry_cnt = 1;
 	attr.rnr_retry = 0;
 	attr.qkey = QKEY;
 	move(end, IBV_QPS_RESET);
@@ -274,6 +276,7 @@ static void check_queue(struct ibv_cq *cq, struct expected *queue)
 	struct ibv_wc wc;
 
 	for (unsigned int i = 0; i < queue->count; i++) {
+		memset(&wc, 0, sizeof(wc));
 		WAIT_UNTIL(ibv_poll_cq(cq, 1, &wc));
 		check_completion(&wc, &queue->wc[i]);
 	}

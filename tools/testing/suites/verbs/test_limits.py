@@ -73,7 +73,7 @@ class Reported(LinkCase):
     @not_on_rxe('takes any rate')
     def test_static_rate_must_be_a_rate(self):
         path = self.near.path_to(self.far.gid)
-        path.static_rate = e.IBV_RATE_10_GBPS
+        path.static_rate = 3    # 10 Gb/s
         AH(self.near.pd, attr=path).close()
         for path.static_rate in (1, 63):
             with self.assert_errno(errno.EINVAL):

@@ -14,7 +14,7 @@ import pyverbs.enums as e
 from pyverbs.pyverbs_error import PyverbsError
 
 from hardening.case import HardCase
-from lib import native
+from lib import native, reasons
 from lib.adapter import Adapter
 from lib.case import poll
 from lib.cgroup import new_cgroup
@@ -279,19 +279,20 @@ class UninitialisedBytes(PuppetCase):
     def test_a_completion_holds_only_its_fields(self):
         qp = self.qp(UD)
         inbox = qp.blank(48)
-        good, short = qp.post_all([Recv(inbox), Recv(qp.blank(8))])
-        for _ in range(2):
-            self.say(qp, roce.UD_SEND, 0, roce.deth(QKEY, 77) + b'12345')
+        good, bad = qp.post_all([Recv(inbox), Recv(inbox.but(lkey=1))])
         send = qp.post(Send([]))
         self.assert_done(send)
+        for _ in range(2):
+            self.say(qp, roce.UD_SEND, 0, roce.deth(QKEY, 77) + b'12345')
         completions = []
         wait_for(lambda: completions.extend(poll(qp.recv_cq)) or len(completions) == 2, 'both')
 
         everything = b''.join(rings())
-        for request, fields in ((good, (0, 128, 45, 77, 1, 10)), (short, (1, 128, 0, 0, 0, 0)),
-                                (send, (0, 0, 0, 0, 0, 0))):
-            status, opcode, length, source, flags, sl = fields
-            self.assertIn(struct.pack('=Q8I2H4B', request.wr_id, status, opcode, 0, length, 0,
+        for request, fields in ((good, (0, 128, 0, 45, 77, 1, 10)),
+                                (bad, (4, 128, reasons.UNKNOWN_REGION, 0, 0, 0, 0)),
+                                (send, (0, 0, 0, 0, 0, 0, 0))):
+            status, opcode, reason, length, source, flags, sl = fields
+            self.assertIn(struct.pack('=Q8I2H4B', request.wr_id, status, opcode, reason, length, 0,
                                       qp.qpn, source, flags, 0, 0, sl, 0, 1, 0), everything)
         self.assertEqual((inbox.data[:20], inbox.data[40:]), (bytes(20), b'12345' + BLANK * 3))
 

@@ -7,6 +7,8 @@ import pyverbs.enums as e
 from lib.case import LinkCase
 from lib.endpoint import ERR, RESET, TYPES, UD, XRC_RECV, XRC_SEND, Endpoint, connect
 from lib.env import not_on_rxe, wait_for
+from lib.memory import PAGE
+from lib.paging import OnDemand
 from lib.work import Recv, Send, Write, post_list
 from lib.xrc import Mailbox, open_domain
 
@@ -175,10 +177,13 @@ class SharedReceiveQueue(SlotCase):
 
     def test_a_receive_that_a_qp_holds_is_freed_with_that_qp(self):
         a, b = self.shared_pair(UD)
+        absent = b.blank(PAGE, kind=OnDemand)
+        absent.discard()
+        post_list(self.srq.post_recv, [Recv(absent)])
         self.srq_room()
-        before = self.far.device.counter('resp_local_length_error')
-        self.assert_done(a.post(Send([])))
-        wait_for(lambda: self.far.device.counter('resp_local_length_error') > before, 'the drop')
+        before = self.far.device.counter('drop_page_absent')
+        self.assert_done(a.post(Send(a.filled(8))))
+        wait_for(lambda: self.far.device.counter('drop_page_absent') > before, 'the drop')
         self.assertEqual(self.srq_room(), 0)
         b.destroy()
         self.assertEqual(self.srq_room(), 1)

@@ -16,7 +16,8 @@ from manage.observe import rivet_json, rivet_only
 # Directed routes from any adapter. The switch's ports go to adapters in the order of their making.
 SELF, SWITCH = (), (1,)
 
-IMPATIENT = dict(timeout=8, retry_cnt=1)
+# The shortest timeout that a device takes. With a shorter one a QP would also probe.
+IMPATIENT = dict(timeout=16, retry_cnt=1)
 
 
 def through(switch_port):

@@ -13,7 +13,7 @@ from lib.work import CompareSwap, FetchAdd, Read, Recv, Send, Write
 from manage.observe import (DeviceCase, hw_counters, link_counters, nonzero, port_counter,
                             rivet_json)
 
-IMPATIENT = dict(timeout=1, retry_cnt=2)
+IMPATIENT = dict(timeout=16, retry_cnt=2)
 
 
 def traffic(**operations):
@@ -117,6 +117,14 @@ class Retries(CounterCase):
         a, b = self.lopsided()
         b.destroy()
         self.assert_lost(a, drop_no_qp=3)
+
+    def test_tries_before_a_lengthened_timeout_count_as_probes(self):
+        a, b = self.pair(timeout=1, retry_cnt=2)
+        b.destroy()
+        self.assert_status(a.post(Send(a.filled(8))), e.IBV_WC_RETRY_EXC_ERR)
+        self.assert_counted(local_ack_timeout_err=2, roce_adp_retrans=2, req_retries=4,
+                            drop_no_qp=5, req_cqe_error=1, req_transport_retries_exceeded=1,
+                            qp_failures=1)
 
     def test_peer_that_is_not_ready(self):
         a, b = self.lopsided()

@@ -81,12 +81,15 @@ static int post_recv(uint64_t id)
 
 static void expect_message(uint64_t id)
 {
-	struct ibv_wc wc;
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
 
-	WAIT_UNTIL(!pair_post_send(&pair, &(struct ibv_send_wr){ .opcode = IBV_WR_SEND }));
-	wc = pair_wait(&pair);
-	CHECK_OK(wc.status);
-	CHECK_EQ(wc.wr_id, id);
+	CHECK_OK(pair_post_send(&pair, &wr));
+	for (int i = 0; i < 2; i++) {
+		struct ibv_wc wc = pair_wait(&pair);
+
+		CHECK_OK(wc.status);
+		CHECK(wc.opcode == IBV_WC_SEND || wc.wr_id == id);
+	}
 }
 
 /* Several laps, with the receive queue as full as it goes, and resizes on the way. */

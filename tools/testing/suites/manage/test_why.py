@@ -125,7 +125,7 @@ class Failures(Explaining):
                     peer=['send of 100 bytes failed with IBV_WC_LOC_LEN_ERR: this QP posted'])
 
     def test_receive_past_the_end(self):
-        self.failed(lambda a, b: (b.post(Recv(b.blank(8).but(length=9))), Send(a.blank(4)))[1],
+        self.failed(lambda a, b: (b.post(Recv(b.blank(8).but(length=9))), Send(a.blank(9)))[1],
                     "the peer's receive buffer ran 1 byte past", peer=['its receive buffer'])
 
     def test_retries_ran_out(self):
@@ -151,6 +151,12 @@ class Losses(Explaining):
         a, _ = self.pair(UD)
         self.assert_done(*a.post_all(Send(a.filled(8), qkey=5) for _ in range(3)))
         self.assert_says(a, 'losing', 'the peer has another Q_Key. Losses so far: 3.')
+
+    def test_datagram_too_long_for_the_receive(self):
+        a, b = self.pair(UD)
+        b.expect(7)
+        self.assert_done(a.post(Send(a.filled(8))))
+        self.assert_says(b, 'losing', 'receive', '47 bytes')
 
     def test_a_long_message_is_one_loss_with_its_first_reason(self):
         a, _ = self.pair(UC)

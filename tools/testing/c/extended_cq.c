@@ -219,9 +219,9 @@ static void what_it_cannot_report_is_refused(void)
 	CHECK_EQ(errno, EOPNOTSUPP);
 	attr.wc_flags = 0;
 	attr.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS;
-	attr.flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+	attr.flags = 1U << 31;
 	CHECK(!ibv_create_cq_ex(context, &attr));
-	CHECK_EQ(errno, EOPNOTSUPP);
+	CHECK_EQ(errno, EINVAL);
 }
 
 const struct test_case cases[] = {

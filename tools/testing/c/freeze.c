@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * One thread stops inside a post or a poll, and the others go on. It stops on a
- * trap: a page of its arguments whose fault handler waits for the thaw.
+ * trap: a page of its arguments, or of the CQ, whose fault handler waits for the thaw.
  */
 #include <semaphore.h>
 #include <signal.h>
@@ -262,19 +262,33 @@ static void srq_recv_thawed_during_resize(void)
 	}
 }
 
+/* A CQ of this size keeps its releases on another page than its count of polled entries. */
+#define POLLED_CQE 127
+
+/* The poll stops when it has copied the next completion, and has not claimed it yet. */
+static void freeze_poll(struct ibv_wc *wc)
+{
+	const struct rivet_cq *cq = (struct rivet_cq *)pair.cq;
+	uintptr_t release = (uintptr_t)&cq->ring->releases[cq->ctl->consumed & cq->ring->mask];
+
+	trap.page = (char *)(release & -trap.size);
+	CHECK(trap.page != (char *)cq->ctl);
+	freeze(call_poll, wc);
+}
+
 /*
  * The frozen poll has copied one completion, and others take it meanwhile. It
  * must return just the @waiting ones that are there at the thaw.
  */
 static void poll_round(unsigned int passing, bool waiting, bool resize)
 {
-	struct ibv_wc *wc = (struct ibv_wc *)trap.page - 1;
 	unsigned int id = 0;
+	struct ibv_wc wc[2];
 
 	ledger_create(&ledger, passing + 3);
 	ledger_post_recv(&ledger, &pair, id);
 	ledger_post_send(&ledger, &pair, id);
-	freeze(call_poll, wc);
+	freeze_poll(wc);
 	ledger_collect(&ledger, &pair, 2);
 
 	for (id++; id <= passing; id++)
@@ -284,8 +298,8 @@ static void poll_round(unsigned int passing, bool waiting, bool resize)
 		ledger_post_send(&ledger, &pair, id++);
 	}
 	if (resize) {
-		CHECK_OK(ibv_resize_cq(pair.cq, 100));
-		CHECK_OK(ibv_resize_cq(pair.cq, 2 + passing));
+		CHECK_OK(ibv_resize_cq(pair.cq, 1000));
+		CHECK_OK(ibv_resize_cq(pair.cq, POLLED_CQE));
 	}
 
 	CHECK_EQ(thaw(), waiting ? 2 : 0);
@@ -299,14 +313,14 @@ static void poll_round(unsigned int passing, bool waiting, bool resize)
 /* Two completions that nobody else took are still the frozen poll's. */
 static void undisturbed_poll_round(bool resize)
 {
-	struct ibv_wc *wc = (struct ibv_wc *)trap.page - 1;
+	struct ibv_wc wc[2];
 
 	ledger_create(&ledger, 2);
 	ledger_post_recv(&ledger, &pair, 0);
 	ledger_post_send(&ledger, &pair, 0);
-	freeze(call_poll, wc);
+	freeze_poll(wc);
 	if (resize)
-		CHECK_OK(ibv_resize_cq(pair.cq, 50));
+		CHECK_OK(ibv_resize_cq(pair.cq, 500));
 	CHECK_EQ(thaw(), 2);
 	ledger_record(&ledger, &wc[0]);
 	ledger_record(&ledger, &wc[1]);
@@ -315,13 +329,19 @@ static void undisturbed_poll_round(bool resize)
 
 static void frozen_poll(bool resize)
 {
-	unsigned int passing, messages_a_lap;
+	const unsigned int messages_a_lap = (POLLED_CQE + 1) / 2;
 
-	set_up(2, false);
-	messages_a_lap = (pair.cq->cqe + 1) / 2;
-	for (passing = 0; passing <= LAPS * messages_a_lap; passing++) {
-		poll_round(passing, false, resize);
-		poll_round(passing, true, resize);
+	set_up(POLLED_CQE / 2, false);
+	CHECK_EQ(pair.cq->cqe, POLLED_CQE);
+	/* The thaw comes just before, at and behind the place of the freeze, in several laps. */
+	for (unsigned int lap = 0; lap <= LAPS; lap++) {
+		unsigned int same_place = lap * messages_a_lap;
+
+		for (unsigned int passing = lap ? same_place - 3 : 0; passing < same_place + 2;
+		     passing++) {
+			poll_round(passing, false, resize);
+			poll_round(passing, true, resize);
+		}
 	}
 	undisturbed_poll_round(resize);
 	pair_destroy(&pair);

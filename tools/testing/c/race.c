@@ -10,7 +10,7 @@ static void *post_refused_request(void *unused)
 {
 	struct ibv_send_wr wr = { .num_sge = MAX_SGE + 1 };
 
-	CHECK_EQ(ibv_post_send(pair.sender, &wr, &shared_bad_wr), EINVAL);
+	CHECK_EQ(ibv_post_send(pair.sender, &wr, &shared_bad_wr), ENOMEM);
 	atomic_fetch_add_explicit(&posts, 1, memory_order_relaxed);
 	return unused;
 }

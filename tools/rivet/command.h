@@ -48,6 +48,9 @@ __noreturn __printf(1, 2) void fail_usage(const char *format, ...);
 __printf(1, 2) void remark(const char *format, ...);
 
 const char *setting_of(const struct args *args, const char *name);
+#define MAX_QPN 0xffffff
+
+uint64_t parse_between(const char *what, const char *text, uint64_t least, uint64_t most);
 uint64_t parse_number(const char *what, const char *text, uint64_t most);
 
 #endif

@@ -14,7 +14,7 @@ void raise_event(const char *device, uint32_t event, const char *qpn)
 	mnl_attr_put_u32(request, RIVET_EVENT_A_EVENT, event);
 	if (qpn)
 		mnl_attr_put_u32(request, RIVET_EVENT_A_QPN,
-				 parse_number("--qpn", qpn, UINT32_MAX));
+				 parse_number("--qpn", qpn, MAX_QPN));
 	mnl_attr_nest_end(request, data);
 	family_change(request, device, NULL);
 }

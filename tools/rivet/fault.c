@@ -55,31 +55,29 @@ static const struct rule_option {
 	uint16_t type;
 	enum kind kind;
 	unsigned int taken_by, needed_by;
-	const struct unit *units;
-	const char *examples;
+	const struct quantity *quantity;
+	uint64_t least, most;		/* of a number */
 } options[] = {
 	{ "--errno", RIVET_FAULT_A_ERRNO, ERRNO, FOR(FAIL) },
 	{ "--status", RIVET_FAULT_A_STATUS, STATUS, FOR(ERROR), FOR(ERROR) },
 	{ "--time", RIVET_FAULT_A_TIME_NS, QUANTITY, FOR(DELAY) | FOR(STRICT), FOR(DELAY),
-	  time_units, "200us, 10ms or 1.5s" },
-	{ "--limit", RIVET_FAULT_A_LIMIT, QUANTITY, FOR(RATE), FOR(RATE),
-	  rate_units, "100mbit, 1gbit, 10MB/s or 10MiB/s" },
-	{ "--qpn", RIVET_FAULT_A_QPN, NUMBER32, ALL },
-	{ "--pid", RIVET_FAULT_A_PID, NUMBER32, ALL },
+	  &time_quantity },
+	{ "--limit", RIVET_FAULT_A_LIMIT, QUANTITY, FOR(RATE), FOR(RATE), &rate_quantity },
+	{ "--qpn", RIVET_FAULT_A_QPN, NUMBER32, ALL, .least = 1, .most = MAX_QPN },
+	{ "--pid", RIVET_FAULT_A_PID, NUMBER32, ALL, .least = 1, .most = INT32_MAX },
 	{ "--opcode", RIVET_FAULT_A_OPCODE, WORD, ~FOR(FAIL) },
 	{ "--peer", RIVET_FAULT_A_PEER, ADDRESS, ~FOR(FAIL) },
-	{ "--after", RIVET_FAULT_A_AFTER, NUMBER64, ALL },
-	{ "--times", RIVET_FAULT_A_TIMES, NUMBER64, ALL },
-	{ "--probability", RIVET_FAULT_A_PROBABILITY, QUANTITY, ALL, 0,
-	  probability_units, "0.05 or 5%" },
-	{ "--seed", RIVET_FAULT_A_SEED, NUMBER64, ALL },
+	{ "--after", RIVET_FAULT_A_AFTER, NUMBER64, ALL, .most = UINT64_MAX },
+	{ "--times", RIVET_FAULT_A_TIMES, NUMBER64, ALL, .least = 1, .most = UINT64_MAX },
+	{ "--probability", RIVET_FAULT_A_PROBABILITY, QUANTITY, ALL, 0, &probability_quantity },
+	{ "--seed", RIVET_FAULT_A_SEED, NUMBER64, ALL, .most = UINT64_MAX },
 	{}
 };
 
 static uint32_t parse_errno(const char *text)
 {
 	if (isdigit((unsigned char)*text))
-		return parse_number("--errno", text, EHWPOISON);
+		return parse_between("--errno", text, 1, EHWPOISON);
 	for (int number = 1; number <= EHWPOISON; number++)
 		if (!strcasecmp(strerrorname_np(number) ?: "?", text))
 			return number;
@@ -105,22 +103,17 @@ static void put_word(struct nlmsghdr *request, uint16_t type, const char *word)
 static void put_quantity(struct nlmsghdr *request, const struct rule_option *option,
 			 const char *text)
 {
-	uint64_t quantity = parse_quantity(option->name, text, option->units, option->examples);
+	uint64_t quantity = parse_quantity(option->name, text, option->quantity);
 
 	if (option->type != RIVET_FAULT_A_PROBABILITY)
 		mnl_attr_put_u64(request, option->type, quantity);
-	else if (quantity <= RIVET_FAULT_CERTAIN)
-		mnl_attr_put_u32(request, option->type, quantity);
 	else
-		fail_usage("--probability is at most 1, or 100%%");
+		mnl_attr_put_u32(request, option->type, quantity);
 }
 
 static void put_option(struct nlmsghdr *request, const struct rule_option *option, const char *text)
 {
 	struct in6_addr gid;
-
-	if (option->type == RIVET_FAULT_A_TIMES && !parse_number(option->name, text, UINT64_MAX))
-		fail_usage("--times is at least 1");
 
 	switch (option->kind) {
 	case WORD:
@@ -141,11 +134,11 @@ static void put_option(struct nlmsghdr *request, const struct rule_option *optio
 		break;
 	case NUMBER32:
 		mnl_attr_put_u32(request, option->type,
-				 parse_number(option->name, text, UINT32_MAX));
+				 parse_between(option->name, text, option->least, option->most));
 		break;
 	default:
 		mnl_attr_put_u64(request, option->type,
-				 parse_number(option->name, text, UINT64_MAX));
+				 parse_between(option->name, text, option->least, option->most));
 	}
 }
 
@@ -206,7 +199,7 @@ static void write_option(FILE *out, const struct rule_option *option, struct jso
 		return;
 
 	if (option->kind == QUANTITY)
-		text = quantity_text(number_at(rule, key), option->units);
+		text = quantity_text(number_at(rule, key), option->quantity);
 	else
 		text = textf("%s", json_object_get_string(value_at(rule, key)));
 	fprintf(out, " %s %s", option->name, text);
@@ -257,7 +250,7 @@ static int run_del(const struct args *args)
 
 	if (!args->operand)
 		fail_usage("'fault del' needs the rule's number after the device");
-	id = parse_number("the rule", args->operand, UINT32_MAX);
+	id = parse_between("the rule", args->operand, 1, UINT32_MAX);
 
 	request = family_request(RIVET_NL_CMD_CHANGE, RIVET_NL_FAULTS, RIVET_FAULT_OP_DELETE,
 				 args->device);

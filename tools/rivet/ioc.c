@@ -147,6 +147,9 @@ static void put_services(struct nlmsghdr *request, const struct args *args)
 static void put_number(struct nlmsghdr *request, const struct field *field,
 		       const struct args *args)
 {
+	/* The profile's fields from vendor_id on. The kernel checks them too, but names none. */
+	static const uint8_t bits[] = { 24, 32, 16, 24, 32, 16, 16, 16, 16, 16, 8, 32, 32, 8 };
+	uint64_t most = (1ULL << bits[field->type - RIVET_IOC_A_VENDOR_ID]) - 1;
 	char *option = textf("--%s", field->key), *c;
 	const char *value;
 
@@ -154,7 +157,7 @@ static void put_number(struct nlmsghdr *request, const struct field *field,
 		*c = '-';
 	value = setting_of(args, option + 2);
 	if (value)
-		mnl_attr_put_u32(request, field->type, parse_number(option, value, UINT32_MAX));
+		mnl_attr_put_u32(request, field->type, parse_number(option, value, most));
 	free(option);
 }
 

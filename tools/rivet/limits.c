@@ -49,11 +49,8 @@ uint64_t parse_limit(enum limit limit, const char *text)
 		fail_usage("%s must be like EINVAL or 22, not '%s'", range->name, text);
 	}
 
-	value = parse_number(range->name, text,
+	return parse_between(range->name, text, range->least,
 			     range->own < range->most ? range->most : UINT64_MAX);
-	if (value < range->least)
-		fail_usage("%s must be at least %" PRIu64, range->name, range->least);
-	return value;
 }
 
 /* An errno goes by its name, and all else is a number. */

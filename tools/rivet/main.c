@@ -11,6 +11,7 @@
 
 #include "command.h"
 #include "text.h"
+#include "version.h"
 
 #define EXIT_USAGE 2
 
@@ -80,23 +81,32 @@ const char *setting_of(const struct args *args, const char *name)
 }
 
 /* Decimal, or hexadecimal after 0x. */
-uint64_t parse_number(const char *what, const char *text, uint64_t most)
+uint64_t parse_between(const char *what, const char *text, uint64_t least, uint64_t most)
 {
 	uint64_t value;
 	char *end;
 
 	errno = 0;
 	value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-	if (!isdigit((unsigned char)*text) || *end || errno || value > most)
-		fail_usage("%s must be a number from 0 to %s, not '%s'", what,
-			   most <= UINT16_MAX ? textf("%" PRIu64, most) : textf("%#" PRIx64, most),
+	if (isdigit((unsigned char)*text) && !*end && !errno && value >= least && value <= most)
+		return value;
+
+	if (least && most == UINT64_MAX)
+		fail_usage("%s must be a number of at least %" PRIu64 ", not '%s'", what, least,
 			   text);
-	return value;
+	fail_usage("%s must be a number from %" PRIu64 " to %s, not '%s'", what, least,
+		   most <= UINT16_MAX ? textf("%" PRIu64, most) : textf("%#" PRIx64, most), text);
+}
+
+uint64_t parse_number(const char *what, const char *text, uint64_t most)
+{
+	return parse_between(what, text, 0, most);
 }
 
 static void print_overview(FILE *out, const char *group)
 {
-	fputs("Usage: rivet [--json [--pretty]] COMMAND [ARGUMENTS]\n\n", out);
+	fputs("Usage: rivet [--json [--pretty]] COMMAND [ARGUMENTS]\n"
+	      "       rivet --version\n\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strncmp(commands[i]->name, group, strlen(group)))
 			fprintf(out, "  %-13s%s\n", commands[i]->name, commands[i]->summary);
@@ -161,6 +171,10 @@ static char **choose(char **argv, struct args *args)
 			continue;
 		if (is_help(*argv) || !strcmp(*argv, "help")) {
 			print_overview(stdout, group);
+			exit(EXIT_SUCCESS);
+		}
+		if (is_option(*argv, "-V", "--version")) {
+			puts("rivet " RIVET_VERSION);
 			exit(EXIT_SUCCESS);
 		}
 		if (!*group && *find_group(*argv)) {

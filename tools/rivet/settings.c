@@ -44,6 +44,7 @@ struct json_object *dump_devices(const char *device)
 		{ RIVET_DEVICE_A_ACK_DELAY, "ack_delay" },
 		{ RIVET_DEVICE_A_FAULTS, "faults" },
 		{ RIVET_DEVICE_A_UNPLUGGED, "unplugged", FIELD_FLAG },
+		{ RIVET_DEVICE_A_ADDED, "added", FIELD_FLAG },
 		{ RIVET_DEVICE_A_MODEL, "model", FIELD_NEST, .fields = model_fields },
 		{}
 	};

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "netdev.h"
 #include "sysfs.h"
 #include "text.h"
 
@@ -65,17 +66,21 @@ static enum gid_rank rank_of(const struct in6_addr *gid)
 	return IN6_IS_ADDR_LINKLOCAL(gid) ? GID_LINK_LOCAL : GID_IPV6;
 }
 
-/* The first of the best GIDs: of those on @netdev, unless that is NULL. */
+/* The first of the best GIDs in this namespace: of those on @netdev, unless that is NULL. */
 struct gid_choice choose_gid(const char *device, const char *netdev)
 {
 	struct gid_choice best = {};
+	bool roce = !port_is_infiniband(device);
 	struct in6_addr gid;
+	const char *holder;
 
 	for (int i = 0; i < MAX_GIDS && best.rank != GID_IPV4; i++) {
 		if (inet_pton(AF_INET6, read_line(PORT "/gids/%d", device, i), &gid) != 1 ||
 		    rank_of(&gid) <= best.rank)
 			continue;
-		if (!netdev || !strcmp(read_line(PORT "/gid_attrs/ndevs/%d", device, i), netdev))
+		holder = read_line(PORT "/gid_attrs/ndevs/%d", device, i);
+		if ((!netdev || !strcmp(holder, netdev)) &&
+		    (!roce || netdev_has_address(holder, &gid)))
 			best = (struct gid_choice){ rank_of(&gid), i, gid };
 	}
 	return best;

@@ -13,29 +13,29 @@
 #include "dummy.h"
 #include "model.h"
 #include "modules.h"
+#include "netdev.h"
 #include "sysfs.h"
 #include "text.h"
 
-/* An empty file for each device that `up` made, named by its GUID, which a rename keeps. */
-#define MADE		"/run/rivet"
+/* It stays empty, and is only locked. */
+#define LOCK		"/run/rivet"
 #define NAME_LETTERS	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
 /* The kernel makes the GID of a new address a moment later. */
 #define GID_WAIT_US	10000
 #define GID_WAITS	500
 
-/* Returns the folder, locked until the process ends. */
-static int lock_records(void)
+/* Keeps other runs of `up` and `down` waiting until the process ends. */
+static void take_turn(void)
 {
 	int folder;
 
-	mkdir(MADE, 0700);
-	folder = open(MADE, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	mkdir(LOCK, 0700);
+	folder = open(LOCK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (folder < 0 && geteuid())
 		fail("only root can make or remove a device. Run the command with sudo.");
 	if (folder < 0 || flock(folder, LOCK_EX))
-		fail("cannot lock %s: %m", MADE);
-	return folder;
+		fail("cannot lock %s: %m", LOCK);
 }
 
 static struct json_object *find(struct json_object *rows, const char *key, const char *text)
@@ -54,8 +54,11 @@ static struct json_object *list_devices(void)
 	struct json_object *devices = nldev_devices(), *ours = dump_devices(NULL), *device;
 
 	for_each_row(device, devices) {
-		if (find(ours, "device", text_at(device, "device"))) {
+		struct json_object *own = find(ours, "device", text_at(device, "device"));
+
+		if (own) {
 			set_number(device, "ours", true);
+			copy_value(device, "added", own, "added");
 			nldev_find_netdev(device);
 		}
 	}
@@ -152,38 +155,27 @@ static bool add_device(const char *name, const char *netdev, const struct model 
 	return netlink_exchange(NETLINK_GENERIC, request, NULL, NULL, refusal);
 }
 
-static void make_device(int records, const char *name, const char *netdev,
-			const struct model *model)
+static void make_device(const char *name, const char *netdev, const struct model *model)
 {
-	struct json_object *devices, *device;
 	struct refusal refusal;
-	int record;
 
-	if (!add_device(name, netdev, model, &refusal)) {
-		if (is_dummy_name(netdev))
-			dummy_delete(netdev);
-		explain_refusal(&refusal, name, netdev);
-	}
-
-	devices = list_devices();
-	device = find(devices, "device", name);
-	if (!device)
-		fail("%s was removed as soon as it was made", name);
-	record = openat(records, text_at(device, "guid"), O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
-	if (record < 0)
-		fail("cannot write in %s: %m", MADE);
-	close(record);
-	json_object_put(devices);
+	if (add_device(name, netdev, model, &refusal))
+		return;
+	if (is_dummy_name(netdev))
+		dummy_delete(netdev);
+	explain_refusal(&refusal, name, netdev);
 }
 
-static void check_netdev(const char *netdev)
+static void check_netdev(const char *name, struct netdev *found)
 {
-	if (strlen(netdev) >= IF_NAMESIZE || !if_nametoindex(netdev))
+	if (!find_netdev(name, found))
 		fail("there is no netdev '%s'. 'ip link' lists them; 'rivet up' alone needs none.",
-		     netdev);
-	if (!is_dummy_name(netdev) &&
-	    !(strtoul(read_line("/sys/class/net/%s/flags", netdev), NULL, 0) & IFF_UP))
-		fail("%s is down. Bring it up with 'ip link set %s up'.", netdev, netdev);
+		     name);
+	if (found->flags & IFF_LOOPBACK)
+		fail("%s cannot serve: rdma_cm connects to no loopback address. %s", name,
+		     "Run 'rivet up' alone, and use the address that it prints in place of 127.0.0.1.");
+	if (!is_dummy_name(found->name) && !(found->flags & IFF_UP))
+		fail("%s is down. Bring it up with 'ip link set %s up'.", name, name);
 }
 
 static void report(const struct args *args, const char *name, const char *netdev)
@@ -219,17 +211,19 @@ static int run_up(const struct args *args)
 	const char *wanted = setting_of(args, "name"), *given = args->device;
 	struct json_object *devices, *device;
 	char *name, *netdev;
+	struct netdev found;
 	struct model model;
-	int records;
 
 	if (wanted && (!*wanted || *wanted == '.' || strlen(wanted) > MAX_DEVICE_NAME ||
 		       wanted[strspn(wanted, NAME_LETTERS)]))
 		fail_usage("--name takes 1 to %d letters, digits, '_', '-' and '.', not '%s'",
 			   MAX_DEVICE_NAME, wanted);
 	choose_model(args, setting_of(args, "like"), &model);
-	records = lock_records();
-	if (given)
-		check_netdev(given);
+	take_turn();
+	if (given) {
+		check_netdev(given, &found);
+		given = found.name;
+	}
 	require_module("rivet");
 	require_module("ib_uverbs");
 	require_module("rdma_ucm");
@@ -248,7 +242,7 @@ static int run_up(const struct args *args)
 	if (is_dummy_name(netdev))
 		dummy_set_up(netdev);
 	if (!device)
-		make_device(records, name, netdev, &model);
+		make_device(name, netdev, &model);
 	else if (wants_model(args))
 		set_model(name, &model);
 	report(args, name, netdev);
@@ -257,19 +251,15 @@ static int run_up(const struct args *args)
 	return 0;
 }
 
-static void remove_device(int records, struct json_object *device)
+static bool is_meant(struct json_object *device, const char *word)
 {
-	nldev_delete_link(device);
-	unlinkat(records, text_at(device, "guid"), 0);
-}
+	struct netdev netdev;
 
-static bool is_meant(int records, struct json_object *device, const char *word)
-{
 	if (!word)
 		return value_at(device, "netdev") &&
-		       !faccessat(records, text_at(device, "guid"), F_OK, 0);
+		       json_object_get_boolean(value_at(device, "added"));
 	if (!text_is(device, "device", word))
-		return *word && text_is(device, "netdev", word);
+		return find_netdev(word, &netdev) && text_is(device, "netdev", netdev.name);
 	if (!value_at(device, "ours"))
 		fail("%s is another driver's device. 'rdma link delete' removes that.", word);
 	return true;
@@ -290,12 +280,12 @@ static int run_down(const struct args *args)
 {
 	const char *word = setting_of(args, "name") ?: args->device;
 	struct json_object *devices, *device;
-	int records = lock_records();
 
+	take_turn();
 	devices = module_is_loaded("rivet") ? list_devices() : allocated(json_object_new_array());
 	for_each_row(device, devices) {
-		if (is_meant(records, device, word)) {
-			remove_device(records, device);
+		if (is_meant(device, word)) {
+			nldev_delete_link(device);
 			set_text(device, "netdev", NULL);
 		}
 	}

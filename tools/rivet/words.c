@@ -46,6 +46,7 @@ static const struct {
 	{ "over_port_mtu",
 	  "its packets exceed the port's active MTU of $N. Use a path MTU no larger than that" },
 	{ "opcode_of_other_qp_type", "this type of QP has no such operation" },
+	{ "gid_of_other_namespace", "its address handle names a GID of another network namespace" },
 	{ "psn_ahead", "$R expects another PSN: $D, not $P. Its rq_psn must equal our sq_psn" },
 	{ "psn_behind", "$R expects another PSN: $D, not $P. Its rq_psn must equal our sq_psn" },
 	{ "no_receive", "$R has posted no receive" },

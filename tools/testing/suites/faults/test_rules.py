@@ -80,6 +80,19 @@ class Rules(DeviceCase):
                 self.assertIn('CAP_NET_ADMIN', done.stderr)
         self.assertEqual(self.listed(), {1: 'rnr'})
 
+    def test_units_are_taken_as_people_write_them(self):
+        for action, option, key, value, spellings in (
+                ('rate', '--limit', 'limit_bits_per_s', 10 ** 8,
+                 ('100Mb/s', '100Mbit/s', '100 Mbit/s', '100mbit', '100MBIT', '0.1Gb/s',
+                  '100000kb/s', '12.5MB/s', '12.5MBps', '12.5Mbytes/s')),
+                ('rate', '--limit', 'limit_bits_per_s', 8 << 20, ('1MiB/s', '8Mib/s', '8mibit')),
+                ('delay', '--time', 'time_ns', 10 ** 7,
+                 ('10msec', '10 ms', '10000usecs', '10000\u00b5s', '0.01sec'))):
+            for text in spellings:
+                run('rivet', 'fault', 'add', self.device.name, action, option, text)
+                rule = rivet_json('fault', 'list', self.device.name)[-1]
+                self.assertEqual(rule[key], value, text)
+
     def test_a_wrong_rule_is_refused_with_its_cause(self):
         for line, words in (
                 ('', 'the action is'), ('fail', 'followed by a verb'), ('drop x', 'no other'),
@@ -88,17 +101,26 @@ class Rules(DeviceCase):
                 ('fail reg_mr --errno 93', 'No driver'),
                 ('error', 'needs --status'), ('error --status success', 'no status'),
                 ('drop --time 1s', 'takes no --time'), ('delay --time 5', 'like 200us'),
-                ('delay --time 3601s', 'an hour'), ('rate --limit 1e3bit', 'like 100mbit'),
-                ('drop --probability 2', 'at most 1'), ('drop --opcode frob', 'no such opcode'),
+                ('delay --time 3601s', '--time must be from 1ns to 3600s'),
+                ('rate --limit 1e3bit', 'like 100mbit'),
+                ('drop --probability 2', 'from 0.0000001% to 1'),
+                ('drop --opcode frob', 'no such opcode'),
                 ('drop --opcode recv', 'A receive takes'), ('drop --peer x', 'neither a GID'),
-                ('drop --pid 4000000', 'no such process'), ('drop --qpn 0x1000000', '24 bits'),
+                ('drop --pid 4000000', 'no such process'),
+                ('drop --qpn 0x1000000', 'from 1 to 0xffffff'),
                 ('fail modify_qp --qpn 1', 'never recover'),
                 ('error --status wr_flush_err --qpn 1', 'never recover'),
                 ('error --status loc_len_err --opcode recv --qpn 1', 'never recover'),
                 ('delay --time 1001ms --qpn 1', 'up to 1 s'),
                 ('rate --limit 1kbit --qpn 1', 'up to 1 s'),
                 ('strict --qpn 1', 'up to 1 s'),
-                ('drop --times 0', 'at least 1')):
+                ('drop --probability 0.0000000001', '--probability must be from'),
+                ('delay --time 0.1ns', '--time must be from'),
+                ('rate --limit 7bit', '--limit must be from 1B/s'),
+                *((f'rate --limit 100{unit}', '100Mbit/s or 100MB/s')
+                  for unit in ('Mbps', 'mbps', 'mb/s', 'M')),
+                ('rate --limit 100', '100bit/s or 100B/s'),
+                ('drop --times 0', '--times must be a number from 1 to')):
             with self.subTest(line):
                 done = rivet('fault', 'add', self.device.name, *line.split())
                 self.assertNotEqual(done.returncode, 0)

@@ -250,11 +250,13 @@ class Controllers(DeviceCase):
                 ('Duplicate GUID.*ioc update', self.ioc('add', '--guid=1')),
                 ('unit is full.*ioc del', self.ioc('add', '--guid=17')),
                 ('no controller with that GUID', self.ioc('del', '--guid=17')),
-                ('too large', self.ioc('update', '--guid=1', '--protocol=65536')),
                 ('CAP_NET_ADMIN.*root',
                  rivet('ioc', 'del', self.device.name, '--guid=1', user=NOBODY))):
             self.assertEqual(done.returncode, 1)
             self.assertRegex(done.stderr, pattern)
+        done = self.ioc('update', '--guid=1', '--protocol=65536')
+        self.assertEqual(done.returncode, 2)
+        self.assertIn('--protocol must be a number from 0 to 65535', done.stderr)
         self.assertEqual(len(self.listed()), 16)
 
     def test_query_reads_another_devices_unit_by_either_family(self):

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """`rivet up` and `rivet down`."""
 import json
+import os
 import socket
 import subprocess
 
 from harness.guest import pair
 from lib.case import Case
+from lib.env import wait_for
 from lib.net import SYS_NET, SYS_RDMA, Device, Netdev, ip, rdma, run, unique_ipv4, unique_name
 from lib.process import NOBODY
 from manage.observe import rivet, rivet_json, rivet_only
@@ -34,6 +36,25 @@ class UpAndDown(Case):
         self.assertEqual((done.returncode, done.stdout), (status, ''))
         self.assertIn(words, done.stderr)
         self.assertEqual(everything(), before)
+
+    def test_a_netdev_can_go_by_an_altname(self):
+        netdev = self.netdev()
+        for altname in ('short', 'an-alternative-name-of-many-letters'):
+            ip(f'link property add dev {netdev.name} altname {altname}')
+            self.assertEqual(self.up(altname)['netdev'], netdev.name)
+            run('rivet', 'down', altname)
+            self.assertEqual(everything(), self.before | {netdev.name})
+
+    def test_loopback_is_refused_with_what_to_do(self):
+        self.assert_refuses("Run 'rivet up' alone", 'up', 'lo')
+
+    def test_a_namespace_that_dies_leaves_nothing(self):
+        run('unshare', '-nm', 'sh', '-ec', 'mount -t sysfs sysfs /sys; rivet up')
+        wait_for(lambda: everything() == self.before, 'the device to go')
+        self.assertEqual(os.listdir('/run/rivet'), [])
+
+    def test_version(self):
+        self.assertRegex(run('rivet', '--version'), r'^rivet \d+\.\d+\n$')
 
     def test_from_nothing_to_a_pingpong_and_back(self):
         row = self.up()

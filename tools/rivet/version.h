@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+#ifndef RIVET_VERSION_H
+#define RIVET_VERSION_H
+
+#define RIVET_VERSION "0.2"
+
+#endif

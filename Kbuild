@@ -8,13 +8,15 @@ rivet-files := \
 	qp/responder/receives.o objects/memory/copy.o objects/memory/resolve.o \
 	objects/queue/cq.o transport/direct.o objects/queue/rq.o transport/fabric/fabric.o
 
-rivet-files += $(addprefix base/,bulk.o counters.o engine.o poller.o ring.o shm.o trace.o \
-	why.o)
-rivet-files += $(addprefix objects/memory/,backing.o grant.o odp.o page_fault.o region.o)
+rivet-files += $(addprefix base/,bulk.o compat_thread.o counters.o engine.o poller.o ring.o \
+	section.o shm.o thread.o trace.o why.o workers.o)
+rivet-files += $(addprefix objects/memory/,backing.o grant.o odp.o page_fault.o region.o \
+	region_cache.o)
 rivet-files += $(addprefix objects/port/,av.o failures.o gids.o groups.o rules.o subnet.o \
 	traps.o)
 rivet-files += $(addprefix objects/queue/,cq_events.o cq_poll.o cq_resize.o srq.o)
-rivet-files += $(addprefix qp/,modify.o opcode.o qp.o report.o state.o verdict.o)
+rivet-files += $(addprefix qp/,events.o modify.o opcode.o qp.o report.o \
+	state.o table.o verdict.o)
 rivet-files += $(addprefix qp/inject/,depth.o inject.o late.o overtake.o relaxed.o spoil.o \
 	unlanded.o)
 rivet-files += $(addprefix qp/requester/,answers.o local.o pipeline.o post.o request.o \

@@ -20,7 +20,8 @@ make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ON
 make lint            static checks                                     [ONLY=]
 make clean           remove what `make` built
 
-KERNEL is 6.1, 6.12, 7.3, debug, arm64 or i386. LINK is direct, wire, lossy, fabric or guests.
+KERNEL is 6.1, 6.12, 7.3, debug, rt, 8cpus, arm64, arm64-16k or i386.
+LINK is direct, wire, lossy, fabric or guests.
 T is a suite, suite/file or suite/file.Class.test.
 Documentation/testing.md has the rest.
 endef

@@ -55,8 +55,8 @@ static void check(struct kunit *test, struct fixture *f, const struct piece *to,
 	for (i = 0; i < length; i++)
 		f->expected[locate(to, i)] = f->source[locate(from, i)];
 	for (i = 0; i < MAX_PIECES; i++) {
-		dst[i] = (struct rivet_span){ f->to, to[i].start, to[i].length };
-		src[i] = (struct rivet_span){ f->from, from[i].start, from[i].length };
+		dst[i] = (struct rivet_span){ f->to, to[i].start, to[i].length, PAGE_SHIFT };
+		src[i] = (struct rivet_span){ f->from, from[i].start, from[i].length, PAGE_SHIFT };
 	}
 	for (i = 0; i < PAGES; i++)
 		memset(f->to[i], BLANK, PAGE_SIZE);
@@ -131,7 +131,7 @@ static void long_spans_cross_pages_at_different_places(struct kunit *test)
 static void a_linear_span_fills_several_pages(struct kunit *test)
 {
 	struct fixture *f = new_fixture(test);
-	struct rivet_span dst = { f->to, PAGE_SIZE - 5, PAGE_SIZE + 12 };
+	struct rivet_span dst = { f->to, PAGE_SIZE - 5, PAGE_SIZE + 12, PAGE_SHIFT };
 	struct rivet_span src = rivet_linear_span(f->source, PAGE_SIZE + 12);
 
 	rivet_copy(&dst, &src, PAGE_SIZE + 12);

@@ -55,7 +55,8 @@ static bool push_as(struct fixture *f, u64 id, enum ib_wc_status status,
 	bool pushed;
 
 	rivet_section_enter();
-	pushed = rivet_cq_push(f->cq, &wc, solicited, &f->slots[id & 1], ++f->slots[id & 1].retired);
+	pushed = rivet_cq_push(f->cq, &wc, solicited, &f->slots[id & 1],
+			       ++f->slots[id & 1].retired);
 	rivet_section_exit();
 	if (f->cq->has_listener)
 		flush_work(&f->cq->notify_work);

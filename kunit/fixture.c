@@ -156,6 +156,7 @@ struct rivet_test_qp *rivet_test_qp(struct kunit *test, enum ib_qp_type type)
 
 	t->gid.addr = (union ib_gid){ .raw = { 0xfd, [15] = 1 } };
 	t->gid.port = t->port;
+	t->gid.attr = rivet_test_alloc(test, sizeof(*t->gid.attr));
 	t->gid.ndev = init_net.loopback_dev;
 	RCU_INIT_POINTER(t->port->gids[0], &t->gid);
 
@@ -164,7 +165,8 @@ struct rivet_test_qp *rivet_test_qp(struct kunit *test, enum ib_qp_type type)
 	t->qp.ibqp.qp_type = type;
 	t->qp.ibqp.event_handler = record_event;
 	t->qp.ibqp.qp_context = &t->events;
-	KUNIT_ASSERT_EQ(test, rivet_qp_init(&t->qp, &init, &rivet_test_kernel, &resp), 0);
+	KUNIT_ASSERT_EQ(test, rivet_qp_init(&t->qp, &init, (struct rivet_nets){},
+					    &rivet_test_kernel, &resp), 0);
 	rivet_test_defer(test, cleanup_qp, &t->qp);
 
 	bring_to_rtr(test, t);

@@ -168,7 +168,7 @@ static void only_an_overrun_from_inside_is_measured(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, why.reason, rows[i].reason);
 		KUNIT_EXPECT_EQ(test, why.detail, rows[i].detail);
 	}
-	KUNIT_EXPECT_EQ(test, rivet_region_count(mr, RIVET_REGION_REFUSED), ARRAY_SIZE(rows));
+	KUNIT_EXPECT_EQ(test, atomic64_read(&mr->counts[RIVET_REGION_REFUSED]), ARRAY_SIZE(rows));
 }
 
 static void a_part_is_found_whatever_the_iovas_alignment(struct kunit *test)
@@ -275,7 +275,41 @@ static void a_lists_length_does_not_wrap(struct kunit *test)
 	KUNIT_EXPECT_MEMEQ(test, copy, list, sizeof(list));
 }
 
+/* More regions than the cache has places, so that many meet there, also within a section. */
+static void counts_are_exact_when_regions_share_a_place(struct kunit *test)
+{
+	const u32 count = RIVET_REGION_GROUPS + 1, rounds = 3;
+	struct rivet_region **mrs = rivet_test_alloc(test, count * sizeof(*mrs));
+	struct rivet_span *spans = rivet_test_alloc(test, count * sizeof(*spans));
+	struct rivet_pd *pd = rivet_test_pd(test);
+	struct rivet_accessor who = {};
+	u32 i, round, refused = 0;
+
+	for (i = 0; i < count; i++)
+		mrs[i] = rivet_test_mr(test, pd, 0, count, 0, 0);
+
+	for (round = 0; round < rounds; round++) {
+		rivet_section_enter();
+		for (i = 0; i < count; i++) {
+			const struct rvt_wqe_sge sge = { .length = i + 1, .lkey = mrs[i]->key };
+
+			refused += rivet_resolve(&who, pd, &sge, 0, 0, i + 1, &spans[i]).reason;
+		}
+		for (i = 0; i < count; i++)
+			rivet_span_count(&spans[i], i + 1);
+		rivet_section_exit();
+	}
+
+	KUNIT_EXPECT_EQ(test, refused, 0);
+	for (i = 0; i < count; i++) {
+		rivet_region_settle(mrs[i]);
+		KUNIT_EXPECT_EQ(test, atomic64_read(&mrs[i]->counts[RIVET_REGION_LOCAL_READ]),
+				rounds * (i + 1));
+	}
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(counts_are_exact_when_regions_share_a_place),
 	KUNIT_CASE(every_bit_of_a_key_counts),
 	KUNIT_CASE(a_key_works_only_in_its_domain),
 	KUNIT_CASE(no_right_implies_another),

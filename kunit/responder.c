@@ -102,6 +102,7 @@ static void expect_invalid(struct kunit *test, struct fixture *f,
 {
 	KUNIT_EXPECT_EQ(test, deliver(f, opcode, place, length), RIVET_NAK_INVALID);
 	KUNIT_EXPECT_EQ(test, f->t->qp.state, IB_QPS_ERR);
+	flush_workqueue(rivet_event_wq);
 	KUNIT_EXPECT_TRUE(test, f->t->events & BIT(IB_EVENT_QP_REQ_ERR));
 	expect_written(test, f, written);
 }
@@ -115,6 +116,7 @@ static void a_send_may_come_packet_by_packet(struct kunit *test)
 	accept(test, f, IB_WR_SEND, LAST, 1);
 	expect_received(test, f, 513);
 	expect_written(test, f, 513);
+	flush_workqueue(rivet_event_wq);
 	KUNIT_EXPECT_EQ(test, f->t->events, BIT(IB_EVENT_COMM_EST));
 
 	KUNIT_EXPECT_EQ(test, deliver(f, IB_WR_SEND, ONLY, 1), RIVET_NOT_READY);

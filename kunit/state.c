@@ -56,6 +56,7 @@ static enum rivet_verdict enter_error(struct rivet_test_qp *t, enum rivet_cause 
 	spin_unlock(&t->qp.resp.lock);
 	rivet_section_exit();
 	flush_work(&t->qp.task.work);
+	flush_workqueue(rivet_event_wq);
 	return verdict;
 }
 

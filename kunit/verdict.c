@@ -200,7 +200,8 @@ static void early_tries_leave_the_time_to_fail_as_it_is(struct kunit *test)
 			do {
 				outcome = rivet_judge_with_probes(&limits, &retries);
 				if (tries++ < limits.retry_cnt)
-					KUNIT_ASSERT_EQ(test, outcome.wait_ns, 4096ULL << limits.timeout);
+					KUNIT_ASSERT_EQ(test, outcome.wait_ns,
+							4096ULL << limits.timeout);
 				total += outcome.wait_ns;
 			} while (!outcome.status && tries < 20);
 			KUNIT_ASSERT_EQ(test, outcome.status, IB_WC_RETRY_EXC_ERR);

@@ -15,7 +15,7 @@ include $(here)libibverbs.mk
 provider := librivet-rdmav$(verbs-abi).so
 driver-file := $(DESTDIR)$(SYSCONFDIR)/libibverbs.d/rivet.driver
 
-$(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-layout)
+$(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-layout)-$(verbs-release)
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -Wno-unused-parameter \
 		-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(uapi) $(verbs-defines) \
 		-fPIC -fno-plt -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) \
@@ -24,10 +24,11 @@ $(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-lay
 		$(shell $(PKG_CONFIG) --libs libibverbs) -pthread -ldl
 
 # A package's files keep their old times, so this is what shows an upgrade to make.
-$(O)/layout-$(verbs-layout):
+$(O)/layout-$(verbs-layout)-$(verbs-release):
 	$(if $(verbs-library),,$(error libibverbs not found: install libibverbs-dev and pkg-config))
-	$(if $(filter $(verbs-layouts),$(verbs-layout)),,$(error libibverbs has private ABI \
-		'$(verbs-abi)', and this provider knows rdma-core 39 to before $(verbs-unknown)))
+	$(if $(and $(verbs-is-checked),$(filter $(verbs-layouts),$(verbs-layout))),,$(error \
+		libibverbs is of rdma-core '$(verbs-release)' with private ABI '$(verbs-abi)', and \
+		this provider was checked only against $(verbs-oldest) to $(verbs-newest)))
 	@mkdir -p $(O)
 	@rm -f $(O)/layout-*
 	@touch $@

@@ -315,7 +315,7 @@ int rivet_batch_init(struct rivet_qp *qp, uint64_t send_ops)
 {
 	uint64_t opcodes = send_ops & (WITH_FLUSH - 1), known = qp->opcodes;
 
-	/* ibv_wr_post(3) and mlx5 allow this on UC. It has no packet there, so its request fails. */
+	/* ibv_wr_post(3) and mlx5 allow this on UC. It has no packet there, and so it fails. */
 	if (qp->verbs.qp.qp_type == IBV_QPT_UC)
 		known |= IBV_QP_EX_WITH_SEND_WITH_INV;
 	if (VERBS_LAYOUT >= 44 && (send_ops & WITH_ATOMIC_WRITE))

@@ -99,7 +99,7 @@ struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 		return NULL;
 
 	cq->pd = rivet_parent_get(has_parent ? attr->parent_domain : NULL);
-	/* Where overruns are ignored, the kernel takes completions away as a second poller would. */
+	/* Where overruns are ignored, the kernel takes completions as a second poller would. */
 	cq->solo = (flags || (cq->pd && cq->pd->parent.td)) &&
 		   !(flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
 	cq->stamped = attr->wc_flags & WC_STAMPS;

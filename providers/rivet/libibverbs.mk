@@ -15,10 +15,15 @@ SYSCONFDIR ?= $(or $(verbs-drivers:/libibverbs.d=),/etc)
 # The library names its private ABI in the symbol that registers a provider.
 verbs-abi := $(lastword $(subst _, ,$(call verbs-string,verbs_register_driver_[0-9]*)))
 
-# The releases with new layouts, and the first unknown one. 44 and 45 kept the
-# number 34, and 62 kept 59.
+# The releases with new layouts. 44 and 45 kept the number 34, and 62 kept 59.
 verbs-layouts := 39 44 45 57 59 62 64 65
-verbs-unknown := 66
+
+# A later release may change the layouts and keep the number, so only these are taken.
+verbs-oldest := 39
+verbs-newest := 65
+verbs-release := $(word 3,$(subst ., ,$(shell $(PKG_CONFIG) --modversion libibverbs 2> /dev/null)))
+verbs-is-checked = $(filter $(verbs-release),$(shell seq $(verbs-oldest) $(verbs-newest)))
+
 verbs-header := $(shell $(PKG_CONFIG) --variable=includedir libibverbs 2> /dev/null)/infiniband/verbs.h
 verbs-declares = $(shell grep -sw -m 1 '$(1)' $(verbs-header))
 verbs-layout-34 = $(if $(call verbs-declares,wr_flush),45,$(if $(call verbs-declares,wr_atomic_write),44,39))

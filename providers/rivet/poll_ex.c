@@ -146,7 +146,7 @@ static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ex)
 /* mlx5 has no function for a field that was not asked for, so there the program would crash. */
 static void read_unrequested(void)
 {
-	fputs("rivet: ibv_wc_read_*() reads a field that is not in the wc_flags of ibv_create_cq_ex()\n",
+	fputs("rivet: ibv_wc_read_*() reads a field that is not in the CQ's wc_flags\n",
 	      stderr);
 	abort();
 }

@@ -14,7 +14,8 @@ static bool is_supported(const struct ibv_qp_init_attr_ex *attr)
 
 	if ((mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && !attr->create_flags)
 		mask &= ~IBV_QP_INIT_ATTR_CREATE_FLAGS;
-	if (attr->qp_type == IBV_QPT_XRC_RECV && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
+	if (attr->qp_type == IBV_QPT_XRC_RECV &&
+	    (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		return false;
 	return !mask;
 }

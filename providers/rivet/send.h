@@ -40,10 +40,26 @@ static inline void rivet_ring_doorbell(const struct rivet_qp *qp)
 	      (unsigned long)qp->verbs.qp.qp_num);
 }
 
+/*
+ * A polling thread cannot ask for doorbells again when a hypervisor takes its CPU.
+ * It takes about a microsecond to see that its pulse has stopped.
+ */
+static inline bool rivet_poller_stands_still(const struct rivet_qp *qp)
+{
+	uint32_t pulse = atomic_load(SHARED32(qp->ctl->pulse));
+
+	if (likely(!pulse))
+		return false;
+	for (int looks = 0; looks < 4096; looks++)
+		if (atomic_load_explicit(SHARED32(qp->ctl->pulse), memory_order_relaxed) != pulse)
+			return false;
+	return true;
+}
+
 static inline void rivet_sends_posted(const struct rivet_qp *qp)
 {
 	rivet_ring_settle(&qp->sq);
-	if (atomic_load(SHARED32(qp->ctl->need_doorbell)))
+	if (atomic_load(SHARED32(qp->ctl->need_doorbell)) || rivet_poller_stands_still(qp))
 		rivet_ring_doorbell(qp);
 }
 

@@ -77,6 +77,10 @@
  *  receive slot READY; QP state         QP state ERR; receive slot state
  *  CQ arm; head                         head; CQ arm
  *
+ * A polling thread clears need_doorbell, but a hypervisor can stop it at any time.
+ * So while it waits it keeps changing pulse. A poster that finds a pulse waits a
+ * moment for it to change, and rings the doorbell if it does not.
+ *
  * Userspace may write any mapped byte at any time. That can fail its own
  * queues, and nothing else.
  *
@@ -199,7 +203,8 @@ struct rivet_qp_ctl {
 	__u32 state;
 	__u32 sends_discarded;	/* the last request that a reset has retired */
 	__u32 recvs_discarded;
-	__u32 reserved[12];
+	__u32 pulse;		/* not 0, and changing, while a polling thread waits for posts */
+	__u32 reserved[11];
 };
 
 /* Completion rings */

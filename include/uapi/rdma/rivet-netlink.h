@@ -180,6 +180,7 @@ enum rivet_device_attr {
 	RIVET_DEVICE_A_UNPLUGGED,	/* flag: RIVET_EVENT_PORT_DOWN is in force */
 	RIVET_DEVICE_A_ACK_DELAY,	/* u32: the local_ca_ack_delay; a setting */
 	RIVET_DEVICE_A_MODEL,		/* model; a setting, for a device that is not in use */
+	RIVET_DEVICE_A_ADDED,		/* flag: RIVET_DEVICE_OP_ADD made it, not `rdma link add` */
 };
 
 enum rivet_model_attr {

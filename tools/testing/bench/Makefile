@@ -4,10 +4,10 @@ O ?= .
 CFLAGS ?= -O2 -g
 CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE
 
-all: $(addprefix $(O)/,cost handoff idle_qps kernel_copy syscall_rate)
+all: $(addprefix $(O)/,control cost handoff idle_qps kernel_copy syscall_rate)
 
-$(O)/cost $(O)/idle_qps: LDLIBS += -libverbs
-$(O)/cost $(O)/idle_qps: connection.c connection.h
+$(O)/control $(O)/cost $(O)/idle_qps: LDLIBS += -libverbs
+$(O)/control $(O)/cost $(O)/idle_qps: connection.c connection.h
 
 $(O)/%: %.c clock.h Makefile
 	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) $(LDLIBS)

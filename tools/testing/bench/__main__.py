@@ -43,6 +43,8 @@ def printed_by(program: str) -> float:
 # Each measure, and the columns that it is taken for.
 MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     table.COST: (lambda column: cost.measure(adapter(column)), table.ROCE),
+    "cpus2": (lambda column: cost.control(adapter(column), "cpus2"), table.ROCE),
+    "cpus128": (lambda column: cost.control(adapter(column), "cpus128"), table.ROCE),
     "lat": (lambda column: {"lat": adapter(column).latency()}, tuple(table.COLUMNS)),
     "rate": (lambda column: {"rate": adapter(column).message_rate()}, tuple(table.COLUMNS)),
     "lists": (lambda column: {"lists": adapter(column).message_rate("-l", "32")},

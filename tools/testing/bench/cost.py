@@ -9,9 +9,9 @@ from harness.guest import driver
 from .adapter import Adapter
 
 
-def _count(adapter: Adapter) -> dict[str, float]:
+def _count(adapter: Adapter, program: str = "cost") -> dict[str, float]:
     with adapter.at_server():
-        printed = driver.run(str(layout.PROGRAMS / "cost"), adapter.server.device,
+        printed = driver.run(str(layout.PROGRAMS / program), adapter.server.device,
                              adapter.server.gid_index)
     return {kind: float(count) for kind, count in map(str.split, printed.splitlines())}
 
@@ -29,3 +29,7 @@ def measure(adapter: Adapter) -> dict[str, float]:
         _set_direct(adapter, "on")
     return {f"cost {path} {kind}": count for path, counts in (("direct", direct), ("wire", wire))
             for kind, count in counts.items()}
+
+
+def control(adapter: Adapter, name: str) -> dict[str, float]:
+    return {f"{name} {kind}": count for kind, count in _count(adapter, "control").items()}

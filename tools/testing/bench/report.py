@@ -7,7 +7,10 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .table import COLUMNS, COSTS, JUDGED, NO_DRIVER, ROWS, TARGETS, Samples, Target, number
+from .table import (COLUMNS, CONTROL_COSTS, COSTS, JUDGED, NO_DRIVER, ROWS, TARGETS, Samples,
+                    Target, number)
+
+COUNTS = {*COSTS, *CONTROL_COSTS}
 
 
 class Verdict(NamedTuple):
@@ -58,7 +61,7 @@ class Report:
         def text(row: str, values: list[float] | None) -> str:
             if not values:
                 return "-"
-            if row in COSTS:
+            if row in COUNTS:
                 return number(values[0])
             return (f"{number(statistics.median(values))} "
                     f"[{number(min(values))}..{number(max(values))}]"
@@ -85,7 +88,7 @@ class Report:
                          for target, verdicts in self._verdicts()])
 
     def setting(self) -> str:
-        if self.samples and set(self.samples) <= set(COSTS):
+        if self.samples and set(self.samples) <= COUNTS:
             return f"Linux {self.kernel}, 1 CPU, 1 round"
         return f"Linux {self.kernel}, {self.cpus} CPUs, {self.rounds} rounds"
 

@@ -15,11 +15,13 @@ DRIVERS = (*ROCE, "siw")
 # What ONLY= chooses from. A measure fills one or more rows.
 TWO_GUESTS = "guests"
 COST = "cost"
-MEASURES = (COST, "lat", "rate", "lists", "bw", "pairs", "sizes", "idle", "faults", "scale", "veth",
-            "loss", "nvme", "fabric", TWO_GUESTS)
+POSSIBLE_CPUS = {"cpus2": 2, "cpus128": 128}
+COUNTED = (COST, *POSSIBLE_CPUS)
+MEASURES = (*COUNTED, "lat", "rate", "lists", "bw", "pairs", "sizes", "idle", "faults", "scale",
+            "veth", "loss", "nvme", "fabric", TWO_GUESTS)
 # These get a guest each: they take a clock that counts instructions, much memory, the initial
 # namespace, or a second guest.
-APART = (COST, "scale", "nvme", "fabric", TWO_GUESTS)
+APART = (*COUNTED, "scale", "nvme", "fabric", TWO_GUESTS)
 LINKS = ("veth", TWO_GUESTS)
 SIZES = {"qps": "50,000 QPs", "regions": "100,000 regions", "message": "a 1 GiB message"}
 GROWTH = {f"{case} {kind}": f"{title}: {kind} for each, over that at a tenth"
@@ -28,6 +30,11 @@ COSTS = {f"cost {path} {kind}": f"instructions, {path}: {title}"
          for path in ("direct", "wire") for kind, title in (
              ("lone", "64 B write"), ("list", "64 B write in lists of 32"),
              ("send", "64 B send with its polls"), ("large", "1 MiB write"))}
+CONTROL = {"register": "instructions to register 4 KiB",
+           "deregister": "instructions to deregister it",
+           "destroy": "instructions to destroy a QP", "bytes": "bytes of a region"}
+CONTROL_COSTS = {f"{measure} {kind}": f"{count} possible CPUs: {title}"
+                 for measure, count in POSSIBLE_CPUS.items() for kind, title in CONTROL.items()}
 MESSAGE_SIZES = tuple(1 << shift for shift in range(6, 21, 2))
 
 # A guest leaves its samples in this file of its working folder.
@@ -42,6 +49,7 @@ def size_name(size: int) -> str:
 # The keys are those of the JSON, and so stay.
 ROWS = {
     **COSTS,
+    **CONTROL_COSTS,
     "lat": "ib_send_lat, 2 B (us)",
     "handoff": "a system call and a handoff in shared memory (us)",
     "rate": "ib_write_bw, 64 B (M/s)",
@@ -92,6 +100,10 @@ class Target(NamedTuple):
 TARGETS = (
     *(Target(f"{title}, times fewer than rxe", (row, "rxe"), (row, OURS), None, True)
       for row, title in COSTS.items()),
+    *(Target(f"{CONTROL[kind]}, with 128 possible CPUs over 2", (f"cpus128 {kind}", OURS),
+             (f"cpus2 {kind}", OURS), 1.5, False)
+      for kind in ("register", "deregister", "destroy")),
+    Target("a region with 128 possible CPUs, bytes", ("cpus128 bytes", OURS), None, 1500, False),
     Target("latency, times lower than rxe", ("lat", "rxe"), ("lat", OURS), 20, True),
     Target("latency, times lower than siw", ("lat", "siw"), ("lat", OURS), 5, True),
     Target("latency, over a system call and a handoff", ("lat", OURS), ("handoff", NO_DRIVER),

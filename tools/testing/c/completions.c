@@ -62,10 +62,8 @@ static void expect(struct ibv_wc expected, const struct ibv_qp *qp, enum ibv_wc_
 	expected.qp_num = qp->qp_num;
 	WAIT_UNTIL(ibv_poll_cq(pair.cq, 1, &wc));
 
-#define SAME(field) CHECK_EQ(wc.field, expected.field)
-	SAME(wr_id), SAME(status), SAME(opcode), SAME(vendor_err), SAME(byte_len), SAME(imm_data);
-	SAME(qp_num), SAME(src_qp), SAME(wc_flags), SAME(pkey_index), SAME(slid), SAME(sl);
-	SAME(dlid_path_bits);
+	/* The structure has padding only at its end. */
+	CHECK_OK(memcmp(&wc, &expected, offsetof(struct ibv_wc, dlid_path_bits) + 1));
 }
 
 static void expect_sent(enum ibv_wc_opcode opcode, unsigned int flags, bool has_length)

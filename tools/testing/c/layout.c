@@ -85,7 +85,8 @@ static void pin_own_structures(void)
 	FIELD(rivet_qp_ctl, state, 4, 4);
 	FIELD(rivet_qp_ctl, sends_discarded, 8, 4);
 	FIELD(rivet_qp_ctl, recvs_discarded, 12, 4);
-	FIELD(rivet_qp_ctl, reserved, 16, 48);
+	FIELD(rivet_qp_ctl, pulse, 16, 4);
+	FIELD(rivet_qp_ctl, reserved, 20, 44);
 
 	STRUCT(rivet_release, 8);
 	FIELD(rivet_release, tag, 0, 4);
@@ -365,6 +366,7 @@ static void pin_netlink(void)
 	CONSTANT(RIVET_DEVICE_A_ACK_DELAY, 7);
 	CONSTANT(RIVET_MAX_ACK_DELAY, 31);
 	CONSTANT(RIVET_DEVICE_A_MODEL, 8);
+	CONSTANT(RIVET_DEVICE_A_ADDED, 9);
 	CONSTANT(RIVET_DEVICE_OP_ADD, 2);
 }
 

@@ -7,7 +7,7 @@
 #include "ledger.h"
 
 #define DEPTH	16
-#define STREAK	1000
+#define STREAK	100
 
 /* How many system calls a statement makes, less the one that reads the count. */
 #define CALLS_IN(statement) ({				\
@@ -230,8 +230,8 @@ static unsigned int write_and_spin(const struct ibv_mr *mr)
 
 /*
  * Each write is over before the next is posted, so without the polling thread
- * every one takes a doorbell. The thread may lose its CPU at any time, which
- * only ends a streak.
+ * every one takes a doorbell. The thread may lose its CPU at any time, if only
+ * to the timer's tick, and that ends a streak.
  */
 static void write_until_polled(const struct ibv_mr *mr)
 {
@@ -272,7 +272,7 @@ static const char *find_poller(void)
 	glob_t paths;
 	size_t i;
 
-	CHECK_OK(glob("/proc/[0-9]*/status", 0, NULL, &paths));
+	CHECK_OK(glob("/proc/[0-9]*/task/*/status", 0, NULL, &paths));
 	for (i = 0; i < paths.gl_pathc; i++) {
 		if (read_status(paths.gl_pathv[i], text, sizeof(text)) &&
 		    strstr(text, "Name:\trivet-poll\n")) {
@@ -293,7 +293,7 @@ static bool sleeps_soundly(const char *path)
 	usleep(200000);
 	CHECK(read_status(path, after, sizeof(after)));
 	CHECK(strstr(before, "ctxt_switches") && strstr(after, "ctxt_switches"));
-	return strstr(before, "State:\tI") && strstr(after, "State:\tI") &&
+	return strstr(before, "State:\tS") && strstr(after, "State:\tS") &&
 	       !strcmp(strstr(before, "ctxt_switches"), strstr(after, "ctxt_switches"));
 }
 

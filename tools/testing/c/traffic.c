@@ -4,8 +4,11 @@
  * It prints "ready" once that flows, and its totals at the end.
  *
  * SIGTERM ends it. SIGUSR1 deregisters a region and SIGUSR2 destroys a peer, each
- * with work in flight.
+ * with work in flight. Once it is connected it moves to the network namespace
+ * whose path is in RIVET_TEST_NETNS, if any, so that its first one can die.
  */
+#include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 
 #include "fixture.h"
@@ -172,7 +175,11 @@ static int turn(int signal)
 
 static void begin(void)
 {
+	const char *netns = getenv("RIVET_TEST_NETNS");
+
 	set_up();
+	if (netns)
+		CHECK_EQ(setns(open(netns, O_RDONLY), CLONE_NEWNET), 0);
 	CHECK_EQ(turn(0), 0);
 	puts("ready");
 }

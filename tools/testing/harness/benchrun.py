@@ -10,7 +10,8 @@ from pathlib import Path
 
 from bench import plot
 from bench.report import Report
-from bench.table import APART, COLUMNS, COST, MEASURES, SAMPLES_FILE, TWO_GUESTS
+from bench.table import (APART, COLUMNS, COUNTED, MEASURES, POSSIBLE_CPUS, SAMPLES_FILE,
+                         TWO_GUESTS)
 
 from . import build, layout, shell
 from .cache import CHECKOUT
@@ -26,11 +27,13 @@ RESULTS = CHECKOUT / "build/bench"
 
 
 def _run(kernel: Kernel, driver: str, payload: Files, timeout: int, *arguments: str,
-         has_peer: bool = False, workdir: Path | None = None, counting: bool = False) -> int:
+         has_peer: bool = False, workdir: Path | None = None, counting: bool = False,
+         possible_cpus: int = 0) -> int:
     return shell.run(shell.Session(kernel, ["python3", "-um", *arguments], driver=driver,
                                    device=False, payload=payload, timeout=timeout,
                                    has_peer=has_peer, workdir=workdir,
                                    cpus=1 if counting else CPUS, counting=counting,
+                                   possible_cpus=possible_cpus,
                                    environment={"PYTHONPATH": str(layout.TESTING)}))
 
 
@@ -69,7 +72,7 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
         raise HarnessError("there must be at least one round")
     drivers = {COLUMNS[column] for column in columns}
     payload = build.programs(kernel.tree, "tools/testing/bench")
-    if "siw" in drivers and measures != [COST]:
+    if "siw" in drivers and not set(measures) <= set(COUNTED):
         payload.update(build.siw(kernel))
     if "scale" in measures:
         payload.update(build.programs(kernel.tree, "tools/testing/c"))
@@ -85,12 +88,13 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
     for chosen in filter(None, ([measure for measure in measures if measure not in APART],
                                 *([measure] for measure in measures if measure in APART))):
         # Instruction counts repeat, so one round of those is enough.
-        counting = COST in chosen
+        counting = chosen[0] in COUNTED
         with tempfile.TemporaryDirectory() as work:
             status = _run(kernel, "rivet" if "rivet" in drivers else COLUMNS[columns[0]], payload,
                           ROUND_SECONDS * rounds, "bench", str(1 if counting else rounds),
                           ",".join(columns), ",".join(chosen), has_peer=TWO_GUESTS in chosen,
-                          workdir=Path(work), counting=counting)
+                          workdir=Path(work), counting=counting,
+                          possible_cpus=POSSIBLE_CPUS.get(chosen[0], 0))
             if status:
                 break
             report.samples.update(json.loads(Path(work, SAMPLES_FILE).read_text()))

@@ -113,6 +113,23 @@ def siw(kernel: Kernel) -> Files:
         return {layout.BASE / "siw.ko": files.read(work / "src/siw.ko")}
 
 
+def rnbd(kernel: Kernel) -> Files:
+    """Likewise for RNBD, and the RTRS below it. The debug kernel has no block layer."""
+    if kernel.debug:
+        return {}
+    rtrs, block = members = "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd"
+    root = linux_source(kernel.builder, kernel.series, *members)
+    sources = {Path("Kbuild"): files.File(f"obj-m := {rtrs}/ {block}/\n".encode())}
+    for member in members:
+        sources.update(files.under(Path(member), files.read_folder(root / member)))
+    options = [f"CONFIG_{name}=m" for name in (
+        "INFINIBAND_RTRS", "INFINIBAND_RTRS_CLIENT", "INFINIBAND_RTRS_SERVER",
+        "BLK_DEV_RNBD_CLIENT", "BLK_DEV_RNBD_SERVER")]
+    with built(f"rnbd-{kernel.identity}", sources, lambda work: kbuild(
+            kernel, work / "src", *options, f"KCFLAGS=-I{inside(work)}/src/{rtrs}")) as work:
+        return {layout.BASE / path.name: files.read(path) for path in work.glob("src/**/*.ko")}
+
+
 def _install(work: Path, directory: str) -> Command:
     return ["make", "-sk", JOBS, "-C", work / "src" / directory, f"O={work}/out", "install",
             f"DESTDIR={work}/installed"]

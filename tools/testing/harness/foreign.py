@@ -11,7 +11,7 @@ from .trees import GUEST, TESTED, Tree, inside
 # Installed, such a kernel's headers would bring a compiler that runs on its architecture.
 _UNPACK_KERNEL = r"""
 package=$1 release=${1#linux-*-} release=${release%:*}
-apt-get install -y "linux-headers-${release%-*}-common" "linux-kbuild-${release%-*}"
+apt-get install -y "linux-headers-${release%-arm64*}-common" "linux-kbuild-${release%-arm64*}"
 cd /tmp
 apt-get download "$package"
 dpkg-deb --extract ./*.deb /

@@ -21,7 +21,9 @@ TREES = {"6.1": BOOKWORM, "6.12": TRIXIE, "7.3": TRIXIE, DEBUG: TRIXIE}
 # An arm64 machine, and 32-bit programs on the default kernel.
 ARM64, I386 = "arm64", "i386"
 ARM64_SERIES = "6.12"
-NAMES = (*TREES, ARM64, I386)
+# The first with pages of 16 KiB; the default kernel with PREEMPT_RT; and that with many CPUs.
+ARM64_16K, RT, MANY_CPUS = "arm64-16k", "rt", "8cpus"
+NAMES = (*TREES, ARM64, ARM64_16K, I386, RT, MANY_CPUS)
 
 # These two shorten the debug kernel's build. rivet itself is built as usual, and
 # hands none of its memory to code in the folders that go without sanitizers.
@@ -44,6 +46,7 @@ class Kernel:
     tree: Tree      # the guest's root
     builder: Tree   # where its modules are built
     architecture: str = "amd64"
+    cpus: int = 2   # of a guest that runs tests
 
     @property
     def debug(self) -> bool:
@@ -56,16 +59,20 @@ class Kernel:
 
 def get(name: str) -> Kernel:
     """Fetch or build a kernel, unless the cache has it."""
-    if name == ARM64:
-        return replace(stock(ARM64_SERIES, foreign.CROSS, ARM64), tree=foreign.ARM64.ready())
+    if name in (ARM64, ARM64_16K):
+        return replace(stock(ARM64_SERIES, foreign.CROSS, ARM64, name), tree=foreign.ARM64.ready())
+    if name == RT:
+        return stock(DEFAULT, TREES[DEFAULT], flavour="rt-amd64")
+    if name == MANY_CPUS:
+        return replace(get(DEFAULT), cpus=8)
     if name == I386:
         return replace(get(DEFAULT), tree=foreign.I386.ready())
     return _debug() if name == DEBUG else stock(name, TREES[name])
 
 
-def newest_releases(packages: set[str], architecture: str = "amd64") -> dict[str, str]:
+def newest_releases(packages: set[str], flavour: str = "amd64") -> dict[str, str]:
     """By series. Debian's metapackages move on to the next, so releases are picked by name."""
-    pattern = re.compile(rf"linux-image-((\d+\.\d+)\.[-+.\ddeb]+-{architecture})")
+    pattern = re.compile(rf"linux-image-((\d+\.\d+)\.[-+.\ddeb]+-{flavour})")
     names = {package.partition(":")[0] for package in packages}
     matches = [match for match in map(pattern.fullmatch, names)
                if match and f"linux-headers-{match[1]}" in names]
@@ -73,9 +80,9 @@ def newest_releases(packages: set[str], architecture: str = "amd64") -> dict[str
     return {match[2]: match[1] for match in matches}
 
 
-def stock(series: str, tree: Tree, architecture: str = "amd64") -> Kernel:
-    release = (newest_releases(tree.packages(), architecture).get(series)
-               or newest_releases(tree.available("linux-"), architecture).get(series))
+def stock(series: str, tree: Tree, architecture: str = "amd64", flavour: str = "amd64") -> Kernel:
+    release = (newest_releases(tree.packages(), flavour).get(series)
+               or newest_releases(tree.available("linux-"), flavour).get(series))
     if not release:
         raise HarnessError(f"Debian {tree.suite} offers no {series} kernel with headers")
     suffix = "" if architecture == "amd64" else f":{architecture}"

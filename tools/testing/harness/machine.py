@@ -47,6 +47,7 @@ class Machine:
     has_peer: bool = False                              # a second guest, on a cable
     shares: dict[Path, Path] = field(default_factory=dict)  # places of host folders
     disk: Path | None = None    # an ext4 image, in which writes to the root outlast the guest
+    possible_cpus: int = 0      # with empty sockets for those beyond `cpus`
     counting: bool = False      # a nanosecond of its clock is one instruction; it needs one CPU
 
 
@@ -84,7 +85,8 @@ def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
     accelerator = qemu.counting(kernel) if machine.counting else qemu.accelerator(kernel, image)
     command = [
         *qemu.command(kernel, image, run / "console.log", machine.kernel_arguments),
-        *accelerator, "-smp", str(machine.cpus), "-m", machine.memory,
+        *accelerator, "-smp", f"{machine.cpus},maxcpus={max(machine.cpus, machine.possible_cpus)}",
+        "-m", machine.memory,
         *qemu.share("tree", kernel.tree.path), *qemu.share("modules", kernel.modules),
         "-device", "virtio-serial-pci", "-chardev", f"socket,id=agent,fd={agent_fd}",
         "-device", "virtserialport,chardev=agent,nr=1", *machine.devices,

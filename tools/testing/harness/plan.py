@@ -52,34 +52,46 @@ QUICK_STOCK = ("stock/test_devinfo", "stock/test_pingpong", "stock/test_rdmacm")
 DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
                                  "wire/test_bad_packets"),
-    Run("7.3"): ("device", "faults", HARDENING, "kernel", "manage", "rings", "stock", "verbs",
-                 "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
-                 "wire/test_bad_network.SlowReceiver", "wire/test_extensions", "wire/test_gsi",
-                 "wire/test_priorities"),
+    Run("7.3"): ("device", HARDENING, "kernel", "rings", "stock"),
+    Run("7.3", part="second"): (
+        "faults", "manage", "verbs", "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
+        "wire/test_bad_network.SlowReceiver", "wire/test_extensions", "wire/test_gsi",
+        "wire/test_priorities", "wire/test_boundaries"),
     Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "faults/test_strict",
                          "verbs"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
     Run("7.3", FABRIC): (FABRIC, "verbs/test_rdma", "verbs/test_unreliable", "faults/test_events"),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
                               for roles in ("RivetServes", "RxeServes")),
-    Run("6.12"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_storage"),
-    Run("6.1"): (*QUICK_STOCK, "upstream/test_rdma_core"),
+    Run("6.12"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_storage",
+                  "apps/test_monitoring", "apps/test_rds"),
+    Run("6.1"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_monitoring",
+                 "device/test_cpu_time.Jobs.test_a_long_list_keeps_to_the_jobs_limit_and_cpus"),
     Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand", f"{HOST}/test_handshakes",
-                f"{HOST}/test_libfuzzer", f"{HOST}/test_report", f"{HOST}/test_reasons"),
+                f"{HOST}/test_libfuzzer", f"{HOST}/test_report", f"{HOST}/test_reasons",
+                f"{HOST}/test_releases"),
 }
 
 # What `make test-all` runs. Each link has what LINKS says.
 MATRIX = (
     Run(kernels.DEBUG), Run("7.3"), Run("6.12"), Run("6.1"), Run(HOST),
     Run(kernels.DEBUG, "wire"), Run("7.3", "wire"), Run("7.3", "lossy"), Run("7.3", GUESTS),
-    Run("7.3", FABRIC), Run(kernels.ARM64), Run(kernels.I386),
+    Run("7.3", FABRIC), Run(kernels.ARM64), Run(kernels.ARM64_16K), Run(kernels.I386),
+    Run(kernels.RT), Run(kernels.RT, "wire"), Run(kernels.MANY_CPUS),
 )
 
 # The debug kernel takes minutes to start each of these, and runs them on one link only.
 SLOW_TO_START = ("apps", "upstream/test_rdma_core")
 
-# These have no test programs in C, and so run less than LINKS says.
-FOREIGN_PLAN = {
+# These run less than LINKS says. The foreign ones have no test programs in C.
+_CONCURRENT = ("kernel", "verbs/test_on_demand", "verbs/test_rdma", "device/test_cpu_time",
+               "device/test_teardown", "rings/test_stress", "rings/test_syscalls")
+SHORT_PLANS = {
+    Run(kernels.RT): (*_CONCURRENT, "wire/test_netdevs", "wire/test_paths", "faults/test_strict"),
+    Run(kernels.RT, "wire"): ("kernel", "verbs/test_rdma", "rings/test_stress"),
+    Run(kernels.MANY_CPUS): (*_CONCURRENT, "manage/test_resources", f"{HARDENING}/test_soak"),
+    Run(kernels.ARM64_16K): ("kernel", "apps/test_storage.Storage.test_nvme_over_fabrics",
+                             "stock/test_rdmacm.OneDevice"),
     Run(kernels.ARM64): ("verbs", "kernel", "stock/test_pingpong", "stock/test_rdmacm"),
     Run(kernels.I386): ("verbs", "stock"),
 }
@@ -155,7 +167,7 @@ def make(selectors: list[str], places: list[str], links: list[str], everything: 
         runs = ([Run(place, link) for link in links or [DIRECT]
                  for place in places or [kernels.DEFAULT]] if places or links else
                 list(MATRIX) if everything else [])
-        wanted = {run: FOREIGN_PLAN.get(run, LINKS[run.link]) for run in runs} or DEFAULT_PLAN
+        wanted = {run: SHORT_PLANS.get(run, LINKS[run.link]) for run in runs} or DEFAULT_PLAN
         for run, parts in wanted.items():
             for selector in _selectors(run, parts, driver):
                 plan.setdefault(run, Selection()).add(selector)

@@ -44,7 +44,8 @@ class Session:
     shares: dict[Path, Path] = field(default_factory=dict)
     disk: Path | None = None
     output: BinaryIO | None = None  # for both streams, in place of the caller's
-    counting: bool = False          # see Machine
+    possible_cpus: int = 0          # see Machine, as for the next
+    counting: bool = False
 
 
 def caller_environment() -> dict[str, str]:
@@ -76,7 +77,7 @@ def _machine(session: Session) -> Machine:
     }
     return Machine(session.kernel, job, payload, session.cpus, session.memory, "kunit.enable=0",
                    devices, terminal, session.has_peer, session.shares, session.disk,
-                   session.counting)
+                   session.possible_cpus, session.counting)
 
 
 def _feed(channel: Channel) -> None:

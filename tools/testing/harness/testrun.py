@@ -30,6 +30,8 @@ PACKAGES = {
     "hardening/test_fabric": ("opensm",),
     "wire/test_stack": ("nftables", "tshark"),
     "apps/test_storage": ("fio", "nfs-kernel-server", "nvme-cli", "open-iscsi", "tgt"),
+    "apps/test_rnbd": ("fio",),
+    "apps/test_monitoring": ("prometheus-node-exporter",),
     "apps/test_messaging": ("g++", "libfabric-bin", "libgloo-dev", "openmpi-bin",
                             "python3-mpi4py", "qperf", "ucx-utils"),
 }
@@ -45,6 +47,7 @@ def _feature_probe(kernel: kernels.Kernel) -> files.Files:
 # What only one file needs in the guest.
 PAYLOADS: dict[str, Callable[[kernels.Kernel], files.Files]] = {
     "apps/test_messaging": lambda kernel: build.programs(kernel.tree, "tools/testing/apps"),
+    "apps/test_rnbd": build.rnbd,
     "faults/test_programs": lambda kernel: build.programs(kernel.tree, "tools/examples"),
     "upstream/test_features": _feature_probe,
 }
@@ -62,7 +65,7 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
            "files": selection.files, "kunit": selection.kunit, "link": run.link,
            "environment": {name: os.environ[name] for name in (SEED, SECONDS)
                            if name in os.environ}}
-    machine = Machine(kernel, job, {}, has_peer=run.link == plan.GUESTS,
+    machine = Machine(kernel, job, {}, kernel.cpus, has_peer=run.link == plan.GUESTS,
                       kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}"
                       + POISON * kernel.debug)
     if run.rdma_core:

@@ -123,11 +123,19 @@ struct ib_cq *make_cq(enum cq_kind kind)
 
 static void record_event(struct ib_event *event, void *events)
 {
+	/* ib_verbs.h promises a workqueue. */
+	if (expect(in_task() && current_work() && !softirq_count()))
+		might_sleep();
 	set_bit(event->event, events);
 }
 
+/* It may come after the completions that it goes with. */
 bool has_had_event(struct ib_qp *qp, enum ib_event_type type)
 {
+	unsigned long deadline = jiffies + DEADLINE;
+
+	while (!test_bit(type, qp->qp_context) && time_before(jiffies, deadline))
+		schedule_timeout_uninterruptible(1);
 	return test_bit(type, qp->qp_context);
 }
 

@@ -59,6 +59,47 @@ static void missed_events(void)
 	require_equal(rearm(cq), 0);
 }
 
+struct sighting {
+	struct completion seen;
+	int cpu;
+};
+
+static void note_cpu(struct ib_cq *cq, void *context)
+{
+	struct sighting *sighting = context;
+
+	sighting->cpu = smp_processor_id();
+	complete(&sighting->seen);
+}
+
+static void destroy_cq(void *cq)
+{
+	ib_destroy_cq(cq);
+}
+
+static void vectors_choose_cpus(void)
+{
+	struct ib_cq_init_attr attr = { .cqe = OUTSTANDING };
+	struct sighting *sighting = allocate(sizeof(*sighting));
+	struct ib_cq *cq;
+	struct pair pair;
+	int i;
+
+	init_completion(&sighting->seen);
+	for (; attr.comp_vector < num_online_cpus(); attr.comp_vector++) {
+		cq = require_object(ib_create_cq(consumer.device, note_cpu, NULL, sighting, &attr));
+		defer(destroy_cq, cq);
+		pair = pair_into(cq, NULL);
+		for (i = 0; i < OUTSTANDING; i++) {
+			require_equal(rearm(cq), 0);
+			send_unseen(pair);
+			require(wait_for_completion_timeout(&sighting->seen, DEADLINE));
+			require_equal(sighting->cpu, attr.comp_vector);
+			require_equal(poll_all(cq), 1);
+		}
+	}
+}
+
 static void destroy_with_unpolled_completions(void)
 {
 	struct ib_cq *cq = make_unarmed_cq(signal_notice, new_signal());
@@ -267,6 +308,7 @@ static void drain_with_srq(void)
 
 const struct test_case queue_cases[] = {
 	TEST_CASE(missed_events),
+	TEST_CASE(vectors_choose_cpus),
 	TEST_CASE(destroy_with_unpolled_completions),
 	TEST_CASE(drain_rc),
 	TEST_CASE(drain_ud),

@@ -193,6 +193,38 @@ static void remap_before_invalidating(void)
 	require_write(mr->rkey, second);
 }
 
+/* Two pages of @size in the wrong order, of which the second ends early. */
+static void use_pages_of(u32 size)
+{
+	struct buffer *memory = blank(4 * size), *source = filled(2 * size - 2 * SKIP);
+	struct scatterlist *list = allocate(2 * sizeof(*list));
+	struct buffer *copy = blank(source->sge.length);
+	u8 *first = PTR_ALIGN(memory->data, size);
+	struct ib_mr *mr = new_mr(2);
+
+	sg_init_table(list, 2);
+	sg_set_buf(&list[0], first + 2 * size + SKIP, size - SKIP);
+	sg_set_buf(&list[1], first, size - SKIP);
+	require_equal(ib_dma_map_sg(consumer.device, list, 2, DMA_BIDIRECTIONAL), 2);
+	require_equal(ib_map_mr_sg(mr, list, 2, NULL, size), 2);
+	require_equal(mr->page_size, size);
+	mr->iova = IOVA;
+
+	require_equal(run_register(make_pair(IB_QPT_RC, CQ_SOFTIRQ).b, mr), IB_WC_SUCCESS);
+	require_equal(try_write(mr->rkey, source), IB_WC_SUCCESS);
+	sg_copy_to_buffer(list, 2, copy->data, copy->sge.length);
+	require(same_data(copy, source));
+}
+
+static void any_page_size(void)
+{
+	u32 size;
+
+	require_equal(consumer.device->attrs.page_size_cap & (SZ_256K - 1), SZ_256K - SZ_4K);
+	for (size = SZ_4K; size <= SZ_128K; size *= 2)
+		use_pages_of(size);
+}
+
 static enum ib_wc_status try_register(struct ib_mr *mr)
 {
 	return run_register(make_pair(IB_QPT_RC, CQ_SOFTIRQ).a, mr);
@@ -221,6 +253,7 @@ static void bad_registrations(void)
 const struct test_case registration_cases[] = {
 	TEST_CASE(fast_region_joins_pages),
 	TEST_CASE(fast_key_has_a_lifetime),
+	TEST_CASE(any_page_size),
 	TEST_CASE(send_invalidates),
 	TEST_CASE(remap_before_invalidating),
 	TEST_CASE(bad_registrations),

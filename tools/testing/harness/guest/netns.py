@@ -36,6 +36,8 @@ def _returning() -> Iterator[None]:
 class Namespace:
     """A new network namespace. As a context manager it ends with the block."""
 
+    current: Namespace | None = None    # the one that has been entered
+
     def __init__(self) -> None:
         with _returning():
             _check(_libc.unshare(CLONE_NEWNET))
@@ -58,9 +60,14 @@ class Namespace:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
+        outer = Namespace.current
         with _returning():
             _check(_libc.setns(self._fd, CLONE_NEWNET))
-            yield
+            Namespace.current = self
+            try:
+                yield
+            finally:
+                Namespace.current = outer
 
     def destroy(self) -> None:
         if self._fd >= 0:

@@ -3,7 +3,10 @@
 import contextlib
 
 from lib.case import Case
-from lib.net import Device
+from lib.memory import MIB
+from lib.net import Device, run
+
+SIZE = 16 * MIB
 
 # All that the device's responders have received, or have had read.
 _MOVED = ('rx_send_bytes', 'rx_write_bytes', 'rx_read_bytes')
@@ -23,3 +26,11 @@ class AppCase(Case):
         before = sum(map(self.device.counter, _MOVED))
         yield
         self.assertGreaterEqual(sum(map(self.device.counter, _MOVED)) - before, size)
+
+    def assert_keeps_data(self, path):
+        """fio checks every block that it has written."""
+        with self.assert_moves(2 * SIZE):
+            run('fio', '--name=check', f'--filename={path}', f'--size={SIZE}', '--rw=randwrite',
+                '--bsrange=512-512k', '--direct=1', '--ioengine=libaio', '--iodepth=16',
+                '--verify=crc32c', '--verify_fatal=1')
+        self.assertEqual(self.device.counter('qp_failures'), 0)

@@ -8,21 +8,11 @@ import unittest
 from apps.case import AppCase
 from harness.guest import storage
 from lib.env import DEBUG_KERNEL
-from lib.memory import MIB
 from lib.net import run
-
-SIZE = 16 * MIB
 
 
 @unittest.skipIf(DEBUG_KERNEL, 'the debug kernel has no storage drivers')
 class Storage(AppCase):
-    def assert_keeps_data(self, path):
-        with self.assert_moves(2 * SIZE):
-            run('fio', '--name=check', f'--filename={path}', f'--size={SIZE}', '--rw=randwrite',
-                '--bsrange=512-512k', '--direct=1', '--ioengine=libaio', '--iodepth=16',
-                '--verify=crc32c', '--verify_fatal=1')
-        self.assertEqual(self.device.counter('qp_failures'), 0)
-
     def test_nvme_over_fabrics(self):
         self.assert_keeps_data(self.enter(storage.nvme(self.device.ip)))
 

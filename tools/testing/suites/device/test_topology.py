@@ -148,6 +148,6 @@ class Namespaces(Case):
         with self.namespace.entered():
             ip(f'link set {macvlan.name} arp off up',
                f'address add {address}/24 dev {macvlan.name}')
-        inside = self.open(self.host, address=address)
+            inside = self.open(self.host, address=address)
         self.assert_traffic(inside, inside)
         self.assert_isolated(self.open(self.host), inside)

@@ -65,6 +65,9 @@ class FastRegistration(OnOneDevice):
     def test_scattered_pages_act_as_one_range(self):
         self.assert_passes('fast_region_joins_pages')
 
+    def test_pages_may_be_of_any_size_that_the_device_reports(self):
+        self.assert_passes('any_page_size')
+
     def test_a_key_works_only_while_it_is_registered(self):
         self.assert_passes('fast_key_has_a_lifetime')
 
@@ -123,6 +126,9 @@ class Polling(OnOneDevice):
 class Queues(OnOneDevice):
     def test_arming_reports_missed_completions(self):
         self.assert_passes('missed_events')
+
+    def test_a_handler_runs_on_the_cpu_of_its_completion_vector(self):
+        self.assert_passes('vectors_choose_cpus')
 
     def test_a_destroyed_qp_leaves_no_completion(self):
         self.assert_passes('destroy_with_unpolled_completions')

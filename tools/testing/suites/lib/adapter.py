@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """An open device, and the objects that a test makes on it."""
+import contextlib
 import os
 import select
 
@@ -9,6 +10,7 @@ from pyverbs.device import Context
 from pyverbs.pd import PD
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 
+from harness.guest.netns import Namespace
 from lib import native
 from lib.memory import Region, noise
 from lib.net import gid_of, gid_text
@@ -29,7 +31,8 @@ def readable(fd):
 class Adapter:
     """A context and a PD, as a context manager.
 
-    Its QPs use `address`, by default the device's IPv4 address.
+    Its QPs use `address`, by default the device's IPv4 address. It is opened
+    in the namespace of the device's netdev, unless the caller has entered one.
     """
 
     def __init__(self, device, address=None, polling=False):
@@ -40,7 +43,9 @@ class Adapter:
         if polling:
             os.environ['RIVET_POLL'] = '1'
         try:
-            self.context = Context(name=device.name)
+            home = not Namespace.current and device.namespace
+            with home.entered() if home else contextlib.nullcontext():
+                self.context = Context(name=device.name)
         finally:
             if polling:
                 del os.environ['RIVET_POLL']

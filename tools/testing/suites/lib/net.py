@@ -8,6 +8,7 @@ import pathlib
 import subprocess
 import unittest
 
+from harness.guest.netns import Namespace
 from lib.env import DRIVER, LINK, wait_for
 
 SYS_RDMA = pathlib.Path('/sys/class/infiniband')
@@ -130,6 +131,7 @@ class Device:
         self.netdev = netdev or unique_name('dum')
         self.ip = address or unique_ipv4()
         self.gid_index = None
+        self.namespace = Namespace.current      # that of its netdev
         self._owns_netdev = netdev is None
 
     def __enter__(self):

@@ -35,6 +35,10 @@ class Gsi(PuppetCase):
         """It would be made up from the rest of an earlier MAD."""
         self.assert_dropped([get(2)[:length] for length in (0, 4, 24, 255)])
 
+    def test_mads_that_the_core_would_discard_are_counted(self):
+        self.assert_dropped([b'\2' + get(2)[1:], roce.mad(0x81, 1, 0x15, 0, 2),
+                             roce.mad(7, 1, 0x10, 0, 2, version=2)])
+
     def test_a_stalled_netdev_does_not_hold_up_removal(self):
         def handed_over():
             queue, = json.loads(run('tc', '-j', '-s', 'qdisc', 'show', 'dev', self.rig.netdev))

@@ -67,6 +67,10 @@
 #define rivet_dmabuf_attrs uverbs_attr_bundle
 #endif
 
+#ifndef RIVET_HAVE_WQ_PERCPU
+#define WQ_PERCPU 0
+#endif
+
 #ifndef TIF_NEED_RESCHED_LAZY
 #define TIF_NEED_RESCHED_LAZY TIF_NEED_RESCHED
 #endif

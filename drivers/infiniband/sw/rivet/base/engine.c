@@ -1,35 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include <linux/sched.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
 
 #include "base/compat.h"
 #include "base/engine.h"
+#include "base/thread.h"
 
-/* Held by a CPU while it is in a section. */
-DEFINE_PER_CPU(spinlock_t, rivet_section_lock);
-
-atomic64_t rivet_epoch __cacheline_aligned_in_smp = ATOMIC64_INIT(1);
-
-/* Apart, so that programs' streams cannot delay the connection manager. */
 struct workqueue_struct *rivet_kernel_wq;
-static struct workqueue_struct *user_wq;
-
-/*
- * Returns once every section that was running at the call has ended. RCU would
- * promise the same, but programs deregister memory by the thousand, and a grace
- * period takes milliseconds where this takes at most a slice for each CPU.
- */
-void rivet_wait_sections(void)
-{
-	int cpu;
-
-	might_sleep();
-	/* Pairs with rivet_epoch_now(). */
-	atomic64_inc_return_release(&rivet_epoch);
-	for_each_possible_cpu(cpu) {
-		spin_lock_bh(per_cpu_ptr(&rivet_section_lock, cpu));
-		spin_unlock_bh(per_cpu_ptr(&rivet_section_lock, cpu));
-	}
-}
+struct workqueue_struct *rivet_event_wq;
+struct workqueue_struct *rivet_vector_wq;
 
 /* Runs the task for a turn. The caller may sleep, and keeps the task alive. */
 void rivet_task_run(struct rivet_task *task)
@@ -48,6 +27,24 @@ void rivet_task_run(struct rivet_task *task)
 	rivet_task_kick(task);
 }
 
+/*
+ * Runs the task in the section that has taken a packet for it. Between local ends
+ * each answer brings on the next packets, so a stream could live in softirq for
+ * good, ahead of every thread and at nobody's expense.
+ */
+void rivet_task_run_for_packet(struct rivet_task *task)
+{
+	u8 credit = READ_ONCE(task->credit);
+	enum rivet_progress progress = RIVET_MORE;
+
+	if (likely(!need_resched() && (credit || !task->workers)))
+		progress = task->run(task, RIVET_SLICE, false);
+	if (credit && progress != RIVET_IDLE)
+		WRITE_ONCE(task->credit, credit - 1);
+	if (progress == RIVET_MORE)
+		rivet_task_kick(task);
+}
+
 static void task_work(struct work_struct *work)
 {
 	rivet_task_run(container_of(work, struct rivet_task, work));
@@ -59,50 +56,96 @@ static enum hrtimer_restart task_timer(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-void rivet_task_init(struct rivet_task *task, bool for_user,
+/* The caller keeps @workers alive until the task has been stopped. */
+void rivet_task_init(struct rivet_task *task, struct rivet_workers *workers,
 		     enum rivet_progress (*run)(struct rivet_task *, int, bool))
 {
 	task->run = run;
-	task->wq = for_user ? user_wq : rivet_kernel_wq;
-	INIT_WORK(&task->work, task_work);
+	task->workers = workers;
+	if (!workers)
+		INIT_WORK(&task->work, task_work);
 	hrtimer_setup(&task->timer, task_timer, CLOCK_MONOTONIC,
 		      HRTIMER_MODE_ABS);
 }
 
-/* Nothing else may kick the task any more, and running it must set no timer. */
+/*
+ * Waits for the sections that have declared the task's group. No other may find
+ * the task any more, and running it must set no timer.
+ */
 void rivet_task_stop(struct rivet_task *task)
 {
+	if (task->workers)
+		rivet_workers_drop(task->workers, task);
+	rivet_wait_users(rivet_group_of(task), NULL);
 	hrtimer_cancel(&task->timer);
-	cancel_work_sync(&task->work);
+	if (!task->workers)
+		cancel_work_sync(&task->work);
+}
+
+/* Charges accounted memory to the task's program. Give the result to set_active_memcg() after. */
+struct mem_cgroup *rivet_task_charge(const struct rivet_task *task)
+{
+	return set_active_memcg(task->workers ? rivet_workers_memcg(task->workers) : NULL);
+}
+
+/* For a section. The task's program is charged, whoever is running. */
+void *rivet_task_zalloc(const struct rivet_task *task, size_t size)
+{
+	struct mem_cgroup *before = rivet_task_charge(task);
+	void *memory = kzalloc(size, rivet_task_gfp(task));
+
+	set_active_memcg(before);
+	return memory;
+}
+
+static void destroy_queues(void)
+{
+	if (rivet_vector_wq)
+		destroy_workqueue(rivet_vector_wq);
+	if (rivet_event_wq)
+		destroy_workqueue(rivet_event_wq);
+	if (rivet_kernel_wq)
+		destroy_workqueue(rivet_kernel_wq);
 }
 
 int rivet_engine_init(void)
 {
-	int cpu;
-
-	for_each_possible_cpu(cpu)
-		spin_lock_init(per_cpu_ptr(&rivet_section_lock, cpu));
+	int err = -ENOMEM;
 
 	/*
-	 * Unbound, because the CPU that hands work over usually goes on to spin
-	 * on a CQ. However many streams there are, they get one worker a CPU.
+	 * Storage consumers write dirty pages back through the first and the last. The
+	 * first is unbound, because the CPU that posts may go on to spin on its CQ. The
+	 * last stands for an interrupt.
 	 */
-	user_wq = alloc_workqueue("rivet-user", WQ_UNBOUND,
-				  min_t(int, num_possible_cpus(), WQ_MAX_ACTIVE));
-	if (!user_wq)
-		return -ENOMEM;
-
-	/* Storage consumers write dirty pages back through this one. */
 	rivet_kernel_wq = alloc_workqueue("rivet", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	if (!rivet_kernel_wq) {
-		destroy_workqueue(user_wq);
-		return -ENOMEM;
-	}
+	rivet_event_wq = alloc_workqueue("rivet-event", WQ_UNBOUND, 0);
+	rivet_vector_wq = alloc_workqueue("rivet-comp", WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	if (!rivet_kernel_wq || !rivet_event_wq || !rivet_vector_wq)
+		goto destroy;
+	err = rivet_sections_init();
+	if (err)
+		goto destroy;
+	err = rivet_threads_init();
+	if (err)
+		goto exit_sections;
+	err = rivet_workers_init();
+	if (err)
+		goto exit_threads;
 	return 0;
+
+exit_threads:
+	rivet_threads_exit();
+exit_sections:
+	rivet_sections_exit();
+destroy:
+	destroy_queues();
+	return err;
 }
 
 void rivet_engine_exit(void)
 {
-	destroy_workqueue(rivet_kernel_wq);
-	destroy_workqueue(user_wq);
+	rivet_workers_exit();
+	rivet_threads_exit();
+	destroy_queues();
+	rivet_sections_exit();
 }

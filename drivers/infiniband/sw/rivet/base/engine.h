@@ -1,23 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/*
- * The work engine: where and for how long the data path runs.
- *
- * The data path runs in sections, which neither sleep nor nest. It finds QPs,
- * regions and GIDs only inside a section and takes no reference to them. To
- * free one: make it unfindable, call rivet_wait_sections(), then free it.
- *
- * Each such call ends an epoch. What one section has found, a later one may use
- * without looking again if that epoch still lasts.
- */
+/* The work engine: where and for how long the data path runs. It runs in sections. */
 #ifndef RIVET_ENGINE_H
 #define RIVET_ENGINE_H
 
 #include <linux/hrtimer.h>
-#include <linux/percpu.h>
-#include <linux/rcupdate.h>
 #include <linux/sizes.h>
-#include <linux/spinlock.h>
 #include <linux/workqueue.h>
+
+#include "base/section.h"
+#include "base/workers.h"
 
 /* Work is priced in bytes copied. Any step costs this much besides. */
 #define RIVET_STEP_COST		SZ_2K
@@ -25,6 +16,8 @@
 #define RIVET_SLICE		SZ_256K
 /* The sections that a caller runs before it leaves the rest to a worker. */
 #define RIVET_TURN		8
+/* The runs that packets may give a program's task in softirq, for each one that it pays for. */
+#define RIVET_CREDIT		3
 
 enum rivet_progress {
 	RIVET_IDLE,	/* there was nothing to do */
@@ -37,73 +30,64 @@ enum rivet_progress {
  * @run: Called in a section, maybe on several CPUs at once, to do about
  *	@budget of work. If @watched, the caller will call again unasked, so
  *	the task need not ask for doorbells.
- * @work: runs the task when no caller does
- * @wq: where @work goes
- * @timer: queues @work
- * @watch_slot: the task's place in a poller, under that poller's lock
+ * @workers: those of its program, which run it when no caller does; NULL for a
+ *	kernel consumer
+ * @work: runs a kernel consumer's task
+ * @turn: the state of a program's task, under the lock of @workers
+ * @timer: kicks the task
+ * @watch_slot: the task's place in a poller, from 1, under that poller's lock
+ * @credit: see RIVET_CREDIT. It is only a hint, so no lock guards it.
  */
 struct rivet_task {
 	enum rivet_progress (*run)(struct rivet_task *task, int budget,
 				   bool watched);
-	struct work_struct work;
-	struct workqueue_struct *wq;
+	struct rivet_workers *workers;
+	union {
+		struct work_struct work;
+		struct {
+			struct list_head node;	/* listed while @kicked and not @running */
+			bool kicked;
+			bool running;
+			bool dropped;
+		} turn;
+	};
 	struct hrtimer timer;
-	struct rivet_watch *watch_slot;
+	u8 watch_slot;
+	u8 credit;
 };
 
-DECLARE_PER_CPU(spinlock_t, rivet_section_lock);
-extern atomic64_t rivet_epoch;
+/* Kernel consumers' tasks; their event handlers, which may block; their completion handlers. */
 extern struct workqueue_struct *rivet_kernel_wq;
+extern struct workqueue_struct *rivet_event_wq;
+extern struct workqueue_struct *rivet_vector_wq;
 
-/* A section is an RCU reader as it is. Only lockdep needs to be told. */
-static inline void rivet_section_enter(void)
-	__acquires(&rivet_section_lock)
-{
-	local_bh_disable();
-	spin_lock(this_cpu_ptr(&rivet_section_lock));
-	if (IS_ENABLED(CONFIG_PROVE_RCU))
-		rcu_read_lock();
-}
-
-static inline void rivet_section_exit(void)
-	__releases(&rivet_section_lock)
-{
-	if (IS_ENABLED(CONFIG_PROVE_RCU))
-		rcu_read_unlock();
-	spin_unlock(this_cpu_ptr(&rivet_section_lock));
-	local_bh_enable();
-}
-
-static inline void rivet_assert_in_section(void)
-{
-	lockdep_assert_held(this_cpu_ptr(&rivet_section_lock));
-}
-
-/* To be called before looking. It is never 0. */
-static inline u64 rivet_epoch_now(void)
-{
-	/* Pairs with rivet_wait_sections(): what ended the last one is unfindable. */
-	return atomic64_read_acquire(&rivet_epoch);
-}
-
-/* A section that misses its end is one of those that are being waited for. */
-static inline bool rivet_epoch_lasts(u64 epoch)
-{
-	rivet_assert_in_section();
-	return atomic64_read(&rivet_epoch) == epoch;
-}
-
-void rivet_wait_sections(void);
-
-void rivet_task_init(struct rivet_task *task, bool for_user,
+void rivet_task_init(struct rivet_task *task, struct rivet_workers *workers,
 		     enum rivet_progress (*run)(struct rivet_task *, int, bool));
 void rivet_task_run(struct rivet_task *task);
+void rivet_task_run_for_packet(struct rivet_task *task);
 void rivet_task_stop(struct rivet_task *task);
+struct mem_cgroup *rivet_task_charge(const struct rivet_task *task);
+void *rivet_task_zalloc(const struct rivet_task *task, size_t size);
+
+/* For an allocation in a section, after rivet_task_charge(). */
+static inline gfp_t rivet_task_gfp(const struct rivet_task *task)
+{
+	return GFP_ATOMIC | __GFP_NOWARN | (task->workers ? __GFP_ACCOUNT : 0);
+}
 
 /* Has a worker run the task soon. Any context may call it. */
 static inline void rivet_task_kick(struct rivet_task *task)
 {
-	queue_work(task->wq, &task->work);
+	if (task->workers)
+		rivet_workers_kick(task->workers, task);
+	else
+		queue_work(rivet_kernel_wq, &task->work);
+}
+
+/* For a caller that runs the task at its program's expense. */
+static inline void rivet_task_grant_credit(struct rivet_task *task)
+{
+	WRITE_ONCE(task->credit, RIVET_CREDIT);
 }
 
 static inline void rivet_task_kick_at(struct rivet_task *task, ktime_t when)

@@ -19,6 +19,9 @@
 #define RIVET_MAX_INLINE	1024
 #define RIVET_MAX_RD_ATOMIC	128
 #define RIVET_MAX_MESSAGE	SZ_2G
+/* Storage consumers map pages of 4 KiB, whatever the CPU's are. */
+#define RIVET_PAGE_SIZES	GENMASK(31, 12)
+
 #define RIVET_MAX_USER_FAULTS	128
 #define RIVET_MAX_USER_PREFETCHES 32
 #define RIVET_MAX_GIDS		256

@@ -1,77 +1,131 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Any user can ask for polling, so the thread runs at the lowest priority and
- * takes only CPU time that is spare. Before it leaves the CPU it hands its
- * tasks back to their doorbells, so no request waits for it to be scheduled.
+ * The thread runs at the lowest priority, and takes only CPU time that is spare.
+ * Before it leaves the CPU it hands its tasks back to their doorbells, so no
+ * request waits for it to be scheduled.
+ *
+ * A hypervisor takes the CPU away without notice. A poster then sees the pulse
+ * stop, and rings after all. If it happens often, the CPU was not spare, and the
+ * thread rests.
  */
-#include <linux/kthread.h>
-#include <linux/sched.h>
+#include <linux/sched/clock.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/task_work.h>
 
 #include "base/compat.h"
+#include "base/limits.h"
 #include "base/poller.h"
+#include "base/thread.h"
 
-#define RIVET_WATCH_IDLE_MS 20
+/* Tasks beyond these go on using their doorbells. */
+#define RIVET_MAX_WATCHED	64
+#define RIVET_WATCH_IDLE_MS	20
+
+/* A sweep that finds nothing and takes this long has lost its CPU meanwhile. */
+#define RIVET_GAP_NS		(500 * NSEC_PER_USEC)
+/* The thread rests once it has lost a third of such a period. */
+#define RIVET_PERIOD_NS		(60 * NSEC_PER_MSEC)
+#define RIVET_REST_MS		500
+
+/* Written under the poller's lock. The thread reads @task in a section. */
+struct rivet_watch {
+	struct rivet_task *task;
+	unsigned long expires;
+};
+
+struct rivet_poller {
+	struct rivet_thread thread;
+	rivet_poll_fn poll;
+	refcount_t holds;		/* the context's and the thread's */
+
+	/* The thread's own. */
+	u32 pulse;
+	u64 period_began;
+	u64 lost;
+
+	spinlock_t lock;		/* changes all below */
+	bool closed;
+	bool gone;			/* the thread has left */
+	u64 rests_until;		/* in jiffies */
+	DECLARE_BITMAP(used, RIVET_MAX_WATCHED);
+	struct rivet_watch slots[RIVET_MAX_WATCHED];
+};
+
+static struct rivet_poller *to_poller(struct rivet_thread *thread)
+{
+	return container_of(thread, struct rivet_poller, thread);
+}
 
 static unsigned long idle_deadline(void)
 {
 	return jiffies + msecs_to_jiffies(RIVET_WATCH_IDLE_MS);
 }
 
-static void unwatch(struct rivet_poller *poller, struct rivet_task *task)
+static bool is_resting(const struct rivet_poller *poller)
 {
-	struct rivet_watch *slot;
+	return time_before64(get_jiffies_64(), READ_ONCE(poller->rests_until));
+}
 
+/* No section that declares the task's group from now on finds it here. */
+void rivet_poller_forget(struct rivet_poller *poller, struct rivet_task *task)
+{
 	spin_lock_bh(&poller->lock);
-	slot = task->watch_slot;
-	if (slot) {
-		clear_bit(slot - poller->slots, poller->used);
-		WRITE_ONCE(slot->task, NULL);
-		WRITE_ONCE(task->watch_slot, NULL);
+	if (task->watch_slot) {
+		clear_bit(task->watch_slot - 1, poller->used);
+		WRITE_ONCE(poller->slots[task->watch_slot - 1].task, NULL);
+		WRITE_ONCE(task->watch_slot, 0);
 	}
 	spin_unlock_bh(&poller->lock);
 }
 
-static void hand_back(struct rivet_task *task)
-{
-	if (task->run(task, RIVET_STEP_COST, false) == RIVET_MORE)
-		rivet_task_kick(task);
-}
-
-static void visit(struct rivet_poller *poller, struct rivet_watch *slot,
-		  bool leaving)
+static bool visit(struct rivet_poller *poller, struct rivet_watch *slot, bool leaving)
 {
 	struct rivet_task *task = READ_ONCE(slot->task);
+	bool expired;
 
 	if (!task)
-		return;
+		return false;
+	rivet_section_use(rivet_group_of(task));
+	/* Pairs with rivet_poller_watch(). The task may have been freed before that call. */
+	if (smp_load_acquire(&slot->task) != task)
+		return false;
 
-	if (!leaving && task->run(task, RIVET_SLICE, true) != RIVET_IDLE) {
+	if (!leaving && poller->poll(task, poller->pulse) != RIVET_IDLE) {
 		WRITE_ONCE(slot->expires, idle_deadline());
-	} else if (time_after(jiffies, READ_ONCE(slot->expires))) {
-		unwatch(poller, task);
-		hand_back(task);
-	} else if (leaving) {
-		hand_back(task);
+		return true;
 	}
+
+	expired = time_after(jiffies, READ_ONCE(slot->expires)) || (leaving && is_resting(poller));
+	if (expired)
+		rivet_poller_forget(poller, task);
+	if ((expired || leaving) && poller->poll(task, 0) == RIVET_MORE)
+		rivet_task_kick(task);
+	return expired;
 }
 
 /* With lazy preemption, a task that wakes up sets only the second flag. */
 static bool cpu_is_wanted(void)
 {
-	return need_resched() || test_thread_flag(TIF_NEED_RESCHED_LAZY);
+	return need_resched() || test_thread_flag(TIF_NEED_RESCHED_LAZY) ||
+	       task_work_pending(current) || signal_pending(current);
 }
 
-static void sweep(struct rivet_poller *poller, bool leaving)
+/* Returns whether it has found anything to do. */
+static bool sweep(struct rivet_poller *poller, bool leaving)
 {
+	bool worked = false;
 	unsigned int i;
 
+	poller->pulse += 2;
 	for_each_set_bit(i, poller->used, RIVET_MAX_WATCHED) {
 		if (!leaving && cpu_is_wanted())
-			return;
+			break;
 		rivet_section_enter();
-		visit(poller, &poller->slots[i], leaving);
+		worked |= visit(poller, &poller->slots[i], leaving);
 		rivet_section_exit();
 	}
+	return worked;
 }
 
 static bool has_tasks(const struct rivet_poller *poller)
@@ -79,15 +133,36 @@ static bool has_tasks(const struct rivet_poller *poller)
 	return !bitmap_empty(poller->used, RIVET_MAX_WATCHED);
 }
 
+/* Counts a time without the CPU, which has just ended. Returns true if the thread is to rest. */
+static bool count_loss(struct rivet_poller *poller, u64 began, u64 now)
+{
+	if (now - poller->period_began > RIVET_PERIOD_NS) {
+		poller->period_began = began;
+		poller->lost = 0;
+	}
+	poller->lost += now - began;
+	if (poller->lost < RIVET_PERIOD_NS / 3)
+		return false;
+
+	WRITE_ONCE(poller->rests_until, get_jiffies_64() + msecs_to_jiffies(RIVET_REST_MS));
+	return true;
+}
+
 /* On PREEMPT_RT a section's locks can sleep, so the thread stays preemptible. */
 static void poll_until_needed_elsewhere(struct rivet_poller *poller)
 {
+	u64 began, now;
+	bool worked;
+
 	if (!IS_ENABLED(CONFIG_PREEMPT_RT))
 		preempt_disable();
 
-	while (has_tasks(poller) && !cpu_is_wanted()) {
-		sweep(poller, false);
+	for (began = local_clock(); has_tasks(poller) && !cpu_is_wanted(); began = now) {
+		worked = sweep(poller, false);
 		cpu_relax();
+		now = local_clock();
+		if (!worked && (s64)(now - began) > RIVET_GAP_NS && count_loss(poller, began, now))
+			break;
 	}
 	sweep(poller, true);
 
@@ -95,85 +170,92 @@ static void poll_until_needed_elsewhere(struct rivet_poller *poller)
 		preempt_enable();
 }
 
-static int poller_thread(void *arg)
+static enum rivet_thread_step poller_step(struct rivet_thread *thread)
 {
-	struct rivet_poller *poller = arg;
+	struct rivet_poller *poller = to_poller(thread);
 
-	set_user_nice(current, MAX_NICE);
-	for (;;) {
-		set_current_state(TASK_IDLE);
-		if (kthread_should_stop())
-			break;
-		if (!has_tasks(poller)) {
-			schedule();
-			continue;
-		}
-		__set_current_state(TASK_RUNNING);
-		poll_until_needed_elsewhere(poller);
-		schedule();
-	}
+	if (READ_ONCE(poller->closed))
+		return RIVET_THREAD_END;
+	if (!has_tasks(poller))
+		return RIVET_THREAD_SLEEP;
+
 	__set_current_state(TASK_RUNNING);
-	return 0;
+	set_user_nice(current, MAX_NICE);
+	poll_until_needed_elsewhere(poller);
+	schedule();
+	return RIVET_THREAD_AGAIN;
 }
 
-/* Called after a doorbell, on a poller that has been started. */
+static void poller_leave(struct rivet_thread *thread)
+{
+	struct rivet_poller *poller = to_poller(thread);
+
+	spin_lock_bh(&poller->lock);
+	poller->gone = true;
+	spin_unlock_bh(&poller->lock);
+}
+
+static void poller_release(struct rivet_thread *thread)
+{
+	if (refcount_dec_and_test(&to_poller(thread)->holds))
+		kfree(to_poller(thread));
+}
+
+static const struct rivet_thread_ops poller_ops = {
+	.name = "rivet-poll",
+	.step = poller_step,
+	.leave = poller_leave,
+	.release = poller_release,
+};
+
+/* Called after a doorbell. */
 void rivet_poller_watch(struct rivet_poller *poller, struct rivet_task *task)
 {
-	struct rivet_watch *slot = NULL;
 	unsigned int i;
 
 	rivet_assert_in_section();
-	if (READ_ONCE(task->watch_slot))
+	if (READ_ONCE(task->watch_slot) || is_resting(poller))
 		return;
 
 	spin_lock(&poller->lock);
 	i = find_first_zero_bit(poller->used, RIVET_MAX_WATCHED);
-	if (i < RIVET_MAX_WATCHED && !task->watch_slot) {
-		slot = &poller->slots[i];
-		WRITE_ONCE(task->watch_slot, slot);
-		WRITE_ONCE(slot->expires, idle_deadline());
+	if (i < RIVET_MAX_WATCHED && !task->watch_slot && !poller->gone) {
+		WRITE_ONCE(task->watch_slot, i + 1);
+		WRITE_ONCE(poller->slots[i].expires, idle_deadline());
 		/* Pairs with visit(), which goes on to use the task. */
-		smp_store_release(&slot->task, task);
+		smp_store_release(&poller->slots[i].task, task);
 		set_bit(i, poller->used);
+		rivet_thread_wake(&poller->thread);
 	}
 	spin_unlock(&poller->lock);
-
-	if (slot)
-		wake_up_process(poller->thread);
 }
 
-/* No doorbell may find the task any more. On return the thread cannot either. */
-void rivet_poller_forget(struct rivet_poller *poller, struct rivet_task *task)
+/* For the calling program. Returns an error pointer if it fails. */
+struct rivet_poller *rivet_poller_create(rivet_poll_fn poll)
 {
-	unwatch(poller, task);
-	rivet_wait_sections();
-}
+	struct rivet_poller *poller = kzalloc(sizeof(*poller), RIVET_GFP);
+	int err = poller ? rivet_thread_create(&poller->thread, &poller_ops) : -ENOMEM;
 
-void rivet_poller_init(struct rivet_poller *poller)
-{
-	mutex_init(&poller->start_lock);
-	spin_lock_init(&poller->lock);
-}
-
-int rivet_poller_start(struct rivet_poller *poller)
-{
-	struct task_struct *thread;
-	int err = 0;
-
-	mutex_lock(&poller->start_lock);
-	if (!poller->thread) {
-		thread = kthread_run(poller_thread, poller, "rivet-poll");
-		if (IS_ERR(thread))
-			err = PTR_ERR(thread);
-		else
-			poller->thread = thread;
+	if (err) {
+		kfree(poller);
+		return ERR_PTR(err);
 	}
-	mutex_unlock(&poller->start_lock);
-	return err;
+
+	poller->poll = poll;
+	poller->pulse = 1;
+	refcount_set(&poller->holds, 2);
+	spin_lock_init(&poller->lock);
+	rivet_thread_start(&poller->thread);
+	return poller;
 }
 
-void rivet_poller_stop(struct rivet_poller *poller)
+/* It watches no task any more. This does not wait for the thread. */
+void rivet_poller_close(struct rivet_poller *poller)
 {
-	if (poller->thread)
-		kthread_stop(poller->thread);
+	spin_lock_bh(&poller->lock);
+	WRITE_ONCE(poller->closed, true);
+	if (!poller->gone)
+		rivet_thread_wake_to_end(&poller->thread);
+	spin_unlock_bh(&poller->lock);
+	poller_release(&poller->thread);
 }

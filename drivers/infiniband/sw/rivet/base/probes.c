@@ -103,6 +103,17 @@ OP_IS(counter_unbind_qp, int (*)(struct ib_qp *, u32));
 HAS_FUNCTION(ib_umem_get_va);
 #endif
 
+#ifdef PROBE_VHOST_TASK
+#include <linux/sched/vhost_task.h>
+static_assert(__same_type(&vhost_task_create,
+			  struct vhost_task *(*)(bool (*)(void *), void (*)(void *), void *,
+						 const char *)));
+#endif
+
+#ifdef PROBE_WQ_PERCPU
+static_assert(WQ_PERCPU);
+#endif
+
 #ifdef PROBE_FAST_CRC32
 HAS_FUNCTION(crc32_optimizations);
 #endif

@@ -114,6 +114,14 @@ static inline const void *rivet_ring_peek(struct rivet_ring *ring)
 	return rivet_ring_peek_slow(ring, word);
 }
 
+/* For one who lacks the consumer's lock, and will ask again. False if the ring is empty. */
+static inline bool rivet_ring_may_hold(const struct rivet_ring *ring)
+{
+	u64 pos = READ_ONCE(ring->take_pos);
+
+	return (u64)atomic64_read(rivet_ring_state(ring, pos)) >> RIVET_SLOT_POS_SHIFT >= pos;
+}
+
 static inline void rivet_ring_set_tail(struct rivet_ring *ring, u64 pos)
 {
 	/* Pairs with a poster's check for room: earlier entries have been read. */
@@ -123,7 +131,7 @@ static inline void rivet_ring_set_tail(struct rivet_ring *ring, u64 pos)
 /* Gives the oldest slot back to the posters. */
 static inline void rivet_ring_pop(struct rivet_ring *ring)
 {
-	ring->take_pos = rivet_ring_next(ring, ring->take_pos);
+	WRITE_ONCE(ring->take_pos, rivet_ring_next(ring, ring->take_pos));
 	rivet_ring_set_tail(ring, ring->take_pos);
 }
 

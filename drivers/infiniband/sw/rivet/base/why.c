@@ -69,6 +69,7 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_UNKNOWN_OPCODE]	= { "unknown_opcode", true },
 	[RIVET_OVER_PORT_MTU]	= { "over_port_mtu", true, RIVET_C_drop_not_sent },
 	[RIVET_OTHER_SERVICE]	= { "opcode_of_other_qp_type" },
+	[RIVET_FOREIGN_GID]	= { "gid_of_other_namespace" },
 };
 
 const char *const rivet_place_names[RIVET_PLACES] = {

@@ -86,6 +86,7 @@ enum rivet_reason {
 	RIVET_UNKNOWN_OPCODE,	/* the opcode in the base transport header */
 	RIVET_OVER_PORT_MTU,	/* the requester's port's MTU */
 	RIVET_OTHER_SERVICE,
+	RIVET_FOREIGN_GID,
 
 	RIVET_REASONS,
 };

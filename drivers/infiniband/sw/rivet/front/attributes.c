@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* What ibv_query_device() reports. */
+/* What ibv_query_device() and sysfs report of the device itself. */
 #include "base/compat.h"
 #include "front/device.h"
 #include "front/verbs/limits.h"
@@ -94,8 +94,8 @@ void rivet_describe_limits(const struct rivet_limits *limits, struct ib_device_a
 	attr->max_total_mcast_qp_attach = min_t(u32, attachments, RIVET_MAX_MEMBERS);
 }
 
-int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
-		       struct ib_udata *udata)
+static int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
+			      struct ib_udata *udata)
 {
 	struct rivet_model model;
 
@@ -110,10 +110,43 @@ int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.timestamp_mask = U64_MAX,
 		.hca_core_clock = NSEC_PER_MSEC,	/* in kHz */
 		.max_mr_size = U64_MAX,
-		.page_size_cap = PAGE_MASK,
+		.page_size_cap = RIVET_PAGE_SIZES,
 		.max_pkeys = rivet_port_pkeys(to_rivet_port(ibdev)),
 	};
 	rivet_model_get(to_rivet_device(ibdev), &model);
 	rivet_describe_limits(&model.limits, attr);
 	return rivet_udata_none(udata);
 }
+
+/* rivet has no firmware, so this is the version of its ABI, as in the provider. */
+static void rivet_get_fw_str(struct ib_device *ibdev, char *text)
+{
+	snprintf(text, IB_FW_VERSION_NAME_MAX, "%u.0.0", RIVET_ABI_VERSION);
+}
+
+/* Monitoring programs refuse a device that lacks these two files. */
+static ssize_t hca_type_show(struct device *dev, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "rivet\n");
+}
+static DEVICE_ATTR_RO(hca_type);
+
+static ssize_t board_id_show(struct device *dev, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "rivet\n");
+}
+static DEVICE_ATTR_RO(board_id);
+
+static struct attribute *identity_attrs[] = {
+	&dev_attr_hca_type.attr,
+	&dev_attr_board_id.attr,
+	NULL
+};
+
+static const struct attribute_group identity_group = { .attrs = identity_attrs };
+
+const struct ib_device_ops rivet_attribute_ops = {
+	.device_group = &identity_group,
+	.get_dev_fw_str = rivet_get_fw_str,
+	.query_device = rivet_query_device,
+};

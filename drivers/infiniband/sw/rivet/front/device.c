@@ -51,7 +51,6 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 	if (dev->port.node)
 		rivet_fabric_leave(dev->port.node);
 	rivet_rules_remove(&dev->port.rules, 0);
-	rivet_poller_stop(&dev->poller);
 	rivet_parent_remove(&dev->parent);
 	rhashtable_destroy(&dev->keys);
 	WARN_ON(!xa_empty(&dev->port.qps));
@@ -68,13 +67,13 @@ static const struct ib_device_ops rivet_device_ops = {
 
 	.dealloc_driver = rivet_dealloc_driver,
 	.enable_driver = rivet_enable_driver,
-	.query_device = rivet_query_device,
 };
 
 static const struct ib_device_ops *const all_ops[] = {
 	&rivet_device_ops, &rivet_context_ops, &rivet_domain_ops, &rivet_ah_ops, &rivet_cq_ops,
 	&rivet_mr_ops, &rivet_advise_ops, &rivet_grant_ops, &rivet_dm_ops, &rivet_qp_ops,
 	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
+	&rivet_attribute_ops,
 };
 
 static const struct uapi_definition rivet_defs[] = {
@@ -127,7 +126,7 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, st
 	rivet_failure_log_init(&dev->port.failures);
 	rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);
-	rivet_poller_init(&dev->poller);
+	dev->port.first_place = get_random_u32();
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 

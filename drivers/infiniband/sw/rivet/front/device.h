@@ -49,11 +49,11 @@ struct rivet_device {
 	struct ib_device ibdev;
 	struct rivet_port port;
 	struct rhashtable keys;
-	struct rivet_poller poller;
 	struct rivet_parent parent;
 	struct rivet_unit unit;
 	atomic_t port_caps;		/* that other agents have asked for */
 	atomic_t last_pd_id;
+	bool added;			/* see RIVET_DEVICE_A_ADDED; constant */
 
 	/* Guards what follows, and changes of port.limits and ibdev.attrs. Interrupts are off. */
 	spinlock_t model_lock;
@@ -61,9 +61,23 @@ struct rivet_device {
 	u32 in_use[RIVET_RESOURCES];
 };
 
+/* What objects take over from their context. It is constant, and zero for a kernel consumer. */
+struct rivet_program {
+	struct rivet_workers *workers;	/* with a reference */
+	u64 net_cookie;			/* the namespace in which the device was opened */
+};
+
+/* Constant. */
 struct rivet_context {
 	struct ib_ucontext ibucontext;
-	bool polling;			/* constant */
+	struct rivet_program program;
+	struct rivet_poller *poller;	/* in polling mode */
+};
+
+/* It can outlive the context that made it. */
+struct rivet_xrcd {
+	struct ib_xrcd ibxrcd;
+	struct rivet_program program;
 };
 
 static inline struct rivet_device *to_rivet_device(struct ib_device *ibdev)
@@ -88,6 +102,11 @@ static inline struct rivet_context *to_rivet_context(struct ib_ucontext *ibuc)
 	return container_of(ibuc, struct rivet_context, ibucontext);
 }
 
+static inline struct rivet_xrcd *to_rivet_xrcd(struct ib_xrcd *ibxrcd)
+{
+	return container_of(ibxrcd, struct rivet_xrcd, ibxrcd);
+}
+
 /* Returns 0, or the errno that a rule has the verb fail with. @qpn is 0 if it has no QP. */
 static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb, u32 qpn)
 {
@@ -104,9 +123,12 @@ int rivet_change_agent_caps(struct rivet_device *dev, int mask,
 			    const struct ib_port_modify *change, u32 allowed);
 struct ib_device *rivet_device_get_from(unsigned long index);
 
+/* verbs/context.c */
+const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc);
+struct rivet_nets rivet_program_nets(const struct rivet_program *program);
+struct rivet_workers *rivet_program_workers(const struct rivet_program *program);
+
 /* attributes.c */
-int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
-		       struct ib_udata *udata);
 void rivet_describe_limits(const struct rivet_limits *limits, struct ib_device_attr *attr);
 
 /* model.c */
@@ -137,6 +159,7 @@ void rivet_raise_fatal(struct rivet_device *dev);
 int rivet_raise_qp_error(struct rivet_device *dev, u32 qpn, struct netlink_ext_ack *extack);
 
 /* Each of the other files contributes its own operations. */
+extern const struct ib_device_ops rivet_attribute_ops;
 extern const struct ib_device_ops rivet_context_ops;
 extern const struct ib_device_ops rivet_roce_port_ops;
 extern const struct ib_device_ops rivet_domain_ops;

@@ -5,6 +5,7 @@
 #include "front/device.h"
 #include "front/netlink/clients.h"
 #include "objects/memory/resolve.h"
+#include "qp/qp.h"
 #include "transport/wire/wire.h"
 
 static int __init rivet_init(void)
@@ -15,9 +16,15 @@ static int __init rivet_init(void)
 	if (err)
 		return err;
 	rivet_null_init();
-	err = rivet_page_faults_init();
+	err = rivet_region_cache_init();
 	if (err)
 		goto exit_engine;
+	err = rivet_qp_cache_init();
+	if (err)
+		goto exit_regions;
+	err = rivet_page_faults_init();
+	if (err)
+		goto exit_qps;
 	err = rivet_wire_init();
 	if (err)
 		goto exit_faults;
@@ -35,6 +42,10 @@ exit_wire:
 	rivet_wire_exit();
 exit_faults:
 	rivet_page_faults_exit();
+exit_qps:
+	rivet_qp_cache_exit();
+exit_regions:
+	rivet_region_cache_exit();
 exit_engine:
 	rivet_engine_exit();
 	return err;
@@ -48,6 +59,8 @@ static void __exit rivet_exit(void)
 	rivet_rules_exit();
 	rivet_wire_exit();
 	rivet_page_faults_exit();
+	rivet_qp_cache_exit();
+	rivet_region_cache_exit();
 	rivet_engine_exit();
 }
 

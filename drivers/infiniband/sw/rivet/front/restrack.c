@@ -8,6 +8,7 @@
 #include "base/compat.h"
 #include "front/device.h"
 #include "front/verbs/mr.h"
+#include "objects/memory/region_cache.h"
 #include "qp/report.h"
 
 /* After the first failure, puts do nothing. */
@@ -180,8 +181,9 @@ static int rivet_fill_mr_counters(struct sk_buff *msg, struct ib_mr *ibmr)
 	struct details d = begin(msg, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
 	int i;
 
+	rivet_region_settle(region);
 	for (i = 0; i < RIVET_REGION_COUNTERS; i++)
-		put_count(&d, names[i], rivet_region_count(region, i));
+		put_count(&d, names[i], atomic64_read(&region->counts[i]));
 	put_page_counts(&d, region);
 	return end(&d);
 }

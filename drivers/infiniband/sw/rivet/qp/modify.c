@@ -51,6 +51,8 @@ static int find_way(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct
 
 	if (err)
 		return err;
+	if (!rivet_av_is_within(&way->av, qp->port, &qp->history->nets))
+		return -EADDRNOTAVAIL;
 
 	rivet_section_enter();
 	way->transport = qp->port->choose(qp->port, &way->av, &way->peer_net);

@@ -3,9 +3,6 @@
 #include "qp/report.h"
 #include "qp/state.h"
 
-/* The lowest numbers are special, and the highest one means multicast. */
-#define RIVET_QPN_RANGE		XA_LIMIT(16, RIVET_QPN_MASK - 1)
-
 static int choose_service(struct rivet_qp *qp, enum ib_qp_type type)
 {
 	switch (type) {
@@ -113,72 +110,6 @@ static int alloc_ends(struct rivet_qp *qp)
 	return 0;
 }
 
-/* Numbers go round, so that a stale peer does not meet a new QP. */
-static int publish(struct rivet_qp *qp, enum ib_qp_type type)
-{
-	struct rivet_port *port = qp->port;
-	int err;
-
-	if (type == IB_QPT_SMI && !port->node)
-		return -EOPNOTSUPP;
-	if (type == IB_QPT_SMI || type == IB_QPT_GSI) {
-		qp->ibqp.qp_num = type == IB_QPT_SMI ? RIVET_SMI_QPN : RIVET_GSI_QPN;
-		return xa_insert(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);
-	}
-
-	/* It can be found only once it knows its number. */
-	err = xa_alloc_cyclic(&port->qps, &qp->ibqp.qp_num, NULL, RIVET_QPN_RANGE,
-			      &port->next_qpn, GFP_KERNEL);
-	if (err < 0)
-		return err;
-	qp->req.accessor->qpn = qp->ibqp.qp_num;
-	qp->resp.accessor->qpn = qp->ibqp.qp_num;
-	/* The entry is reserved, so this allocates nothing. */
-	xa_store(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);
-	return 0;
-}
-
-struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
-{
-	struct rivet_qp *qp = xa_load(&port->qps, qpn);
-
-	if (!qp)
-		return NULL;
-	/* Pairs with rivet_qp_find() on another CPU, which goes on to use it. */
-	smp_store_release(&port->recent[qpn % RIVET_RECENT_QPS], qp);
-	return qp;
-}
-
-/* Calls @visit for each QP but the SMI one, in a section. May sleep. */
-void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp))
-{
-	unsigned long qpn = 0;
-	struct rivet_qp *qp;
-
-	do {
-		rivet_section_enter();
-		qp = xa_find_after(&port->qps, &qpn, RIVET_QPN_MASK, XA_PRESENT);
-		if (qp)
-			visit(qp);
-		rivet_section_exit();
-		cond_resched();
-	} while (qp);
-}
-
-/* On return no section has the QP, and none can find it. */
-static void unpublish(struct rivet_qp *qp)
-{
-	struct rivet_port *port = qp->port;
-	u32 qpn = qp->ibqp.qp_num;
-
-	xa_erase(&port->qps, qpn);
-	rivet_wait_sections();
-
-	/* Only now can no section put it back. */
-	cmpxchg(&port->recent[qpn % RIVET_RECENT_QPS], qp, NULL);
-	rivet_wait_sections();
-}
-
 /* Has an XRC target's requests land at an SRQ. False if its domain has no such one. */
 bool rivet_qp_aim(struct rivet_qp *qp, u32 srqn)
 {
@@ -239,14 +170,15 @@ static int join(struct rivet_qp *qp, struct ib_qp_init_attr *init)
 
 /**
  * rivet_qp_init() - set a new QP up, and give it a number
- * @qp: zeroed, but for what the core sets and for port, context, poller and tags
+ * @qp: zeroed, but for what the core sets and for port, context, workers, poller and tags
  * @init: the request; its capabilities are updated
+ * @nets: whose addresses it may use
  * @source: of its rings' memory
  * @resp: zeroed; receives what a provider needs
  *
  * Return: 0 or an errno.
  */
-int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
+int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rivet_nets nets,
 		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp)
 {
 	int err;
@@ -267,7 +199,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	spin_lock_init(&qp->req.lock);
 	spin_lock_init(&qp->req.post_lock);
 	spin_lock_init(&qp->resp.lock);
-	rivet_task_init(&qp->task, rivet_qp_is_users(qp), rivet_requester_run);
+	rivet_task_init(&qp->task, qp->task.workers, rivet_requester_run);
 
 	err = alloc_rings(qp, &init->cap, source, resp);
 	if (err)
@@ -278,15 +210,21 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
 	err = rivet_history_init(qp);
 	if (err)
 		goto free_ends;
-	err = publish(qp, init->qp_type);
+	qp->history->nets = nets;
+	err = rivet_qp_events_init(qp);
 	if (err)
 		goto free_history;
+	err = rivet_qp_publish(qp, init->qp_type);
+	if (err)
+		goto free_events;
 
 	init->cap = rivet_qp_caps(qp);
 	resp->opcodes = rivet_opcode_mask(qp->service, false);
 	resp->inline_opcodes = rivet_opcode_mask(qp->service, true);
 	return 0;
 
+free_events:
+	rivet_qp_events_cleanup(qp);
 free_history:
 	rivet_history_cleanup(qp);
 free_ends:
@@ -313,12 +251,13 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 	spin_lock_irq(&qp->req.post_lock);
 	spin_unlock_irq(&qp->req.post_lock);
 
-	unpublish(qp);
+	rivet_qp_unpublish(qp);
 	if (qp->poller)
 		rivet_poller_forget(qp->poller, &qp->task);
 	if (qp->carrier)
 		qp->carrier->free(qp->carrier);
 	rivet_task_stop(&qp->task);
+	rivet_qp_events_cleanup(qp);
 	rivet_history_cleanup(qp);
 	kfree(qp->req.accessor);
 	rivet_shm_free(qp->shm);

@@ -30,12 +30,14 @@ struct rivet_responder_counts {
 	u64 errors;
 };
 
-/* What only observers and rules need. It lies apart, to keep a QP within 1 KiB. */
+/* What only observers, rules and datagrams need. It lies apart, to keep a QP within 1 KiB. */
 struct rivet_history {
 	struct rivet_owner owner;	/* constant */
+	struct rivet_nets nets;		/* likewise */
 	struct rivet_incident refusal;	/* the last; under the requester's lock */
 	struct rivet_incident failure;	/* under the responder's lock */
 	struct rivet_incident dropped;	/* the last datagram that was too long; likewise */
+	struct rivet_qp_events *events;	/* constant; only a kernel consumer's QP has them */
 	struct rivet_injection *injection;	/* under the requester's lock */
 	struct rivet_unlanded *unlanded;	/* under the responder's lock */
 };
@@ -176,6 +178,19 @@ static inline bool rivet_qp_is_special(const struct ib_qp *ibqp)
 	return ibqp->qp_type == IB_QPT_SMI || ibqp->qp_type == IB_QPT_GSI;
 }
 
+/*
+ * The address that a segment leaves from, or NULL. A datagram may have waited
+ * since it was checked, and its GID's index may be another namespace's by now.
+ */
+static inline const struct rivet_gid *rivet_qp_source(const struct rivet_qp *qp,
+						      const struct rivet_av *av)
+{
+	const struct rivet_gid *gid = rivet_port_source(qp->port, av);
+
+	return qp->service == RIVET_UD && gid && !rivet_gid_is_within(gid, qp->history->nets) ?
+	       NULL : gid;
+}
+
 static inline void rivet_qp_lock(struct rivet_qp *qp)
 	__acquires(&qp->req.lock) __acquires(&qp->resp.lock)
 {
@@ -190,15 +205,29 @@ static inline void rivet_qp_unlock(struct rivet_qp *qp)
 	spin_unlock_bh(&qp->req.lock);
 }
 
+/* table.c. Each CPU caches one QP of each group, which saves a walk of the port's table. */
+extern struct rivet_qp * __percpu *rivet_qp_cache;
+
 struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn);
+struct rivet_qp *rivet_qp_find_from(struct rivet_port *port, unsigned long *qpn);
+void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp));
+int rivet_qp_publish(struct rivet_qp *qp, enum ib_qp_type type);
+void rivet_qp_unpublish(struct rivet_qp *qp);
+int rivet_qp_cache_init(void);
+void rivet_qp_cache_exit(void);
+
+static inline u32 rivet_qp_place(const struct rivet_port *port, u32 qpn)
+{
+	return (qpn + port->first_place) % RIVET_QP_GROUPS;
+}
 
 /* The QP stays valid until the section ends. */
 static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
 {
-	struct rivet_qp *qp = READ_ONCE(port->recent[qpn % RIVET_RECENT_QPS]);
+	struct rivet_qp *qp = raw_cpu_read(rivet_qp_cache[rivet_qp_place(port, qpn)]);
 
 	rivet_assert_in_section();
-	if (likely(qp && qp->ibqp.qp_num == qpn))
+	if (likely(qp && qp->ibqp.qp_num == qpn && qp->port == port))
 		return qp;
 	return rivet_qp_find_slow(port, qpn);
 }
@@ -228,12 +257,16 @@ static __always_inline enum rivet_verdict rivet_respond(const struct rivet_gid *
 }
 
 /* qp.c */
-int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init,
+int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rivet_nets nets,
 		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp);
 void rivet_qp_cleanup(struct rivet_qp *qp);
 struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
-void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp));
 bool rivet_qp_aim(struct rivet_qp *qp, u32 srqn);
+
+/* events.c */
+int rivet_qp_events_init(struct rivet_qp *qp);
+void rivet_qp_events_cleanup(struct rivet_qp *qp);
+void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type);
 
 /* modify.c */
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr,
@@ -249,5 +282,6 @@ int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 /* requester.c */
 enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 					bool watched);
+enum rivet_progress rivet_requester_poll(struct rivet_task *task, u32 pulse);
 
 #endif

@@ -147,8 +147,10 @@ static void report_wait(const struct rivet_qp *qp, struct rivet_qp_report *repor
 		report->waiting_for = "rts";
 		report->endless = true;
 	} else if (!rivet_is_reliable(qp->service)) {
-		report->refusal = ktime_after(qp->history->dropped.time, qp->history->refusal.time) ?
-				  qp->history->dropped : qp->history->refusal;
+		const struct rivet_history *past = qp->history;
+
+		report->refusal = ktime_after(past->dropped.time, past->refusal.time) ?
+				  past->dropped : past->refusal;
 	}
 }
 

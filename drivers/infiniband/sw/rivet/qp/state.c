@@ -79,18 +79,6 @@ void rivet_qp_count_error(struct rivet_qp *qp, enum rivet_role role,
 		rivet_count(qp->counters, error_counters[role][status]);
 }
 
-void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type)
-{
-	struct ib_event event = {
-		.device = qp->ibqp.device,
-		.element.qp = &qp->ibqp,
-		.event = type,
-	};
-
-	if (qp->ibqp.event_handler)
-		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
-}
-
 void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 {
 	lockdep_assert_held(&qp->resp.lock);

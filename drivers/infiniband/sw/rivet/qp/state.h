@@ -36,7 +36,6 @@ static inline u8 rivet_qp_rules(const struct rivet_qp *qp)
 	return rivet_state_rules[READ_ONCE(qp->state)];
 }
 
-void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type);
 void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state);
 enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause,
 				  const struct rivet_incident *incident);

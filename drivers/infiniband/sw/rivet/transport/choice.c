@@ -12,13 +12,13 @@ static const struct rivet_gid *find_abroad(const struct rivet_gid *src, const vo
 {
 	const struct rivet_gid *dest, *back;
 
-	if (READ_ONCE(src->port->direct) != RIVET_DIRECT_CROSS_NETNS)
+	if (READ_ONCE(src->port->direct) != RIVET_DIRECT_CROSS_NETNS || rivet_gid_vrf(src))
 		return NULL;
 	dest = rivet_gid_find_abroad(src->net_cookie, addr);
 	if (dest)
-		dest = rivet_gid_find(dest->net_cookie, addr, src->port);
+		dest = rivet_gid_find(dest->net_cookie, 0, addr, src->port);
 	if (!dest || READ_ONCE(dest->port->direct) != RIVET_DIRECT_CROSS_NETNS ||
-	    rivet_gid_find(dest->net_cookie, &src->addr, dest->port))
+	    rivet_gid_find(dest->net_cookie, 0, &src->addr, dest->port))
 		return NULL;
 
 	back = rivet_gid_find_abroad(dest->net_cookie, &src->addr);
@@ -36,7 +36,9 @@ const struct rivet_transport *rivet_choose_roce(const struct rivet_port *port,
 	if (!src || READ_ONCE(port->direct) == RIVET_DIRECT_OFF)
 		return &rivet_wire;
 
-	dest = rivet_gid_find(src->net_cookie, av->dgid, port) ?: find_abroad(src, av->dgid);
+	/* Between VRFs the routes decide, as they do between namespaces. */
+	dest = rivet_gid_find(src->net_cookie, rivet_gid_vrf(src), av->dgid, port) ?:
+	       find_abroad(src, av->dgid);
 	if (!dest || READ_ONCE(dest->port->direct) == RIVET_DIRECT_OFF)
 		return &rivet_wire;
 

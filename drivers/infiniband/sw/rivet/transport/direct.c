@@ -22,11 +22,11 @@ static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment
 	rivet_assert_in_section();
 
 	seg->path = RIVET_PATH_DIRECT;
-	src = rivet_port_source(qp->port, seg->av);
+	src = rivet_qp_source(qp, seg->av);
 	if (unlikely(!src))
 		return rivet_segment_drop(seg, qp->counters, RIVET_PORT_DOWN, 0);
 	dest = is_loopback(qp, src, seg->av) ? src :
-	       rivet_gid_find(qp->peer_net, seg->av->dgid, qp->port);
+	       rivet_gid_find(qp->peer_net, rivet_gid_vrf(src), seg->av->dgid, qp->port);
 	if (unlikely(!dest || !rivet_gid_is_up(dest)))
 		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
 

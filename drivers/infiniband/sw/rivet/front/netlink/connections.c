@@ -126,7 +126,7 @@ static bool next_qp(struct rivet_port *port, unsigned long *qpn,
 
 	/* A QP that a section finds has not been destroyed yet. */
 	rivet_section_enter();
-	qp = xa_find(&port->qps, qpn, RIVET_QPN_MASK, XA_PRESENT);
+	qp = rivet_qp_find_from(port, qpn);
 	if (qp)
 		rivet_qp_report(qp, report, identity);
 	rivet_section_exit();

@@ -22,7 +22,7 @@ static void find_netdev(const struct rivet_port *port, const struct net *net, ch
 	const struct rivet_gid *gid;
 
 	rivet_section_enter();
-	gid = rivet_port_gid_in(port, net->net_cookie, 0);
+	gid = rivet_port_gid_in(port, net->net_cookie, RIVET_ANY_VRF, 0);
 	strscpy(name, gid ? gid->ndev->name : "", IFNAMSIZ);
 	rivet_section_exit();
 }
@@ -50,6 +50,7 @@ static int put_record(struct rivet_nl_dump *dump)
 	    nla_put_u32(skb, RIVET_DEVICE_A_ACK_DELAY, model.limits.ack_delay) ||
 	    rivet_nl_put_model(skb, RIVET_DEVICE_A_MODEL, &model) ||
 	    (READ_ONCE(port->unplugged) && nla_put_flag(skb, RIVET_DEVICE_A_UNPLUGGED)) ||
+	    (to_rivet_device(dump->ibdev)->added && nla_put_flag(skb, RIVET_DEVICE_A_ADDED)) ||
 	    (*name && nla_put_string(skb, RIVET_DEVICE_A_IFNAME, name)))
 		return -EMSGSIZE;
 	return 0;

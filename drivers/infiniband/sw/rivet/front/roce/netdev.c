@@ -73,13 +73,58 @@ static void refresh(struct net_device *ndev)
 	}
 }
 
+/* The core adds the GIDs of a netdev that is put on top of a port's only if it is a bond. */
+static void find_new_uppers(struct work_struct *work)
+{
+	struct ib_device *ibdev;
+	unsigned long index;
+
+	for (index = 0; (ibdev = rivet_device_get_from(index)); index++) {
+		index = ibdev->index;
+		if (to_rivet_port(ibdev)->ndev)
+			rdma_roce_rescan_device(ibdev);
+		ib_device_put(ibdev);
+	}
+}
+
+static DECLARE_WORK(uppers_work, find_new_uppers);
+
+static int has_device(struct net_device *ndev, struct netdev_nested_priv *unused)
+{
+	struct ib_device *ibdev = ib_device_get_by_netdev(ndev, RIVET_DRIVER);
+
+	if (ibdev)
+		ib_device_put(ibdev);
+	return !!ibdev;
+}
+
+static void follow_upper(struct net_device *ndev, struct netdev_notifier_changeupper_info *info)
+{
+	if (!info->linking)
+		return;
+
+	if (netif_is_l3_master(info->upper_dev))
+		rivet_sockets_follow_vrf(info->upper_dev, true);
+	if (info->master &&
+	    (has_device(ndev, NULL) || netdev_walk_all_lower_dev(ndev, has_device, NULL)))
+		queue_work(rivet_event_wq, &uppers_work);
+}
+
 static int netdev_event(struct notifier_block *block, unsigned long event,
 			void *info)
 {
-	if (event == NETDEV_UNREGISTER)
-		rivet_groups_forget_netdev(netdev_notifier_info_to_dev(info));
+	struct net_device *ndev = netdev_notifier_info_to_dev(info);
+
+	if (event == NETDEV_UNREGISTER) {
+		rivet_groups_forget_netdev(ndev);
+		if (netif_is_l3_master(ndev))
+			rivet_sockets_follow_vrf(ndev, false);
+	}
 
 	switch (event) {
+	case NETDEV_CHANGEUPPER:
+		follow_upper(ndev, info);
+		break;
 	case NETDEV_UP:
 	case NETDEV_DOWN:
 	case NETDEV_CHANGE:
@@ -87,7 +132,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event,
 	case NETDEV_CHANGENAME:
 	case NETDEV_REGISTER:
 	case NETDEV_UNREGISTER:
-		refresh(netdev_notifier_info_to_dev(info));
+		refresh(ndev);
 		break;
 	}
 	return NOTIFY_DONE;
@@ -109,6 +154,7 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 	dev = rivet_device_alloc(&rivet_roce_port_ops, net, model);
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
+	dev->added = model;
 	dev->port.ndev = ndev;
 	dev->port.choose = rivet_choose_roce;
 
@@ -134,7 +180,10 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 	return 0;
 }
 
-/* The core gives a VLAN's addresses to the port of its real device only. */
+/*
+ * @model is NULL for `rdma link add`. The core gives a VLAN's addresses to the
+ * port of its real device only.
+ */
 int rivet_netdev_add(const char *name, struct net_device *ndev, const struct rivet_model *model)
 {
 	struct net_device *real = is_vlan_dev(ndev) ? vlan_dev_real_dev(ndev) : ndev;
@@ -181,4 +230,5 @@ void rivet_netdev_exit(void)
 	rdma_link_unregister(&link_ops);
 	ib_unregister_driver(RIVET_DRIVER);
 	unregister_netdevice_notifier(&netdev_notifier);
+	cancel_work_sync(&uppers_work);
 }

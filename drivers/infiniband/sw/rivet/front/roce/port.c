@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A RoCE port's attributes, and its GID and P_Key tables. */
-#include <linux/if_vlan.h>
-#include <rdma/ib_addr.h>
 #include <rdma/ib_mad.h>
 
 #include "base/compat.h"
@@ -99,7 +97,7 @@ static int rivet_add_gid(const struct ib_gid_attr *attr, void **context)
 	gid->addr = attr->gid;
 	gid->port = port;
 	gid->ndev = ndev;
-	gid->vlan_id = rdma_vlan_dev_vlan_id(ndev);
+	gid->attr = attr;
 	gid->on_upper = ndev != port->ndev;
 	err = rivet_wire_add_gid(gid);
 	if (err) {

@@ -17,13 +17,16 @@ static bool is_for_mads(const struct ib_ah *ibah)
 static int rivet_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 			   struct ib_udata *udata)
 {
+	const struct rivet_program *program = rivet_program_of(rivet_udata_context(udata));
+	const struct rivet_nets nets = rivet_program_nets(program);
+	struct rivet_port *port = to_rivet_port(ibah->device);
 	struct rivet_create_ah_resp resp;
 	int err;
 
 	err = is_for_mads(ibah) ? 0 : rivet_verb_fault(ibah->device, RIVET_VERB_CREATE_AH, 0);
 	err = err ?: rivet_udata_no_request(udata) ?:
-	      rivet_av_from_attr(&resp.av, to_rivet_port(ibah->device), init->ah_attr,
-				 to_rivet_pd(ibah->pd)->id) ?:
+	      rivet_av_from_attr(&resp.av, port, init->ah_attr, to_rivet_pd(ibah->pd)->id) ?:
+	      (rivet_av_is_within(&resp.av, port, &nets) ? 0 : -EADDRNOTAVAIL) ?:
 	      rivet_udata_write(udata, &resp, sizeof(resp));
 	if (err)
 		return err;

@@ -6,6 +6,7 @@
 #include "base/shm.h"
 #include "front/device.h"
 #include "front/verbs/udata.h"
+#include "qp/qp.h"
 
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
@@ -62,26 +63,65 @@ static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 		return -EOPNOTSUPP;
 
 	if (req.flags & RIVET_CONTEXT_POLL) {
-		err = rivet_poller_start(&to_rivet_device(ibuc->device)->poller);
-		if (err)
-			return err;
-		to_rivet_context(ibuc)->polling = true;
+		struct rivet_poller *poller = rivet_poller_create(rivet_requester_poll);
+
+		if (IS_ERR(poller))
+			return PTR_ERR(poller);
+		to_rivet_context(ibuc)->poller = poller;
 	}
 	return rivet_udata_write(udata, &limits,
 				 req.abi_version > 1 ? sizeof(limits) :
 				 offsetofend(typeof(limits), max_cqe));
 }
 
+/* @ibuc is NULL for a kernel consumer. */
+const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc)
+{
+	static const struct rivet_program kernel;
+
+	return ibuc ? &to_rivet_context(ibuc)->program : &kernel;
+}
+
+/* For an object that the calling thread makes. */
+struct rivet_nets rivet_program_nets(const struct rivet_program *program)
+{
+	return (struct rivet_nets){
+		.own = program->net_cookie ? current->nsproxy->net_ns->net_cookie : 0,
+		.opened_in = program->net_cookie,
+	};
+}
+
+/* Returns them with a reference, and with a thread if one can be had. */
+struct rivet_workers *rivet_program_workers(const struct rivet_program *program)
+{
+	if (program->workers)
+		rivet_workers_staff(program->workers);
+	return rivet_workers_get(program->workers);
+}
+
+static void rivet_dealloc_ucontext(struct ib_ucontext *ibuc)
+{
+	struct rivet_context *context = to_rivet_context(ibuc);
+
+	if (context->poller)
+		rivet_poller_close(context->poller);
+	rivet_workers_put(context->program.workers);
+	rivet_resource_put(ibuc->device, RIVET_RES_CONTEXT, NULL);
+}
+
 /* The context is counted first, so that the model which it is told of stays. */
 static int admit(struct ib_ucontext *ibuc, struct ib_udata *udata)
 {
+	struct rivet_program *program = &to_rivet_context(ibuc)->program;
 	int err = rivet_resource_get(ibuc->device, RIVET_RES_CONTEXT, NULL);
 
 	if (err)
 		return err;
-	err = handshake(ibuc, udata);
+	program->net_cookie = current->nsproxy->net_ns->net_cookie;
+	program->workers = rivet_workers_create();
+	err = program->workers ? handshake(ibuc, udata) : -ENOMEM;
 	if (err)
-		rivet_resource_put(ibuc->device, RIVET_RES_CONTEXT, NULL);
+		rivet_dealloc_ucontext(ibuc);
 	return err;
 }
 
@@ -99,11 +139,6 @@ static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata
 		ibuc->res.task = NULL;
 	}
 	return err;
-}
-
-static void rivet_dealloc_ucontext(struct ib_ucontext *ibuc)
-{
-	rivet_resource_put(ibuc->device, RIVET_RES_CONTEXT, NULL);
 }
 
 /*

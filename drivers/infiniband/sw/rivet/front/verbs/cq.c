@@ -36,6 +36,8 @@ static int rivet_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 		return err;
 
 	cq->counters = to_rivet_device(ibcq->device)->port.counters.own;
+	if (!udata)
+		cq->cpu = cpumask_nth(attr->comp_vector % num_online_cpus(), cpu_online_mask);
 	cq->stamped = attr->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
 	cq->ignores_overrun = attr->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
 	cq->has_releases = req.flags & RIVET_CQ_RELEASES;

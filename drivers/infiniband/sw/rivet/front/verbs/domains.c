@@ -4,11 +4,6 @@
 #include "front/verbs/udata.h"
 #include "objects/memory/region.h"
 
-/* The core keeps all that there is to one. */
-struct rivet_xrcd {
-	struct ib_xrcd ibxrcd;
-};
-
 static int rivet_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	struct rivet_device *dev = to_rivet_device(ibpd->device);
@@ -28,12 +23,22 @@ static int rivet_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 static int rivet_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 {
-	return rivet_verb_fault(ibxrcd->device, RIVET_VERB_OPEN_XRCD, 0) ?:
-	       rivet_udata_none(udata) ?: rivet_resource_get(ibxrcd->device, RIVET_RES_XRCD, NULL);
+	struct rivet_program *program = &to_rivet_xrcd(ibxrcd)->program;
+	int err;
+
+	err = rivet_verb_fault(ibxrcd->device, RIVET_VERB_OPEN_XRCD, 0) ?:
+	      rivet_udata_none(udata) ?: rivet_resource_get(ibxrcd->device, RIVET_RES_XRCD, NULL);
+	if (err)
+		return err;
+
+	*program = *rivet_program_of(rivet_udata_context(udata));
+	rivet_workers_get(program->workers);
+	return 0;
 }
 
 static int rivet_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 {
+	rivet_workers_put(to_rivet_xrcd(ibxrcd)->program.workers);
 	rivet_resource_put(ibxrcd->device, RIVET_RES_XRCD, NULL);
 	return 0;
 }

@@ -18,8 +18,9 @@ struct rivet_doorbell {
 	struct rivet_port __rcu *port;		/* NULL once it is revoked */
 };
 
-/* Returns an enum rivet_progress, or an errno. */
-static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice)
+/* Returns an enum rivet_progress, or an errno. If it leaves work to @workers, it gets them. */
+static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice,
+		     struct rivet_workers **workers)
 {
 	struct rivet_port *port = rcu_dereference(bell->port);
 	enum rivet_progress progress;
@@ -33,9 +34,12 @@ static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice)
 
 	if (!slice)
 		rivet_count(READ_ONCE(qp->counters), RIVET_C_doorbells);
+	rivet_task_grant_credit(&qp->task);
 	progress = rivet_requester_run(&qp->task, RIVET_SLICE, false);
-	if (slice == RIVET_TURN - 1 && progress == RIVET_MORE)
+	if (slice == RIVET_TURN - 1 && progress == RIVET_MORE) {
 		rivet_task_kick(&qp->task);
+		*workers = rivet_workers_get(qp->task.workers);
+	}
 	if (qp->poller)
 		rivet_poller_watch(qp->poller, &qp->task);
 	return progress;
@@ -47,6 +51,7 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 {
 	struct rivet_doorbell *bell =
 		container_of(file->private_data, struct rivet_doorbell, uobj);
+	struct rivet_workers *workers = NULL;
 	int slice = 0;
 	int ret;
 
@@ -57,12 +62,19 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 
 	for (;;) {
 		rivet_section_enter();
-		ret = run_slice(bell, qpn, slice++);
+		ret = run_slice(bell, qpn, slice++, &workers);
 		rivet_section_exit();
-		if (ret != RIVET_MORE || slice == RIVET_TURN)
+		if (likely(ret != RIVET_MORE))
 			return min(ret, 0);
+		if (workers)
+			break;
 		cond_resched();
 	}
+
+	/* The process that had the context's threads may have left it to this one. */
+	rivet_workers_staff(workers);
+	rivet_workers_put(workers);
+	return 0;
 }
 
 static const struct file_operations doorbell_fops = {

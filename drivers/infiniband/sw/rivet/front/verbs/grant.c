@@ -7,12 +7,12 @@
 
 struct rivet_mw {
 	struct ib_mw ibmw;
-	struct rivet_region region;
+	struct rivet_region *region;	/* the core frees this structure too soon for it */
 };
 
 static struct rivet_region *window_of(struct ib_mw *ibmw)
 {
-	return &container_of(ibmw, struct rivet_mw, ibmw)->region;
+	return container_of(ibmw, struct rivet_mw, ibmw)->region;
 }
 
 static struct ib_mr *rivet_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
@@ -55,22 +55,21 @@ static int rivet_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count
 	struct rivet_page_list *next = to_rivet_mr(ibmr)->fast.next;
 	int mapped;
 
-	if (!next)
+	if (!next || !is_power_of_2(ibmr->page_size) || !(ibmr->page_size & RIVET_PAGE_SIZES))
 		return -EINVAL;
 
-	/* The copy routine knows one size of page. */
-	ibmr->page_size = PAGE_SIZE;
 	next->count = 0;
+	next->page_shift = ilog2(ibmr->page_size);
 	mapped = ib_sg_to_pages(ibmr, sg, count, offset, add_page);
 	/* The consumer may go on to choose another iova. */
-	next->offset = offset_in_page(ibmr->iova);
+	next->offset = ibmr->iova & (ibmr->page_size - 1);
 	return mapped;
 }
 
 static int rivet_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
 	const struct rivet_limits *limits = &to_rivet_port(ibmw->device)->limits;
-	struct rivet_region *window = window_of(ibmw);
+	struct rivet_region *window;
 	int err;
 
 	if (ibmw->type == IB_MW_TYPE_2 && !limits->mw_type2)
@@ -80,19 +79,33 @@ static int rivet_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	if (err)
 		return err;
 
+	err = -ENOMEM;
+	window = kzalloc(sizeof(*window), RIVET_GFP);
+	if (!window)
+		goto uncount;
 	window->pd = to_rivet_pd(ibmw->pd);
 	window->kind = ibmw->type == IB_MW_TYPE_1 ? RIVET_REGION_WINDOW_1 : RIVET_REGION_WINDOW_2;
 	err = rivet_region_publish(window);
 	if (err)
-		rivet_resource_put(ibmw->device, RIVET_RES_MW, NULL);
+		goto free;
+	container_of(ibmw, struct rivet_mw, ibmw)->region = window;
 	ibmw->rkey = READ_ONCE(window->key);
+	return 0;
+
+free:
+	kfree(window);
+uncount:
+	rivet_resource_put(ibmw->device, RIVET_RES_MW, NULL);
 	return err;
 }
 
 static int rivet_dealloc_mw(struct ib_mw *ibmw)
 {
-	rivet_region_revoke(window_of(ibmw));
-	rivet_grant_end(window_of(ibmw));
+	struct rivet_region *window = window_of(ibmw);
+
+	rivet_region_revoke(window);
+	rivet_grant_end(window);
+	kfree_rcu(window, rcu);
 	rivet_resource_put(ibmw->device, RIVET_RES_MW, NULL);
 	return 0;
 }

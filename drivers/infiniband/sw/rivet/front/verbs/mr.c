@@ -70,7 +70,7 @@ static void mr_free(struct rivet_mr *mr)
 	rivet_resource_put(ibpd->device, RIVET_RES_MR, &ibpd->res);
 	rivet_backing_release(&mr->backing);
 	kfree(mr->fast.next);
-	kfree(mr);
+	kfree_rcu(mr, region.rcu);
 }
 
 static void use_backing(struct rivet_mr *mr)
@@ -120,6 +120,17 @@ static struct ib_mr *rivet_get_dma_mr(struct ib_pd *ibpd, int access)
 	return boundless_mr(ibpd, RIVET_REGION_DMA, access);
 }
 
+static int from_user(struct rivet_backing *backing, struct ib_device *ibdev, u64 start, u64 length,
+		     int access, struct ib_udata *udata)
+{
+	const struct rivet_program *program = rivet_program_of(rivet_udata_context(udata));
+	int err = rivet_backing_from_user(backing, ibdev, start, length, access);
+
+	if (!err && backing->odp)
+		backing->odp->workers = rivet_program_workers(program);
+	return err;
+}
+
 static struct ib_mr *rivet_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length,
 				       u64 iova, int access, RIVET_DMAH_PARAM
 				       struct ib_udata *udata)
@@ -140,8 +151,8 @@ static struct ib_mr *rivet_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length
 	mr = rivet_mr_alloc(ibpd, iova, length, access);
 	if (IS_ERR(mr))
 		return ERR_CAST(mr);
-	return rivet_mr_finish(mr, rivet_backing_from_user(&mr->backing, ibpd->device, start,
-							   length, access));
+	return rivet_mr_finish(mr, from_user(&mr->backing, ibpd->device, start, length, access,
+					     udata));
 }
 
 static struct ib_mr *rivet_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova,
@@ -189,7 +200,7 @@ static struct ib_mr *rivet_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 star
 	err = rivet_verb_fault(ibmr->device, RIVET_VERB_REREG_MR, 0) ?:
 	      rivet_udata_none(udata) ?: check_range(ibmr->device, iova, length, access);
 	if (!err)
-		err = moves ? rivet_backing_from_user(&other, ibmr->device, start, length, access) :
+		err = moves ? from_user(&other, ibmr->device, start, length, access, udata) :
 			      check_same_pages(&mr->backing, access);
 	if (!err)
 		err = rivet_region_close(&mr->region);

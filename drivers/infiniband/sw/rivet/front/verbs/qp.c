@@ -10,12 +10,22 @@
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
 
+/* The core names no context for an XRC target, which belongs to its domain. */
+static const struct rivet_program *program_of(const struct rivet_qp *qp,
+					      const struct ib_qp_init_attr *init)
+{
+	if (init->qp_type == IB_QPT_XRC_TGT && init->xrcd)
+		return &to_rivet_xrcd(init->xrcd)->program;
+	return rivet_program_of(qp->context);
+}
+
 static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 			   struct ib_udata *udata)
 {
 	struct rivet_device *dev = to_rivet_device(ibqp->device);
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
 	struct rivet_create_qp_resp resp = {};
+	const struct rivet_program *program;
 	struct rivet_shm_source source;
 	struct rivet_create_qp_req req;
 	int err;
@@ -32,10 +42,13 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	qp->context = source.context;
 	qp->req.slots.tag = req.send_tag;
 	qp->resp.rq.slots.tag = req.recv_tag;
-	if (qp->context && to_rivet_context(qp->context)->polling)
-		qp->poller = &dev->poller;
+	program = program_of(qp, init);
+	qp->task.workers = rivet_program_workers(program);
+	if (qp->context)
+		qp->poller = to_rivet_context(qp->context)->poller;
 
-	err = rivet_limit_qp(ibqp, init) ?: rivet_qp_init(qp, init, &source, &resp);
+	err = rivet_limit_qp(ibqp, init) ?:
+	      rivet_qp_init(qp, init, rivet_program_nets(program), &source, &resp);
 	if (err)
 		goto uncount;
 	resp.opcodes &= rivet_limit_opcodes(rivet_limits_of(ibqp->device, &ibqp->res));
@@ -47,6 +60,7 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 cleanup:
 	rivet_qp_cleanup(qp);
 uncount:
+	rivet_workers_put(qp->task.workers);
 	rivet_resource_put(ibqp->device, RIVET_RES_QP, &ibqp->res);
 	return err;
 }
@@ -63,6 +77,10 @@ static int modify_fault(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int m
 static int rivet_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 			   struct ib_udata *udata)
 {
+	/* An earlier try may have met a signal, or have been in another process. */
+	if (udata && to_rivet_qp(ibqp)->task.workers)
+		rivet_workers_staff(to_rivet_qp(ibqp)->task.workers);
+
 	return modify_fault(ibqp, attr, mask) ?: rivet_udata_none(udata) ?:
 	       rivet_limit_qp_change(ibqp, attr, mask) ?:
 	       rivet_qp_modify(to_rivet_qp(ibqp), attr, mask);
@@ -96,7 +114,7 @@ static int rivet_attach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
 
 	return rivet_verb_fault(ibqp->device, RIVET_VERB_ATTACH_MCAST, ibqp->qp_num) ?:
-	       rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->owner.net_cookie,
+	       rivet_group_attach(qp->port, ibqp->qp_num, group, qp->history->nets,
 				  rivet_limits_of(ibqp->device, &ibqp->res));
 }
 
@@ -108,6 +126,7 @@ static int rivet_detach_mcast(struct ib_qp *ibqp, union ib_gid *group, u16 lid)
 static int rivet_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	rivet_qp_cleanup(to_rivet_qp(ibqp));
+	rivet_workers_put(to_rivet_qp(ibqp)->task.workers);
 	rivet_resource_put(ibqp->device, RIVET_RES_QP, &ibqp->res);
 	return 0;
 }

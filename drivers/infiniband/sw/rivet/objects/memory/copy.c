@@ -59,7 +59,7 @@ static noinline void copy_in_pieces(const struct rivet_span *to, const struct ri
 static __always_inline bool is_one_piece(const struct rivet_span *span, u32 length)
 {
 	return length <= span->length &&
-	       (!span->pages || offset_in_page(span->start) + length <= PAGE_SIZE);
+	       (!span->pages || length <= rivet_span_left_in_page(span, 0));
 }
 
 /**

@@ -3,9 +3,8 @@
 #ifndef RIVET_COPY_H
 #define RIVET_COPY_H
 
-#include <asm/local64.h>
+#include <linux/atomic.h>
 #include <linux/mm.h>
-#include <linux/percpu.h>
 #include <linux/sizes.h>
 #include <linux/string.h>
 
@@ -18,13 +17,21 @@
  * @pages: the kernel addresses of its pages, or NULL if it is linear
  * @start: its offset from the first page, or its address if it is linear
  * @length: in bytes; never zero in a list
- * @moved: its region's counter for this kind of access, or NULL
+ * @page_shift: gives the size of @pages, which a kernel consumer can choose
+ * @cached: whether @own or @shared counts it
+ * @own: this CPU's count for its region and this kind of access
+ * @shared: the region's own such count, or NULL if it has no region
  */
 struct rivet_span {
 	void *const *pages;
 	unsigned long start;
 	u32 length;
-	local64_t __percpu *moved;
+	u16 page_shift;
+	bool cached;
+	union {
+		u64 *own;
+		atomic64_t *shared;
+	};
 };
 
 static inline struct rivet_span rivet_linear_span(const void *addr, u32 length)
@@ -35,19 +42,33 @@ static inline struct rivet_span rivet_linear_span(const void *addr, u32 length)
 	};
 }
 
+static inline unsigned long rivet_span_page_size(const struct rivet_span *span)
+{
+	return 1UL << span->page_shift;
+}
+
+/* How many bytes lie from @offset to the end of their page. The span has pages. */
+static inline unsigned long rivet_span_left_in_page(const struct rivet_span *span, u32 offset)
+{
+	return rivet_span_page_size(span) -
+	       ((span->start + offset) & (rivet_span_page_size(span) - 1));
+}
+
 static inline void *rivet_span_addr(const struct rivet_span *span, u32 offset)
 {
 	unsigned long at = span->start + offset;
 
 	if (!span->pages)
 		return (void *)at;
-	return span->pages[at >> PAGE_SHIFT] + offset_in_page(at);
+	return span->pages[at >> span->page_shift] + (at & (rivet_span_page_size(span) - 1));
 }
 
 static inline void rivet_span_count(const struct rivet_span *span, u32 bytes)
 {
-	if (span->moved)
-		local64_add(bytes, this_cpu_ptr(span->moved));
+	if (likely(span->cached))
+		*span->own += bytes;
+	else if (span->shared)
+		atomic64_add(bytes, span->shared);
 }
 
 static __always_inline void rivet_spans_count(const struct rivet_span *span, u32 length)
@@ -79,7 +100,8 @@ static __always_inline void *rivet_cursor_peek(struct rivet_cursor *cur, u32 *le
 
 	*length = min(*length, cur->span->length - cur->offset);
 	if (cur->span->pages)
-		*length = min_t(u32, *length, PAGE_SIZE - offset_in_page(addr));
+		*length = min_t(unsigned long, *length,
+				rivet_span_left_in_page(cur->span, cur->offset));
 	return addr;
 }
 

@@ -44,7 +44,7 @@ struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct ri
 	const struct rivet_page_list *next;
 	struct rivet_region *region;
 	struct rivet_why why;
-	u32 count, offset;
+	u32 count, offset, shift;
 
 	why = rivet_region_find(pd, bind->rkey, &region);
 	if (why.reason)
@@ -55,7 +55,8 @@ struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct ri
 	next = container_of(region, struct rivet_fast_region, region)->next;
 	count = READ_ONCE(next->count);
 	offset = READ_ONCE(next->offset);
-	if (size_add(offset, bind->length) > (size_t)count * PAGE_SIZE)
+	shift = READ_ONCE(next->page_shift);
+	if (size_add(offset, bind->length) > (u64)count << shift)
 		return rivet_why(RIVET_BAD_BIND, 0);
 
 	begin_change(region);
@@ -64,6 +65,7 @@ struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct ri
 	} else {
 		memcpy(region->pages, next->pages, count * sizeof(*next->pages));
 		region->origin = offset;
+		region->page_shift = shift;
 		grant(region, bind);
 	}
 	end_change(region);

@@ -14,6 +14,7 @@
 struct rivet_page_list {
 	u32 capacity;		/* also that of the region's own list */
 	u32 count;
+	u32 page_shift;
 	u32 offset;		/* of the first byte in the first page */
 	void *pages[];
 };

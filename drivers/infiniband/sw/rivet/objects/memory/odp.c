@@ -50,7 +50,7 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 	xas_unlock(&xas);
 
 	if (count || in_use)
-		rivet_wait_sections();
+		rivet_wait_users(rivet_group_of(odp), NULL);
 	atomic64_add(count, &odp->counts[RIVET_ODP_INVALIDATIONS]);
 
 	xas_lock(&xas);
@@ -96,6 +96,7 @@ static void release(struct kref *ref)
 
 	mmu_interval_notifier_remove(&odp->notifier);
 	xa_destroy(&odp->pages);
+	rivet_workers_put(odp->workers);
 	put_pid(odp->process);
 	kfree(odp);
 	module_put(THIS_MODULE);
@@ -122,8 +123,7 @@ u32 rivet_odp_find(struct rivet_odp *odp, unsigned long first, u32 count, bool w
 	void *entry;
 	u32 i;
 
-	rivet_assert_in_section();
-
+	rivet_section_use(rivet_group_of(odp));
 	for (i = 0; i < count; i++) {
 		entry = xa_load(&odp->pages, first + i);
 		if (!entry || xa_pointer_tag(entry) < write)
@@ -178,7 +178,8 @@ static int fill_batch(struct rivet_odp *odp, unsigned long first, int count, u32
 		return -EINTR;
 	count = get_user_pages_remote(mm, first << PAGE_SHIFT, count,
 				      (flags & RIVET_ODP_WRITE ? FOLL_WRITE : 0) |
-				      (flags & RIVET_ODP_NO_FAULT ? FOLL_NOFAULT : 0),
+				      (flags & RIVET_ODP_NO_FAULT ? FOLL_NOFAULT : 0) |
+				      (flags & RIVET_ODP_NO_WAIT ? FOLL_NOWAIT : 0),
 				      pages, &locked);
 	if (locked)
 		mmap_read_unlock(mm);

@@ -24,6 +24,7 @@ enum rivet_odp_flags {
 	RIVET_ODP_WRITE = BIT(0),
 	RIVET_ODP_PREFETCH = BIT(1),
 	RIVET_ODP_NO_FAULT = BIT(2),	/* take only the pages that the process has */
+	RIVET_ODP_NO_WAIT = BIT(3),	/* stop at a page that waits for a disk or a handler */
 };
 
 /* A fault can block for good, so this may outlive its region and its device. */
@@ -33,9 +34,11 @@ struct rivet_odp {
 	struct xarray pages;	/* by user page: a kernel address, tagged if writable */
 	u32 draining;		/* invalidations under way; under the lock of @pages */
 	atomic64_t counts[RIVET_ODP_COUNTERS];
+	atomic_t faults;	/* under way */
 	bool abandoned;		/* by its region */
 
 	/* Constant, and of the process that made it. */
+	struct rivet_workers *workers;	/* with a reference; NULL for a kernel consumer */
 	struct pid *process;
 	kuid_t user;
 	unsigned long limit;	/* the first page that is no user address */

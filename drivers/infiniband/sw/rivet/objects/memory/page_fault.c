@@ -8,21 +8,26 @@
 /* The pages of one list of spans, and what is lost where the room wraps. */
 #define RIVET_ROOM (2 * RIVET_PART_PAGES + 2 * RIVET_MAX_SGE)
 
-/* Its accessor, if any, and its work each hold a reference. */
+/* How many pages a program's worker brings in at a time, and how many a kernel worker. */
+#define RIVET_OWN_PAGES		256
+#define RIVET_AWAITED_PAGES	64
+#define RIVET_RETRY_MS		10
+
+/* Its accessor, if any, and whoever works on it each hold a reference. */
 struct rivet_page_fault {
-	struct work_struct work;
+	struct rivet_chore chore;
+	struct delayed_work work;
 	struct kref ref;
 	struct rivet_task *task;	/* read in a section; cleared by the accessor */
 
 	/* Constant. Once the fault is over, @odp is only compared. */
 	struct rivet_odp *odp;
-	unsigned long first;
 	unsigned long end;		/* of the pages that are needed */
 	unsigned long hoped_end;
 	u32 flags;
 	ktime_t began;
 
-	unsigned long reached;		/* the first page that it could not get */
+	unsigned long reached;		/* the first page that it has not got */
 	bool over;
 };
 
@@ -39,7 +44,7 @@ struct page_rooms {
 static struct page_rooms __percpu *rooms;
 static struct workqueue_struct *fault_wq;
 
-/* Faults under way, by a hash of their user: one who blocks them must not take every worker. */
+/* Faults in kernel workers, by a hash of their user, who must not block every worker. */
 #define RIVET_USER_BITS 10
 static atomic_t under_way[1 << RIVET_USER_BITS];
 
@@ -53,51 +58,108 @@ static void free_fault(struct kref *ref)
 	kfree(container_of(ref, struct rivet_page_fault, ref));
 }
 
-static void take_fault(struct work_struct *work)
+static int most_faults(u32 flags)
 {
-	struct rivet_page_fault *fault = container_of(work, struct rivet_page_fault, work);
-	struct rivet_task *task;
+	return flags & RIVET_ODP_PREFETCH ? RIVET_MAX_USER_PREFETCHES : RIVET_MAX_USER_FAULTS;
+}
 
-	fault->reached = rivet_odp_fill(fault->odp, fault->first, fault->hoped_end, fault->flags);
+static void finish(struct rivet_page_fault *fault)
+{
+	struct rivet_task *task;
 
 	rivet_section_enter();
 	/* Pairs with is_over(). */
 	smp_store_release(&fault->over, true);
 	task = READ_ONCE(fault->task);
-	if (task)
-		rivet_task_kick(task);
+	if (task) {
+		rivet_section_use(rivet_group_of(task));
+		if (READ_ONCE(fault->task))
+			rivet_task_kick(task);
+	}
 	rivet_section_exit();
 
-	atomic_dec(faults_of_user(fault->odp));
+	atomic_dec(&fault->odp->faults);
 	rivet_odp_put(fault->odp);
 	kref_put(&fault->ref, free_fault);
 }
 
+static void queue(struct rivet_page_fault *fault)
+{
+	if (fault->odp->workers)
+		rivet_workers_queue(fault->odp->workers, &fault->chore);
+	else
+		queue_delayed_work(fault_wq, &fault->work, 0);
+}
+
+static void go_on(struct rivet_page_fault *fault)
+{
+	if (fault->reached == fault->hoped_end)
+		finish(fault);
+	else
+		queue(fault);
+}
+
+/* Returns whether it has got all of the next @count pages. */
+static bool fill(struct rivet_page_fault *fault, unsigned long count, u32 flags)
+{
+	unsigned long end = fault->reached + min(count, fault->hoped_end - fault->reached);
+
+	fault->reached = rivet_odp_fill(fault->odp, fault->reached, end, fault->flags | flags);
+	return fault->reached == end;
+}
+
+static void take_ready_pages(struct rivet_chore *chore, bool shared)
+{
+	struct rivet_page_fault *fault = container_of(chore, struct rivet_page_fault, chore);
+
+	if (!shared && fill(fault, RIVET_OWN_PAGES, RIVET_ODP_NO_WAIT))
+		go_on(fault);
+	else
+		queue_delayed_work(fault_wq, &fault->work, 0);
+}
+
+static void await_pages(struct work_struct *work)
+{
+	struct rivet_page_fault *fault = container_of(work, struct rivet_page_fault, work.work);
+	atomic_t *faults = faults_of_user(fault->odp);
+	bool admitted = atomic_inc_return(faults) <= most_faults(fault->flags);
+	bool filled = admitted && fill(fault, RIVET_AWAITED_PAGES, 0);
+
+	atomic_dec(faults);
+	if (filled)
+		go_on(fault);
+	else if (admitted || (fault->flags & RIVET_ODP_PREFETCH) ||
+		 READ_ONCE(fault->odp->abandoned))
+		finish(fault);
+	else
+		queue_delayed_work(fault_wq, &fault->work, msecs_to_jiffies(RIVET_RETRY_MS));
+}
+
 static bool is_over(const struct rivet_page_fault *fault)
 {
-	/* Pairs with take_fault(), which has set @reached by then. */
+	/* Pairs with finish(), which has set @reached by then. */
 	return smp_load_acquire(&fault->over);
 }
 
-/* NULL if memory is short, or if the user has too many. */
+/* NULL if memory is short, or if the region has too many. */
 static struct rivet_page_fault *new_fault(struct rivet_odp *odp, unsigned long first,
 					  unsigned long end, u32 flags, gfp_t gfp)
 {
-	int most = flags & RIVET_ODP_PREFETCH ? RIVET_MAX_USER_PREFETCHES : RIVET_MAX_USER_FAULTS;
 	struct rivet_page_fault *fault = NULL;
 
-	if (atomic_inc_return(faults_of_user(odp)) <= most)
+	if (atomic_inc_return(&odp->faults) <= most_faults(flags))
 		fault = kzalloc(sizeof(*fault), gfp | __GFP_NOWARN);
 	if (!fault) {
-		atomic_dec(faults_of_user(odp));
+		atomic_dec(&odp->faults);
 		return NULL;
 	}
 
-	INIT_WORK(&fault->work, take_fault);
+	fault->chore.run = take_ready_pages;
+	INIT_DELAYED_WORK(&fault->work, await_pages);
 	kref_init(&fault->ref);
 	kref_get(&odp->ref);
 	fault->odp = odp;
-	fault->first = first;
+	fault->reached = first;
 	fault->end = end;
 	fault->hoped_end = end;
 	fault->flags = flags;
@@ -105,7 +167,7 @@ static struct rivet_page_fault *new_fault(struct rivet_odp *odp, unsigned long f
 	return fault;
 }
 
-/* Its task is not kicked by any section that starts after this. */
+/* Its task is not kicked any more once rivet_task_stop() has returned. */
 void rivet_page_fault_forget(struct rivet_accessor *who)
 {
 	if (!who->fault)
@@ -151,7 +213,7 @@ static enum rivet_reason await(struct rivet_accessor *who, struct rivet_odp *odp
 		fault->task = who->task;
 		kref_get(&fault->ref);
 		who->fault = fault;
-		queue_work(fault_wq, &fault->work);
+		queue(fault);
 	} else if (who->task) {
 		rivet_task_kick_by(who->task, ktime_add_ms(ktime_get(), 1));
 	}
@@ -207,7 +269,7 @@ int rivet_prefetch(struct rivet_odp *odp, unsigned long addr, u32 length, u32 fl
 	/* It is only advice. */
 	fault = new_fault(odp, first, end, flags, GFP_KERNEL_ACCOUNT);
 	if (fault)
-		queue_work(fault_wq, &fault->work);
+		queue(fault);
 	return 0;
 }
 

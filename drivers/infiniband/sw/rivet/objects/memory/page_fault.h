@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Page faults. A section cannot take one, so a worker takes it and then kicks the QP. */
+/*
+ * Page faults. A section cannot take one, so a worker of the region's program takes
+ * it and then kicks the QP. Only pages that must be waited for are left to a kernel
+ * worker, since that wait may never end.
+ */
 #ifndef RIVET_PAGE_FAULT_H
 #define RIVET_PAGE_FAULT_H
 
@@ -10,8 +14,6 @@
 
 /**
  * struct rivet_accessor - one end of a QP, as far as it reaches for memory
- * @recent: the plain region that it last used; gone unless @epoch lasts
- * @epoch: when that was found
  * @held: the lock of the grant that a peer's access is using, or NULL
  * @fault: its latest, or NULL
  * @task: is kicked when a fault is over; may be NULL
@@ -21,8 +23,6 @@
  * All under that end's lock.
  */
 struct rivet_accessor {
-	const struct rivet_region *recent;
-	u64 epoch;
 	rwlock_t *held;
 	struct rivet_page_fault *fault;
 	struct rivet_task *task;

@@ -2,8 +2,7 @@
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 
-#include "base/engine.h"
-#include "objects/memory/region.h"
+#include "objects/memory/region_cache.h"
 
 static_assert(BIT(RIVET_REGION_REMOTE_ATOMIC - 1) == IB_ACCESS_REMOTE_ATOMIC);
 
@@ -35,10 +34,7 @@ int rivet_region_publish(struct rivet_region *region)
 	int err;
 
 	rwlock_init(&region->lock);
-	region->counters = alloc_percpu_gfp(struct rivet_region_counters,
-					    GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	if (!region->counters)
-		return -ENOMEM;
+	region->page_shift = PAGE_SHIFT;
 
 	do {
 		/* Programs use small numbers to mean "no key". */
@@ -50,8 +46,6 @@ int rivet_region_publish(struct rivet_region *region)
 						    key_params);
 	} while (err == -EEXIST);
 
-	if (err)
-		free_percpu(region->counters);
 	return err;
 }
 
@@ -59,8 +53,7 @@ int rivet_region_publish(struct rivet_region *region)
 void rivet_region_revoke(struct rivet_region *region)
 {
 	rhashtable_remove_fast(region->pd->keys, &region->node, key_params);
-	rivet_wait_sections();
-	free_percpu(region->counters);
+	rivet_region_settle(region);
 }
 
 /* Likewise, but it keeps its index and may be changed. -EBUSY if it has windows. */
@@ -69,53 +62,52 @@ int rivet_region_close(struct rivet_region *region)
 	if (!rivet_region_bar_windows(region))
 		return -EBUSY;
 	WRITE_ONCE(region->pd, NULL);
-	rivet_wait_sections();
+	rivet_region_settle(region);
 	return 0;
 }
 
 void rivet_region_open(struct rivet_region *region, const struct rivet_pd *pd)
 {
-	/* In place of a barrier for each reader: later sections see the changes. */
-	rivet_wait_sections();
 	atomic_set(&region->windows, 0);
-	WRITE_ONCE(region->pd, pd);
+	/* Pairs with rivet_region_find(), which goes on to read what has changed. */
+	smp_store_release(&region->pd, pd);
 }
 
-u64 rivet_region_count(const struct rivet_region *region, enum rivet_region_counter counter)
-{
-	u64 sum = 0;
-	int cpu;
-
-	for_each_possible_cpu(cpu)
-		sum += local64_read(&per_cpu_ptr(region->counters, cpu)->value[counter]);
-	return sum;
-}
-
-noinline struct rivet_why rivet_region_refuse(const struct rivet_region *region,
+noinline struct rivet_why rivet_region_refuse(struct rivet_region *region,
 					      enum rivet_reason reason, u32 detail)
 {
-	local64_inc(&this_cpu_ptr(region->counters)->value[RIVET_REGION_REFUSED]);
+	atomic64_inc(&region->counts[RIVET_REGION_REFUSED]);
 	return rivet_why(reason, detail);
+}
+
+static struct rivet_region *look_up(const struct rivet_pd *pd, u32 key)
+{
+	struct rivet_region *region = rivet_cached_region(key)->region;
+	u32 index = key >> RIVET_KEY_INDEX_SHIFT;
+
+	if (region && region->index == index && READ_ONCE(region->pd) == pd)
+		return region;
+
+	rivet_section_use(RIVET_GROUP_REGIONS + rivet_key_place(key));
+	return rhashtable_lookup(pd->keys, &index, key_params);
 }
 
 /* A grant is found whatever the key's low byte is. Returns why nothing is. */
 struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 				   struct rivet_region **found)
 {
-	u32 index = key >> RIVET_KEY_INDEX_SHIFT;
-	struct rivet_region *region;
+	struct rivet_region *region = look_up(pd, key);
 
-	rivet_assert_in_section();
-
-	region = rhashtable_lookup(pd->keys, &index, key_params);
 	if (!region)
 		return rivet_why(RIVET_BAD_KEY, 0);
-	if (READ_ONCE(region->pd) != pd)
+	/* Pairs with rivet_region_open(). */
+	if (smp_load_acquire(&region->pd) != pd)
 		return READ_ONCE(region->key) != key ? rivet_why(RIVET_BAD_KEY, 0) :
 		       rivet_region_refuse(region, RIVET_BAD_PD, 0);
 	if (!rivet_region_is_grant(region) && region->key != key)
 		return rivet_why(RIVET_BAD_KEY, 0);
 
+	rivet_region_remember(region, pd);
 	*found = region;
 	return rivet_why(RIVET_NO_REASON, 0);
 }

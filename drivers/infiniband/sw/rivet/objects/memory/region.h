@@ -53,18 +53,14 @@ enum rivet_region_counter {
 	RIVET_REGION_COUNTERS,
 };
 
-struct rivet_region_counters {
-	local64_t value[RIVET_REGION_COUNTERS];
-};
-
 /*
  * Found by key in sections. It is constant while @pd is set, but for a grant:
- * there all from @key on is under @lock.
+ * there all from @key on is under @lock. A search for another key may pass it
+ * after it has been revoked, so its memory must outlast an RCU grace period.
  */
 struct rivet_region {
 	struct rhash_head node;
 	const struct rivet_pd *pd;
-	struct rivet_region_counters __percpu *counters;
 	enum rivet_region_kind kind;
 	u32 index;		/* the key without its low byte */
 
@@ -79,6 +75,7 @@ struct rivet_region {
 	 */
 	unsigned long origin;
 	void **pages;
+	u16 page_shift;
 	struct rivet_odp *odp;
 	struct rivet_region *parent;	/* of a bound window */
 	u32 qpn;			/* that a window of type 2 serves */
@@ -87,6 +84,10 @@ struct rivet_region {
 	rwlock_t lock;
 	atomic_t writers;	/* that hold @lock or wait for it */
 	atomic_t windows;	/* bound to it; negative while none can be */
+
+	/* Without what the CPUs have cached; see rivet_region_settle(). */
+	atomic64_t counts[RIVET_REGION_COUNTERS];
+	struct rcu_head rcu;
 };
 
 static inline struct rivet_pd *to_rivet_pd(struct ib_pd *ibpd)
@@ -110,15 +111,14 @@ int rivet_region_publish(struct rivet_region *region);
 void rivet_region_revoke(struct rivet_region *region);
 int rivet_region_close(struct rivet_region *region);
 void rivet_region_open(struct rivet_region *region, const struct rivet_pd *pd);
-u64 rivet_region_count(const struct rivet_region *region, enum rivet_region_counter counter);
 struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 				   struct rivet_region **found);
-__cold struct rivet_why rivet_region_refuse(const struct rivet_region *region,
+__cold struct rivet_why rivet_region_refuse(struct rivet_region *region,
 					    enum rivet_reason reason, u32 detail);
 
 /* Whether @length bytes at @addr are the region's, and it has the rights. */
 static __always_inline struct rivet_why
-rivet_region_check(const struct rivet_region *region, u64 addr, u32 length, u32 access)
+rivet_region_check(struct rivet_region *region, u64 addr, u32 length, u32 access)
 {
 	u64 start = addr - region->iova;
 

@@ -19,6 +19,24 @@ void __init rivet_null_init(void)
 	}
 }
 
+/* For any region that the section holds. @start counts from its first byte. */
+struct rivet_span rivet_region_span(struct rivet_region *region, u64 start, u32 length, u32 access)
+{
+	struct rivet_cached_region *cached =
+		rivet_cached_region(region->index << RIVET_KEY_INDEX_SHIFT);
+
+	if (cached->region == region && !cached->wanted_in)
+		return rivet_cached_span(cached, start, length, access, region->page_shift);
+
+	return (struct rivet_span){
+		.pages = region->pages,
+		.start = region->origin + start,
+		.length = length,
+		.page_shift = region->page_shift,
+		.shared = &region->counts[rivet_counter_of_access(access)],
+	};
+}
+
 /* A part of a checked access. */
 struct part {
 	u64 start;	/* in its region */
@@ -41,7 +59,7 @@ static bool is_kernel_memory(u64 addr, u32 length)
 	return true;
 }
 
-static struct rivet_why map(struct rivet_accessor *who, const struct rivet_region *region,
+static struct rivet_why map(struct rivet_accessor *who, struct rivet_region *region,
 			    const struct part *part, struct rivet_span *span)
 {
 	bool write = ib_access_writable(part->access);
@@ -65,7 +83,7 @@ static struct rivet_why map(struct rivet_accessor *who, const struct rivet_regio
 					  rivet_why(reason, 0);
 }
 
-static struct rivet_why enter(struct rivet_accessor *who, const struct rivet_region *region,
+static struct rivet_why enter(struct rivet_accessor *who, struct rivet_region *region,
 			      const struct rvt_wqe_sge *sge, struct part *part,
 			      struct rivet_span *span)
 {
@@ -122,12 +140,11 @@ static struct rivet_why enter_grant(struct rivet_accessor *who, struct rivet_reg
 	return why;
 }
 
-/* rivet_resolve() for a key that @who has not just used. */
+/* rivet_resolve() for a key that is not in the cache, or whose region is not plain. */
 struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct rivet_pd *pd,
 				    const struct rvt_wqe_sge *sge, u32 access,
 				    u32 offset, u32 length, struct rivet_span *span)
 {
-	u64 epoch = rivet_epoch_now();
 	struct part part = {
 		.length = length,
 		.before = offset,
@@ -145,10 +162,5 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 	if (rivet_region_is_grant(region))
 		return READ_ONCE(region->key) != sge->lkey ? rivet_why(RIVET_BAD_KEY, 0) :
 		       enter_grant(who, region, sge, &part, span);
-
-	if (region->kind < RIVET_REGION_DMA) {
-		who->recent = region;
-		who->epoch = epoch;
-	}
 	return enter(who, region, sge, &part, span);
 }

@@ -3,7 +3,7 @@
 #ifndef RIVET_RESOLVE_H
 #define RIVET_RESOLVE_H
 
-#include "objects/memory/region.h"
+#include "objects/memory/region_cache.h"
 
 /*
  * Added to the access: only the bytes up to the end of the part must be the region's.
@@ -14,6 +14,7 @@
 struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct rivet_pd *pd,
 				    const struct rvt_wqe_sge *sge, u32 access,
 				    u32 offset, u32 length, struct rivet_span *span);
+struct rivet_span rivet_region_span(struct rivet_region *region, u64 start, u32 length, u32 access);
 void rivet_null_init(void);
 
 /* How many bytes of the range must be its region's. */
@@ -22,16 +23,22 @@ static __always_inline u32 rivet_checked_length(const struct rvt_wqe_sge *sge, u
 	return access & RIVET_AS_FAR_AS_USED ? used : sge->length;
 }
 
-/* @start counts from the region's first byte. */
+static __always_inline enum rivet_region_counter rivet_counter_of_access(u32 access)
+{
+	return fls(access & (IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS));
+}
+
+/* @start counts from the first byte of the region that is in @cached. */
 static __always_inline struct rivet_span
-rivet_region_span(const struct rivet_region *region, u64 start, u32 length, u32 access)
+rivet_cached_span(struct rivet_cached_region *cached, u64 start, u32 length, u32 access, u16 shift)
 {
 	return (struct rivet_span){
-		.pages = region->pages,
-		.start = region->origin + start,
+		.pages = cached->region->pages,
+		.start = cached->region->origin + start,
 		.length = length,
-		.moved = &region->counters->value[fls(access & (IB_ACCESS_LOCAL_WRITE |
-								RIVET_REMOTE_ACCESS))],
+		.page_shift = shift,
+		.cached = true,
+		.own = &cached->bytes[rivet_counter_of_access(access)],
 	};
 }
 
@@ -55,19 +62,19 @@ rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
 	      const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
 	      struct rivet_span *span)
 {
-	const struct rivet_region *region = who->recent;
+	struct rivet_cached_region *cached = rivet_cached_region(sge->lkey);
+	struct rivet_region *region = cached->region;
 	struct rivet_why why;
 
-	if (unlikely(!rivet_epoch_lasts(who->epoch) || region->key != sge->lkey ||
-		     READ_ONCE(region->pd) != pd))
+	if (unlikely(cached->key != sge->lkey || cached->pd != pd))
 		return rivet_resolve_anew(who, pd, sge, access, offset, length, span);
 
 	why = rivet_region_check(region, sge->addr,
 				 rivet_checked_length(sge, access, offset + length),
 				 access & ~RIVET_AS_FAR_AS_USED);
 	if (likely(!why.reason))
-		*span = rivet_region_span(region, sge->addr - region->iova + offset, length,
-					  access);
+		*span = rivet_cached_span(cached, sge->addr - region->iova + offset, length,
+					  access, PAGE_SHIFT);
 	return why;
 }
 

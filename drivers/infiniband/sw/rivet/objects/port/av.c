@@ -31,6 +31,18 @@ int rivet_av_from_attr(struct rivet_av *av, const struct rivet_port *port,
 	return 0;
 }
 
+/*
+ * False if the vector sends from another namespace's address. The caller is in a
+ * section, or else the core holds that GID.
+ */
+bool rivet_av_is_within(const struct rivet_av *av, const struct rivet_port *port,
+			const struct rivet_nets *nets)
+{
+	const struct rivet_gid *gid = rcu_dereference_raw(port->gids[av->sgid_index]);
+
+	return !gid || rivet_gid_is_within(gid, *nets);
+}
+
 void rivet_av_to_attr(const struct rivet_av *av, const struct rivet_port *port,
 		      struct rdma_ah_attr *attr)
 {

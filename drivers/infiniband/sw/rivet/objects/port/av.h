@@ -12,6 +12,7 @@
 
 #define RIVET_MAX_SL 15
 
+struct rivet_nets;
 struct rivet_port;
 
 struct rivet_ah {
@@ -32,6 +33,8 @@ static inline bool rivet_av_is_global(const struct rivet_av *av)
 
 int rivet_av_from_attr(struct rivet_av *av, const struct rivet_port *port,
 		       const struct rdma_ah_attr *attr, u32 pd_id);
+bool rivet_av_is_within(const struct rivet_av *av, const struct rivet_port *port,
+			const struct rivet_nets *nets);
 void rivet_av_to_attr(const struct rivet_av *av, const struct rivet_port *port,
 		      struct rdma_ah_attr *attr);
 

@@ -37,14 +37,15 @@ void rivet_gid_withdraw(struct rivet_gid *gid)
  * then the address's own.
  */
 static __always_inline const struct rivet_gid *
-find(u64 net_cookie, const void *addr, const struct rivet_port *port, int ifindex)
+find(u64 net_cookie, int vrf, const void *addr, const struct rivet_port *port, int ifindex)
 {
 	const struct rivet_gid *gid, *best = NULL;
 	int rank, best_rank = -1;
 
 	hash_for_each_possible_rcu(by_namespace, gid, namespace_node,
 				   key_of(net_cookie, addr)) {
-		if (gid->net_cookie != net_cookie || !rivet_addr_equal(&gid->addr, addr))
+		if (gid->net_cookie != net_cookie || !rivet_addr_equal(&gid->addr, addr) ||
+		    rivet_gid_vrf(gid) != vrf)
 			continue;
 		rank = 4 * rivet_gid_is_up(gid) + !gid->on_upper +
 		       2 * (port ? gid->port == port : gid->ndev->ifindex == ifindex);
@@ -57,20 +58,20 @@ find(u64 net_cookie, const void *addr, const struct rivet_port *port, int ifinde
 }
 
 /* The entry that a sender on the port @from reaches. It may be down. */
-const struct rivet_gid *rivet_gid_find(u64 net_cookie, const void *addr,
+const struct rivet_gid *rivet_gid_find(u64 net_cookie, int vrf, const void *addr,
 				       const struct rivet_port *from)
 {
-	return find(net_cookie, addr, from, 0);
+	return find(net_cookie, vrf, addr, from, 0);
 }
 
 /* Likewise for a packet that came in through the netdev @ifindex. */
-const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, const void *addr,
+const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, int vrf, const void *addr,
 					  int ifindex)
 {
-	return find(net_cookie, addr, NULL, ifindex);
+	return find(net_cookie, vrf, addr, NULL, ifindex);
 }
 
-/* An open port's entry outside the namespace, if only one namespace has such. */
+/* An open port's entry in no VRF outside the namespace, if only one namespace has such. */
 const struct rivet_gid *rivet_gid_find_abroad(u64 net_cookie, const void *addr)
 {
 	const struct rivet_gid *gid, *found = NULL;
@@ -78,7 +79,7 @@ const struct rivet_gid *rivet_gid_find_abroad(u64 net_cookie, const void *addr)
 	hash_for_each_possible_rcu(by_address, gid, address_node, key_of(0, addr)) {
 		if (gid->net_cookie == net_cookie || !rivet_addr_equal(&gid->addr, addr) ||
 		    READ_ONCE(gid->port->direct) != RIVET_DIRECT_CROSS_NETNS ||
-		    (gid->ndev->flags & IFF_LOOPBACK))
+		    (gid->ndev->flags & IFF_LOOPBACK) || rivet_gid_vrf(gid))
 			continue;
 		if (found && found->net_cookie != gid->net_cookie)
 			return NULL;
@@ -87,12 +88,26 @@ const struct rivet_gid *rivet_gid_find_abroad(u64 net_cookie, const void *addr)
 	return found;
 }
 
+/* The entries with an address, in any namespace: the one behind @after, or with NULL the first. */
+const struct rivet_gid *rivet_gid_next_with(const struct rivet_gid *after, const void *addr)
+{
+	struct hlist_head *bucket = &by_address[hash_min(key_of(0, addr), RIVET_GID_HASH_BITS)];
+	struct hlist_node *node = after ? rcu_dereference(hlist_next_rcu(&after->address_node)) :
+					  rcu_dereference(hlist_first_rcu(bucket));
+	const struct rivet_gid *gid = hlist_entry_safe(node, struct rivet_gid, address_node);
+
+	hlist_for_each_entry_from_rcu(gid, address_node)
+		if (rivet_addr_equal(&gid->addr, addr))
+			break;
+	return gid;
+}
+
 /*
- * One of the port's entries in a namespace: on the netdev @ifindex, or with 0 on
- * any. The port's own netdev comes first.
+ * One of the port's entries in a namespace and a VRF: on the netdev @ifindex, or
+ * with 0 on any. The port's own netdev comes first.
  */
 const struct rivet_gid *rivet_port_gid_in(const struct rivet_port *port,
-					  u64 net_cookie, int ifindex)
+					  u64 net_cookie, int vrf, int ifindex)
 {
 	const struct rivet_gid *gid, *found = NULL;
 	int i;
@@ -100,6 +115,7 @@ const struct rivet_gid *rivet_port_gid_in(const struct rivet_port *port,
 	for (i = 0; i < RIVET_MAX_GIDS; i++) {
 		gid = rcu_dereference(port->gids[i]);
 		if (!gid || gid->net_cookie != net_cookie ||
+		    (vrf != RIVET_ANY_VRF && rivet_gid_vrf(gid) != vrf) ||
 		    (ifindex && gid->ndev->ifindex != ifindex))
 			continue;
 		if (ifindex || !gid->on_upper)

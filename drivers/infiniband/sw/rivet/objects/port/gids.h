@@ -8,16 +8,19 @@
 
 #include "objects/port/port.h"
 
+#define RIVET_ANY_VRF (-1)
+
 void rivet_gid_publish(struct rivet_gid *gid);
 void rivet_gid_withdraw(struct rivet_gid *gid);
 
-const struct rivet_gid *rivet_gid_find(u64 net_cookie, const void *addr,
+const struct rivet_gid *rivet_gid_find(u64 net_cookie, int vrf, const void *addr,
 				       const struct rivet_port *from);
-const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, const void *addr,
+const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, int vrf, const void *addr,
 					  int ifindex);
 const struct rivet_gid *rivet_gid_find_abroad(u64 net_cookie, const void *addr);
 const struct rivet_gid *rivet_port_gid_in(const struct rivet_port *port,
-					  u64 net_cookie, int ifindex);
+					  u64 net_cookie, int vrf, int ifindex);
+const struct rivet_gid *rivet_gid_next_with(const struct rivet_gid *after, const void *addr);
 
 static inline bool rivet_addr_equal(const void *a, const void *b)
 {

@@ -87,19 +87,31 @@ static void leave(struct rivet_member *member)
 	}
 }
 
-/* The group is that of the QP's namespace, if the port has an address there. */
-static int settle(struct rivet_member *member, u64 net_cookie)
+/* A netdev of the port in that namespace, or NULL. */
+static struct net_device *netdev_in(const struct rivet_port *port, u64 net_cookie)
 {
-	struct net_device *ndev = member->port->ndev;
+	struct net_device *ndev = port->ndev;
 	const struct rivet_gid *gid;
 
 	rivet_section_enter();
-	gid = rivet_port_gid_in(member->port, net_cookie, 0);
+	gid = rivet_port_gid_in(port, net_cookie, RIVET_ANY_VRF, 0);
 	/* A GID outlasts its netdev's removal or move for a moment. */
 	if (gid && gid->ndev->reg_state == NETREG_REGISTERED &&
 	    dev_net(gid->ndev)->net_cookie == net_cookie)
 		ndev = gid->ndev;
 	rivet_section_exit();
+	return dev_net(ndev)->net_cookie == net_cookie ? ndev : NULL;
+}
+
+/* A program's group is that of its own namespace. */
+static int settle(struct rivet_member *member, struct rivet_nets nets)
+{
+	const struct rivet_port *port = member->port;
+	struct net_device *ndev = !nets.own ? port->ndev :
+				  netdev_in(port, nets.own) ?: netdev_in(port, nets.opened_in);
+
+	if (!ndev)
+		return -EADDRNOTAVAIL;
 	if (ndev->reg_state != NETREG_REGISTERED)
 		return -ENODEV;
 
@@ -126,8 +138,8 @@ static struct rivet_member *find(const struct rivet_port *port, u32 qpn,
 	return member;
 }
 
-static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u64 net_cookie,
-		  const struct rivet_limits *limits)
+static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
+		  struct rivet_nets nets, const struct rivet_limits *limits)
 {
 	struct rivet_member *member;
 	u32 others;
@@ -152,7 +164,7 @@ static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group, u
 	member->qpn = qpn;
 	member->attachments = 1;
 	member->net_cookie = RIVET_NO_NET;
-	err = port->node ? 0 : settle(member, net_cookie);
+	err = port->node ? 0 : settle(member, nets);
 	if (err) {
 		kfree(member);
 		return err;
@@ -186,14 +198,13 @@ static int detach(struct rivet_port *port, u32 qpn, const union ib_gid *group)
 	return 0;
 }
 
-/* @net_cookie names the namespace of the QP's owner. */
 int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
-		       u64 net_cookie, const struct rivet_limits *limits)
+		       struct rivet_nets nets, const struct rivet_limits *limits)
 {
 	int err;
 
 	lock_members(port);
-	err = attach(port, qpn, group, net_cookie, limits);
+	err = attach(port, qpn, group, nets, limits);
 	unlock_members(port);
 	return err;
 }

@@ -20,7 +20,7 @@ struct rivet_member {
 };
 
 int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
-		       u64 net_cookie, const struct rivet_limits *limits);
+		       struct rivet_nets nets, const struct rivet_limits *limits);
 int rivet_group_detach(struct rivet_port *port, u32 qpn, const union ib_gid *group);
 void rivet_groups_forget_netdev(struct net_device *ndev);
 

@@ -4,6 +4,7 @@
 #define RIVET_PORT_H
 
 #include <linux/xarray.h>
+#include <net/l3mdev.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rivet-abi.h>
@@ -20,7 +21,6 @@
 
 #define RIVET_SMI_QPN 0
 #define RIVET_GSI_QPN 1
-#define RIVET_RECENT_QPS 1024
 
 #define RIVET_PKEY_FULL 0x8000
 
@@ -39,7 +39,7 @@ struct rivet_gid {
 	u64 net_cookie;			/* the namespace of @ndev */
 	struct rivet_port *port;
 	struct net_device *ndev;	/* the core holds it */
-	u16 vlan_id;			/* 0xffff for none */
+	const struct ib_gid_attr *attr;	/* the core's entry, which lasts as long */
 	bool on_upper;			/* @ndev is stacked on the port's */
 	bool tagged;			/* its packets leave through a VLAN */
 
@@ -60,6 +60,7 @@ struct rivet_port {
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
 	struct rivet_limits limits;
 	struct xarray qps;		/* by number; read in sections */
+	u32 first_place;		/* keeps ports with the same numbers apart in caches */
 	u32 next_qpn;			/* under the lock of @qps */
 	struct xarray srqs;		/* those of XRC, likewise */
 	u32 next_srqn;
@@ -80,9 +81,6 @@ struct rivet_port {
 	/* For RoCE. The core serialises changes. */
 	struct rivet_gid __rcu *gids[RIVET_MAX_GIDS];
 
-	/* Saves a walk of @qps. By number; filled in sections, on a miss. */
-	struct rivet_qp *recent[RIVET_RECENT_QPS];
-
 	struct rivet_failure_log failures;
 	struct rivet_rules rules;
 };
@@ -97,6 +95,28 @@ static inline bool rivet_pkeys_match(u16 a, u16 b)
 {
 	return !((a ^ b) & ~RIVET_PKEY_FULL) && ((a | b) & RIVET_PKEY_FULL) &&
 	       (b & ~RIVET_PKEY_FULL);
+}
+
+/*
+ * The network namespaces whose addresses a program's object may use, by their
+ * cookies. A kernel consumer has zeros, and may use any.
+ */
+struct rivet_nets {
+	u64 own;	/* that of the thread which made the object */
+	u64 opened_in;	/* that of its context, which keeps it as a socket does */
+};
+
+/* An InfiniBand address is in no namespace. */
+static inline bool rivet_gid_is_within(const struct rivet_gid *gid, struct rivet_nets nets)
+{
+	return !nets.own || !gid->ndev || gid->net_cookie == nets.own ||
+	       gid->net_cookie == nets.opened_in;
+}
+
+/* The ifindex of the VRF that a RoCE address is in, or 0. It can change at any time. */
+static inline int rivet_gid_vrf(const struct rivet_gid *gid)
+{
+	return l3mdev_master_ifindex_rcu(gid->ndev);
 }
 
 /* Whether anything can leave from this address, or arrive at it. */

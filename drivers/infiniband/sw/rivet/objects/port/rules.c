@@ -14,20 +14,6 @@ DEFINE_STATIC_KEY_FALSE(rivet_rules_key);
 static atomic_t key_users;
 static DEFINE_MUTEX(key_lock);
 
-/* The rules, of all ports, that play a receiver which is not ready. */
-static atomic_t rnr_receivers;
-
-static bool is_rnr_receiver(const struct rivet_rule *rule)
-{
-	return rule->action == RIVET_FAULT_RNR && rule->whom.opcode == RIVET_RECV_OPCODE;
-}
-
-/* Such a rule counts a sender's tries, and cannot tell a probe from one. */
-bool rivet_rules_count_tries(void)
-{
-	return atomic_read(&rnr_receivers);
-}
-
 static void follow_users(struct work_struct *work)
 {
 	mutex_lock(&key_lock);
@@ -78,7 +64,6 @@ int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id)
 	if (rules->count < RIVET_MAX_FAULT_RULES && rules->last_id < U32_MAX) {
 		atomic_inc(&key_users);
 		follow_users(NULL);
-		atomic_add(is_rnr_receiver(rule), &rnr_receivers);
 
 		rule->id = ++rules->last_id;
 		*id = rule->id;
@@ -110,7 +95,6 @@ u32 rivet_rules_remove(struct rivet_rules *rules, u32 id)
 	if (count)
 		synchronize_rcu();
 	for (i = 0; i < count; i++) {
-		atomic_sub(is_rnr_receiver(gone[i]), &rnr_receivers);
 		rivet_rule_free(gone[i]);
 		rivet_injecting_put();
 	}

@@ -96,7 +96,6 @@ void rivet_rules_init(struct rivet_rules *rules);
 int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id);
 u32 rivet_rules_remove(struct rivet_rules *rules, u32 id);
 bool rivet_rules_have(const struct rivet_port *port, u32 id);
-bool rivet_rules_count_tries(void);
 void rivet_rule_free(struct rivet_rule *rule);
 
 bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject *subject);

@@ -60,6 +60,7 @@ struct rivet_cq {
 	/* For kernel consumers, which may poll from any context. */
 	spinlock_t poll_lock;
 	struct work_struct notify_work;
+	int cpu;			/* where that runs, by the completion vector */
 };
 
 struct rivet_cq_report {

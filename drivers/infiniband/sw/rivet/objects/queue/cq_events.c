@@ -15,6 +15,11 @@ static void notify_work(struct work_struct *work)
 	local_bh_enable();
 }
 
+static int vector_cpu(const struct rivet_cq *cq)
+{
+	return cq->cpu < nr_cpu_ids && cpu_online(cq->cpu) ? cq->cpu : WORK_CPU_UNBOUND;
+}
+
 /* Disarms the CQ and raises its event, unless another CPU has just done so. */
 static void raise_event(struct rivet_cq *cq)
 {
@@ -25,7 +30,7 @@ static void raise_event(struct rivet_cq *cq)
 	if (cq->user)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 	else if (cq->ibcq.comp_handler)
-		queue_work(rivet_kernel_wq, &cq->notify_work);
+		queue_work_on(vector_cpu(cq), rivet_vector_wq, &cq->notify_work);
 }
 
 /* Raises the event that moderation is holding back, if there is one. */

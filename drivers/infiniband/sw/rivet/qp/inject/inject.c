@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "objects/port/gids.h"
 #include "objects/port/subnet.h"
 #include "qp/inject/notice.h"
 #include "qp/inject/relaxed.h"
@@ -35,6 +36,36 @@ static bool is_covered(const struct rivet_qp *qp)
 		if (rule->action != RIVET_FAULT_FAIL && rule->whom.opcode != RIVET_RECV_OPCODE &&
 		    rivet_rule_covers(rule, &subject))
 			return true;
+	return false;
+}
+
+static bool plays_unready(const struct rivet_qp *receiver, const void *sender)
+{
+	struct rivet_subject subject = subject_of(receiver, RIVET_RECV_OPCODE, sender);
+	const struct rivet_rule *rule;
+
+	rivet_for_each_rule(rule, receiver->port)
+		if (rule->action == RIVET_FAULT_RNR && rule->whom.opcode == RIVET_RECV_OPCODE &&
+		    rivet_rule_covers(rule, &subject))
+			return true;
+	return false;
+}
+
+/*
+ * Whether a rule has this QP's peer, on this host, play a receiver that is not
+ * ready. Such a rule counts the sender's tries, and cannot tell a probe from one.
+ */
+bool rivet_inject_counts_tries(const struct rivet_qp *qp)
+{
+	const struct rivet_gid *src = rivet_port_source(qp->port, &qp->attrs.av), *dest = NULL;
+	const struct rivet_qp *peer;
+
+	while (src && (dest = rivet_gid_next_with(dest, qp->attrs.av.dgid))) {
+		peer = rivet_qp_find(dest->port, qp->attrs.dest_qpn);
+		if (peer && READ_ONCE(peer->attrs.dest_qpn) == qp->ibqp.qp_num &&
+		    plays_unready(peer, &src->addr))
+			return true;
+	}
 	return false;
 }
 

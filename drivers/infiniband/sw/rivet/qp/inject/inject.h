@@ -97,6 +97,7 @@ int rivet_inject_gate(struct rivet_qp *qp, u8 rules);
 enum rivet_verdict rivet_inject_carry(struct rivet_qp *qp, struct rivet_segment *seg);
 bool rivet_inject_complete(struct rivet_qp *qp, const struct rivet_opcode *op,
 			   enum ib_wc_status status);
+bool rivet_inject_counts_tries(const struct rivet_qp *qp);
 void rivet_inject_flush(struct rivet_qp *qp);
 void rivet_inject_forget(struct rivet_qp *qp);
 void rivet_inject_release(struct rivet_qp *qp);

@@ -40,7 +40,8 @@ void rivet_spoil_source(struct rivet_segment *seg, u32 offset, struct rivet_spoi
 		own->byte = *(u8 *)rivet_span_addr(span, at - done) ^ spoil.mask;
 		to = add_part(to, *span, 0, at - done);
 		*to = rivet_linear_span(&own->byte, sizeof(own->byte));
-		to++->moved = span->moved;
+		to->cached = span->cached;
+		to++->own = span->own;
 		to = add_part(to, *span, at - done + 1, span->length);
 	}
 	seg->data = own->spans;

@@ -18,13 +18,24 @@ static void queue(struct rivet_unlanded *held)
 	queue_delayed_work(rivet_kernel_wq, &held->work, nsecs_to_jiffies(wait) + 1);
 }
 
+/* The QP, if all has not landed yet. It stays valid until the section ends. */
+static struct rivet_qp *find_qp(const struct rivet_unlanded *held)
+{
+	struct rivet_qp *qp = READ_ONCE(held->qp);
+
+	if (qp)
+		rivet_section_use(rivet_group_of(&qp->task));
+	/* Pairs with rivet_unlanded_land(), in case that has just ended. */
+	return smp_load_acquire(&held->qp);
+}
+
 static void land_when_due(struct work_struct *work)
 {
 	struct rivet_unlanded *held = container_of(work, struct rivet_unlanded, work.work);
 	struct rivet_qp *qp;
 
 	rivet_section_enter();
-	qp = READ_ONCE(held->qp);
+	qp = find_qp(held);
 	if (qp) {
 		spin_lock(&qp->resp.lock);
 		if (held->qp && ktime_before(ktime_get(), held->due))
@@ -161,8 +172,7 @@ void rivet_unlanded_hasten(struct rivet_unlanded *held)
 
 	rivet_assert_in_section();
 
-	/* Pairs with rivet_unlanded_land(), in case that has just ended. */
-	qp = held ? smp_load_acquire(&held->qp) : NULL;
+	qp = held ? find_qp(held) : NULL;
 	if (!qp)
 		return;
 

@@ -302,7 +302,7 @@ static ktime_t next_probe(const struct rivet_qp *qp, ktime_t *asked_for)
 	u64 early = rivet_early_try_ns(limits, &qp->req.retries);
 
 	*asked_for = KTIME_MAX;
-	if (!limits->retry_cnt || rivet_rules_count_tries())
+	if (!limits->retry_cnt || (rivet_injecting() && rivet_inject_counts_tries(qp)))
 		return KTIME_MAX;
 
 	if (early)

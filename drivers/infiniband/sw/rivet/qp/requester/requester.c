@@ -3,8 +3,23 @@
  * Runs a send queue. Where a segment's verdict comes at once, or none is needed,
  * requests go one at a time. The other case is in pipeline.c.
  */
+#include "objects/port/av.h"
 #include "qp/requester/pipeline.h"
 #include "qp/requester/request.h"
+
+/* The vector comes from the ring, so its program can name any GID there. */
+static bool address_datagram(struct rivet_qp *qp)
+{
+	const struct rivet_av *av = &qp->req.wqe->ud.av;
+
+	if (unlikely(!rivet_av_is_within(av, qp->port, &qp->history->nets))) {
+		rivet_request_fail(qp, IB_WC_LOC_QP_OP_ERR,
+				   rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_FOREIGN_GID, 0)));
+		return false;
+	}
+	qp->transport = qp->port->choose(qp->port, av, &qp->peer_net);
+	return true;
+}
 
 /* Copies and checks the oldest request. Returns false if that is the end of it. */
 static __always_inline bool start(struct rivet_qp *qp, const struct rivet_swqe *entry)
@@ -24,9 +39,7 @@ static __always_inline bool start(struct rivet_qp *qp, const struct rivet_swqe *
 		rivet_request_finish_local(qp);
 		return false;
 	}
-	if (qp->service == RIVET_UD)
-		qp->transport = qp->port->choose(qp->port, &req->wqe->ud.av, &qp->peer_net);
-	return true;
+	return qp->service != RIVET_UD || address_datagram(qp);
 }
 
 static void note_refusal(struct rivet_qp *qp, enum rivet_verdict verdict,
@@ -253,7 +266,7 @@ static void set_need_doorbell(struct rivet_qp *qp, bool need)
 	if (qp->req.need_doorbell == need)
 		return;
 
-	qp->req.need_doorbell = need;
+	WRITE_ONCE(qp->req.need_doorbell, need);
 	WRITE_ONCE(qp->ctl->need_doorbell, need);
 }
 
@@ -299,5 +312,24 @@ enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 		rivet_count_many(qp->counters, RIVET_C_busy_time_ns,
 				 ktime_sub(ktime_get(), began));
 	spin_unlock(&req->lock);
+	return progress;
+}
+
+/*
+ * See rivet_poll_fn. An idle queue is looked at without its lock, so that a
+ * doorbell need not wait for a thread whose virtual CPU stands still.
+ */
+enum rivet_progress rivet_requester_poll(struct rivet_task *task, u32 pulse)
+{
+	struct rivet_qp *qp = container_of(task, struct rivet_qp, task);
+	enum rivet_progress progress = RIVET_IDLE;
+
+	if (!pulse || READ_ONCE(qp->req.need_doorbell) || rivet_ring_may_hold(&qp->req.ring)) {
+		WRITE_ONCE(qp->ctl->pulse, 0);
+		rivet_task_grant_credit(task);
+		progress = rivet_requester_run(task, pulse ? RIVET_SLICE : RIVET_STEP_COST, pulse);
+	}
+	if (progress != RIVET_MORE)
+		WRITE_ONCE(qp->ctl->pulse, pulse);
 	return progress;
 }

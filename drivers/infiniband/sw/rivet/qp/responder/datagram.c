@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A datagram fills one receive, and its completion says who sent it. */
+#include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
 #include "objects/port/gids.h"
@@ -23,7 +24,9 @@ static void describe_roce(const struct rivet_qp *qp, const struct rivet_gid *des
 	wc->wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE | IB_WC_WITH_VLAN;
 	wc->network_hdr_type = ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
 	wc->sl = qp->context ? SL_OVER_UDP | (ipv4 ? SL_IPV4 : SL_IPV6) : 0;
-	wc->vlan_id = dest->vlan_id;
+	/* The core finds the GID for its answer by this, and a bridge's can change. */
+	if (qp->context || rdma_read_gid_l2_fields(dest->attr, &wc->vlan_id, NULL))
+		wc->vlan_id = U16_MAX;
 	rivet_grh_build(grh, seg);
 }
 
@@ -44,6 +47,23 @@ static void describe_ib(const struct rivet_qp *qp, const struct rivet_segment *s
 	}
 }
 
+/*
+ * The MAD layer takes a short datagram for a whole MAD, and answers with what an
+ * earlier one left behind. It drops the others without a count.
+ */
+static bool is_mad_for(const struct rivet_qp *qp, const struct rivet_segment *seg)
+{
+	struct rivet_cursor payload = { .span = seg->data };
+	struct ib_mad_hdr hdr;
+
+	if (seg->length != sizeof(struct ib_mad))
+		return false;
+	rivet_gather(&hdr, &payload, sizeof(hdr));
+	return hdr.base_version == IB_MGMT_BASE_VERSION &&
+	       rivet_is_smp_class(hdr.mgmt_class) == (qp->ibqp.qp_type == IB_QPT_SMI) &&
+	       (hdr.mgmt_class != IB_MGMT_CLASS_CM || hdr.method == IB_MGMT_METHOD_SEND);
+}
+
 enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 					  const struct rivet_gid *dest,
 					   struct rivet_segment *seg)
@@ -54,15 +74,13 @@ enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 	u32 mtu = rivet_mtu_bytes(READ_ONCE(qp->port->mtu));
 	enum rivet_verdict verdict;
 
+	if (unlikely(!rivet_gid_is_within(dest, qp->history->nets)))
+		return rivet_resp_drop(qp, seg, RIVET_NO_QP, qp->ibqp.qp_num);
 	if (unlikely(seg->qkey != qp->attrs.qkey))
 		return rivet_resp_drop(qp, seg, RIVET_BAD_QKEY, 0);
 	if (unlikely(seg->length > mtu))
 		return rivet_resp_drop(qp, seg, RIVET_OVER_MTU, mtu);
-	/*
-	 * The MAD layer takes a short datagram for a whole MAD, and answers with what
-	 * an earlier one left behind.
-	 */
-	if (unlikely(rivet_qp_is_special(&qp->ibqp) && seg->length != sizeof(struct ib_mad)))
+	if (unlikely(rivet_qp_is_special(&qp->ibqp) && !is_mad_for(qp, seg)))
 		return rivet_resp_drop(qp, seg, RIVET_BAD_MAD, 0);
 
 	verdict = rivet_resp_take_recv(qp, seg);

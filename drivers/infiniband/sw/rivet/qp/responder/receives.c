@@ -69,7 +69,8 @@ enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segmen
 	struct rivet_why why;
 
 	why = rivet_sgl_resolve(qp->resp.accessor, qp->resp.landing.recv_pd, qp->resp.recv.sge,
-				IB_ACCESS_LOCAL_WRITE | RIVET_AS_FAR_AS_USED, offset, length, spans);
+				IB_ACCESS_LOCAL_WRITE | RIVET_AS_FAR_AS_USED, offset, length,
+				spans);
 	if (unlikely(why.reason)) {
 		why.place = RIVET_IN_RECV;
 		return why.reason == RIVET_PAGE_ABSENT ? rivet_resp_await_page(qp, seg, why) :

@@ -378,7 +378,8 @@ static __always_inline bool is_peer(const struct rivet_qp *qp, const struct rive
 	own = rcu_dereference(qp->port->gids[av->sgid_index]);
 	return rivet_addr_equal(sgid, av->dgid) &&
 	       (own == dest || (own && own->net_cookie == dest->net_cookie &&
-				rivet_addr_equal(&own->addr, &dest->addr)));
+				rivet_addr_equal(&own->addr, &dest->addr) &&
+				rivet_gid_vrf(own) == rivet_gid_vrf(dest)));
 }
 
 static __always_inline enum rivet_reason

@@ -68,6 +68,7 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 	memcpy(&key.daddr, av->dgid, sizeof(key.daddr));
 	key.net_cookie = src->net_cookie;
 	key.ifindex = READ_ONCE(src->ndev->ifindex);
+	key.vrf = rivet_gid_vrf(src);
 	burst->dst = rivet_route_get(&outlet->route, burst->net, &key);
 	if (unlikely(!burst->dst)) {
 		/* A netdev that goes down loses its routes before the port hears of it. */

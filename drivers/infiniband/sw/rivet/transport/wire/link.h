@@ -66,7 +66,7 @@ void rivet_congestion_notify(struct rivet_qp *qp, const struct rivet_arrival *in
 void rivet_congestion_obey(struct rivet_qp *qp, const struct rivet_arrival *in);
 
 /* multicast.c */
-bool rivet_multicast_deliver(u64 net_cookie, int ifindex, const void *group,
+bool rivet_multicast_deliver(u64 net_cookie, int vrf, int ifindex, const void *group,
 			     struct rivet_segment *seg);
 
 /* receive.c */

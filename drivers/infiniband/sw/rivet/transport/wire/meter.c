@@ -3,6 +3,7 @@
  * A meter is a bare socket that owns the stream's packets, as tun's does. Only
  * a socket's accounting survives all that the stack may do to a packet.
  */
+#include <linux/sched/mm.h>
 #include <linux/wait_bit.h>
 #include <net/inet_sock.h>
 
@@ -57,9 +58,10 @@ static void destruct(struct sock *sk)
 /* NULL if memory is short. */
 struct rivet_meter *rivet_meter_open(struct rivet_task *task)
 {
-	struct sock *sk = sk_alloc(&init_net, AF_UNSPEC, GFP_ATOMIC | __GFP_NOWARN,
-				   &meter_proto, true);
+	struct mem_cgroup *before = rivet_task_charge(task);
+	struct sock *sk = sk_alloc(&init_net, AF_UNSPEC, rivet_task_gfp(task), &meter_proto, true);
 
+	set_active_memcg(before);
 	if (!sk)
 		return NULL;
 

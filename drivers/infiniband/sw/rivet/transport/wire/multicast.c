@@ -5,13 +5,14 @@
 /**
  * rivet_multicast_deliver() - give each attached QP a copy of a datagram
  * @net_cookie: the namespace of the group
+ * @vrf: the VRF that the datagram is in
  * @ifindex: the netdev that it came in through, or 0 if it is from this host
  * @group: its address
  * @seg: the datagram
  *
  * Return: whether the group has a member there.
  */
-bool rivet_multicast_deliver(u64 net_cookie, int ifindex, const void *group,
+bool rivet_multicast_deliver(u64 net_cookie, int vrf, int ifindex, const void *group,
 			     struct rivet_segment *seg)
 {
 	const struct rivet_member *member = NULL;
@@ -20,7 +21,7 @@ bool rivet_multicast_deliver(u64 net_cookie, int ifindex, const void *group,
 
 	while ((member = rivet_group_next(member, net_cookie, group))) {
 		seg->members++;
-		dest = rivet_port_gid_in(member->port, net_cookie, ifindex);
+		dest = rivet_port_gid_in(member->port, net_cookie, vrf, ifindex);
 		if (!dest || !rivet_gid_is_up(dest))
 			continue;
 		seg->dest_qpn = member->qpn;

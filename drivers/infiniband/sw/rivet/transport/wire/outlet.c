@@ -19,7 +19,8 @@
 #define RIVET_PACE_PERIOD_NS	NSEC_PER_MSEC
 #define RIVET_PACE_EASING	16
 
-static DEFINE_PER_CPU(bool, sending);
+/* Written in a section. On PREEMPT_RT another task can come in between, and is not sending. */
+static DEFINE_PER_CPU(struct task_struct *, sender);
 
 void rivet_outlet_init(struct rivet_outlet *outlet, struct rivet_task *task)
 {
@@ -159,19 +160,19 @@ bool rivet_outlet_send(struct rivet_outlet *outlet, struct net *net, struct sk_b
 	skb->sender_cpu = hash_ptr(outlet, 16) % nr_cpu_ids + 1;
 #endif
 
-	__this_cpu_write(sending, true);
+	__this_cpu_write(sender, current);
 	if (IS_ENABLED(CONFIG_IPV6) && skb->protocol == htons(ETH_P_IPV6))
 		err = ip6_local_out(net, NULL, skb);
 	else
 		err = ip_local_out(net, NULL, skb);
-	__this_cpu_write(sending, false);
+	__this_cpu_write(sender, NULL);
 	if (data)
 		note_backlog(outlet, before);
 	return !net_xmit_eval(err);
 }
 
-/* Whether this CPU is within rivet_outlet_send(). Bottom halves must be off. */
+/* Whether the caller is within rivet_outlet_send(). Bottom halves must be off. */
 bool rivet_outlet_is_sending(void)
 {
-	return __this_cpu_read(sending);
+	return __this_cpu_read(sender) == current;
 }

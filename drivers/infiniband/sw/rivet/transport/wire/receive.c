@@ -11,7 +11,8 @@
 struct envelope {
 	union ib_gid dgid;
 	u64 net_cookie;
-	int ifindex;
+	int vrf;
+	int ifindex;		/* in a VRF, that of its member */
 	bool ipv4;
 	bool marked;
 };
@@ -22,12 +23,13 @@ static DEFINE_PER_CPU(struct rivet_arrival, arrival);
 /* Returns false for IPv4 addresses in an IPv6 packet, which could pose as any peer. */
 static bool open_envelope(struct envelope *env, union ib_gid *sgid, const struct sk_buff *skb)
 {
+	env->vrf = l3mdev_master_ifindex_rcu(skb->dev);
 	env->ipv4 = ip_hdr(skb)->version == 4;
 	if (env->ipv4) {
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, (struct in6_addr *)sgid);
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, (struct in6_addr *)&env->dgid);
 		env->marked = INET_ECN_is_ce(ip_hdr(skb)->tos);
-		env->ifindex = inet_iif(skb);
+		env->ifindex = inet_sdif(skb) ?: inet_iif(skb);
 		return true;
 	}
 
@@ -243,16 +245,8 @@ static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 		rivet_count(qp->counters, rivet_reasons[reason].drops);
 	spin_unlock(&qp->req.lock);
 
-	if (reason)
-		return;
-
-	/*
-	 * Between local ends each answer brings on the next packets, and a stream
-	 * would live in softirq for good. A worker has to take its turn.
-	 */
-	if (unlikely(need_resched()) ||
-	    rivet_requester_run(&qp->task, RIVET_SLICE, false) == RIVET_MORE)
-		rivet_task_kick(&qp->task);
+	if (!reason)
+		rivet_task_run_for_packet(&qp->task);
 }
 
 static void take_mark(struct rivet_qp *qp, const struct rivet_arrival *in)
@@ -295,17 +289,19 @@ static bool take_multicast(struct rivet_arrival *in, const struct sk_buff *skb,
 	    in->pkt.dest_qpn != RIVET_MULTICAST_QPN)
 		return false;
 	/* The members have had their copy from the sender. */
-	if (rivet_gid_find_on(env->net_cookie, &in->sgid, 0))
+	if (rivet_gid_find_on(env->net_cookie, env->vrf, &in->sgid, 0))
 		return true;
 
 	make_segment(in, skb);
-	return rivet_multicast_deliver(env->net_cookie, env->ifindex, &env->dgid, &in->seg);
+	return rivet_multicast_deliver(env->net_cookie, env->vrf, env->ifindex, &env->dgid,
+				       &in->seg);
 }
 
 /* A link-local address means something only on its own link. */
 static const struct rivet_gid *find_dest(const struct envelope *env)
 {
-	const struct rivet_gid *dest = rivet_gid_find_on(env->net_cookie, &env->dgid, env->ifindex);
+	const struct rivet_gid *dest = rivet_gid_find_on(env->net_cookie, env->vrf, &env->dgid,
+							 env->ifindex);
 
 	if (!dest || !rivet_gid_is_up(dest) ||
 	    (dest->ndev->ifindex != env->ifindex && !env->ipv4 &&

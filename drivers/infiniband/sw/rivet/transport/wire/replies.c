@@ -184,7 +184,8 @@ static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 		return RIVET_IDLE;
 
 	/* A request that has stopped the QP leaves earlier ones their answers, and its own NAK. */
-	if (unlikely(!(rivet_qp_rules(link->qp) & RIVET_RESPOND)) && !(link->owes && link->owes_last))
+	if (unlikely(!(rivet_qp_rules(link->qp) & RIVET_RESPOND)) &&
+	    !(link->owes && link->owes_last))
 		drop_replies(link);
 
 	if (!rivet_outlet_in_order(&link->responses, link->reply_count))
@@ -352,11 +353,11 @@ static struct rivet_reply *new_reply(struct rivet_link *link, const struct rivet
 	struct rivet_reply *reply;
 
 	if (!link->fetches)
-		link->fetches = kzalloc(sizeof(*link->fetches), GFP_ATOMIC | __GFP_NOWARN);
+		link->fetches = rivet_task_zalloc(&link->task, sizeof(*link->fetches));
 	if (!link->fetches)
 		return NULL;
 
-	reply = kmalloc(sizeof(*reply), GFP_ATOMIC | __GFP_NOWARN);
+	reply = rivet_task_zalloc(&link->task, sizeof(*reply));
 	if (!reply)
 		return NULL;
 

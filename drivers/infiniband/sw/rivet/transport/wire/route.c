@@ -8,11 +8,13 @@
 static struct dst_entry *look_up_ipv4(struct net *net, const struct rivet_route_key *key)
 {
 	__be32 daddr = rivet_addr_ipv4(&key->daddr);
+	u32 table = l3mdev_fib_table_by_index(net, key->vrf) ?: RT_TABLE_LOCAL;
+	bool local = inet_addr_type_table(net, daddr, table) == RTN_LOCAL;
 	struct flowi4 flow = {};
 	struct rtable *rt;
 
 	/* Packets leave by their GID's netdev, but that would hide a local address. */
-	flowi4_init_output(&flow, inet_addr_type(net, daddr) == RTN_LOCAL ? 0 : key->ifindex, 0,
+	flowi4_init_output(&flow, local ? key->vrf : key->ifindex, 0,
 			   key->traffic_class & ~INET_ECN_MASK, RT_SCOPE_UNIVERSE, IPPROTO_UDP,
 			   0, daddr, rivet_addr_ipv4(&key->saddr), htons(ROCE_V2_UDP_DPORT),
 			   htons(key->source_port), sock_net_uid(net, NULL));

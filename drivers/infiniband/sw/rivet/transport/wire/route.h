@@ -13,9 +13,10 @@ struct rivet_route_key {
 	struct in6_addr daddr;
 	u64 net_cookie;
 	int ifindex;
+	int vrf;
 	u32 flow_label;
-	u32 traffic_class;
-	u32 source_port;
+	u16 traffic_class;
+	u16 source_port;
 };
 
 struct rivet_route {

@@ -7,35 +7,94 @@
 #include "transport/wire/priority.h"
 #include "transport/wire/wire.h"
 
+/* A socket for each version of IP. */
+struct rivet_listener {
+	struct list_head node;
+	int vrf;			/* its ifindex, or 0 */
+	struct socket *ipv4;
+	struct socket *ipv6;		/* NULL on a kernel without it */
+};
+
 /* They do not hold their namespace, which can so go away with its devices. */
 struct rivet_sockets {
 	struct list_head node;
 	u64 net_cookie;
 	unsigned int users;
-	struct socket *ipv4;
-	struct socket *ipv6;		/* NULL on a kernel without it */
+	struct list_head listeners;	/* the first is for no VRF; they end with the namespace */
 	struct list_head gids;		/* read in sections */
 	struct rcu_head rcu;
 };
 
 static LIST_HEAD(all_sockets);
-static DEFINE_MUTEX(sockets_lock);	/* the list, and changes to what is on it */
+/* The list, and changes to what is on it. It nests inside the RTNL. */
+static DEFINE_MUTEX(sockets_lock);
 
-static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family,
-		       struct socket **sock)
+/* Hardware leaves the UDP checksum zero, on IPv6 too. This takes that. */
+static int bind_first(struct net *net, u8 family, struct socket **sock)
 {
-	/* Hardware leaves the UDP checksum zero, on IPv6 too. This takes that. */
 	struct udp_port_cfg port = {
 		.family = family,
 		.local_udp_port = htons(ROCE_V2_UDP_DPORT),
 		.ipv6_v6only = true,
 	};
+
+	return udp_sock_create(net, &port, sock);
+}
+
+static void allow_sharing(struct socket *sock, bool allow)
+{
+	lock_sock(sock->sk);
+	sock->sk->sk_reuseport = allow;
+	release_sock(sock->sk);
+}
+
+/*
+ * Only a socket that is bound to a VRF hears it, but @first has the port for all
+ * netdevs. So it shares the port for a moment, with sockets of its own user alone.
+ */
+static int bind_beside(struct socket *first, int vrf, struct socket **sock)
+{
+	struct sock *sk = first->sk;
+	union {
+		struct sockaddr_in ipv4;
+		struct sockaddr_in6 ipv6;
+	} any = {};
+	int err = sock_create_kern(sock_net(sk), sk->sk_family, SOCK_DGRAM, 0, sock);
+
+	if (err)
+		return err;
+
+	/* The two have these fields in the same place. */
+	any.ipv4.sin_family = sk->sk_family;
+	any.ipv4.sin_port = htons(ROCE_V2_UDP_DPORT);
+	SOCK_INODE(*sock)->i_uid = SOCK_INODE(first)->i_uid;
+	(*sock)->sk->sk_uid = sk->sk_uid;
+	(*sock)->sk->sk_ipv6only = sk->sk_ipv6only;
+	udp_set_no_check6_rx((*sock)->sk, true);
+
+	allow_sharing(first, true);
+	allow_sharing(*sock, true);
+	err = sock_bindtoindex((*sock)->sk, vrf, true) ?:
+	      kernel_bind(*sock, (void *)&any, sizeof(any));
+	allow_sharing(*sock, false);
+	allow_sharing(first, false);
+
+	if (err)
+		sock_release(*sock);
+	return err;
+}
+
+/* @first is the namespace's socket of that family for no VRF, unless this is to be it. */
+static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family,
+		       struct socket *first, int vrf, struct socket **sock)
+{
 	struct udp_tunnel_sock_cfg tunnel = {
 		.sk_user_data = sockets,
 		.encap_type = 1,
 		.encap_rcv = rivet_wire_receive,
 	};
-	int err = udp_sock_create(net, &port, sock);
+	int err = !vrf ? bind_first(net, family, sock) :
+		  first ? bind_beside(first, vrf, sock) : -EAFNOSUPPORT;
 
 	if (err) {
 		*sock = NULL;
@@ -48,24 +107,54 @@ static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family
 	return 0;
 }
 
-static void close_sockets(struct rivet_sockets *sockets)
+static void close_listener(struct rivet_listener *listener)
 {
-	if (sockets->ipv4)
-		udp_tunnel_sock_release(rivet_tunnel_to_release(sockets->ipv4));
-	if (sockets->ipv6)
-		udp_tunnel_sock_release(rivet_tunnel_to_release(sockets->ipv6));
-	sockets->ipv4 = NULL;
-	sockets->ipv6 = NULL;
+	if (listener->ipv4)
+		udp_tunnel_sock_release(rivet_tunnel_to_release(listener->ipv4));
+	if (listener->ipv6)
+		udp_tunnel_sock_release(rivet_tunnel_to_release(listener->ipv6));
+	list_del(&listener->node);
+	kfree(listener);
 }
 
-static int open_sockets(struct rivet_sockets *sockets, struct net *net)
+static void close_sockets(struct rivet_sockets *sockets)
 {
-	int err = open_socket(sockets, net, AF_INET, &sockets->ipv4) ?:
-		  open_socket(sockets, net, AF_INET6, &sockets->ipv6);
+	struct rivet_listener *listener, *next;
 
-	if (!err || (sockets->ipv4 && (err == -EAFNOSUPPORT || err == -EPFNOSUPPORT)))
+	list_for_each_entry_safe(listener, next, &sockets->listeners, node)
+		close_listener(listener);
+}
+
+static struct rivet_listener *find_listener(const struct rivet_sockets *sockets, int vrf)
+{
+	struct rivet_listener *listener;
+
+	list_for_each_entry(listener, &sockets->listeners, node)
+		if (listener->vrf == vrf)
+			return listener;
+	return NULL;
+}
+
+static int listen_in(struct rivet_sockets *sockets, struct net *net, int vrf)
+{
+	const struct rivet_listener *first;
+	struct rivet_listener *listener;
+	int err;
+
+	if (find_listener(sockets, vrf))
 		return 0;
-	close_sockets(sockets);
+	listener = kzalloc(sizeof(*listener), GFP_KERNEL);
+	if (!listener)
+		return -ENOMEM;
+	listener->vrf = vrf;
+	list_add_tail(&listener->node, &sockets->listeners);
+
+	first = list_first_entry(&sockets->listeners, struct rivet_listener, node);
+	err = open_socket(sockets, net, AF_INET, first->ipv4, vrf, &listener->ipv4) ?:
+	      open_socket(sockets, net, AF_INET6, first->ipv6, vrf, &listener->ipv6);
+	if (!err || (listener->ipv4 && (err == -EAFNOSUPPORT || err == -EPFNOSUPPORT)))
+		return 0;
+	close_listener(listener);
 	return err;
 }
 
@@ -90,7 +179,8 @@ static struct rivet_sockets *get_locked(struct net *net)
 			return ERR_PTR(-ENOMEM);
 		sockets->net_cookie = net->net_cookie;
 		INIT_LIST_HEAD(&sockets->gids);
-		err = open_sockets(sockets, net);
+		INIT_LIST_HEAD(&sockets->listeners);
+		err = listen_in(sockets, net, 0);
 		if (err) {
 			kfree_rcu(sockets, rcu);
 			return ERR_PTR(err);
@@ -101,11 +191,12 @@ static struct rivet_sockets *get_locked(struct net *net)
 	return sockets;
 }
 
-/* The sockets of the netdev's namespace, or an error pointer. */
-struct rivet_sockets *rivet_sockets_get(const struct net_device *ndev)
+/* The sockets of the netdev's namespace, which then hear its VRF too, or an error pointer. */
+struct rivet_sockets *rivet_sockets_get(struct net_device *ndev)
 {
 	struct rivet_sockets *sockets;
 	struct net *net;
+	int err = 0;
 
 	rcu_read_lock();
 	net = maybe_get_net(dev_net(ndev));
@@ -115,7 +206,14 @@ struct rivet_sockets *rivet_sockets_get(const struct net_device *ndev)
 
 	mutex_lock(&sockets_lock);
 	sockets = get_locked(net);
+	/* Under the lock, so that a netdev which joins a VRF meanwhile is not missed. */
+	if (!IS_ERR(sockets))
+		err = listen_in(sockets, net, l3mdev_master_ifindex(ndev));
 	mutex_unlock(&sockets_lock);
+	if (err) {
+		rivet_sockets_put(sockets);
+		sockets = ERR_PTR(err);
+	}
 	put_net(net);
 
 	if (sockets == ERR_PTR(-EADDRINUSE))
@@ -179,6 +277,26 @@ struct rivet_port *rivet_sockets_witness(struct sock *sk, int ifindex)
 		port = port ?: gid->port;
 	}
 	return port;
+}
+
+/* For a VRF that has gained a member, or is going away. */
+void rivet_sockets_follow_vrf(struct net_device *vrf, bool exists)
+{
+	struct rivet_listener *listener;
+	struct rivet_sockets *sockets;
+	int err = 0;
+
+	mutex_lock(&sockets_lock);
+	sockets = find(dev_net(vrf)->net_cookie);
+	listener = sockets ? find_listener(sockets, vrf->ifindex) : NULL;
+	if (listener && !exists)
+		close_listener(listener);
+	else if (sockets && exists)
+		err = listen_in(sockets, dev_net(vrf), vrf->ifindex);
+	mutex_unlock(&sockets_lock);
+
+	if (err)
+		netdev_err(vrf, "rivet cannot receive here: %pe\n", ERR_PTR(err));
 }
 
 /* The core takes the GIDs of a netdev that has left only later. */

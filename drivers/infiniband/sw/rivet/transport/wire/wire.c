@@ -34,7 +34,7 @@ struct rivet_link *rivet_link_get(struct rivet_qp *qp)
 	if (likely(carrier))
 		return to_link(carrier);
 
-	link = kzalloc(sizeof(*link), GFP_ATOMIC | __GFP_NOWARN);
+	link = rivet_task_zalloc(&qp->task, sizeof(*link));
 	if (!link)
 		return NULL;
 	link->carrier.reset = reset_link;
@@ -42,7 +42,7 @@ struct rivet_link *rivet_link_get(struct rivet_qp *qp)
 	link->qp = qp;
 	INIT_LIST_HEAD(&link->replies);
 	__skb_queue_head_init(&link->parked);
-	rivet_task_init(&link->task, rivet_qp_is_users(qp), rivet_replies_run);
+	rivet_task_init(&link->task, qp->task.workers, rivet_replies_run);
 	rivet_outlet_init(&link->requests, &qp->task);
 	rivet_outlet_init(&link->responses, &link->task);
 
@@ -116,7 +116,7 @@ static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 
 	seg->sgid = &src->addr;
 	seg->path = RIVET_PATH_DIRECT;
-	rivet_multicast_deliver(src->net_cookie, 0, seg->av->dgid, seg);
+	rivet_multicast_deliver(src->net_cookie, rivet_gid_vrf(src), 0, seg->av->dgid, seg);
 	seg->path = RIVET_PATH_WIRE;
 }
 
@@ -128,7 +128,7 @@ static bool has_room(struct rivet_link *link)
 
 static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	const struct rivet_gid *src = rivet_port_source(qp->port, seg->av);
+	const struct rivet_gid *src = rivet_qp_source(qp, seg->av);
 	struct rivet_link *link = rivet_link_get(qp);
 	bool reliable = rivet_is_reliable(seg->service);
 	struct rivet_burst burst;

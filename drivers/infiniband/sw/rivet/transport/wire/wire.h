@@ -8,7 +8,8 @@
 extern const struct rivet_transport rivet_wire;
 
 /* sockets.c */
-struct rivet_sockets *rivet_sockets_get(const struct net_device *ndev);
+struct rivet_sockets *rivet_sockets_get(struct net_device *ndev);
+void rivet_sockets_follow_vrf(struct net_device *vrf, bool exists);
 void rivet_sockets_put(struct rivet_sockets *sockets);
 int rivet_wire_add_gid(struct rivet_gid *gid);
 void rivet_wire_remove_gid(struct rivet_gid *gid);

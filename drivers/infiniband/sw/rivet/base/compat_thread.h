@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* vhost_task, for kernels that lack it or have an older form of it. */
+#ifndef RIVET_COMPAT_THREAD_H
+#define RIVET_COMPAT_THREAD_H
+
+#include <linux/types.h>
+
+#include "probes.h"
+
+#if defined(RIVET_HAVE_VHOST_TASK) && defined(CONFIG_VHOST_TASK)
+#include <linux/sched/vhost_task.h>
+
+static inline bool rivet_vhost_task_is_parked(const struct vhost_task *vtsk)
+{
+	return false;
+}
+#else
+#define RIVET_OWN_VHOST_TASK
+#define vhost_task_create rivet_vhost_task_create
+#define vhost_task_start rivet_vhost_task_start
+#define vhost_task_stop rivet_vhost_task_stop
+
+struct vhost_task *vhost_task_create(bool (*fn)(void *), void (*handle_kill)(void *), void *arg,
+				     const char *name);
+void vhost_task_start(struct vhost_task *vtsk);
+void vhost_task_stop(struct vhost_task *vtsk);
+bool rivet_vhost_task_is_parked(const struct vhost_task *vtsk);
+#endif
+
+#endif

@@ -1,0 +1,416 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/memcontrol.h>
+#include <linux/slab.h>
+#include <linux/wait_bit.h>
+
+#include "base/engine.h"
+#include "base/limits.h"
+#include "base/thread.h"
+
+/* A context gets another thread whenever work waits and all are busy, up to its CPUs. */
+#define RIVET_MAX_WORKERS	8
+
+/* How long work waits before anyone looks whether its threads can still run. */
+#define RIVET_WATCHDOG_MS	10
+
+/* The shared worker takes one part in this many of a CPU, once its burst is used up. */
+#define RIVET_SHARED_PARTS	16
+#define RIVET_SHARED_BURST_NS	(20 * NSEC_PER_MSEC)
+/* It leaves a chore's work to others, and takes that to cost this much. */
+#define RIVET_CHORE_NS		(200 * NSEC_PER_USEC)
+
+struct rivet_worker {
+	struct rivet_thread thread;
+	struct rivet_workers *workers;
+	struct list_head node;
+	bool idle;
+};
+
+struct rivet_workers {
+	refcount_t users;	/* the context and its objects; threads end with the last */
+	refcount_t holds;	/* all users together, each thread, @watchdog and @unattended */
+	struct mem_cgroup *memcg;
+	struct delayed_work watchdog;
+	struct list_head unattended;	/* under shared_lock */
+
+	spinlock_t lock;		/* all below, and tasks' states; interrupts are off */
+	struct list_head tasks;
+	struct list_head chores;
+	struct list_head threads;
+	u32 count;			/* of threads, and of one that is being made */
+	u32 most;
+};
+
+static struct workqueue_struct *shared_wq;
+static atomic_t alive;
+
+/* It nests inside a context's lock. */
+static DEFINE_SPINLOCK(shared_lock);
+static LIST_HEAD(unattended);
+static void run_shared(struct work_struct *work);
+static DECLARE_DELAYED_WORK(shared_work, run_shared);
+
+static void let_go(struct rivet_workers *workers)
+{
+	if (!refcount_dec_and_test(&workers->holds))
+		return;
+
+	mem_cgroup_put(workers->memcg);
+	kfree(workers);
+	if (atomic_dec_and_test(&alive))
+		wake_up_var(&alive);
+}
+
+static bool has_work(const struct rivet_workers *workers)
+{
+	return !list_empty(&workers->tasks) || !list_empty(&workers->chores);
+}
+
+static bool is_attended(const struct rivet_workers *workers)
+{
+	const struct rivet_worker *worker;
+
+	list_for_each_entry(worker, &workers->threads, node)
+		if (rivet_thread_can_run(&worker->thread))
+			return true;
+	return false;
+}
+
+static struct rivet_worker *find_idle(const struct rivet_workers *workers)
+{
+	struct rivet_worker *worker;
+
+	list_for_each_entry(worker, &workers->threads, node)
+		if (worker->idle)
+			return worker;
+	return NULL;
+}
+
+/* Sees to it that waiting work gets done, even if its threads are stopped the next moment. */
+static void look_after(struct rivet_workers *workers)
+{
+	lockdep_assert_held(&workers->lock);
+
+	if (!has_work(workers))
+		return;
+	if (is_attended(workers)) {
+		if (queue_delayed_work(shared_wq, &workers->watchdog,
+				       msecs_to_jiffies(RIVET_WATCHDOG_MS)))
+			refcount_inc(&workers->holds);
+		return;
+	}
+
+	spin_lock(&shared_lock);
+	if (list_empty(&workers->unattended)) {
+		refcount_inc(&workers->holds);
+		list_add_tail(&workers->unattended, &unattended);
+	}
+	spin_unlock(&shared_lock);
+	queue_delayed_work(shared_wq, &shared_work, 0);
+}
+
+static void announce(struct rivet_workers *workers)
+{
+	struct rivet_worker *worker = find_idle(workers);
+
+	if (worker && has_work(workers)) {
+		worker->idle = false;
+		rivet_thread_wake(&worker->thread);
+	}
+	look_after(workers);
+}
+
+/* A thread may have gone to sleep while the shared worker had its task. */
+static void look_again(struct rivet_workers *workers)
+{
+	spin_lock_irq(&workers->lock);
+	announce(workers);
+	spin_unlock_irq(&workers->lock);
+	let_go(workers);
+}
+
+static void watchdog(struct work_struct *work)
+{
+	look_again(container_of(work, struct rivet_workers, watchdog.work));
+}
+
+/* Any context may call it. */
+void rivet_workers_kick(struct rivet_workers *workers, struct rivet_task *task)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&workers->lock, flags);
+	if (!task->turn.kicked && !task->turn.dropped) {
+		task->turn.kicked = true;
+		if (!task->turn.running) {
+			list_add_tail(&task->turn.node, &workers->tasks);
+			announce(workers);
+		}
+	}
+	spin_unlock_irqrestore(&workers->lock, flags);
+}
+
+/* No section that begins from now on runs the task. */
+void rivet_workers_drop(struct rivet_workers *workers, struct rivet_task *task)
+{
+	spin_lock_irq(&workers->lock);
+	if (task->turn.kicked && !task->turn.running)
+		list_del(&task->turn.node);
+	task->turn.dropped = true;
+	spin_unlock_irq(&workers->lock);
+}
+
+/* The chore's owner is one of the users. Any context may call it. */
+void rivet_workers_queue(struct rivet_workers *workers, struct rivet_chore *chore)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&workers->lock, flags);
+	list_add_tail(&chore->node, &workers->chores);
+	announce(workers);
+	spin_unlock_irqrestore(&workers->lock, flags);
+}
+
+/*
+ * Runs the first task for a slice, and puts it last if it has more to do. A thread
+ * has a task only within a section, so that destroying one never waits for a thread.
+ */
+static void run_task(struct rivet_workers *workers)
+{
+	enum rivet_progress progress;
+	struct rivet_task *task;
+
+	rivet_section_enter();
+	spin_lock_irq(&workers->lock);
+	task = list_first_entry_or_null(&workers->tasks, struct rivet_task, turn.node);
+	if (task) {
+		rivet_section_use(rivet_group_of(task));
+		list_del(&task->turn.node);
+		task->turn.kicked = false;
+		task->turn.running = true;
+		spin_unlock_irq(&workers->lock);
+
+		rivet_task_grant_credit(task);
+		progress = task->run(task, RIVET_SLICE, false);
+
+		spin_lock_irq(&workers->lock);
+		task->turn.running = false;
+		task->turn.kicked |= progress == RIVET_MORE;
+		if (task->turn.kicked && !task->turn.dropped) {
+			list_add_tail(&task->turn.node, &workers->tasks);
+			look_after(workers);
+		}
+	}
+	spin_unlock_irq(&workers->lock);
+	rivet_section_exit();
+}
+
+static bool run_chore(struct rivet_workers *workers, bool shared)
+{
+	struct rivet_chore *chore;
+
+	if (list_empty_careful(&workers->chores))
+		return false;
+
+	spin_lock_irq(&workers->lock);
+	chore = list_first_entry_or_null(&workers->chores, struct rivet_chore, node);
+	if (chore)
+		list_del(&chore->node);
+	spin_unlock_irq(&workers->lock);
+
+	if (chore)
+		chore->run(chore, shared);
+	return chore;
+}
+
+static void run_shared(struct work_struct *work)
+{
+	/* The time at which all that it has done so far is paid for. Only this work uses it. */
+	static u64 paid_at;
+	u64 now = ktime_get_ns(), cost;
+	struct rivet_workers *workers;
+
+	paid_at = max(paid_at, now);
+	if (paid_at - now > RIVET_SHARED_PARTS * RIVET_SHARED_BURST_NS) {
+		queue_delayed_work(shared_wq, &shared_work, 1);
+		return;
+	}
+
+	spin_lock_irq(&shared_lock);
+	workers = list_first_entry_or_null(&unattended, struct rivet_workers, unattended);
+	if (workers)
+		list_del_init(&workers->unattended);
+	spin_unlock_irq(&shared_lock);
+	if (!workers)
+		return;
+
+	run_task(workers);
+	cost = run_chore(workers, true) ? RIVET_CHORE_NS : 0;
+	paid_at += RIVET_SHARED_PARTS * (cost + ktime_get_ns() - now);
+	look_again(workers);
+	queue_delayed_work(shared_wq, &shared_work, 0);
+}
+
+static void add_thread(struct rivet_workers *workers);
+
+static struct rivet_worker *to_worker(struct rivet_thread *thread)
+{
+	return container_of(thread, struct rivet_worker, thread);
+}
+
+static enum rivet_thread_step worker_step(struct rivet_thread *thread)
+{
+	struct rivet_worker *worker = to_worker(thread);
+	struct rivet_workers *workers = worker->workers;
+	bool idle, ends, needs_help;
+
+	spin_lock_irq(&workers->lock);
+	ends = !refcount_read(&workers->users);
+	idle = !has_work(workers);
+	worker->idle = idle;
+	needs_help = !ends && !list_empty(&workers->tasks) && !list_is_singular(&workers->tasks) &&
+		     workers->count < workers->most && !find_idle(workers);
+	workers->count += needs_help;
+	spin_unlock_irq(&workers->lock);
+
+	if (ends)
+		return RIVET_THREAD_END;
+	if (idle)
+		return RIVET_THREAD_SLEEP;
+
+	__set_current_state(TASK_RUNNING);
+	if (needs_help)
+		add_thread(workers);
+	run_task(workers);
+	run_chore(workers, false);
+	return RIVET_THREAD_AGAIN;
+}
+
+static void worker_leave(struct rivet_thread *thread)
+{
+	struct rivet_workers *workers = to_worker(thread)->workers;
+
+	spin_lock_irq(&workers->lock);
+	list_del(&to_worker(thread)->node);
+	workers->count--;
+	announce(workers);
+	spin_unlock_irq(&workers->lock);
+}
+
+static void worker_release(struct rivet_thread *thread)
+{
+	let_go(to_worker(thread)->workers);
+	kfree(to_worker(thread));
+}
+
+static const struct rivet_thread_ops worker_ops = {
+	.name = "rivet-work",
+	.step = worker_step,
+	.leave = worker_leave,
+	.release = worker_release,
+};
+
+/* The caller has counted it. A program that is at its limit of threads does without. */
+static void add_thread(struct rivet_workers *workers)
+{
+	struct rivet_worker *worker = kzalloc(sizeof(*worker), RIVET_GFP);
+	bool made = worker && !rivet_thread_create(&worker->thread, &worker_ops);
+
+	spin_lock_irq(&workers->lock);
+	if (made) {
+		worker->workers = workers;
+		refcount_inc(&workers->holds);
+		list_add_tail(&worker->node, &workers->threads);
+	} else {
+		workers->most = --workers->count;
+	}
+	spin_unlock_irq(&workers->lock);
+
+	if (made)
+		rivet_thread_start(&worker->thread);
+	else
+		kfree(worker);
+}
+
+/* Gives the context a thread in the calling process, unless it has one. May sleep. */
+void rivet_workers_staff(struct rivet_workers *workers)
+{
+	bool needed;
+
+	/* The kernel changes programs' QPs too, for rdma_cm and when it removes a device. */
+	if (READ_ONCE(workers->count) || (current->flags & (PF_KTHREAD | PF_EXITING)))
+		return;
+
+	spin_lock_irq(&workers->lock);
+	needed = !workers->count;
+	if (needed) {
+		workers->count = 1;
+		workers->most = min(current->nr_cpus_allowed, RIVET_MAX_WORKERS);
+	}
+	spin_unlock_irq(&workers->lock);
+
+	if (needed)
+		add_thread(workers);
+}
+
+/* For the calling program. NULL if memory is short. */
+struct rivet_workers *rivet_workers_create(void)
+{
+	struct rivet_workers *workers = kzalloc(sizeof(*workers), RIVET_GFP);
+
+	if (!workers)
+		return NULL;
+
+	refcount_set(&workers->users, 1);
+	refcount_set(&workers->holds, 1);
+	workers->memcg = get_mem_cgroup_from_mm(current->mm);
+	INIT_DELAYED_WORK(&workers->watchdog, watchdog);
+	INIT_LIST_HEAD(&workers->unattended);
+	spin_lock_init(&workers->lock);
+	INIT_LIST_HEAD(&workers->tasks);
+	INIT_LIST_HEAD(&workers->chores);
+	INIT_LIST_HEAD(&workers->threads);
+	atomic_inc(&alive);
+	return workers;
+}
+
+/* These two take NULL, which stands for a kernel consumer. */
+struct rivet_workers *rivet_workers_get(struct rivet_workers *workers)
+{
+	if (workers)
+		refcount_inc(&workers->users);
+	return workers;
+}
+
+void rivet_workers_put(struct rivet_workers *workers)
+{
+	struct rivet_worker *worker;
+
+	if (!workers || !refcount_dec_and_test(&workers->users))
+		return;
+
+	spin_lock_irq(&workers->lock);
+	list_for_each_entry(worker, &workers->threads, node)
+		rivet_thread_wake_to_end(&worker->thread);
+	spin_unlock_irq(&workers->lock);
+	let_go(workers);
+}
+
+/* It lasts as long as the workers do. */
+struct mem_cgroup *rivet_workers_memcg(const struct rivet_workers *workers)
+{
+	return workers->memcg;
+}
+
+int rivet_workers_init(void)
+{
+	shared_wq = alloc_workqueue("rivet-shared", WQ_UNBOUND, 0);
+	return shared_wq ? 0 : -ENOMEM;
+}
+
+void rivet_workers_exit(void)
+{
+	wait_var_event(&alive, !atomic_read(&alive));
+	cancel_delayed_work_sync(&shared_work);
+	destroy_workqueue(shared_wq);
+}

@@ -22,7 +22,10 @@ ARM64_CPU = ["-machine", "virt", "-cpu", "neoverse-n1"]
 TCG = ["-accel", "tcg,thread=multi"]
 COUNTING = ["-accel", "tcg", "-icount", "shift=0,sleep=off"]
 
-KERNEL_ARGUMENTS = "quiet oops=panic softlockup_panic=1 panic=-1 log_buf_len=4M printk.devkmsg=on"
+# A booting kernel patches its own code hundreds of times. If a second emulated CPU is translating
+# that code just then, it can keep the patch's int3 and die. So init starts the other CPUs.
+KERNEL_ARGUMENTS = ("maxcpus=1 quiet oops=panic softlockup_panic=1 panic=-1 log_buf_len=4M "
+                    "printk.devkmsg=on")
 
 KVM_PROBE_SECONDS = 15
 

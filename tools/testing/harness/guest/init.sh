@@ -58,6 +58,10 @@ echo 0 > proc/sys/net/ipv6/conf/default/accept_dad
 echo 1 > proc/sys/net/core/devconf_inherit_init_net
 ip link set lo up
 
+for online in sys/devices/system/cpu/cpu*/online; do
+	[ ! -e "$online" ] || echo 1 > "$online"
+done
+
 # switch_root, not chroot: the kernel looks for modprobe in the real root. The
 # shell stays as process 1 to reap orphans.
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8

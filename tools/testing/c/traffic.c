@@ -4,8 +4,8 @@
  * It prints "ready" once that flows, and its totals at the end.
  *
  * SIGTERM ends it. SIGUSR1 deregisters a region and SIGUSR2 destroys a peer, each
- * with work in flight. Once it is connected it moves to the network namespace
- * whose path is in RIVET_TEST_NETNS, if any, so that its first one can die.
+ * with work in flight. The QPs are made in the network namespace whose path is in
+ * RIVET_TEST_NETNS, if there is one, and the program then holds no reference to it.
  */
 #include <fcntl.h>
 #include <sched.h>
@@ -134,13 +134,35 @@ static void take_away(struct stream *s, int signal)
 		CHECK_EQ(s->at->written[i], MARK);
 }
 
+static void enter_namespace(int fd)
+{
+	CHECK_EQ(setns(fd, CLONE_NEWNET), 0);
+	close(fd);
+}
+
+/* A context gets its thread with its first QP, and a thread holds its namespace. */
+static void start_thread(void)
+{
+	struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
+	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC };
+
+	CHECK(cq && ibv_create_qp(pd, &init));
+}
+
 static void set_up(void)
 {
+	const char *netns = getenv("RIVET_TEST_NETNS");
+	int home = open("/proc/self/ns/net", O_RDONLY);
+
 	dice = seed;
 	signal(SIGTERM, note_signal);
 	signal(SIGUSR1, note_signal);
 	signal(SIGUSR2, note_signal);
 	open_device(seed % 3 == 0);
+	if (netns) {
+		start_thread();
+		enter_namespace(open(netns, O_RDONLY));
+	}
 
 	noise = region_create(2 * LONGEST);
 	for (uint64_t *word = noise->addr; (void *)word < noise->addr + noise->length; word++)
@@ -153,6 +175,7 @@ static void set_up(void)
 		s->mr = region_create(sizeof(*s->at));
 		s->at = s->mr->addr;
 	}
+	enter_namespace(home);
 }
 
 /* Returns how many streams have failed. */
@@ -175,11 +198,7 @@ static int turn(int signal)
 
 static void begin(void)
 {
-	const char *netns = getenv("RIVET_TEST_NETNS");
-
 	set_up();
-	if (netns)
-		CHECK_EQ(setns(open(netns, O_RDONLY), CLONE_NEWNET), 0);
 	CHECK_EQ(turn(0), 0);
 	puts("ready");
 }

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """A device for each transport, and the check that a run leaves nothing behind."""
-import contextlib
 import os
 import pathlib
 import subprocess
@@ -52,10 +51,8 @@ class HardCase(Case):
         return done.stdout
 
     def start_traffic(self, case, device, seed=SEED):
-        """The program starts where the device's GIDs are, and then leaves that namespace."""
-        with device.namespace.entered() if device.namespace else contextlib.nullcontext():
-            program = subprocess.Popen(
-                **command('traffic', case, device, seed, RIVET_TEST_NETNS='/proc/1/ns/net'))
+        settings = {'RIVET_TEST_NETNS': device.namespace.path} if device.namespace else {}
+        program = subprocess.Popen(**command('traffic', case, device, seed, **settings))
         self.addCleanup(lambda: (program.kill(), program.stdout.close(), program.wait()))
         self.assertEqual(program.stdout.readline(), 'ready\n')
         return program

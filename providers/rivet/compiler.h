@@ -4,6 +4,7 @@
 #define RIVET_COMPILER_H
 
 #define __hot			__attribute__((hot))
+#define noinline		__attribute__((__noinline__))
 #define likely(condition)	__builtin_expect(!!(condition), 1)
 #define unlikely(condition)	__builtin_expect(!!(condition), 0)
 

@@ -50,7 +50,7 @@ static __always_inline int copy_out(const struct rivet_cq_ring *ring, __u64 *n, 
 	return copied;
 }
 
-static bool claim(const struct rivet_cq *cq, __u64 start, __u64 end)
+static __always_inline bool claim(const struct rivet_cq *cq, __u64 start, __u64 end)
 {
 	atomic_ullong *consumed = SHARED64(cq->ctl->consumed);
 
@@ -135,15 +135,21 @@ static __always_inline void deliver(struct rivet_cq *cq, struct ibv_wc *to,
 		to->imm_data = wc->ex.imm_data;
 }
 
-__hot
-int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
+/* Many programs ask for one at a time. Its copy can stay in registers. */
+static __hot noinline int poll_one(struct rivet_cq *cq, struct ibv_wc *wc)
 {
-	struct rivet_cq *cq = to_cq(ibcq);
+	struct polled copy;
+	int copied = take(cq, 1, &copy, false);
+
+	if (copied > 0)
+		deliver(cq, wc, &copy);
+	return copied;
+}
+
+static __hot noinline int poll_many(struct rivet_cq *cq, int count, struct ibv_wc *wc)
+{
 	struct polled copies[POLL_BATCH];
 	int copied, done = 0;
-
-	if (rivet_is_caller(&cq->poller))
-		return -EDEADLK;
 
 	do {
 		copied = take(cq, count - done < POLL_BATCH ? count - done : POLL_BATCH, copies,
@@ -154,6 +160,22 @@ int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
 			deliver(cq, &wc[done++], &copies[i]);
 	} while (copied == POLL_BATCH && done < count);
 	return done;
+}
+
+/* Some thread is between ibv_start_poll() and ibv_end_poll(). */
+static noinline int poll_beside(struct rivet_cq *cq, int count, struct ibv_wc *wc)
+{
+	return rivet_is_caller(&cq->poller) ? -EDEADLK : poll_many(cq, count, wc);
+}
+
+__hot
+int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
+{
+	struct rivet_cq *cq = to_cq(ibcq);
+
+	if (unlikely(atomic_load_explicit(&cq->poller, memory_order_relaxed)))
+		return poll_beside(cq, count, wc);
+	return count == 1 ? poll_one(cq, wc) : poll_many(cq, count, wc);
 }
 
 /* As rivet_poll_cq(), for one completion, which goes into the CQ with its time. */

@@ -203,8 +203,9 @@ int rivet_bind_mw(struct ibv_qp *ibqp, struct ibv_mw *mw, struct ibv_mw_bind *bi
 	return err;
 }
 
-static int post_one_recv(struct ibv_context *context, struct rivet_ring *ring,
-			 struct rivet_slots *slots, uint32_t max_sge, const struct ibv_recv_wr *wr)
+static __always_inline int post_one_recv(struct ibv_context *context, struct rivet_ring *ring,
+					 struct rivet_slots *slots, uint32_t max_sge,
+					 const struct ibv_recv_wr *wr)
 {
 	struct rivet_claim claim;
 	struct rvt_rwqe *wqe;

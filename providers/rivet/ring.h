@@ -100,8 +100,7 @@ static inline int rivet_ring_claim_solo(struct rivet_ring *ring, struct rivet_cl
  * Return: 0; ENOMEM if the ring is full; ESHUTDOWN if it is sealed; or EIO if
  * it has been overwritten.
  */
-static inline int rivet_ring_claim(struct rivet_ring *ring,
-				   struct rivet_claim *claim)
+static __always_inline int rivet_ring_claim(struct rivet_ring *ring, struct rivet_claim *claim)
 {
 	claim->solo = ring->solo;
 	if (unlikely(claim->solo))

@@ -84,3 +84,26 @@ void rivet_slots_add(struct rivet_slots_table *table, uint32_t tag, int32_t coun
 					     (__u64)tag << 32 | (uint32_t)(old + count)))
 		;
 }
+
+/*
+ * rivet_slots_free() for a QP's receives from an SRQ.
+ *
+ * The SRQ gets its slots before the QP's count shows that, and loses them again
+ * if another thread was first. In the other order, a thread that stalled in
+ * between would keep slots from one whose poll has returned.
+ */
+void rivet_slots_free_srq(struct rivet_slots_table *table, struct rivet_slots *slots,
+			  struct rivet_release release)
+{
+	__u64 old, new = (__u64)release.tag << 32 | release.number;
+	uint32_t srq_tag = atomic_load(&slots->srq_tag);
+	int32_t count;
+
+	old = atomic_load(&slots->freed);
+	while (srq_tag && (count = rivet_slots_news(old, release)) > 0) {
+		rivet_slots_add(table, srq_tag, count);
+		if (atomic_compare_exchange_strong(&slots->freed, &old, new))
+			return;
+		rivet_slots_add(table, srq_tag, -count);
+	}
+}

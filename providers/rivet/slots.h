@@ -45,6 +45,8 @@ void rivet_slots_table_cleanup(struct rivet_slots_table *table);
 struct rivet_slots *rivet_slots_get(struct rivet_slots_table *table, uint32_t srq_tag);
 void rivet_slots_put(struct rivet_slots_table *table, struct rivet_slots *slots);
 void rivet_slots_add(struct rivet_slots_table *table, uint32_t tag, int32_t count);
+void rivet_slots_free_srq(struct rivet_slots_table *table, struct rivet_slots *slots,
+			  struct rivet_release release);
 
 static inline uint32_t rivet_slots_tag(const struct rivet_slots *slots)
 {
@@ -87,38 +89,38 @@ static inline struct rivet_slots *rivet_slots_find(struct rivet_slots_table *tab
 	return chunk ? &chunk[tag % SLOTS_CHUNK] : NULL;
 }
 
+/* How many slots @release frees beyond those in @freed. 0 or less if it is stale. */
+static inline int32_t rivet_slots_news(__u64 freed, struct rivet_release release)
+{
+	return freed >> 32 == release.tag ? release.number - (uint32_t)freed : 0;
+}
+
 /*
  * Frees a queue's slots up to a request, unless they are free already. With
  * @solo no other thread is polling that queue's CQ.
- *
- * An SRQ gets its slots before the QP's count shows that, and loses them again
- * if another thread was first. In the other order, a thread that stalled in
- * between would keep slots from one whose poll has returned.
  */
-static inline void rivet_slots_free(struct rivet_slots_table *table, struct rivet_release release,
-				    bool solo)
+static __always_inline void rivet_slots_free(struct rivet_slots_table *table,
+					     struct rivet_release release, bool solo)
 {
 	struct rivet_slots *slots = rivet_slots_find(table, release.tag);
 	__u64 old, new = (__u64)release.tag << 32 | release.number;
-	int32_t count;
 
 	if (unlikely(!slots))
 		return;
+	/* If the tag is still the place's below, this was the value for that tag. */
+	if (unlikely(atomic_load(&slots->srq_tag))) {
+		rivet_slots_free_srq(table, slots, release);
+		return;
+	}
 
 	old = atomic_load(&slots->freed);
-	while (old >> 32 == release.tag && (count = release.number - (uint32_t)old) > 0) {
-		uint32_t srq_tag = atomic_load_explicit(&slots->srq_tag, memory_order_relaxed);
-
-		if (srq_tag)
-			rivet_slots_add(table, srq_tag, count);
+	while (rivet_slots_news(old, release) > 0) {
 		if (unlikely(solo)) {
 			atomic_store_explicit(&slots->freed, new, memory_order_release);
 			return;
 		}
 		if (likely(atomic_compare_exchange_strong(&slots->freed, &old, new)))
 			return;
-		if (srq_tag)
-			rivet_slots_add(table, srq_tag, -count);
 	}
 }
 

@@ -15,9 +15,20 @@ static bool is_loopback(const struct rivet_qp *qp, const struct rivet_gid *src,
 	       rivet_addr_equal(&src->addr, av->dgid);
 }
 
+static noinline enum rivet_verdict carry_to_other(struct rivet_qp *qp, struct rivet_segment *seg,
+						  const struct rivet_gid *src)
+{
+	const struct rivet_gid *dest =
+		rivet_gid_find(qp->peer_net, rivet_gid_vrf(src), seg->av->dgid, qp->port);
+
+	if (unlikely(!dest || !rivet_gid_is_up(dest)))
+		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
+	return rivet_respond(dest, seg);
+}
+
 static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	const struct rivet_gid *src, *dest;
+	const struct rivet_gid *src;
 
 	rivet_assert_in_section();
 
@@ -25,13 +36,11 @@ static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment
 	src = rivet_qp_source(qp, seg->av);
 	if (unlikely(!src))
 		return rivet_segment_drop(seg, qp->counters, RIVET_PORT_DOWN, 0);
-	dest = is_loopback(qp, src, seg->av) ? src :
-	       rivet_gid_find(qp->peer_net, rivet_gid_vrf(src), seg->av->dgid, qp->port);
-	if (unlikely(!dest || !rivet_gid_is_up(dest)))
-		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
 
 	seg->sgid = &src->addr;
-	return rivet_respond(dest, seg);
+	if (!is_loopback(qp, src, seg->av))
+		return carry_to_other(qp, seg, src);
+	return rivet_respond(src, seg);
 }
 
 const struct rivet_transport rivet_direct = {

@@ -56,10 +56,19 @@ static noinline void copy_in_pieces(const struct rivet_span *to, const struct ri
 	store_last(addr + length - last, &word, last);
 }
 
+/* Pages of another size than the kernel's are rare, and so take the general way. */
 static __always_inline bool is_one_piece(const struct rivet_span *span, u32 length)
 {
 	return length <= span->length &&
-	       (!span->pages || length <= rivet_span_left_in_page(span, 0));
+	       (!span->pages || (span->page_shift == PAGE_SHIFT &&
+				 length <= PAGE_SIZE - offset_in_page(span->start)));
+}
+
+static __always_inline void *piece_addr(const struct rivet_span *span)
+{
+	if (!span->pages)
+		return (void *)span->start;
+	return span->pages[span->start >> PAGE_SHIFT] + offset_in_page(span->start);
 }
 
 /**
@@ -83,8 +92,8 @@ void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
 
 	rivet_span_count(to, length);
 	rivet_span_count(from, length);
-	dst = rivet_span_addr(to, 0);
-	src = rivet_span_addr(from, 0);
+	dst = piece_addr(to);
+	src = piece_addr(from);
 	body = length - last_word_size(dst, length);
 	memcpy(dst, src, body);
 	store_last(dst + body, src + body, length - body);

@@ -28,7 +28,7 @@ rivet-files += $(addprefix transport/wire/,burst.o congestion.o icrc.o meter.o m
 rivet-files += $(addprefix front/,attributes.o device.o events.o hw_stats.o main.o model.o \
 	parent.o restrack.o)
 rivet-files += $(addprefix front/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o \
-	port_info.o subnet_mgmt.o tables.o unit.o)
+	port_info.o process.o subnet_mgmt.o tables.o unit.o)
 rivet-files += $(addprefix front/fabric/,adapter.o cable.o fabrics.o switch.o)
 rivet-files += $(addprefix front/netlink/,connections.o counters.o devices.o fabrics.o \
 	faults.o models.o registry.o units.o)

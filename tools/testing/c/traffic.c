@@ -141,7 +141,7 @@ static void enter_namespace(int fd)
 }
 
 /* A context gets its thread with its first QP, and a thread holds its namespace. */
-static void start_thread(void)
+static void start_worker(void)
 {
 	struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
 	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC };
@@ -160,7 +160,7 @@ static void set_up(void)
 	signal(SIGUSR2, note_signal);
 	open_device(seed % 3 == 0);
 	if (netns) {
-		start_thread();
+		start_worker();
 		enter_namespace(open(netns, O_RDONLY));
 	}
 

@@ -123,6 +123,11 @@ class Routes(TableCase):
         self.assert_delivers(*self.pair(path_mtu=e.IBV_MTU_1024), 5000)
         self.assert_lost(*self.pair(), 'over_link_mtu', 1025)
 
+    def test_and_it_must_fit_the_senders_port(self):
+        self.patch_port((*SWITCH, 2), mtu=e.IBV_MTU_1024)
+        self.assert_delivers(*self.pair(), 1024)
+        self.assert_lost(*self.pair(), 'over_port_mtu', 1025)
+
 
 class Gids(TableCase):
     def test_a_grh_arrives_as_it_was_sent(self):

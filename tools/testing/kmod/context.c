@@ -51,7 +51,7 @@ static void post_locked(struct exchange *x)
 {
 	spin_lock_irq(&atomic_lock);
 	post_exchange(x);
-	expect(irqs_disabled());
+	expect(irqs_disabled() != IS_ENABLED(CONFIG_PREEMPT_RT));
 	spin_unlock_irq(&atomic_lock);
 }
 
@@ -62,13 +62,14 @@ static void post_with_interrupts_off(void)
 
 static void interrupt(struct irq_work *work)
 {
-	expect(in_hardirq());
+	expect(!!in_hardirq() != IS_ENABLED(CONFIG_PREEMPT_RT));
 	post_exchange(container_of(work, struct exchange, work));
 }
 
 static void post_by_interrupt(struct exchange *x)
 {
-	x->work = IRQ_WORK_INIT_HARD(interrupt);
+	/* On PREEMPT_RT this runs in a thread, as a consumer's interrupt handler does there. */
+	init_irq_work(&x->work, interrupt);
 	irq_work_queue(&x->work);
 	irq_work_sync(&x->work);
 }

@@ -238,7 +238,9 @@ class ChangingMemory(Paging):
 
     def test_huge_pages(self):
         self.enter(reserve_huge_pages(4))
-        for flags in (MAP_HUGETLB, 0):
+        # PREEMPT_RT has no transparent ones.
+        has_transparent = os.path.exists('/sys/kernel/mm/transparent_hugepage')
+        for flags in (MAP_HUGETLB, 0) if has_transparent else (MAP_HUGETLB,):
             mapping = mmap.mmap(-1, 2 * HUGE_PAGE, mmap.MAP_PRIVATE | flags)
             if not flags:
                 mapping.madvise(mmap.MADV_HUGEPAGE)

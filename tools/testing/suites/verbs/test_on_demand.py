@@ -37,6 +37,7 @@ libc.mmap.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+HAS_THP = os.path.exists('/sys/kernel/mm/transparent_hugepage')     # PREEMPT_RT has none
 
 
 def map_anew(span):
@@ -238,9 +239,7 @@ class ChangingMemory(Paging):
 
     def test_huge_pages(self):
         self.enter(reserve_huge_pages(4))
-        # PREEMPT_RT has no transparent ones.
-        has_transparent = os.path.exists('/sys/kernel/mm/transparent_hugepage')
-        for flags in (MAP_HUGETLB, 0) if has_transparent else (MAP_HUGETLB,):
+        for flags in (MAP_HUGETLB, 0) if HAS_THP else (MAP_HUGETLB,):
             mapping = mmap.mmap(-1, 2 * HUGE_PAGE, mmap.MAP_PRIVATE | flags)
             if not flags:
                 mapping.madvise(mmap.MADV_HUGEPAGE)
@@ -385,7 +384,8 @@ class Prefetch(Paging):
         address = native.address_of(mapping)
         mr = native.reg_mr(self.near.pd, address, size, address, ON_DEMAND)
         self.addCleanup(native.dereg_mr, mr)
-        mapping.madvise(mmap.MADV_NOHUGEPAGE)
+        if HAS_THP:
+            mapping.madvise(mmap.MADV_NOHUGEPAGE)
         mapping[0] = mapping[size - 1] = 1
         self.remote.deregister()
         self.near.pd.advise_mr(PREFETCH_NO_FAULT, WAIT, [SGE(address, size, mr.lkey)])

@@ -47,12 +47,21 @@ class Run(NamedTuple):
 
 QUICK_STOCK = ("stock/test_devinfo", "stock/test_pingpong", "stock/test_rdmacm")
 
+# All of `device`, but for two tests that take minutes: 10,000 QPs, and 2,000 reconnections.
+QUICK_DEVICE = (
+    *(f"device/{path.stem}" for path in sorted(TESTING.glob("suites/device/test_*.py"))
+      if path.stem not in ("test_resources", "test_teardown")),
+    *(f"device/test_resources.{part}" for part in (
+        "Accounting", "Unprivileged.test_traffic", "Unprivileged.test_traffic_in_polling_mode")),
+    *(f"device/test_teardown.{part}" for part in ("Farewell", "MidTransfer", "PolledReconnecting")),
+)
+
 # What `make test` runs: suites, or parts of one. It is sized for a cold start on two
 # cores, where the debug kernel's build takes half of the time and so comes first.
 DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
                                  "wire/test_bad_packets"),
-    Run("7.3"): ("device", HARDENING, "kernel", "rings", "stock"),
+    Run("7.3"): (*QUICK_DEVICE, HARDENING, "kernel", "rings", "stock"),
     Run("7.3", part="second"): (
         "faults", "manage", "verbs", "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
         "wire/test_bad_network.SlowReceiver", "wire/test_extensions", "wire/test_gsi",

@@ -113,9 +113,9 @@ int rivet_engine_init(void)
 	int err = -ENOMEM;
 
 	/*
-	 * Storage consumers write dirty pages back through the first and the last. The
-	 * first is unbound, because the CPU that posts may go on to spin on its CQ. The
-	 * last stands for an interrupt.
+	 * Storage consumers write dirty pages back through "rivet" and "rivet-comp".
+	 * "rivet" is unbound, because the CPU that posts may go on to spin on its CQ.
+	 * "rivet-comp" stands for an interrupt, and so is bound and has high priority.
 	 */
 	rivet_kernel_wq = alloc_workqueue("rivet", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	rivet_event_wq = alloc_workqueue("rivet-event", WQ_UNBOUND, 0);

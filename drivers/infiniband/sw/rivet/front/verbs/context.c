@@ -91,7 +91,7 @@ struct rivet_nets rivet_program_nets(const struct rivet_program *program)
 	};
 }
 
-/* Returns them with a reference, and with a thread if one can be had. */
+/* Returns the program's workers with a reference, after starting a thread if they have none. */
 struct rivet_workers *rivet_program_workers(const struct rivet_program *program)
 {
 	if (program->workers)

@@ -18,7 +18,10 @@ struct rivet_doorbell {
 	struct rivet_port __rcu *port;		/* NULL once it is revoked */
 };
 
-/* Returns an enum rivet_progress, or an errno. If it leaves work to @workers, it gets them. */
+/*
+ * Returns an enum rivet_progress, or an errno. If work remains after the turn's last
+ * slice, *@workers is set to the QP's workers, with a reference.
+ */
 static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice,
 		     struct rivet_workers **workers)
 {

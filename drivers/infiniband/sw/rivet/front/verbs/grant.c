@@ -7,7 +7,7 @@
 
 struct rivet_mw {
 	struct ib_mw ibmw;
-	struct rivet_region *region;	/* the core frees this structure too soon for it */
+	struct rivet_region *region;	/* apart, because it must outlast a grace period */
 };
 
 static struct rivet_region *window_of(struct ib_mw *ibmw)

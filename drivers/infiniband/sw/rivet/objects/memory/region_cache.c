@@ -14,9 +14,9 @@ static void evict(struct rivet_cached_region *cached)
 }
 
 /*
- * For a region that this section has found in @pd. The spans of one that has its
- * place may still point at the counts there. So that one is only closed, and
- * makes room in a later section.
+ * Caches a region that this section has found in @pd. If another region has the
+ * place, this section's spans may still point at that region's counts. So the
+ * place is only marked as wanted, and a later section evicts the other region.
  */
 void rivet_region_remember(struct rivet_region *region, const struct rivet_pd *pd)
 {

@@ -91,9 +91,6 @@ uint64_t parse_between(const char *what, const char *text, uint64_t least, uint6
 	if (isdigit((unsigned char)*text) && !*end && !errno && value >= least && value <= most)
 		return value;
 
-	if (least && most == UINT64_MAX)
-		fail_usage("%s must be a number of at least %" PRIu64 ", not '%s'", what, least,
-			   text);
 	fail_usage("%s must be a number from %" PRIu64 " to %s, not '%s'", what, least,
 		   most <= UINT16_MAX ? textf("%" PRIu64, most) : textf("%#" PRIx64, most), text);
 }

@@ -120,7 +120,8 @@ class Rules(DeviceCase):
                 *((f'rate --limit 100{unit}', '100Mbit/s or 100MB/s')
                   for unit in ('Mbps', 'mbps', 'mb/s', 'M')),
                 ('rate --limit 100', '100bit/s or 100B/s'),
-                ('drop --times 0', '--times must be a number from 1 to')):
+                *((f'drop --times {times}', '--times must be a number from 1 to 0xffffffff')
+                  for times in (0, 2 ** 64))):
             with self.subTest(line):
                 done = rivet('fault', 'add', self.device.name, *line.split())
                 self.assertNotEqual(done.returncode, 0)

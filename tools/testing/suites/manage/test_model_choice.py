@@ -96,7 +96,7 @@ class Setting(ModelCase):
     def test_a_wrong_command_line_is_named_and_changes_nothing(self):
         for words, line in (
                 ('followed by a model', 'like'), ('NAME=VALUE', '--limit max_sge'),
-                ("no limit 'max'", 'like e810 --limit max=1'), ('at least 1', '--limit max_sge=0'),
+                ("no limit 'max'", 'like e810 --limit max=1'), ('from 1 to', '--limit max_sge=0'),
                 ('max_sge must be a number', '--limit max_sge=-1'),
                 ('from 0 to 31', '--limit ack_delay=32'), ('like EINVAL', '--limit send_errno=x'),
                 ("not with 'direct'", 'direct off --limit uc=0')):

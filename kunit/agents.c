@@ -5,7 +5,7 @@
 #include <rdma/rivet-dm.h>
 
 #include "fixture.h"
-#include "front/agents/agents.h"
+#include "manage/agents/agents.h"
 
 #define PASSED_ON	-1
 #define SERVICES	6

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The responder's answer to segments that rivet's own requester never sends. */
+#include "fabric/subnet.h"
 #include "fixture.h"
-#include "objects/port/subnet.h"
 
 #define IOVA	0x10000
 #define MTU	256

@@ -18,13 +18,14 @@ flags := -std=gnu11 -O1 -g -Wall -Wextra -Werror -Wno-unused-parameter -Wno-sign
 	-fno-pie -no-pie -fsanitize=fuzzer,address,bounds,shift -fno-sanitize-recover=all \
 	-nostdinc -D__KERNEL__ -D__NO_FORTIFY -DKBUILD_MODNAME='"rivet"' \
 	-include linux/kconfig.h -include linux/compiler_types.h \
+	-include $(top)/compat/compat.h -I$(top)/compat -idirafter $(top)/compat/include \
 	-I$(rivet) -I$(top)/include -I$(top)/include/uapi $(addprefix -isystem ,$(headers))
 
 $(O)/packet: $(rivet)/transport/wire/packet.c $(rivet)/qp/opcode.c
-$(O)/mad $(O)/switch: kernel.c $(addprefix $(rivet)/front/agents/,dispatch.c device_mgmt.c \
-	performance.c subnet_mgmt.c port_info.c tables.c) $(rivet)/front/fabric/cable.c \
-	$(rivet)/objects/port/traps.c
-$(O)/switch: $(rivet)/front/fabric/switch.c $(rivet)/objects/port/subnet.c
+$(O)/mad $(O)/switch: kernel.c $(addprefix $(rivet)/manage/agents/,dispatch.c device_mgmt.c \
+	performance.c)
+$(O)/switch: $(addprefix $(rivet)/fabric/,cable.c sma.c sma_port_info.c sma_tables.c subnet.c \
+	switch.c traps.c)
 $(O)/ring: $(rivet)/base/ring.c $(rivet)/objects/queue/rq.c
 
 $(O)/%: %.c FORCE

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What the agents call outside their own files, for one thread and no device. */
-#include "front/agents/agents.h"
 #include "fuzz.h"
+#include "manage/agents/agents.h"
 
 struct workqueue_struct *system_long_wq;
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* An agent answers with the request's own header, and with data only if all is well. */
-#include "front/agents/agents.h"
 #include "fuzz.h"
+#include "manage/agents/agents.h"
 
 /* Two bytes say which slots are used and one how many services each has. The MAD follows. */
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Whatever a fabric's agents are sent, they leave only values that the data path can use. */
-#include "front/agents/agents.h"
-#include "front/fabric/cable.h"
-#include "front/fabric/fabrics.h"
+#include "fabric/cable.h"
+#include "fabric/deliver.h"
+#include "fabric/fabrics.h"
 #include "fuzz.h"
-#include "transport/fabric/fabric.h"
+#include "manage/agents/agents.h"
 
 #define ADAPTERS 2
 

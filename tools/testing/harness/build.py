@@ -22,7 +22,7 @@ from .kernels import JOBS, Kernel
 from .process import Command, HarnessError, step
 from .trees import Tree, inside, linux_source
 
-MODULE_SOURCES = ("Kbuild", "drivers", "include", "kunit", "tools/testing/kmod")
+MODULE_SOURCES = ("Kbuild", "compat", "drivers", "include", "kunit", "tools/testing/kmod")
 PROVIDER_SOURCES = ("include/uapi", "providers")
 USERSPACE = {"provider": "providers/rivet", "tool": "tools/rivet"}
 
@@ -91,7 +91,7 @@ def _module(kernel: Kernel) -> ContextManager[Path]:
 
 def probes(kernel: Kernel) -> Files:
     """The header in which the module's build says what the kernel has."""
-    path = Path("drivers/infiniband/sw/rivet/probes.h")
+    path = Path("compat/probes.h")
     with _module(kernel) as work:
         return {path: files.read(work / "src" / path)}
 

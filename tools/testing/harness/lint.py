@@ -14,7 +14,7 @@ from .trees import TRIXIE, inside
 
 PACKAGES = ("flake8", "mypy", "perl", "shellcheck", "sparse")
 SOURCES = (".ci", ".flake8", ".checkpatch.conf", ".checkpatch.types", "Kbuild", "Makefile",
-           "debian", "drivers", "include", "kunit", "providers", "tools")
+           "compat", "debian", "drivers", "include", "kunit", "providers", "tools")
 TYPED = ("tools/testing/bench", "tools/testing/harness", "tools/testing/host")
 
 MODULE = Path("drivers/infiniband/sw/rivet")

@@ -21,7 +21,7 @@ class Fuzzers(guest.Case):
              options: tuple[str, ...] = ()) -> None:
         TRIXIE.require("clang", "libclang-rt-dev")
         kernel = kernels.get("6.12")
-        sources = {**files.sources("drivers", "include", "tools/testing/fuzz"),
+        sources = {**files.sources("compat", "drivers", "include", "tools/testing/fuzz"),
                    **build.probes(kernel)}
         with build.built(f"fuzz-{name}", sources, lambda work: TRIXIE.command([
                 "make", "-s", "-C", inside(work / "src/tools/testing/fuzz"), f"KDIR={kernel.kdir}",

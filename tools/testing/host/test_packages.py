@@ -21,7 +21,7 @@ from host import guest
 CLEAN = Tree("clean", "trixie", TRIXIE.extra_suites,
              (*GUEST, *BOOTING, "ccache", "dkms", "git", "ibverbs-utils"))
 SOURCES = ("CHANGELOG.md", "COPYING", "Documentation", "Kbuild", "LICENSES", "Makefile",
-           "README.md", "debian", "drivers", "include", "providers", "tools/rivet")
+           "README.md", "compat", "debian", "drivers", "include", "providers", "tools/rivet")
 PACKAGES = ("rivet-dkms", "rivet-provider", "rivet-tools")
 PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin"
 APT = f"DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends -o DPkg::Path={PATH}"

@@ -2,7 +2,6 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "base/compat.h"
 #include "base/engine.h"
 #include "base/thread.h"
 

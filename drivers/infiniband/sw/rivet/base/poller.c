@@ -13,7 +13,6 @@
 #include <linux/slab.h>
 #include <linux/task_work.h>
 
-#include "base/compat.h"
 #include "base/limits.h"
 #include "base/poller.h"
 #include "base/thread.h"

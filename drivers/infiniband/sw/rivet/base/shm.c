@@ -6,9 +6,9 @@
 #include <linux/highmem.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
+#include <rdma/ib_umem.h>
 
 #include "base/bulk.h"
-#include "base/compat.h"
 #include "base/limits.h"
 #include "base/shm.h"
 

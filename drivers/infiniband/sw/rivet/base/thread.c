@@ -7,10 +7,10 @@
 #include <linux/cgroup.h>
 #include <linux/module.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/vhost_task.h>
 #include <linux/task_work.h>
 #include <linux/wait_bit.h>
 
-#include "base/compat_thread.h"
 #include "base/thread.h"
 
 static struct workqueue_struct *reap_wq;
@@ -118,8 +118,7 @@ static bool is_held_up(const struct rivet_thread *thread)
 	struct task_struct *task = READ_ONCE(thread->task);
 
 	return task && (task_is_stopped_or_traced(task) || cgroup_task_frozen(task) ||
-			(READ_ONCE(task->__state) & TASK_FROZEN) ||
-			rivet_vhost_task_is_parked(thread->handle));
+			(READ_ONCE(task->__state) & TASK_FROZEN));
 }
 
 /* For a thread whose next step will end it. */

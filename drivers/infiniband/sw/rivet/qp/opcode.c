@@ -5,6 +5,9 @@
 #define CONNECTED	(RELIABLE | BIT(RIVET_UC))
 #define ANY		(CONNECTED | BIT(RIVET_UD))
 
+/* An optional opcode is taken only if the core has a capability flag to announce it. */
+#define RELIABLE_WITH(flag) ((flag) > 0 ? RELIABLE : 0)
+
 const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 	[IB_WR_SEND] = {
 		.name = "send",
@@ -80,7 +83,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.name = "atomic_write",
 		.action = RIVET_ATOMIC_WRITE,
 		.kind = RIVET_KIND_WRITE,
-		.services = RIVET_FLUSH_CAPS ? RELIABLE : 0,
+		.services = RELIABLE_WITH(IB_DEVICE_ATOMIC_WRITE),
 		.remote_access = IB_ACCESS_REMOTE_WRITE,
 		.completion = IB_WC_ATOMIC_WRITE,
 		.fetches = true,
@@ -89,7 +92,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.name = "flush",
 		.action = RIVET_FLUSH,
 		.kind = RIVET_KIND_READ,
-		.services = RIVET_FLUSH_CAPS ? RELIABLE : 0,
+		.services = RELIABLE_WITH(IB_DEVICE_FLUSH_GLOBAL),
 		.completion = IB_WC_FLUSH,
 		.fetches = true,
 	},

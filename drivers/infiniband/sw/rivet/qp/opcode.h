@@ -3,7 +3,8 @@
 #ifndef RIVET_OPCODE_H
 #define RIVET_OPCODE_H
 
-#include "base/compat.h"
+#include <rdma/ib_verbs.h>
+
 #include "base/why.h"
 
 enum rivet_service {

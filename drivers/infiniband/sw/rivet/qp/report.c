@@ -2,7 +2,7 @@
 #include <linux/nsproxy.h>
 #include <linux/pid.h>
 
-#include "objects/port/subnet.h"
+#include "fabric/subnet.h"
 #include "qp/report.h"
 #include "qp/requester/pipeline.h"
 #include "qp/state.h"

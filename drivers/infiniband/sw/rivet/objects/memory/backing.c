@@ -2,12 +2,12 @@
 #include <linux/dma-buf.h>
 #include <linux/module.h>
 #include <linux/uaccess.h>
+#include <rdma/ib_umem.h>
 
 #include "base/bulk.h"
-#include "base/compat.h"
 #include "objects/memory/backing.h"
 
-RIVET_IMPORT_NS("DMA_BUF");
+MODULE_IMPORT_NS("DMA_BUF");
 
 static int pin(struct rivet_backing *backing, struct ib_device *ibdev, u64 addr, u64 length,
 	       int access)

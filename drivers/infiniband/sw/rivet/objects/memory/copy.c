@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "base/compat.h"
+#include <linux/unaligned.h>
+
 #include "objects/memory/copy.h"
 
 /*

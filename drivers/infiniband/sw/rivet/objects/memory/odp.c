@@ -6,7 +6,6 @@
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 
-#include "base/compat.h"
 #include "base/engine.h"
 #include "base/limits.h"
 #include "objects/memory/odp.h"

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Finds the memory behind a key, for each kind of region. */
-#include "base/compat.h"
 #include "objects/memory/resolve.h"
 
 #define RIVET_LOCAL_ACCESS IB_ACCESS_LOCAL_WRITE

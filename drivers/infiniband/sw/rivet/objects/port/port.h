@@ -12,9 +12,9 @@
 
 #include "base/counters.h"
 #include "base/limits.h"
+#include "fault/rules.h"
 #include "objects/port/failures.h"
 #include "objects/port/model.h"
-#include "objects/port/rules.h"
 
 /* A device has one port. */
 #define RIVET_PORT_NUM 1

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Completion events: when an armed CQ raises one, and their moderation. */
-#include "base/compat.h"
 #include "base/engine.h"
 #include "base/limits.h"
 #include "objects/queue/cq_ring.h"

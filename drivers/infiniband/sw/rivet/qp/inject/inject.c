@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "fabric/subnet.h"
 #include "objects/port/gids.h"
-#include "objects/port/subnet.h"
 #include "qp/inject/notice.h"
 #include "qp/inject/relaxed.h"
 #include "qp/requester/pipeline.h"

@@ -4,7 +4,6 @@
  * handlers included, so this only fills the rings and leaves the work to the
  * engine.
  */
-#include "base/compat.h"
 #include "objects/port/av.h"
 #include "qp/state.h"
 

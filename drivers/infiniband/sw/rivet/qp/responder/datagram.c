@@ -3,8 +3,8 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
+#include "fabric/subnet.h"
 #include "objects/port/gids.h"
-#include "objects/port/subnet.h"
 #include "qp/responder/responder.h"
 
 /*

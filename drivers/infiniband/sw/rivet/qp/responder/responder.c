@@ -3,9 +3,9 @@
  * The responder: checks a segment, moves its data and gives the verdict. Every
  * transport ends here. It never sleeps and never takes a fault.
  */
+#include "fabric/subnet.h"
 #include "objects/memory/grant.h"
 #include "objects/port/gids.h"
-#include "objects/port/subnet.h"
 #include "qp/responder/responder.h"
 
 static __always_inline struct rivet_why check_rights(const struct rivet_qp *qp,

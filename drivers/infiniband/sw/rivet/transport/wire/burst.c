@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/unaligned.h>
 #include <net/inet_ecn.h>
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
 #include <net/udp.h>
 
-#include "base/compat.h"
 #include "transport/wire/burst.h"
 #include "transport/wire/priority.h"
 

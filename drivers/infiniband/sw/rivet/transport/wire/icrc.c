@@ -2,7 +2,6 @@
 #include <linux/crc32.h>
 #include <net/ipv6.h>
 
-#include "base/compat.h"
 #include "transport/wire/icrc.h"
 #include "transport/wire/packet.h"
 
@@ -10,8 +9,6 @@
 #define RIVET_LRH_BYTES		8
 /* The congestion bits of the base transport header. */
 #define RIVET_BTH_VARIANT	4
-
-static struct rivet_crc32 engine;
 
 /* The CRC of the IP and UDP headers, and of @size bytes of transport headers. */
 u32 rivet_icrc_begin(const void *ip_udp, bool ipv4, const u8 *headers, u32 size)
@@ -35,19 +32,4 @@ u32 rivet_icrc_begin(const void *ip_udp, bool ipv4, const u8 *headers, u32 size)
 	memcpy(masked + at, headers, size);
 	masked[at + RIVET_BTH_VARIANT] = U8_MAX;
 	return crc32_le(~0, masked, at + size);
-}
-
-u32 rivet_icrc_add(u32 crc, const void *data, u32 size)
-{
-	return rivet_crc32(&engine, crc, data, size);
-}
-
-void rivet_icrc_init(void)
-{
-	rivet_crc32_init(&engine);
-}
-
-void rivet_icrc_exit(void)
-{
-	rivet_crc32_exit(&engine);
 }

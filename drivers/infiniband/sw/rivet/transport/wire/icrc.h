@@ -3,6 +3,7 @@
 #ifndef RIVET_ICRC_H
 #define RIVET_ICRC_H
 
+#include <linux/crc32.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/udp.h>
@@ -25,14 +26,15 @@ static inline u32 rivet_ip_udp_size(bool ipv4)
 }
 
 u32 rivet_icrc_begin(const void *ip_udp, bool ipv4, const u8 *headers, u32 size);
-u32 rivet_icrc_add(u32 crc, const void *data, u32 size);
+
+static inline u32 rivet_icrc_add(u32 crc, const void *data, u32 size)
+{
+	return crc32_le(crc, data, size);
+}
 
 static inline __le32 rivet_icrc_end(u32 crc)
 {
 	return cpu_to_le32(~crc);
 }
-
-void rivet_icrc_init(void);
-void rivet_icrc_exit(void);
 
 #endif

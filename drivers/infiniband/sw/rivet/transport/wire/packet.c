@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include <linux/bitfield.h>
+#include <linux/unaligned.h>
 
-#include "base/compat.h"
 #include "transport/wire/packet.h"
 
 /* The base transport header. */

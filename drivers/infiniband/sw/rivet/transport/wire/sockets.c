@@ -2,7 +2,6 @@
 /* UDP port 4791, in each network namespace that holds a GID. */
 #include <net/udp_tunnel.h>
 
-#include "base/compat.h"
 #include "transport/wire/link.h"
 #include "transport/wire/priority.h"
 #include "transport/wire/wire.h"
@@ -101,7 +100,7 @@ static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family
 		return err;
 	}
 
-	setup_udp_tunnel_sock(net, rivet_tunnel_to_set_up(*sock), &tunnel);
+	setup_udp_tunnel_sock(net, (*sock)->sk, &tunnel);
 	/* There is no inner checksum. Cutting up a batch would sum it for nothing. */
 	inet_dec_convert_csum((*sock)->sk);
 	return 0;
@@ -110,9 +109,9 @@ static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family
 static void close_listener(struct rivet_listener *listener)
 {
 	if (listener->ipv4)
-		udp_tunnel_sock_release(rivet_tunnel_to_release(listener->ipv4));
+		udp_tunnel_sock_release(listener->ipv4->sk);
 	if (listener->ipv6)
-		udp_tunnel_sock_release(rivet_tunnel_to_release(listener->ipv6));
+		udp_tunnel_sock_release(listener->ipv6->sk);
 	list_del(&listener->node);
 	kfree(listener);
 }

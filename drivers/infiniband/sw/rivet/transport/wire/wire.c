@@ -175,12 +175,9 @@ int rivet_wire_init(void)
 	if (err)
 		return err;
 	err = rivet_priority_init();
-	if (err) {
+	if (err)
 		rivet_sockets_exit();
-		return err;
-	}
-	rivet_icrc_init();
-	return 0;
+	return err;
 }
 
 /* All devices are gone. */
@@ -190,5 +187,4 @@ void rivet_wire_exit(void)
 	rivet_sockets_exit();
 	rivet_meters_wait();
 	rivet_bursts_exit();
-	rivet_icrc_exit();
 }

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * A kthread in its maker's cgroups stands in for a vhost_task. It does not follow
+ * its process by itself, and so looks at least once a second. A cgroup with a
+ * kthread never counts as frozen, so it waits outside while the process is.
+ */
+#include <linux/cgroup.h>
+#include <linux/kthread.h>
+#include <linux/sched/task.h>
+#include <linux/slab.h>
+
+#ifdef RIVET_OWN_VHOST_TASK
+struct vhost_task {
+	bool (*fn)(void *arg);
+	void (*handle_kill)(void *arg);
+	void *arg;
+	struct task_struct *task;
+	struct pid *process;
+	bool parked;
+};
+
+/* Moving a task takes a grace period, so it is worth a look whether that is needed. */
+static int join_cgroups(struct task_struct *task, struct task_struct *other)
+{
+#ifdef CONFIG_CGROUPS
+	if (rcu_access_pointer(task->cgroups) != rcu_access_pointer(other->cgroups))
+		return cgroup_attach_task_all(other, task);
+#endif
+	return 0;
+}
+
+static bool is_being_frozen(struct task_struct *task)
+{
+	bool frozen = false;
+
+#ifdef CONFIG_CGROUPS
+	rcu_read_lock();
+	frozen = test_bit(CGRP_FREEZE, &task_dfl_cgroup(task)->flags);
+	rcu_read_unlock();
+#endif
+	return frozen;
+}
+
+static void follow_process(struct vhost_task *vtsk)
+{
+	struct task_struct *leader = get_pid_task(vtsk->process, PIDTYPE_TGID);
+	bool lives = leader && !(READ_ONCE(leader->flags) & PF_EXITING);
+
+	WRITE_ONCE(vtsk->parked, lives && is_being_frozen(leader));
+	if (!lives || join_cgroups(current, vtsk->parked ? &init_task : leader))
+		vtsk->handle_kill(vtsk->arg);
+	if (leader)
+		put_task_struct(leader);
+}
+
+static int run(void *data)
+{
+	struct vhost_task *vtsk = data;
+
+	for (;;) {
+		follow_process(vtsk);
+		set_current_state(TASK_INTERRUPTIBLE);
+		if (kthread_should_stop())
+			break;
+		if (vtsk->parked || !vtsk->fn(vtsk->arg))
+			schedule_timeout(HZ);
+	}
+	__set_current_state(TASK_RUNNING);
+	return 0;
+}
+
+bool rivet_vhost_task_is_parked(struct task_struct *task)
+{
+	const struct vhost_task *vtsk = kthread_data(task);
+
+	return READ_ONCE(vtsk->parked);
+}
+
+struct vhost_task *vhost_task_create(bool (*fn)(void *), void (*handle_kill)(void *), void *arg,
+				     const char *name)
+{
+	const struct vhost_task *sibling = kthread_func(current) == run ? kthread_data(current) :
+									  NULL;
+	struct vhost_task *vtsk = kzalloc(sizeof(*vtsk), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!vtsk)
+		return ERR_PTR(-ENOMEM);
+	vtsk->fn = fn;
+	vtsk->handle_kill = handle_kill;
+	vtsk->arg = arg;
+
+	vtsk->task = kthread_create(run, vtsk, "%s", name);
+	err = PTR_ERR_OR_ZERO(vtsk->task);
+	if (err)
+		goto free;
+	err = join_cgroups(vtsk->task, current) ?:
+	      set_cpus_allowed_ptr(vtsk->task, current->cpus_ptr);
+	if (err)
+		goto stop;
+	set_user_nice(vtsk->task, task_nice(current));
+	vtsk->process = get_pid(sibling ? sibling->process : task_tgid(current));
+	return vtsk;
+
+stop:
+	kthread_stop(vtsk->task);
+free:
+	kfree(vtsk);
+	return ERR_PTR(err);
+}
+
+void vhost_task_start(struct vhost_task *vtsk)
+{
+	wake_up_process(vtsk->task);
+}
+
+void vhost_task_stop(struct vhost_task *vtsk)
+{
+	kthread_stop(vtsk->task);
+	put_pid(vtsk->process);
+	kfree(vtsk);
+}
+#endif

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+
+obj-$(CONFIG_RDMA_RIVET) += rivet.o
+
+ccflags-y += -I$(src)
+
+rivet-y := main.o
+rivet-y += $(addprefix base/,bulk.o counters.o engine.o poller.o ring.o section.o shm.o \
+	thread.o trace.o why.o workers.o)
+rivet-y += objects/io_unit.o
+rivet-y += $(addprefix objects/memory/,backing.o copy.o grant.o odp.o page_fault.o \
+	region.o region_cache.o resolve.o)
+rivet-y += $(addprefix objects/port/,av.o failures.o gids.o groups.o)
+rivet-y += $(addprefix objects/queue/,cq.o cq_events.o cq_poll.o cq_resize.o rq.o srq.o)
+rivet-y += fault/rules.o
+rivet-y += $(addprefix qp/,events.o modify.o opcode.o qp.o report.o state.o table.o \
+	verdict.o)
+rivet-y += $(addprefix qp/inject/,depth.o inject.o late.o overtake.o relaxed.o spoil.o \
+	unlanded.o)
+rivet-y += $(addprefix qp/requester/,answers.o local.o pipeline.o post.o request.o \
+	requester.o window.o)
+rivet-y += $(addprefix qp/responder/,datagram.o grh.o receives.o refusals.o responder.o)
+rivet-y += $(addprefix transport/,choice.o direct.o)
+rivet-y += $(addprefix transport/wire/,burst.o congestion.o icrc.o meter.o multicast.o \
+	outlet.o packet.o parked.o receive.o replies.o route.o sockets.o wire.o)
+rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
+	doorbell.o grant.o limits.o model.o mr.o qp.o srq.o stage.o)
+rivet-y += $(addprefix manage/,device.o events.o hw_stats.o parent.o restrack.o)
+rivet-y += $(addprefix manage/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o \
+	process.o)
+rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o faults.o \
+	models.o registry.o units.o)
+rivet-y += $(addprefix manage/roce/,netdev.o port.o)
+rivet-y += $(addprefix fabric/,adapter.o cable.o datagrams.o deliver.o fabrics.o netlink.o \
+	sma.o sma_port_info.o sma_tables.o subnet.o switch.o traps.o)
+
+rivet-$(CONFIG_NETFILTER_EGRESS) += transport/wire/priority.o

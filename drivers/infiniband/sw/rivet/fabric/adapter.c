@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* An InfiniBand adapter: making it, and its port as the RDMA core sees it. */
+#include "fabric/cable.h"
+#include "fabric/deliver.h"
+#include "fabric/fabrics.h"
+#include "verbs/device.h"
+
+#define RIVET_OWN_CAPS \
+	(IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP | \
+	 IB_PORT_EXTENDED_SPEEDS_SUP | IB_PORT_CAP_MASK_NOTICE_SUP | IB_PORT_CLIENT_REG_SUP | \
+	 IB_PORT_OTHER_LOCAL_CHANGES_SUP)
+#define RIVET_AGENT_CAPS \
+	(IB_PORT_SM | IB_PORT_SM_DISABLED | IB_PORT_CM_SUP | IB_PORT_SNMP_TUNNEL_SUP | \
+	 IB_PORT_DEVICE_MGMT_SUP | IB_PORT_VENDOR_CLASS_SUP | IB_PORT_BOOT_MGMT_SUP)
+
+static struct rivet_node *to_rivet_node(struct ib_device *ibdev)
+{
+	return to_rivet_port(ibdev)->node;
+}
+
+/* @changes are IB_NOTICE_TRAP_*_CHG. */
+static void tell_manager(struct rivet_node *node, u8 changes)
+{
+	struct ib_mad_notice_attr notice = {
+		.generic_type = IB_NOTICE_TYPE_INFO,
+		.details.ntc_144 = {
+			.lid = cpu_to_be16(node->lid),
+			.local_changes = !!changes,
+			.new_cap_mask = cpu_to_be32(node->capabilities),
+			.change_flags = changes,
+		},
+	};
+
+	rivet_trap_change(node, changes ? RIVET_TRAP_DESCRIPTION : RIVET_TRAP_STATE,
+			  be16_to_cpu(IB_NOTICE_TRAP_CAP_MASK_CHG), &notice);
+}
+
+static void follow_agents(struct rivet_device *dev)
+{
+	struct rivet_node *node = dev->port.node;
+	u32 capabilities;
+
+	mutex_lock(&node->subnet->lock);
+	capabilities = RIVET_OWN_CAPS | rivet_agent_caps(dev);
+	if (capabilities != node->capabilities) {
+		node->capabilities = capabilities;
+		tell_manager(node, 0);
+	}
+	mutex_unlock(&node->subnet->lock);
+}
+
+static void follow_unit(struct rivet_unit *unit)
+{
+	follow_agents(container_of(unit, struct rivet_device, unit));
+}
+
+static int rivet_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
+			     struct ib_port_modify *change)
+{
+	struct rivet_device *dev = to_rivet_device(ibdev);
+	int err = rivet_change_agent_caps(dev, mask, change, RIVET_AGENT_CAPS);
+
+	if (!err)
+		follow_agents(dev);
+	return err;
+}
+
+/* The description need not end in a zero. */
+static int rivet_modify_device(struct ib_device *ibdev, int mask, struct ib_device_modify *change)
+{
+	struct rivet_node *node = to_rivet_node(ibdev);
+
+	if (mask != IB_DEVICE_MODIFY_NODE_DESC)
+		return -EOPNOTSUPP;
+
+	mutex_lock(&node->subnet->lock);
+	memcpy(ibdev->node_desc, change->node_desc, sizeof(ibdev->node_desc));
+	memcpy(node->description, change->node_desc, sizeof(node->description));
+	tell_manager(node, IB_NOTICE_TRAP_NODE_DESC_CHG);
+	mutex_unlock(&node->subnet->lock);
+	return 0;
+}
+
+static int rivet_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr *attr)
+{
+	struct rivet_node *node = to_rivet_node(ibdev);
+
+	mutex_lock(&node->subnet->lock);
+	*attr = (struct ib_port_attr){
+		.state = node->end.state,
+		.phys_state = rivet_end_phys_state(&node->end),
+		.max_mtu = IB_MTU_4096,
+		.active_mtu = node->end.mtu,
+		.gid_tbl_len = RIVET_MAX_GUIDS,
+		.pkey_tbl_len = RIVET_MAX_PKEYS,
+		.port_cap_flags = node->capabilities,
+		.max_msg_sz = READ_ONCE(node->port->limits.max_msg_sz),
+		.bad_pkey_cntr = rivet_node_violations(node, RIVET_PKEY),
+		.qkey_viol_cntr = rivet_node_violations(node, RIVET_QKEY),
+		.lid = node->lid,
+		.lmc = node->lmc,
+		.sm_lid = node->sm_lid,
+		.sm_sl = node->sm_sl,
+		.subnet_timeout = node->subnet_timeout,
+		.max_vl_num = fls(RIVET_LANES),
+		.active_width = IB_WIDTH_4X,
+		.active_speed = IB_SPEED_EDR,
+	};
+	mutex_unlock(&node->subnet->lock);
+	return 0;
+}
+
+/* An empty entry has the prefix too: the core takes that from the last one. */
+static int rivet_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_gid *gid)
+{
+	struct rivet_node *node = to_rivet_node(ibdev);
+
+	if (index < 0 || index >= RIVET_MAX_GUIDS)
+		return -EINVAL;
+
+	mutex_lock(&node->subnet->lock);
+	*gid = node->gids[index].addr;
+	mutex_unlock(&node->subnet->lock);
+	return 0;
+}
+
+static int rivet_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey)
+{
+	if (index >= RIVET_MAX_PKEYS)
+		return -EINVAL;
+
+	*pkey = READ_ONCE(to_rivet_node(ibdev)->end.pkeys[index]);
+	return 0;
+}
+
+static int rivet_port_immutable(struct ib_device *ibdev, u32 port_num,
+				struct ib_port_immutable *immutable)
+{
+	*immutable = (struct ib_port_immutable){
+		.core_cap_flags = RDMA_CORE_PORT_IBA_IB,
+		.gid_tbl_len = RIVET_MAX_GUIDS,
+		.pkey_tbl_len = RIVET_MAX_PKEYS,
+		.max_mad_size = IB_MGMT_MAD_SIZE,
+	};
+	return 0;
+}
+
+static const struct ib_device_ops port_ops = {
+	.get_port_immutable = rivet_port_immutable,
+	.modify_device = rivet_modify_device,
+	.modify_port = rivet_modify_port,
+	.query_gid = rivet_query_gid,
+	.query_pkey = rivet_query_pkey,
+	.query_port = rivet_query_port,
+};
+
+/* The cable goes in only once the MAD layer listens, so the manager's first look succeeds. */
+static int register_and_plug_in(struct rivet_device *dev, const char *name)
+{
+	struct ib_device *ibdev = &dev->ibdev;
+	int err;
+
+	/* Once it is registered, anyone can delete it. */
+	get_device(&ibdev->dev);
+	err = ib_register_device(ibdev, name, NULL);
+	if (!err && ib_device_try_get(ibdev)) {
+		rivet_cable_pull(dev->port.node, false);
+		ib_device_put(ibdev);
+	}
+	put_device(&ibdev->dev);
+	return err;
+}
+
+int rivet_adapter_add(const char *name, const char *fabric, struct net *net,
+		      const struct rivet_model *model, struct netlink_ext_ack *extack)
+{
+	struct rivet_device *dev = rivet_device_alloc(&port_ops, net, model);
+	struct ib_device *ibdev;
+	int err;
+
+	if (IS_ERR(dev))
+		return PTR_ERR(dev);
+	ibdev = &dev->ibdev;
+	dev->port.choose = rivet_choose_fabric;
+	snprintf(ibdev->node_desc, sizeof(ibdev->node_desc), "rivet %.57s", name);
+
+	err = rivet_fabric_join(ibdev, &dev->port, fabric);
+	if (!err) {
+		dev->unit.count_changed = follow_unit;
+		follow_agents(dev);
+		err = register_and_plug_in(dev, name);
+	}
+	if (!err)
+		return 0;
+
+	ib_dealloc_device(ibdev);
+	if (err == -ENOSPC)
+		NL_SET_ERR_MSG(extack, "The fabric is full: its switch has 128 ports");
+	if (err != -ENFILE)
+		return err;
+	NL_SET_ERR_MSG(extack, "An RDMA device has that name, perhaps in another namespace");
+	return -EEXIST;
+}

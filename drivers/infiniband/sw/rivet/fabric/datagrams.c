@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Datagrams on a fabric: to one QP, to a group, and to the switch's agents. */
+#include "fabric/hops.h"
+#include "objects/port/groups.h"
+
+/* The MAD layer would drop most of these without a count, and take a short one for whole. */
+static bool is_sound_mad(const struct rivet_segment *seg)
+{
+	struct rivet_cursor payload = { .span = seg->data };
+	bool from_smi = seg->src_qpn == RIVET_SMI_QPN, smp = seg->dest_qpn == RIVET_SMI_QPN;
+	struct ib_mad_hdr hdr;
+	u8 hop, hops;
+
+	if (seg->length != sizeof(struct ib_mad) || smp != from_smi)
+		return false;
+	rivet_gather(&hdr, &payload, sizeof(hdr));
+	if (hdr.base_version != IB_MGMT_BASE_VERSION || smp != rivet_is_smp_class(hdr.mgmt_class))
+		return false;
+	if (hdr.mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
+		return true;
+
+	hop = be16_to_cpu(hdr.class_specific) >> 8;
+	hops = be16_to_cpu(hdr.class_specific);
+	return hops < IB_SMP_MAX_PATH_HOPS && hop <= hops + 1;
+}
+
+/* The sender may be changing the bytes, so the switch checks its copy again. */
+static struct rivet_why take_letter(struct rivet_node *from, const struct rivet_segment *seg,
+				    u16 pkey)
+{
+	struct rivet_subnet *subnet = from->subnet;
+	struct rivet_cursor payload = { .span = seg->data };
+	struct rivet_letter letter = {
+		.back = {
+			.dlid = seg->slid,
+			.sl = seg->av->sl,
+			.path = seg->av->path & RIVET_AV_GLOBAL,
+		},
+		.src_qpn = seg->src_qpn,
+		.pkey = pkey,
+		.jack = from->jack,
+	};
+	bool taken;
+
+	memcpy(letter.back.dgid, seg->sgid, sizeof(letter.back.dgid));
+	rivet_gather(&letter.mad, &payload, sizeof(letter.mad));
+
+	spin_lock(&subnet->post_lock);
+	taken = kfifo_in(&subnet->inbox, &letter, 1);
+	spin_unlock(&subnet->post_lock);
+	rivet_subnet_kick(subnet);
+	return taken ? RIVET_ONWARD : rivet_hop_end(&subnet->jacks[from->jack].end,
+						    RIVET_VL15_DROPPED, RIVET_NOT_SENT, 0);
+}
+
+/* The switch has no responder, so it makes that one's checks itself. */
+static enum rivet_verdict to_switch(struct rivet_node *from,
+				    struct rivet_counter_set __percpu *counters,
+				    struct rivet_segment *seg)
+{
+	struct rivet_node *own = &from->subnet->own;
+	int index = rivet_end_find_pkey(&own->end, seg->pkey);
+	struct rivet_why why;
+
+	if (seg->dest_qpn > RIVET_GSI_QPN)
+		why = rivet_why(RIVET_NO_QP, seg->dest_qpn);
+	else if (seg->dest_qpn == RIVET_GSI_QPN && index < 0)
+		why = rivet_why(RIVET_BAD_PKEY, 0);
+	else if (seg->dest_qpn == RIVET_GSI_QPN && seg->qkey != IB_QP1_QKEY)
+		why = rivet_why(RIVET_BAD_QKEY, 0);
+	else
+		why = take_letter(from, seg, READ_ONCE(own->end.pkeys[max(index, 0)]));
+	if (!why.reason)
+		return RIVET_DONE;
+
+	seg->why = why;
+	rivet_hop_violation(own, seg);
+	return rivet_hop_lose(counters, seg, why);
+}
+
+static enum rivet_verdict arrive(struct rivet_node *from,
+				 struct rivet_counter_set __percpu *counters,
+				 struct rivet_node *to, struct rivet_segment *seg)
+{
+	const struct rivet_gid *dest = rivet_hop_gid(to, seg);
+
+	if (!dest)
+		return rivet_hop_lose(counters, seg, rivet_why(RIVET_MISADDRESSED, seg->av->dlid));
+	if ((seg->src_qpn == RIVET_SMI_QPN || seg->dest_qpn <= RIVET_GSI_QPN) &&
+	    !is_sound_mad(seg)) {
+		rivet_end_tally(to->port ? &to->end : &to->subnet->jacks[from->jack].end,
+				RIVET_RCV_ERRORS);
+		return rivet_hop_lose(to->port ? to->port->counters.own : counters, seg,
+				      rivet_why(RIVET_BAD_MAD, 0));
+	}
+	return to->port ? rivet_hop_deliver(to, dest, seg) : to_switch(from, counters, seg);
+}
+
+/* By the switch's ports. Each decides once on a packet, however many QPs are behind it. */
+struct flood {
+	DECLARE_BITMAP(decided, RIVET_JACKS);
+	DECLARE_BITMAP(passed, RIVET_JACKS);
+};
+
+static bool is_reached(struct rivet_node *from, struct rivet_node *to,
+		       const struct rivet_segment *seg, struct flood *flood)
+{
+	u8 jack = to->jack;
+
+	if (to->subnet != from->subnet)
+		return false;
+	if (!__test_and_set_bit(jack, flood->decided) &&
+	    rivet_subnet_floods(from->subnet, seg->av->dlid, jack) &&
+	    !rivet_hop_leave(from, jack, seg, false, &to).reason)
+		__set_bit(jack, flood->passed);
+	return test_bit(jack, flood->passed);
+}
+
+/* QPs of the sender's own adapter get their copies without the switch. */
+static enum rivet_verdict to_group(struct rivet_node *from,
+				   struct rivet_counter_set __percpu *counters,
+				   struct rivet_segment *seg)
+{
+	const struct rivet_member *member = NULL;
+	const struct rivet_av *av = seg->av;
+	struct flood flood = {};
+	struct rivet_node *to;
+	struct rivet_why why;
+
+	if (!rivet_end_sends(&from->end, false))
+		return rivet_hop_lose(counters, seg, rivet_hop_end(&from->end, RIVET_XMIT_DISCARDS,
+								   RIVET_PORT_DOWN, 0));
+	if (!rivet_av_is_global(av) || seg->dest_qpn != RIVET_MULTICAST_QPN)
+		return rivet_hop_lose(counters, seg, rivet_why(RIVET_MISADDRESSED, av->dlid));
+
+	rivet_end_tally(&from->end, RIVET_XMIT_MULTICAST);
+	why = rivet_hop_enter(from, seg, false);
+	while ((member = rivet_group_next(member, RIVET_NO_NET, av->dgid))) {
+		seg->members++;
+		to = member->port->node;
+		if (to != from && (why.reason || !is_reached(from, to, seg, &flood)))
+			continue;
+		seg->dest_qpn = member->qpn;
+		if (rivet_hop_deliver(to, to->gids, seg) == RIVET_DONE)
+			rivet_end_tally(&to->end, RIVET_RCV_MULTICAST);
+	}
+	seg->dest_qpn = RIVET_MULTICAST_QPN;
+	return why.reason ? rivet_hop_lose(counters, seg, why) : RIVET_DONE;
+}
+
+/* The permissive LID stands for whatever is at the cable's other end. */
+static enum rivet_verdict to_neighbour(struct rivet_node *from,
+				       struct rivet_counter_set __percpu *counters,
+				       struct rivet_segment *seg, u8 jack)
+{
+	struct rivet_node *to;
+	struct rivet_why why;
+
+	if (!rivet_end_sends(&from->end, true))
+		return rivet_hop_lose(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
+
+	seg->slid = RIVET_PERMISSIVE_LID;
+	why = rivet_hop_leave(from, jack, seg, true, &to);
+	return why.reason ? rivet_hop_lose(counters, seg, why) : arrive(from, counters, to, seg);
+}
+
+/* @jack is where the switch sends a packet for the permissive LID. */
+static enum rivet_verdict carry(struct rivet_node *from,
+				struct rivet_counter_set __percpu *counters,
+				struct rivet_segment *seg, u8 jack)
+{
+	bool smp = seg->src_qpn == RIVET_SMI_QPN;
+	struct rivet_node *to;
+	struct rivet_why why;
+
+	if (!rivet_hop_sign(from, seg))
+		return rivet_hop_lose(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
+	if (smp && seg->av->dlid == RIVET_PERMISSIVE_LID)
+		return to_neighbour(from, counters, seg, jack);
+	if (!smp && seg->av->dlid >= RIVET_FIRST_MULTICAST_LID)
+		return to_group(from, counters, seg);
+
+	why = rivet_hop_route(from, seg, smp, &to);
+	return why.reason ? rivet_hop_lose(counters, seg, why) : arrive(from, counters, to, seg);
+}
+
+/* From an adapter's QP. The segment has its P_Key. */
+enum rivet_verdict rivet_carry_datagram(struct rivet_node *from,
+					struct rivet_counter_set __percpu *counters,
+					struct rivet_segment *seg)
+{
+	return carry(from, counters, seg, 0);
+}
+
+/**
+ * rivet_fabric_post() - send a MAD for an agent that has no QP
+ * @from: the agent's node, which the caller keeps in its subnet
+ * @letter: The MAD, which goes to the letter's sender. The switch sends one for
+ *	the permissive LID out of the letter's port.
+ */
+void rivet_fabric_post(struct rivet_node *from, const struct rivet_letter *letter)
+{
+	struct rivet_span payload = rivet_linear_span(&letter->mad, sizeof(letter->mad));
+	bool smp = letter->src_qpn == RIVET_SMI_QPN;
+	struct rivet_segment seg = {
+		.op = &rivet_opcodes[IB_WR_SEND],
+		.service = RIVET_UD,
+		.first = true,
+		.last = true,
+		.mtu = IB_MTU_256,
+		.av = &letter->back,
+		.pkey = letter->pkey,
+		.src_qpn = smp ? RIVET_SMI_QPN : RIVET_GSI_QPN,
+		.dest_qpn = letter->src_qpn,
+		.qkey = smp ? 0 : IB_QP1_QKEY,
+		.data = &payload,
+		.length = sizeof(letter->mad),
+	};
+
+	rivet_section_enter();
+	carry(from, NULL, &seg, from->port ? 0 : letter->jack);
+	rivet_section_exit();
+}

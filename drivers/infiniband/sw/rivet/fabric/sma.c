@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The subnet management agent of an adapter or the switch: methods, the M_Key, and the node. */
+#include "fabric/sma.h"
+#include "manage/agents/agents.h"
+
+#define RIVET_SWITCH_PART_ID (RIVET_PART_ID + 1)
+
+/* From this level of protection on, a Get needs the M_Key too. */
+#define RIVET_MKEY_GUARDS_GETS 2
+
+static u16 describe_node(const struct rivet_smp_call *call)
+{
+	memcpy(call->data, call->node->description, sizeof(call->node->description));
+	return 0;
+}
+
+static u16 node_info(const struct rivet_smp_call *call)
+{
+	bool adapter = call->node->port;
+
+	*(struct ib_node_info *)call->data = (struct ib_node_info){
+		.base_version = IB_MGMT_BASE_VERSION,
+		.class_version = RIVET_AGENT_VERSION,
+		.node_type = adapter ? RDMA_NODE_IB_CA : RDMA_NODE_IB_SWITCH,
+		.num_ports = adapter ? 1 : RIVET_MAX_ADAPTERS,
+		.sys_guid = rivet_node_guid(call->node),
+		.node_guid = rivet_node_guid(call->node),
+		.port_guid = rivet_node_guid(call->node),
+		.partition_cap = cpu_to_be16(RIVET_MAX_PKEYS),
+		.device_id = cpu_to_be16(adapter ? RIVET_PART_ID : RIVET_SWITCH_PART_ID),
+		.local_port_num = call->arrival,
+		.vendor_id = { RIVET_VENDOR_ID >> 16, RIVET_VENDOR_ID >> 8 & U8_MAX,
+			       RIVET_VENDOR_ID & U8_MAX },
+	};
+	return 0;
+}
+
+static const struct {
+	u16 (*run)(const struct rivet_smp_call *call);
+	__be16 id;
+	bool read_only;
+	bool switch_only;
+} attributes[] = {
+	{ describe_node, IB_SMP_ATTR_NODE_DESC, .read_only = true },
+	{ node_info, IB_SMP_ATTR_NODE_INFO, .read_only = true },
+	{ rivet_smp_port_info, IB_SMP_ATTR_PORT_INFO },
+	{ rivet_smp_guids, IB_SMP_ATTR_GUID_INFO },
+	{ rivet_smp_pkeys, IB_SMP_ATTR_PKEY_TABLE },
+	{ rivet_smp_lane_map, IB_SMP_ATTR_SL_TO_VL_TABLE },
+	{ rivet_smp_arbiter, IB_SMP_ATTR_VL_ARB_TABLE },
+	{ rivet_smp_switch_info, IB_SMP_ATTR_SWITCH_INFO, .switch_only = true },
+	{ rivet_smp_unicast, IB_SMP_ATTR_LINEAR_FORWARD_TABLE, .switch_only = true },
+	{ rivet_smp_multicast, IB_SMP_ATTR_MCAST_FORWARD_TABLE, .switch_only = true },
+};
+
+static u16 run(const struct rivet_smp_call *call, const struct ib_smp *request)
+{
+	int i;
+
+	if (request->class_version != RIVET_AGENT_VERSION)
+		return IB_MGMT_MAD_STATUS_BAD_VERSION;
+	if (request->method != IB_MGMT_METHOD_GET && request->method != IB_MGMT_METHOD_SET)
+		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD;
+
+	for (i = 0; i < ARRAY_SIZE(attributes); i++)
+		if (attributes[i].id == request->attr_id &&
+		    !(attributes[i].read_only && call->set) &&
+		    !(attributes[i].switch_only && call->node->port))
+			return attributes[i].run(call);
+	return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
+}
+
+/* A manager that has died must not lock its successor out: a wrong key starts the lease. */
+static bool may_pass(struct rivet_node *node, const struct rivet_smp_origin *origin,
+		     const struct ib_smp *request)
+{
+	struct ib_mad_notice_attr notice = {
+		.details.ntc_256 = {
+			.lid = cpu_to_be16(origin->lid),
+			.method = request->method,
+			.attr_id = request->attr_id,
+			.attr_mod = request->attr_mod,
+			.mkey = request->mkey,
+		},
+	};
+
+	if (node->lease_end && ktime_get_seconds() >= node->lease_end) {
+		node->mkey_level = 0;
+		node->lease_end = 0;
+	}
+	if (!node->mkey || request->mkey == node->mkey) {
+		node->lease_end = 0;
+		return true;
+	}
+	if (request->method == IB_MGMT_METHOD_GET && node->mkey_level < RIVET_MKEY_GUARDS_GETS)
+		return true;
+
+	if (!node->lease_end && node->lease_seconds)
+		node->lease_end = ktime_get_seconds() + node->lease_seconds;
+	rivet_trap_violation(node, RIVET_MKEY, &notice);
+	return false;
+}
+
+/**
+ * rivet_sma_answer() - deal with a subnet management packet
+ * @node: where it has arrived; its subnet's lock is held
+ * @origin: where it has come from
+ * @request: untrusted
+ * @reply: receives the answer, with the request's route
+ *
+ * Return: enum ib_mad_result flags.
+ */
+int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *origin,
+		     const struct ib_smp *request, struct ib_smp *reply)
+{
+	bool repress = request->method == IB_MGMT_METHOD_TRAP_REPRESS;
+	struct rivet_smp_call call = {
+		.node = node,
+		.arrival = origin->port,
+		.modifier = be32_to_cpu(request->attr_mod),
+		.set = request->method == IB_MGMT_METHOD_SET ? request->data : NULL,
+		.data = reply->data,
+	};
+
+	lockdep_assert_held(&node->subnet->lock);
+
+	/* SMInfo is the manager's own, and has a key of its own. */
+	if (!repress && (!rivet_wants_answer(request->method) ||
+			 (request->attr_id == IB_SMP_ATTR_SM_INFO &&
+			  (node->capabilities & IB_PORT_SM))))
+		return RIVET_PASS_ON;
+	if (!origin->trusted && !may_pass(node, origin, request))
+		return RIVET_CONSUMED;
+	if (repress) {
+		rivet_trap_repress(node, request->tid);
+		return RIVET_CONSUMED;
+	}
+
+	call.knows_mkey = request->mkey == node->mkey || !node->mkey_level;
+	*reply = *request;
+	memset(reply->data, 0, sizeof(reply->data));
+	reply->method = rivet_reply_method(request->method);
+	reply->status = cpu_to_be16(run(&call, request));
+	if (request->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
+		reply->status |= IB_SMP_DIRECTION;
+	return RIVET_ANSWERED;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The attributes of subnet management (IBA volume 1, 14.2.5). */
+#ifndef RIVET_SMP_H
+#define RIVET_SMP_H
+
+#include "fabric/subnet.h"
+
+#define RIVET_SMP_INVALID IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE
+
+/**
+ * struct rivet_smp_call - a Get or a Set, under the subnet's lock
+ * @node: whose agent it is for
+ * @arrival: the port that it came in through
+ * @modifier: the attribute's
+ * @set: the new value, which is untrusted; NULL for a Get
+ * @data: zeroed; receives the value as it is afterwards
+ * @knows_mkey: else the M_Key must not show
+ */
+struct rivet_smp_call {
+	struct rivet_node *node;
+	u8 arrival;
+	u32 modifier;
+	const void *set;
+	void *data;
+	bool knows_mkey;
+};
+
+/* The port with that number, or NULL. An adapter's is both 0 and 1. */
+static inline struct rivet_end *rivet_smp_end(const struct rivet_smp_call *call, u32 number)
+{
+	struct rivet_node *node = call->node;
+
+	if (number > (node->port ? RIVET_PORT_NUM : RIVET_MAX_ADAPTERS))
+		return NULL;
+	return node->port || !number ? &node->end : &node->subnet->jacks[number].end;
+}
+
+/* Each returns the MAD's status. A Set that fails changes nothing. */
+u16 rivet_smp_port_info(const struct rivet_smp_call *call);
+u16 rivet_smp_guids(const struct rivet_smp_call *call);
+u16 rivet_smp_pkeys(const struct rivet_smp_call *call);
+u16 rivet_smp_lane_map(const struct rivet_smp_call *call);
+u16 rivet_smp_arbiter(const struct rivet_smp_call *call);
+
+/* For the switch alone. */
+u16 rivet_smp_switch_info(const struct rivet_smp_call *call);
+u16 rivet_smp_unicast(const struct rivet_smp_call *call);
+u16 rivet_smp_multicast(const struct rivet_smp_call *call);
+
+#endif

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* A subnet as it is before any manager has come, and searches in its tables. */
+#include "fabric/subnet.h"
+
+#define RIVET_DEFAULT_PREFIX cpu_to_be64(0xfe80000000000000ULL)
+
+static void init_end(struct rivet_end *end, enum ib_port_state state)
+{
+	memset(end, 0, sizeof(*end));
+	end->state = state;
+	end->mtu = IB_MTU_4096;
+	end->lanes = RIVET_LANES;
+	end->pkeys[0] = IB_DEFAULT_PKEY_FULL;
+	end->down_default = IB_PORT_PHYS_STATE_POLLING;
+}
+
+/* @node is zeroed, but for its port. */
+void rivet_node_init(struct rivet_node *node, __be64 guid)
+{
+	int i;
+
+	init_end(&node->end, IB_PORT_DOWN);
+	for (i = 0; i < RIVET_MAX_GUIDS; i++) {
+		node->gids[i].addr.global.subnet_prefix = RIVET_DEFAULT_PREFIX;
+		node->gids[i].port = node->port;
+	}
+	node->gids[0].addr.global.interface_id = guid;
+}
+
+/* For a port without a cable, which sections leave alone. */
+void rivet_jack_init(struct rivet_jack *jack)
+{
+	init_end(&jack->end, IB_PORT_DOWN);
+	memset(jack->lane_maps, 0, sizeof(jack->lane_maps));
+}
+
+/* @subnet is zeroed. The caller adds its name and its work. */
+void rivet_subnet_init(struct rivet_subnet *subnet, __be64 guid)
+{
+	struct rivet_node *own = &subnet->own;
+	int jack;
+
+	mutex_init(&subnet->lock);
+	spin_lock_init(&subnet->post_lock);
+	INIT_KFIFO(subnet->inbox);
+	memset(subnet->unicast, RIVET_NO_JACK, sizeof(subnet->unicast));
+
+	own->subnet = subnet;
+	rivet_node_init(own, guid);
+	own->end.state = IB_PORT_ACTIVE;
+	own->capabilities = IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP |
+			    IB_PORT_EXTENDED_SPEEDS_SUP;
+	init_end(&subnet->jacks[0].end, IB_PORT_ACTIVE);
+	RCU_INIT_POINTER(subnet->jacks[0].node, own);
+	for (jack = 1; jack < RIVET_JACKS; jack++)
+		rivet_jack_init(&subnet->jacks[jack]);
+}
+
+/* The index of an entry that takes packets with @pkey, or -1. A full member comes first. */
+int rivet_end_find_pkey(const struct rivet_end *end, u16 pkey)
+{
+	int i, found = -1;
+	u16 entry;
+
+	for (i = 0; i < RIVET_MAX_PKEYS; i++) {
+		entry = READ_ONCE(end->pkeys[i]);
+		if (!rivet_pkeys_match(pkey, entry))
+			continue;
+		if (entry & RIVET_PKEY_FULL)
+			return i;
+		found = i;
+	}
+	return found;
+}
+
+/* A port also answers to its GUIDs behind the default prefix. */
+const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const void *addr)
+{
+	const struct rivet_gid *gid;
+	union ib_gid wanted;
+
+	memcpy(&wanted, addr, sizeof(wanted));
+	if (!wanted.global.interface_id)
+		return NULL;
+	for (gid = node->gids; gid < node->gids + RIVET_MAX_GUIDS; gid++)
+		if (wanted.global.interface_id == READ_ONCE(gid->addr.global.interface_id) &&
+		    (wanted.global.subnet_prefix == READ_ONCE(gid->addr.global.subnet_prefix) ||
+		     wanted.global.subnet_prefix == RIVET_DEFAULT_PREFIX))
+			return gid;
+	return NULL;
+}
+
+/* The GID that a vector leads to, even if it has only a LID; else zeros. Needs a section. */
+const void *rivet_port_peer_gid(const struct rivet_port *port, const struct rivet_av *av)
+{
+	const struct rivet_node *peer = NULL;
+	u8 jack;
+
+	if (!port->node || rivet_av_is_global(av))
+		return av->dgid;
+
+	jack = rivet_subnet_jack(port->node->subnet, av->dlid);
+	if (jack != RIVET_NO_JACK)
+		peer = rcu_dereference(port->node->subnet->jacks[jack].node);
+	return peer ? peer->gids[0].addr.raw : av->dgid;
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "fabric/subnet.h"
+
+#define RIVET_TRAP_TRIES	8
+#define RIVET_TRAP_PAUSE_MS	1000
+
+static void look_again(struct rivet_subnet *subnet)
+{
+	queue_delayed_work(system_long_wq, &subnet->work, msecs_to_jiffies(RIVET_TRAP_PAUSE_MS));
+}
+
+/* Returns false without a manager, which will read everything when it comes. */
+static bool keep(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
+		 struct ib_mad_notice_attr *notice)
+{
+	struct rivet_subnet *subnet = node->subnet;
+
+	if (!READ_ONCE(node->sm_lid))
+		return false;
+
+	notice->prod_type_lsb = node->port ? IB_NOTICE_PROD_CA : IB_NOTICE_PROD_SWITCH;
+	notice->trap_num = cpu_to_be16(number);
+	notice->issuer_lid = cpu_to_be16(READ_ONCE(node->lid));
+
+	spin_lock_bh(&subnet->post_lock);
+	node->traps[kind] = (struct rivet_trap){
+		.notice = *notice,
+		.due = kind < RIVET_TRAP_VIOLATION ? 0 : node->traps[kind].due,
+		.id = ++subnet->last_trap_id,
+		.tries = RIVET_TRAP_TRIES,
+	};
+	spin_unlock_bh(&subnet->post_lock);
+	return true;
+}
+
+/* @notice has the type and the details. */
+void rivet_trap_change(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
+		       struct ib_mad_notice_attr *notice)
+{
+	if (keep(node, kind, number, notice))
+		rivet_subnet_kick(node->subnet);
+}
+
+/* Counts it too. Any sender can cause these, so only one leaves after each pause. */
+void rivet_trap_violation(struct rivet_node *node, enum rivet_key key,
+			  struct ib_mad_notice_attr *notice)
+{
+	atomic_add_unless(&node->violations[key], 1, U16_MAX);
+	notice->generic_type = IB_NOTICE_TYPE_SECURITY;
+	if (keep(node, RIVET_TRAP_VIOLATION + key, be16_to_cpu(IB_NOTICE_TRAP_BAD_MKEY) + key,
+		 notice))
+		look_again(node->subnet);
+}
+
+/* Fills @smp if it is time to send the trap, and sees to the next try. */
+bool rivet_trap_take(struct rivet_node *node, enum rivet_trap_kind kind, struct ib_smp *smp)
+{
+	struct rivet_trap *trap = &node->traps[kind];
+	struct rivet_subnet *subnet = node->subnet;
+	bool due;
+
+	lockdep_assert_held(&subnet->lock);
+
+	if (!READ_ONCE(trap->tries))
+		return false;
+
+	spin_lock_bh(&subnet->post_lock);
+	due = ktime_after(ktime_get(), trap->due);
+	if (due) {
+		*smp = (struct ib_smp){
+			.base_version = IB_MGMT_BASE_VERSION,
+			.mgmt_class = IB_MGMT_CLASS_SUBN_LID_ROUTED,
+			.class_version = 1,
+			.method = IB_MGMT_METHOD_TRAP,
+			.tid = cpu_to_be64(trap->id),
+			.attr_id = IB_SMP_ATTR_NOTICE,
+		};
+		memcpy(smp->data, &trap->notice, sizeof(trap->notice));
+		trap->due = ktime_add_ms(ktime_get(), RIVET_TRAP_PAUSE_MS);
+		trap->tries--;
+	}
+	spin_unlock_bh(&subnet->post_lock);
+	look_again(subnet);
+	return due;
+}
+
+/* The MAD layer of the manager's host owns the upper half of @tid. */
+void rivet_trap_repress(struct rivet_node *node, __be64 tid)
+{
+	int kind;
+
+	spin_lock_bh(&node->subnet->post_lock);
+	for (kind = 0; kind < RIVET_TRAP_KINDS; kind++)
+		if (node->traps[kind].id == lower_32_bits(be64_to_cpu(tid)))
+			node->traps[kind].tries = 0;
+	spin_unlock_bh(&node->subnet->post_lock);
+}

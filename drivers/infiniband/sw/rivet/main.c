@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/module.h>
+#include <rdma/rdma_netlink.h>
+
+#include "manage/netlink/clients.h"
+#include "objects/memory/resolve.h"
+#include "qp/qp.h"
+#include "transport/wire/wire.h"
+#include "verbs/device.h"
+
+static int __init rivet_init(void)
+{
+	int err;
+
+	err = rivet_engine_init();
+	if (err)
+		return err;
+	rivet_null_init();
+	err = rivet_region_cache_init();
+	if (err)
+		goto exit_engine;
+	err = rivet_qp_cache_init();
+	if (err)
+		goto exit_regions;
+	err = rivet_page_faults_init();
+	if (err)
+		goto exit_qps;
+	err = rivet_wire_init();
+	if (err)
+		goto exit_faults;
+	err = rivet_netdev_init();
+	if (err)
+		goto exit_wire;
+	err = rivet_nl_init();
+	if (err)
+		goto exit_devices;
+	return 0;
+
+exit_devices:
+	rivet_netdev_exit();
+exit_wire:
+	rivet_wire_exit();
+exit_faults:
+	rivet_page_faults_exit();
+exit_qps:
+	rivet_qp_cache_exit();
+exit_regions:
+	rivet_region_cache_exit();
+exit_engine:
+	rivet_engine_exit();
+	return err;
+}
+
+static void __exit rivet_exit(void)
+{
+	/* First, since it can make devices. */
+	rivet_nl_exit();
+	rivet_netdev_exit();
+	rivet_rules_exit();
+	rivet_wire_exit();
+	rivet_page_faults_exit();
+	rivet_qp_cache_exit();
+	rivet_region_cache_exit();
+	rivet_engine_exit();
+}
+
+module_init(rivet_init);
+module_exit(rivet_exit);
+
+MODULE_DESCRIPTION("Software RDMA adapter");
+MODULE_LICENSE("Dual BSD/GPL");
+MODULE_ALIAS_RDMA_LINK("rivet");

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* I/O controllers of other modules. All of these calls may sleep. */
+#include <linux/export.h>
+
+#include "verbs/device.h"
+
+/**
+ * rivet_ioc_register() - add a controller to a device's I/O unit
+ * @ibdev: a rivet device
+ * @profile: the controller; it is copied
+ * @services: as many as @profile says; they are copied
+ *
+ * Return: a handle, valid until it is unregistered even if the device goes
+ * first; or an error pointer:
+ * * -EEXIST: the unit has a controller with that GUID
+ * * -ENOSPC: the unit is full
+ * * -EBADMSG: the profile or a service breaks a rule in rivet_ioc.h
+ * * -EINVAL: a parameter is NULL, or @ibdev is another driver's
+ * * -ENODEV: the device has been removed
+ * * -ENOMEM
+ */
+struct rivet_ioc *rivet_ioc_register(struct ib_device *ibdev,
+				     const struct rivet_ioc_profile *profile,
+				     const struct rivet_ioc_service *services)
+{
+	struct rivet_unit *unit;
+	struct rivet_ioc *ioc;
+
+	if (!ibdev || ibdev->ops.driver_id != RIVET_DRIVER)
+		return ERR_PTR(-EINVAL);
+
+	unit = &to_rivet_device(ibdev)->unit;
+	mutex_lock(&unit->lock);
+	ioc = rivet_unit_add(unit, profile, services, NULL);
+	if (!IS_ERR(ioc))
+		ioc->held = get_device(&ibdev->dev);
+	mutex_unlock(&unit->lock);
+	return ioc;
+}
+EXPORT_SYMBOL_GPL(rivet_ioc_register);
+
+/**
+ * rivet_ioc_update() - replace a controller's profile and services
+ * @ioc: its handle
+ * @profile: with the same GUID, or it is a bad profile
+ * @services: as many as @profile says
+ *
+ * Return: 0, or an errno as for rivet_ioc_register(). Then nothing has changed.
+ */
+int rivet_ioc_update(struct rivet_ioc *ioc, const struct rivet_ioc_profile *profile,
+		     const struct rivet_ioc_service *services)
+{
+	int err;
+
+	if (IS_ERR_OR_NULL(ioc))
+		return -EINVAL;
+
+	mutex_lock(&ioc->unit->lock);
+	err = rivet_unit_update(ioc, profile, services, NULL);
+	mutex_unlock(&ioc->unit->lock);
+	return err;
+}
+EXPORT_SYMBOL_GPL(rivet_ioc_update);
+
+/**
+ * rivet_ioc_unregister() - remove a controller, and free its handle
+ * @ioc: its handle
+ *
+ * Return: 0, or -EINVAL if @ioc is NULL or an error pointer.
+ */
+int rivet_ioc_unregister(struct rivet_ioc *ioc)
+{
+	struct rivet_unit *unit;
+	struct device *held;
+
+	if (IS_ERR_OR_NULL(ioc))
+		return -EINVAL;
+
+	unit = ioc->unit;
+	held = ioc->held;
+	mutex_lock(&unit->lock);
+	rivet_unit_remove(ioc);
+	mutex_unlock(&unit->lock);
+	put_device(held);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(rivet_ioc_unregister);
+
+/* From 1. A controller keeps its slot until it is unregistered. */
+u8 rivet_ioc_slot(const struct rivet_ioc *ioc)
+{
+	return ioc->slot;
+}
+EXPORT_SYMBOL_GPL(rivet_ioc_slot);

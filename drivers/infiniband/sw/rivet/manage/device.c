@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <linux/module.h>
+#include <linux/random.h>
+#include <linux/rhashtable.h>
+
+#include "fabric/fabrics.h"
+#include "objects/memory/region.h"
+#include "verbs/device.h"
+
+/* By the core's index, from their registration until they are freed. */
+static DEFINE_XARRAY(devices);
+
+/* For modify_port, with which agents announce themselves. */
+int rivet_change_agent_caps(struct rivet_device *dev, int mask,
+			    const struct ib_port_modify *change, u32 allowed)
+{
+	if (mask || ((change->set_port_cap_mask | change->clr_port_cap_mask) & ~allowed))
+		return -EOPNOTSUPP;
+
+	atomic_or(change->set_port_cap_mask, &dev->port_caps);
+	atomic_andnot(change->clr_port_cap_mask, &dev->port_caps);
+	return 0;
+}
+
+/* The registered device with the lowest index from @index on. Put it after use. */
+struct ib_device *rivet_device_get_from(unsigned long index)
+{
+	struct ib_device *ibdev;
+
+	xa_lock(&devices);
+	xa_for_each_start(&devices, index, ibdev, index)
+		if (ib_device_try_get(ibdev))
+			break;
+	xa_unlock(&devices);
+	return ibdev;
+}
+
+/* The core calls it again when the device moves to another namespace. */
+static int rivet_enable_driver(struct ib_device *ibdev)
+{
+	return xa_err(xa_store(&devices, ibdev->index, ibdev, GFP_KERNEL));
+}
+
+static void rivet_dealloc_driver(struct ib_device *ibdev)
+{
+	struct rivet_device *dev = to_rivet_device(ibdev);
+
+	xa_cmpxchg(&devices, ibdev->index, ibdev, NULL, 0);
+	rivet_unit_close(&dev->unit);
+	if (dev->port.node)
+		rivet_fabric_leave(dev->port.node);
+	rivet_rules_remove(&dev->port.rules, 0);
+	rivet_parent_remove(&dev->parent);
+	rhashtable_destroy(&dev->keys);
+	WARN_ON(!xa_empty(&dev->port.qps));
+	xa_destroy(&dev->port.qps);
+	xa_destroy(&dev->port.srqs);
+	rivet_failure_log_cleanup(&dev->port.failures);
+	rivet_counters_cleanup(&dev->port.counters);
+}
+
+static const struct ib_device_ops rivet_device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = RIVET_DRIVER,
+	.uverbs_abi_ver = RIVET_ABI_VERSION,
+
+	.dealloc_driver = rivet_dealloc_driver,
+	.enable_driver = rivet_enable_driver,
+};
+
+static const struct ib_device_ops *const all_ops[] = {
+	&rivet_device_ops, &rivet_context_ops, &rivet_domain_ops, &rivet_ah_ops, &rivet_cq_ops,
+	&rivet_mr_ops, &rivet_advise_ops, &rivet_grant_ops, &rivet_dm_ops, &rivet_qp_ops,
+	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
+	&rivet_attribute_ops,
+};
+
+static const struct uapi_definition rivet_defs[] = {
+	UAPI_DEF_CHAIN(rivet_doorbell_defs),
+	UAPI_DEF_CHAIN(rivet_stage_defs),
+	UAPI_DEF_CHAIN(rivet_context_defs),
+	UAPI_DEF_CHAIN(rivet_dm_defs),
+	UAPI_DEF_CHAIN(rivet_qp_defs),
+	{}
+};
+
+/*
+ * Not made from the MAC address: netdevs share those, cloned guests do too, and
+ * rxe or siw on the same netdev would come to the same GUID.
+ */
+__be64 rivet_random_guid(void)
+{
+	const u64 multicast = BIT_ULL(56), local = BIT_ULL(57);
+
+	return cpu_to_be64((get_random_u64() & ~multicast) | local);
+}
+
+/*
+ * Returns a device that lacks only its link, or an error pointer. @net is its
+ * maker's, and @model is NULL for rivet's own.
+ */
+struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net,
+					const struct rivet_model *model)
+{
+	struct rivet_device *dev;
+	struct ib_device *ibdev;
+	int i, err;
+
+	dev = ib_alloc_device(rivet_device, ibdev);
+	if (!dev)
+		return ERR_PTR(-ENOMEM);
+	ibdev = &dev->ibdev;
+
+	err = rivet_keys_init(&dev->keys);
+	if (err)
+		goto free_device;
+	err = rivet_counters_init(&dev->port.counters);
+	if (err)
+		goto free_keys;
+	err = rivet_parent_add(&dev->parent);
+	if (err)
+		goto free_counters;
+
+	rivet_model_init(dev, model);
+	rivet_failure_log_init(&dev->port.failures);
+	rivet_rules_init(&dev->port.rules);
+	rivet_unit_init(&dev->unit);
+	dev->port.first_place = get_random_u32();
+	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+
+	ibdev->dev.parent = dev->parent.dev;
+	ibdev->node_type = RDMA_NODE_IB_CA;
+	ibdev->node_guid = rivet_random_guid();
+	ibdev->phys_port_cnt = 1;
+	ibdev->num_comp_vectors = num_possible_cpus();
+	ibdev->driver_def = rivet_defs;
+	strscpy(ibdev->node_desc, "rivet", sizeof(ibdev->node_desc));
+	ib_mark_name_assigned_by_user(ibdev);
+	/* In exclusive mode the core would put it where its maker cannot see it. */
+	if (!rdma_dev_access_netns(ibdev, net))
+		write_pnet(&ibdev->coredev.rdma_net, net);
+
+	/* From here on ib_dealloc_device() undoes all of the above. */
+	for (i = 0; i < ARRAY_SIZE(all_ops); i++)
+		ib_set_device_ops(ibdev, all_ops[i]);
+	ib_set_device_ops(ibdev, port_ops);
+	return dev;
+
+free_counters:
+	rivet_counters_cleanup(&dev->port.counters);
+free_keys:
+	rhashtable_destroy(&dev->keys);
+free_device:
+	ib_dealloc_device(ibdev);
+	return ERR_PTR(err);
+}

@@ -1,0 +1,406 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * The generic netlink family. It finds a request's client and device, checks
+ * its rights, and carries a dump from one device to the next.
+ */
+#include <linux/module.h>
+#include <linux/rwsem.h>
+#include <net/genetlink.h>
+
+#include "manage/netlink/clients.h"
+#include "verbs/device.h"
+
+/* What a message needs besides its client's attributes. */
+#define RIVET_NL_OVERHEAD 256
+
+/* Held for reading while an operation runs. */
+static DECLARE_RWSEM(clients_lock);
+static struct {
+	const struct rivet_nl_op *ops;
+	u32 count;
+} clients[RIVET_NL_CLIENT_LIMIT];
+
+/* Only numbers, so a client or a device can go between two calls of a dump. */
+struct position {
+	unsigned long device;
+	unsigned long cursor;
+	bool done;
+};
+
+static_assert(sizeof(struct position) <= sizeof_field(struct netlink_callback, ctx));
+
+static const struct nla_policy request_policy[RIVET_NL_A_DATA + 1] = {
+	[RIVET_NL_A_CLIENT] = { .type = NLA_U32 },
+	[RIVET_NL_A_OP] = { .type = NLA_U32 },
+	[RIVET_NL_A_DEVICE] = { .type = NLA_NUL_STRING, .len = IB_DEVICE_NAME_MAX - 1 },
+	[RIVET_NL_A_DATA] = { .type = NLA_NESTED },
+};
+
+static struct genl_family family;
+
+/**
+ * rivet_nl_add_client() - offer a table of operations
+ * @client: its number, below RIVET_NL_CLIENT_LIMIT
+ * @ops: indexed by operation; in use until the client is removed
+ * @count: its entries
+ *
+ * Return: 0, -EEXIST if the number is taken, or -EINVAL.
+ */
+int rivet_nl_add_client(u32 client, const struct rivet_nl_op *ops, u32 count)
+{
+	int err = -EEXIST;
+
+	if (!client || client >= RIVET_NL_CLIENT_LIMIT || !ops || !count)
+		return -EINVAL;
+
+	down_write(&clients_lock);
+	if (!clients[client].ops) {
+		clients[client].ops = ops;
+		clients[client].count = count;
+		err = 0;
+	}
+	up_write(&clients_lock);
+	return err;
+}
+EXPORT_SYMBOL_GPL(rivet_nl_add_client);
+
+/**
+ * rivet_nl_remove_client() - take a table of operations back
+ * @client: its number
+ *
+ * Waits for the calls that are running. A dump that is under way ends in -ENOENT.
+ *
+ * Return: 0, or -ENOENT if there is no such client.
+ */
+int rivet_nl_remove_client(u32 client)
+{
+	int err;
+
+	if (client >= RIVET_NL_CLIENT_LIMIT)
+		return -ENOENT;
+
+	down_write(&clients_lock);
+	err = clients[client].ops ? 0 : -ENOENT;
+	clients[client].ops = NULL;
+	up_write(&clients_lock);
+	return err;
+}
+EXPORT_SYMBOL_GPL(rivet_nl_remove_client);
+
+/* Returns 0 or -EMSGSIZE. Either way rivet_nl_end_record() must follow. */
+int rivet_nl_begin_record(struct rivet_nl_dump *dump)
+{
+	struct sk_buff *skb = dump->skb;
+	char name[IB_DEVICE_NAME_MAX];
+
+	/* A rename can change it meanwhile. */
+	strscpy(name, dump->ibdev->name, sizeof(name));
+
+	dump->header = genlmsg_put(skb, NETLINK_CB(dump->cb->skb).portid,
+				   dump->cb->nlh->nlmsg_seq, &family, NLM_F_MULTI,
+				   RIVET_NL_CMD_DUMP);
+	if (!dump->header ||
+	    nla_put_u32(skb, RIVET_NL_A_CLIENT, dump->client) ||
+	    nla_put_u32(skb, RIVET_NL_A_OP, dump->op) ||
+	    nla_put_string(skb, RIVET_NL_A_DEVICE, name))
+		return -EMSGSIZE;
+
+	dump->data = nla_nest_start(skb, RIVET_NL_A_DATA);
+	return dump->data ? 0 : -EMSGSIZE;
+}
+EXPORT_SYMBOL_GPL(rivet_nl_begin_record);
+
+/* Keeps the record if @err is 0, and else takes it back. Returns @err. */
+int rivet_nl_end_record(struct rivet_nl_dump *dump, int err)
+{
+	if (err) {
+		genlmsg_cancel(dump->skb, dump->header);
+		return err;
+	}
+	nla_nest_end(dump->skb, dump->data);
+	genlmsg_end(dump->skb, dump->header);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(rivet_nl_end_record);
+
+/* Adds to the list that is open. Returns 0 or -EMSGSIZE. */
+int rivet_nl_put_entry(struct sk_buff *skb, const char *name, u64 value)
+{
+	struct nlattr *entry = nla_nest_start(skb, RIVET_LIST_A_ENTRY);
+
+	if (!entry || nla_put_string(skb, RIVET_ENTRY_A_NAME, name) ||
+	    rivet_nl_put_u64(skb, RIVET_ENTRY_A_VALUE, value))
+		return -EMSGSIZE;
+	nla_nest_end(skb, entry);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(rivet_nl_put_entry);
+
+static const struct rivet_nl_op *find_op(struct nlattr **attrs,
+					 struct netlink_ext_ack *extack)
+{
+	u32 client, op;
+
+	lockdep_assert_held(&clients_lock);
+
+	if (!attrs[RIVET_NL_A_CLIENT] || !attrs[RIVET_NL_A_OP]) {
+		NL_SET_ERR_MSG(extack, "A request must name a client and an operation");
+		return ERR_PTR(-EINVAL);
+	}
+	client = nla_get_u32(attrs[RIVET_NL_A_CLIENT]);
+	op = nla_get_u32(attrs[RIVET_NL_A_OP]);
+
+	if (client >= RIVET_NL_CLIENT_LIMIT || !clients[client].ops) {
+		NL_SET_ERR_MSG_ATTR(extack, attrs[RIVET_NL_A_CLIENT], "No such client");
+		return ERR_PTR(-ENOENT);
+	}
+	if (op >= clients[client].count) {
+		NL_SET_ERR_MSG_ATTR(extack, attrs[RIVET_NL_A_OP],
+				    "The client has no such operation");
+		return ERR_PTR(-EOPNOTSUPP);
+	}
+	return &clients[client].ops[op];
+}
+
+/* A device that the namespace may not see is one that does not exist. */
+static struct ib_device *get_named(struct nlattr *name, const struct net *net,
+				   struct netlink_ext_ack *extack)
+{
+	struct ib_device *ibdev;
+	unsigned long index = 0;
+
+	while ((ibdev = rivet_device_get_from(index))) {
+		if (!strncmp(nla_data(name), ibdev->name, sizeof(ibdev->name)) &&
+		    rdma_dev_access_netns(ibdev, net))
+			return ibdev;
+		index = ibdev->index + 1;
+		ib_device_put(ibdev);
+	}
+	NL_SET_ERR_MSG_ATTR(extack, name, "No rivet device has that name");
+	return NULL;
+}
+
+static int dump_named(const struct rivet_nl_op *op, struct rivet_nl_dump *dump,
+		      struct nlattr *name)
+{
+	int err;
+
+	dump->ibdev = get_named(name, dump->net, dump->cb->extack);
+	if (!dump->ibdev)
+		return -ENODEV;
+	err = op->dump(dump);
+	ib_device_put(dump->ibdev);
+	return err;
+}
+
+static int dump_all(const struct rivet_nl_op *op, struct rivet_nl_dump *dump,
+		    struct position *at)
+{
+	int err = 0;
+
+	while ((dump->ibdev = rivet_device_get_from(at->device))) {
+		if (dump->ibdev->index != at->device)
+			dump->cursor = 0;
+		at->device = dump->ibdev->index;
+
+		if (rdma_dev_access_netns(dump->ibdev, dump->net))
+			err = op->dump(dump);
+		ib_device_put(dump->ibdev);
+		if (err)
+			break;
+		at->device++;
+		dump->cursor = 0;
+	}
+	return err;
+}
+
+static int run_dump(struct sk_buff *skb, struct netlink_callback *cb,
+		    struct nlattr **attrs)
+{
+	const struct rivet_nl_op *op = find_op(attrs, cb->extack);
+	struct position *at = (struct position *)cb->ctx;
+	struct rivet_nl_dump dump = {
+		.skb = skb,
+		.net = sock_net(cb->skb->sk),
+		.cursor = at->cursor,
+		.cb = cb,
+	};
+	int err;
+
+	if (IS_ERR(op))
+		return PTR_ERR(op);
+	if (!op->dump) {
+		NL_SET_ERR_MSG(cb->extack, "That operation is not a dump");
+		return -EOPNOTSUPP;
+	}
+	if (op->privileged && !netlink_capable(cb->skb, CAP_NET_ADMIN)) {
+		NL_SET_ERR_MSG(cb->extack, "That dump needs CAP_NET_ADMIN");
+		return -EPERM;
+	}
+	if (attrs[RIVET_NL_A_DATA]) {
+		NL_SET_ERR_MSG(cb->extack, "A dump takes no data");
+		return -EINVAL;
+	}
+
+	dump.client = nla_get_u32(attrs[RIVET_NL_A_CLIENT]);
+	dump.op = nla_get_u32(attrs[RIVET_NL_A_OP]);
+	if (attrs[RIVET_NL_A_DEVICE])
+		err = dump_named(op, &dump, attrs[RIVET_NL_A_DEVICE]);
+	else
+		err = dump_all(op, &dump, at);
+	at->cursor = dump.cursor;
+	at->done = !err;
+	return err;
+}
+
+/* Where the family keeps a dump's attributes depends on the kernel's version. */
+static int parse_again(struct netlink_callback *cb, struct nlattr **attrs)
+{
+	return genlmsg_parse(cb->nlh, &family, attrs, RIVET_NL_A_DATA,
+			     request_policy, cb->extack);
+}
+
+static int rivet_nl_dumpit(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	const struct position *at = (struct position *)cb->ctx;
+	struct nlattr *attrs[RIVET_NL_A_DATA + 1];
+	int err;
+
+	if (at->done)
+		return 0;
+	err = parse_again(cb, attrs);
+	if (err)
+		return err;
+
+	down_read(&clients_lock);
+	err = run_dump(skb, cb, attrs);
+	up_read(&clients_lock);
+	return err == -EMSGSIZE && skb->len ? skb->len : err;
+}
+
+/* Older kernels have no extended ack here, so errors wait for the first call. */
+static int rivet_nl_start(struct netlink_callback *cb)
+{
+	struct nlattr *attrs[RIVET_NL_A_DATA + 1];
+	const struct rivet_nl_op *op;
+
+	if (parse_again(cb, attrs))
+		return 0;
+
+	down_read(&clients_lock);
+	op = find_op(attrs, NULL);
+	if (!IS_ERR(op) && op->max_record)
+		cb->min_dump_alloc = op->max_record + RIVET_NL_OVERHEAD;
+	up_read(&clients_lock);
+	return 0;
+}
+
+/* @ibdev is NULL if the operation makes it. */
+static int run_change(const struct rivet_nl_op *op, struct ib_device *ibdev,
+		      struct genl_info *info)
+{
+	struct nlattr *nest = info->attrs[RIVET_NL_A_DATA];
+	struct nlattr **data;
+	int err = 0;
+
+	data = kcalloc(op->max_attr + 1, sizeof(*data), GFP_KERNEL);
+	if (!data)
+		return -ENOMEM;
+	if (nest)
+		err = nla_parse_nested(data, op->max_attr, nest, op->policy,
+				       info->extack);
+	if (!err)
+		err = ibdev ? op->change(ibdev, data, info->extack) :
+			      op->create(nla_data(info->attrs[RIVET_NL_A_DEVICE]),
+					 genl_info_net(info), data, info->extack);
+	kfree(data);
+	return err;
+}
+
+static int find_and_change(struct genl_info *info)
+{
+	const struct rivet_nl_op *op = find_op(info->attrs, info->extack);
+	struct nlattr *name = info->attrs[RIVET_NL_A_DEVICE];
+	struct ib_device *ibdev;
+	int err;
+
+	if (IS_ERR(op))
+		return PTR_ERR(op);
+	if (!op->change && !op->create) {
+		GENL_SET_ERR_MSG(info, "That operation is not a change");
+		return -EOPNOTSUPP;
+	}
+	if (!name) {
+		GENL_SET_ERR_MSG(info, "A change must name a device");
+		return -EINVAL;
+	}
+	if (op->create)
+		return run_change(op, NULL, info);
+
+	ibdev = get_named(name, genl_info_net(info), info->extack);
+	if (!ibdev)
+		return -ENODEV;
+	err = run_change(op, ibdev, info);
+	ib_device_put(ibdev);
+	return err;
+}
+
+static int rivet_nl_doit(struct sk_buff *skb, struct genl_info *info)
+{
+	int err;
+
+	/* GENL_ADMIN_PERM makes the same check, but gives no reason. */
+	if (!netlink_capable(skb, CAP_NET_ADMIN)) {
+		GENL_SET_ERR_MSG(info, "Changes need CAP_NET_ADMIN");
+		return -EPERM;
+	}
+
+	down_read(&clients_lock);
+	err = find_and_change(info);
+	up_read(&clients_lock);
+	return err;
+}
+
+static int refuse_plain_dump(struct sk_buff *skb, struct genl_info *info)
+{
+	GENL_SET_ERR_MSG(info, "A dump needs NLM_F_DUMP");
+	return -EINVAL;
+}
+
+static const struct genl_ops family_ops[] = {
+	{
+		.cmd = RIVET_NL_CMD_DUMP,
+		.start = rivet_nl_start,
+		.dumpit = rivet_nl_dumpit,
+		.doit = refuse_plain_dump,
+	},
+	{
+		.cmd = RIVET_NL_CMD_CHANGE,
+		.doit = rivet_nl_doit,
+	},
+};
+
+static struct genl_family family __ro_after_init = {
+	.name = RIVET_NL_FAMILY,
+	.version = RIVET_NL_VERSION,
+	.module = THIS_MODULE,
+	.netnsok = true,
+	.parallel_ops = true,
+	.policy = request_policy,
+	.maxattr = RIVET_NL_A_DATA,
+	.ops = family_ops,
+	.n_ops = ARRAY_SIZE(family_ops),
+};
+
+/* The module's own clients need no removing: the table goes with it. */
+int __init rivet_nl_init(void)
+{
+	return rivet_nl_add_connections() ?: rivet_nl_add_counters() ?:
+	       rivet_nl_add_units() ?: rivet_nl_add_devices() ?: rivet_nl_add_faults() ?:
+	       rivet_nl_add_fabrics() ?: genl_register_family(&family);
+}
+
+void rivet_nl_exit(void)
+{
+	genl_unregister_family(&family);
+}

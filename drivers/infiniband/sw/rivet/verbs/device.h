@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The adapter, as the RDMA core sees it. */
+#ifndef RIVET_DEVICE_H
+#define RIVET_DEVICE_H
+
+#include <linux/rhashtable-types.h>
+#include <rdma/rivet-abi.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "base/poller.h"
+#include "objects/io_unit.h"
+#include "objects/port/port.h"
+
+#define RIVET_DRIVER ((enum rdma_driver_id)RIVET_DRIVER_ID)
+
+enum rivet_resource {
+	RIVET_RES_PD,
+	RIVET_RES_MR,
+	RIVET_RES_AH,
+	RIVET_RES_CQ,
+	RIVET_RES_SRQ,
+	RIVET_RES_QP,
+	RIVET_RES_MW,
+	RIVET_RES_XRCD,
+	RIVET_RES_CONTEXT,
+	RIVET_RESOURCES,
+};
+
+/* What observers are told of a model. It has no effect on the device. */
+struct rivet_model_label {
+	char name[RIVET_MAX_MODEL_NAME + 1];
+	bool changed;
+};
+
+struct rivet_model {
+	struct rivet_model_label label;
+	struct rivet_limits limits;
+};
+
+/* The device's own parent in sysfs. */
+struct rivet_parent {
+	struct device *dev;
+	struct kobject *net_dir;	/* NULL on InfiniBand, where IPoIB makes it */
+	char link_name[IFNAMSIZ];	/* in @net_dir; under the RTNL */
+	int id;
+};
+
+struct rivet_device {
+	struct ib_device ibdev;
+	struct rivet_port port;
+	struct rhashtable keys;
+	struct rivet_parent parent;
+	struct rivet_unit unit;
+	atomic_t port_caps;		/* that other agents have asked for */
+	atomic_t last_pd_id;
+	bool added;			/* see RIVET_DEVICE_A_ADDED; constant */
+
+	/* Guards what follows, and changes of port.limits and ibdev.attrs. Interrupts are off. */
+	spinlock_t model_lock;
+	struct rivet_model_label model;
+	u32 in_use[RIVET_RESOURCES];
+};
+
+/* What objects take over from their context. It is constant, and zero for a kernel consumer. */
+struct rivet_program {
+	struct rivet_workers *workers;	/* with a reference */
+	u64 net_cookie;			/* the namespace in which the device was opened */
+};
+
+/* Constant. */
+struct rivet_context {
+	struct ib_ucontext ibucontext;
+	struct rivet_program program;
+	struct rivet_poller *poller;	/* in polling mode */
+};
+
+/* It can outlive the context that made it. */
+struct rivet_xrcd {
+	struct ib_xrcd ibxrcd;
+	struct rivet_program program;
+};
+
+static inline struct rivet_device *to_rivet_device(struct ib_device *ibdev)
+{
+	return container_of(ibdev, struct rivet_device, ibdev);
+}
+
+static inline struct rivet_port *to_rivet_port(struct ib_device *ibdev)
+{
+	return &to_rivet_device(ibdev)->port;
+}
+
+/* The bits of the port's CapabilityMask that stand for agents. */
+static inline u32 rivet_agent_caps(const struct rivet_device *dev)
+{
+	return atomic_read(&dev->port_caps) |
+	       (READ_ONCE(dev->unit.count) ? IB_PORT_DEVICE_MGMT_SUP : 0);
+}
+
+static inline struct rivet_context *to_rivet_context(struct ib_ucontext *ibuc)
+{
+	return container_of(ibuc, struct rivet_context, ibucontext);
+}
+
+static inline struct rivet_xrcd *to_rivet_xrcd(struct ib_xrcd *ibxrcd)
+{
+	return container_of(ibxrcd, struct rivet_xrcd, ibxrcd);
+}
+
+/* Returns 0, or the errno that a rule has the verb fail with. @qpn is 0 if it has no QP. */
+static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb, u32 qpn)
+{
+	if (!rivet_injecting())
+		return 0;
+	return rivet_rules_judge_verb(&to_rivet_device(ibdev)->port, verb, qpn);
+}
+
+/* device.c */
+__be64 rivet_random_guid(void);
+struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net,
+					const struct rivet_model *model);
+int rivet_change_agent_caps(struct rivet_device *dev, int mask,
+			    const struct ib_port_modify *change, u32 allowed);
+struct ib_device *rivet_device_get_from(unsigned long index);
+
+/* verbs/context.c */
+const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc);
+struct rivet_nets rivet_program_nets(const struct rivet_program *program);
+struct rivet_workers *rivet_program_workers(const struct rivet_program *program);
+
+/* attributes.c */
+void rivet_describe_limits(const struct rivet_limits *limits, struct ib_device_attr *attr);
+
+/* model.c */
+void rivet_model_init(struct rivet_device *dev, const struct rivet_model *model);
+void rivet_model_get(struct rivet_device *dev, struct rivet_model *model);
+int rivet_model_set(struct rivet_device *dev, const struct rivet_model *model);
+void rivet_model_set_ack_delay(struct rivet_device *dev, u32 ack_delay);
+const struct rivet_limits *rivet_limits_of(struct ib_device *ibdev,
+					   const struct rdma_restrack_entry *owner);
+int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource,
+		       const struct rdma_restrack_entry *owner);
+void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource,
+			const struct rdma_restrack_entry *owner);
+
+/* parent.c */
+int rivet_parent_add(struct rivet_parent *parent);
+void rivet_parent_remove(struct rivet_parent *parent);
+int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev);
+
+/* roce/netdev.c */
+int rivet_netdev_add(const char *name, struct net_device *ndev, const struct rivet_model *model);
+int rivet_netdev_init(void);
+void rivet_netdev_exit(void);
+void rivet_netdev_unplug(struct rivet_device *dev, bool out);
+
+/* events.c */
+void rivet_raise_fatal(struct rivet_device *dev);
+int rivet_raise_qp_error(struct rivet_device *dev, u32 qpn, struct netlink_ext_ack *extack);
+
+/* Each of the other files contributes its own operations. */
+extern const struct ib_device_ops rivet_attribute_ops;
+extern const struct ib_device_ops rivet_context_ops;
+extern const struct ib_device_ops rivet_roce_port_ops;
+extern const struct ib_device_ops rivet_domain_ops;
+extern const struct ib_device_ops rivet_ah_ops;
+extern const struct ib_device_ops rivet_cq_ops;
+extern const struct ib_device_ops rivet_mr_ops;
+extern const struct ib_device_ops rivet_advise_ops;
+extern const struct ib_device_ops rivet_grant_ops;
+extern const struct ib_device_ops rivet_dm_ops;
+extern const struct ib_device_ops rivet_qp_ops;
+extern const struct ib_device_ops rivet_srq_ops;
+extern const struct ib_device_ops rivet_stats_ops;
+extern const struct ib_device_ops rivet_restrack_ops;
+extern const struct ib_device_ops rivet_agent_ops;
+extern const struct uapi_definition rivet_doorbell_defs[];
+extern const struct uapi_definition rivet_stage_defs[];
+extern const struct uapi_definition rivet_context_defs[];
+extern const struct uapi_definition rivet_dm_defs[];
+extern const struct uapi_definition rivet_qp_defs[];
+
+#endif

@@ -86,7 +86,7 @@ static void a_write_has_its_fields_in_network_order(struct kunit *test)
 
 	KUNIT_ASSERT_EQ(test, parse(test, &pkt, bytes, 32 + 8 + 4), 0);
 	KUNIT_EXPECT_PTR_EQ(test, pkt.op, &rivet_opcodes[IB_WR_RDMA_WRITE_WITH_IMM]);
-	KUNIT_EXPECT_TRUE(test, pkt.first && pkt.last && pkt.solicited && pkt.wants_answer);
+	KUNIT_EXPECT_TRUE(test, pkt.first && pkt.last && pkt.solicited && pkt.ack_req);
 	KUNIT_EXPECT_EQ(test, pkt.pkey, 0xfffe);
 	KUNIT_EXPECT_EQ(test, pkt.dest_qpn, 0x123456);
 	KUNIT_EXPECT_EQ(test, pkt.psn, 0xabcdef);

@@ -3,12 +3,12 @@
 #include "fixture.h"
 #include "qp/state.h"
 
-static void expect_rule(struct kunit *test, enum rivet_state_rule rule, u32 states)
+static void expect_rule(struct kunit *test, enum rivet_state_permission rule, u32 states)
 {
 	int state;
 
 	for (state = IB_QPS_RESET; state <= IB_QPS_ERR; state++)
-		KUNIT_EXPECT_EQ_MSG(test, !!(rivet_state_rules[state] & rule),
+		KUNIT_EXPECT_EQ_MSG(test, !!(rivet_state_permissions[state] & rule),
 				    !!(states & BIT(state)), "state %d", state);
 }
 
@@ -21,22 +21,22 @@ static void expect_rule(struct kunit *test, enum rivet_state_rule rule, u32 stat
 
 static void receives_are_posted_from_init_on(struct kunit *test)
 {
-	expect_rule(test, RIVET_POST_RECV, INIT | RTR | RTS | SQD | SQE | ERR);
+	expect_rule(test, RIVET_MAY_POST_RECV, INIT | RTR | RTS | SQD | SQE | ERR);
 }
 
 static void sends_are_posted_from_rts_on(struct kunit *test)
 {
-	expect_rule(test, RIVET_POST_SEND, RTS | SQD | SQE | ERR);
+	expect_rule(test, RIVET_MAY_POST_SEND, RTS | SQD | SQE | ERR);
 }
 
 static void packets_are_answered_from_rtr_until_an_error(struct kunit *test)
 {
-	expect_rule(test, RIVET_RESPOND, RTR | RTS | SQD | SQE);
+	expect_rule(test, RIVET_MAY_RESPOND, RTR | RTS | SQD | SQE);
 }
 
 static void sends_start_only_in_rts(struct kunit *test)
 {
-	expect_rule(test, RIVET_START_SEND, RTS);
+	expect_rule(test, RIVET_MAY_START_SEND, RTS);
 }
 
 static void sqe_flushes_sends_and_err_flushes_both(struct kunit *test)

@@ -8,7 +8,7 @@ static void require_same(const struct rivet_packet *a, const struct rivet_packet
 	require(a->type == b->type && a->service == b->service && a->op == b->op);
 	require(a->bth_opcode == b->bth_opcode);
 	require(a->first == b->first && a->last == b->last);
-	require(a->solicited == b->solicited && a->wants_answer == b->wants_answer);
+	require(a->solicited == b->solicited && a->ack_req == b->ack_req);
 	require(a->pkey == b->pkey && a->dest_qpn == b->dest_qpn && a->psn == b->psn);
 	require(a->src_qpn == b->src_qpn && a->qkey == b->qkey && a->srqn == b->srqn);
 	require(a->imm_data == b->imm_data && !memcmp(&a->remote, &b->remote, sizeof(a->remote)));

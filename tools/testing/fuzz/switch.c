@@ -17,8 +17,8 @@ static const u8 *input;
 static size_t left;
 
 /* A byte for the port, the QP and the care, and a MAD up to the fourth hop of its route. */
-#define LETTER_START	offsetof(struct ib_smp, initial_path[5])
-#define LETTER_SIZE	(1 + LETTER_START)
+#define MAD_START	offsetof(struct ib_smp, initial_path[5])
+#define MAD_SIZE	(1 + MAD_START)
 
 /* Chance alone would hardly ever get a request as far as an attribute. */
 static void make_plausible(struct ib_smp *smp, bool to_qp0)
@@ -38,48 +38,48 @@ static void make_plausible(struct ib_smp *smp, bool to_qp0)
 
 unsigned int __kfifo_out(struct __kfifo *fifo, void *to, unsigned int count)
 {
-	struct rivet_letter *letter = to;
+	struct rivet_switch_mad *packet = to;
 
-	if (left < LETTER_SIZE)
+	if (left < MAD_SIZE)
 		return 0;
-	*letter = (struct rivet_letter){
-		.jack = input[0] % (ADAPTERS + 1),
+	*packet = (struct rivet_switch_mad){
+		.sw_port = input[0] % (ADAPTERS + 1),
 		.src_qpn = input[0] >> 7,
 	};
-	memcpy(&letter->mad, input + 1, LETTER_START);
+	memcpy(&packet->mad, input + 1, MAD_START);
 	if (!(input[0] & BIT(6)))
-		make_plausible(&letter->smp, !letter->src_qpn);
-	input += LETTER_SIZE;
-	left -= LETTER_SIZE;
+		make_plausible(&packet->smp, !packet->src_qpn);
+	input += MAD_SIZE;
+	left -= MAD_SIZE;
 	return 1;
 }
 
 /* A directed request goes on to the adapter's agent. */
-void rivet_fabric_post(struct rivet_node *from, const struct rivet_letter *letter)
+void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet)
 {
 	const struct rivet_smp_origin origin = { .port = RIVET_PORT_NUM };
 	struct ib_smp reply;
 
-	if (letter->back.dlid != RIVET_PERMISSIVE_LID)
+	if (packet->back.dlid != RIVET_PERMISSIVE_LID)
 		return;
-	require(letter->jack >= 1 && letter->jack <= ADAPTERS);
-	require(letter->smp.hop_ptr <= letter->smp.hop_cnt);
-	if (rivet_sma_answer(&nodes[letter->jack - 1], &origin, &letter->smp, &reply) ==
+	require(packet->sw_port >= 1 && packet->sw_port <= ADAPTERS);
+	require(packet->smp.hop_ptr <= packet->smp.hop_cnt);
+	if (rivet_sma_answer(&nodes[packet->sw_port - 1], &origin, &packet->smp, &reply) ==
 	    RIVET_ANSWERED)
-		require(reply.tid == letter->smp.tid && (reply.method & IB_MGMT_METHOD_RESP));
+		require(reply.tid == packet->smp.tid && (reply.method & IB_MGMT_METHOD_RESP));
 }
 
-static void check_end(const struct rivet_end *end)
+static void check_end(const struct rivet_link_end *end)
 {
 	require(end->state >= IB_PORT_DOWN && end->state <= IB_PORT_ACTIVE);
 	require(end->mtu >= IB_MTU_256 && end->mtu <= IB_MTU_4096);
-	require(end->lanes && end->lanes <= RIVET_LANES);
+	require(end->data_vls && end->data_vls <= RIVET_DATA_VLS);
 	require(!end->disabled || end->state == IB_PORT_DOWN);
 }
 
 static void check_link(const struct rivet_node *node)
 {
-	const struct rivet_end *other = &subnet->jacks[node->jack].end;
+	const struct rivet_link_end *other = &subnet->sw_ports[node->sw_port].end;
 
 	check_end(&node->end);
 	check_end(other);
@@ -87,12 +87,12 @@ static void check_link(const struct rivet_node *node)
 	require(node->lid < RIVET_FIRST_MULTICAST_LID && node->sm_lid < RIVET_FIRST_MULTICAST_LID);
 }
 
-static void plug_in(struct rivet_node *node, u8 jack)
+static void plug_in(struct rivet_node *node, u8 sw_port)
 {
-	*node = (struct rivet_node){ .subnet = subnet, .port = &ports[jack - 1], .jack = jack };
+	*node = (struct rivet_node){ .subnet = subnet, .port = &ports[sw_port - 1], .sw_port = sw_port };
 	node->port->node = node;
-	rivet_node_init(node, cpu_to_be64(jack));
-	RCU_INIT_POINTER(subnet->jacks[jack].node, node);
+	rivet_node_init(node, cpu_to_be64(sw_port));
+	RCU_INIT_POINTER(subnet->sw_ports[sw_port].node, node);
 	rivet_cable_train(node);
 }
 

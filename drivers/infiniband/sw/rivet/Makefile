@@ -8,7 +8,7 @@ rivet-y := main.o
 rivet-y += $(addprefix base/,bulk.o counters.o engine.o poller.o ring.o section.o shm.o \
 	thread.o trace.o why.o workers.o)
 rivet-y += objects/io_unit.o
-rivet-y += $(addprefix objects/memory/,backing.o copy.o grant.o odp.o page_fault.o \
+rivet-y += $(addprefix objects/memory/,backing.o copy.o mw_frmr.o odp.o page_fault.o \
 	region.o region_cache.o resolve.o)
 rivet-y += $(addprefix objects/port/,av.o failures.o gids.o groups.o)
 rivet-y += $(addprefix objects/queue/,cq.o cq_events.o cq_poll.o cq_resize.o rq.o srq.o)
@@ -21,10 +21,10 @@ rivet-y += $(addprefix qp/requester/,answers.o local.o pipeline.o post.o request
 	requester.o window.o)
 rivet-y += $(addprefix qp/responder/,datagram.o grh.o receives.o refusals.o responder.o)
 rivet-y += $(addprefix transport/,choice.o direct.o)
-rivet-y += $(addprefix transport/wire/,burst.o congestion.o icrc.o meter.o multicast.o \
-	outlet.o packet.o parked.o receive.o replies.o route.o sockets.o wire.o)
+rivet-y += $(addprefix transport/wire/,burst.o byte_limit.o congestion.o icrc.o \
+	multicast.o packet.o parked.o receive.o replies.o route.o sockets.o txq.o wire.o)
 rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
-	doorbell.o grant.o limits.o model.o mr.o qp.o srq.o stage.o)
+	doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
 rivet-y += $(addprefix manage/,device.o events.o hw_stats.o parent.o restrack.o)
 rivet-y += $(addprefix manage/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o \
 	process.o)

@@ -24,8 +24,8 @@ static void add_flow(u64 *value, const struct rivet_flow *flow,
 {
 	u64 *by_kind = &value[RIVET_C_tx_send_requests + 2 * (role * RIVET_KINDS + kind)];
 	u64 *by_path = &value[RIVET_C_tx_direct_requests + 2 * (role * RIVET_PATHS + path)];
-	bool fetches = kind == RIVET_KIND_READ || kind == RIVET_KIND_ATOMIC;
-	bool leaves = (role == RIVET_REQUESTER) != fetches;
+	bool rd_atomic = kind == RIVET_KIND_READ || kind == RIVET_KIND_ATOMIC;
+	bool leaves = (role == RIVET_REQUESTER) != rd_atomic;
 	u64 requests = local64_read(&flow->requests);
 	u64 bytes = local64_read(&flow->bytes);
 
@@ -38,7 +38,7 @@ static void add_flow(u64 *value, const struct rivet_flow *flow,
 	value[leaves ? RIVET_C_port_xmit_packets : RIVET_C_port_rcv_packets] +=
 		local64_read(&flow->packets);
 	/* The packet that asks goes the other way. */
-	if (fetches)
+	if (rd_atomic)
 		value[leaves ? RIVET_C_port_rcv_packets : RIVET_C_port_xmit_packets] +=
 			requests;
 }

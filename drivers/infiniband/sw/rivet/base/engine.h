@@ -85,7 +85,7 @@ static inline void rivet_task_kick(struct rivet_task *task)
 }
 
 /* For a caller that runs the task at its program's expense. */
-static inline void rivet_task_grant_credit(struct rivet_task *task)
+static inline void rivet_task_refill_credit(struct rivet_task *task)
 {
 	WRITE_ONCE(task->credit, RIVET_CREDIT);
 }

@@ -22,7 +22,7 @@
 /* Storage consumers map pages of 4 KiB, whatever the CPU's are. */
 #define RIVET_PAGE_SIZES	GENMASK(31, 12)
 
-#define RIVET_MAX_USER_FAULTS	128
+#define RIVET_MAX_USER_PAGE_FAULTS	128
 #define RIVET_MAX_USER_PREFETCHES 32
 #define RIVET_MAX_GIDS		256
 #define RIVET_MAX_MEMBERS	8192

@@ -24,7 +24,7 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_MISADDRESSED]	= { "misaddressed", true, RIVET_C_drop_misaddressed },
 	[RIVET_LINK_DOWN]	= { "link_down", true, RIVET_C_drop_no_route },
 	[RIVET_FILTERED]	= { "partition_filter", true, RIVET_C_drop_no_route },
-	[RIVET_NO_LANE]		= { "no_lane", true, RIVET_C_drop_not_sent },
+	[RIVET_NO_VL]		= { "no_lane", true, RIVET_C_drop_not_sent },
 	[RIVET_BAD_MAD]		= { "bad_mad", false, RIVET_C_drop_malformed },
 
 	[RIVET_OTHER_MTU]	= { "other_mtu", true },
@@ -43,8 +43,8 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_UNMAPPED]	= { "unmapped" },
 	[RIVET_INVALIDATED]	= { "invalidated" },
 	[RIVET_OTHER_QP]	= { "window_of_other_qp" },
-	[RIVET_NOT_A_GRANT]	= { "fixed_key" },
-	[RIVET_STILL_GRANTED]	= { "not_invalidated" },
+	[RIVET_FIXED_KEY]	= { "fixed_key" },
+	[RIVET_NOT_INVALIDATED]	= { "not_invalidated" },
 	[RIVET_BAD_BIND]	= { "bad_bind" },
 
 	[RIVET_RECV_TOO_SHORT]	= { "receive_too_short", true },

@@ -38,7 +38,7 @@ enum rivet_reason {
 	RIVET_MISADDRESSED,	/* the LID */
 	RIVET_LINK_DOWN,	/* the switch's port */
 	RIVET_FILTERED,		/* likewise */
-	RIVET_NO_LANE,		/* the service level */
+	RIVET_NO_VL,		/* the service level */
 	RIVET_BAD_MAD,
 
 	RIVET_OTHER_MTU,	/* the responder's path MTU */
@@ -57,8 +57,8 @@ enum rivet_reason {
 	RIVET_UNMAPPED,
 	RIVET_INVALIDATED,
 	RIVET_OTHER_QP,
-	RIVET_NOT_A_GRANT,
-	RIVET_STILL_GRANTED,
+	RIVET_FIXED_KEY,
+	RIVET_NOT_INVALIDATED,
 	RIVET_BAD_BIND,
 
 	RIVET_RECV_TOO_SHORT,	/* the receive's length */

@@ -16,8 +16,8 @@
 /* The shared worker takes one part in this many of a CPU, once its burst is used up. */
 #define RIVET_SHARED_PARTS	16
 #define RIVET_SHARED_BURST_NS	(20 * NSEC_PER_MSEC)
-/* It leaves a chore's work to others, and takes that to cost this much. */
-#define RIVET_CHORE_NS		(200 * NSEC_PER_USEC)
+/* It leaves a job's work to others, and takes that to cost this much. */
+#define RIVET_JOB_NS		(200 * NSEC_PER_USEC)
 
 struct rivet_worker {
 	struct rivet_thread thread;
@@ -35,7 +35,7 @@ struct rivet_workers {
 
 	spinlock_t lock;		/* all below, and tasks' states; interrupts are off */
 	struct list_head tasks;
-	struct list_head chores;
+	struct list_head jobs;
 	struct list_head threads;
 	u32 count;			/* of threads, and of one that is being made */
 	u32 most;
@@ -63,7 +63,7 @@ static void let_go(struct rivet_workers *workers)
 
 static bool has_work(const struct rivet_workers *workers)
 {
-	return !list_empty(&workers->tasks) || !list_empty(&workers->chores);
+	return !list_empty(&workers->tasks) || !list_empty(&workers->jobs);
 }
 
 static bool is_attended(const struct rivet_workers *workers)
@@ -160,13 +160,13 @@ void rivet_workers_drop(struct rivet_workers *workers, struct rivet_task *task)
 	spin_unlock_irq(&workers->lock);
 }
 
-/* The chore's owner is one of the users. Any context may call it. */
-void rivet_workers_queue(struct rivet_workers *workers, struct rivet_chore *chore)
+/* The job's owner is one of the users. Any context may call it. */
+void rivet_workers_queue(struct rivet_workers *workers, struct rivet_job *job)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&workers->lock, flags);
-	list_add_tail(&chore->node, &workers->chores);
+	list_add_tail(&job->node, &workers->jobs);
 	announce(workers);
 	spin_unlock_irqrestore(&workers->lock, flags);
 }
@@ -190,7 +190,7 @@ static void run_task(struct rivet_workers *workers)
 		task->turn.running = true;
 		spin_unlock_irq(&workers->lock);
 
-		rivet_task_grant_credit(task);
+		rivet_task_refill_credit(task);
 		progress = task->run(task, RIVET_SLICE, false);
 
 		spin_lock_irq(&workers->lock);
@@ -205,22 +205,22 @@ static void run_task(struct rivet_workers *workers)
 	rivet_section_exit();
 }
 
-static bool run_chore(struct rivet_workers *workers, bool shared)
+static bool run_job(struct rivet_workers *workers, bool shared)
 {
-	struct rivet_chore *chore;
+	struct rivet_job *job;
 
-	if (list_empty_careful(&workers->chores))
+	if (list_empty_careful(&workers->jobs))
 		return false;
 
 	spin_lock_irq(&workers->lock);
-	chore = list_first_entry_or_null(&workers->chores, struct rivet_chore, node);
-	if (chore)
-		list_del(&chore->node);
+	job = list_first_entry_or_null(&workers->jobs, struct rivet_job, node);
+	if (job)
+		list_del(&job->node);
 	spin_unlock_irq(&workers->lock);
 
-	if (chore)
-		chore->run(chore, shared);
-	return chore;
+	if (job)
+		job->run(job, shared);
+	return job;
 }
 
 static void run_shared(struct work_struct *work)
@@ -245,7 +245,7 @@ static void run_shared(struct work_struct *work)
 		return;
 
 	run_task(workers);
-	cost = run_chore(workers, true) ? RIVET_CHORE_NS : 0;
+	cost = run_job(workers, true) ? RIVET_JOB_NS : 0;
 	paid_at += RIVET_SHARED_PARTS * (cost + ktime_get_ns() - now);
 	look_again(workers);
 	queue_delayed_work(shared_wq, &shared_work, 0);
@@ -282,7 +282,7 @@ static enum rivet_thread_step worker_step(struct rivet_thread *thread)
 	if (needs_help)
 		add_thread(workers);
 	run_task(workers);
-	run_chore(workers, false);
+	run_job(workers, false);
 	return RIVET_THREAD_AGAIN;
 }
 
@@ -333,7 +333,7 @@ static void add_thread(struct rivet_workers *workers)
 }
 
 /* Gives the context a thread in the calling process, unless it has one. May sleep. */
-void rivet_workers_staff(struct rivet_workers *workers)
+void rivet_workers_ensure_thread(struct rivet_workers *workers)
 {
 	bool needed;
 
@@ -368,7 +368,7 @@ struct rivet_workers *rivet_workers_create(void)
 	INIT_LIST_HEAD(&workers->unattended);
 	spin_lock_init(&workers->lock);
 	INIT_LIST_HEAD(&workers->tasks);
-	INIT_LIST_HEAD(&workers->chores);
+	INIT_LIST_HEAD(&workers->jobs);
 	INIT_LIST_HEAD(&workers->threads);
 	atomic_inc(&alive);
 	return workers;

@@ -20,19 +20,19 @@ struct rivet_workers;
  * Work that can sleep, but should not take long. If @shared it must not sleep
  * either. Its owner keeps it alive, and queues it once at a time.
  */
-struct rivet_chore {
+struct rivet_job {
 	struct list_head node;
-	void (*run)(struct rivet_chore *chore, bool shared);
+	void (*run)(struct rivet_job *job, bool shared);
 };
 
 struct rivet_workers *rivet_workers_create(void);
 struct rivet_workers *rivet_workers_get(struct rivet_workers *workers);
 void rivet_workers_put(struct rivet_workers *workers);
-void rivet_workers_staff(struct rivet_workers *workers);
+void rivet_workers_ensure_thread(struct rivet_workers *workers);
 
 void rivet_workers_kick(struct rivet_workers *workers, struct rivet_task *task);
 void rivet_workers_drop(struct rivet_workers *workers, struct rivet_task *task);
-void rivet_workers_queue(struct rivet_workers *workers, struct rivet_chore *chore);
+void rivet_workers_queue(struct rivet_workers *workers, struct rivet_job *job);
 struct mem_cgroup *rivet_workers_memcg(const struct rivet_workers *workers);
 
 int rivet_workers_init(void);

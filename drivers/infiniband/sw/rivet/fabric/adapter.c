@@ -102,7 +102,7 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num, struct ib_por
 		.sm_lid = node->sm_lid,
 		.sm_sl = node->sm_sl,
 		.subnet_timeout = node->subnet_timeout,
-		.max_vl_num = fls(RIVET_LANES),
+		.max_vl_num = fls(RIVET_DATA_VLS),
 		.active_width = IB_WIDTH_4X,
 		.active_speed = IB_SPEED_EDR,
 	};

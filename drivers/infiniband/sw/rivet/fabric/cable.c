@@ -34,7 +34,7 @@ enum rivet_link_state rivet_cable_state(struct rivet_node *node)
 {
 	if (node->port->unplugged)
 		return RIVET_LINK_UNPLUGGED;
-	if (node->end.disabled || node->subnet->jacks[node->jack].end.disabled)
+	if (node->end.disabled || node->subnet->sw_ports[node->sw_port].end.disabled)
 		return RIVET_LINK_DISABLED;
 	return RIVET_LINK_UP;
 }
@@ -45,7 +45,7 @@ static void set_link(struct rivet_node *node, enum ib_port_state state)
 	struct rivet_subnet *subnet = node->subnet;
 	__be16 lid = cpu_to_be16(subnet->own.lid);
 
-	WRITE_ONCE(subnet->jacks[node->jack].end.state, state);
+	WRITE_ONCE(subnet->sw_ports[node->sw_port].end.state, state);
 	rivet_node_set_state(node, state);
 
 	subnet->ports_changed = true;
@@ -57,8 +57,8 @@ static void set_link(struct rivet_node *node, enum ib_port_state state)
 void rivet_cable_train(struct rivet_node *node)
 {
 	if (node->end.state != IB_PORT_DOWN) {
-		rivet_end_tally(&node->end, RIVET_LINK_DOWNED);
-		rivet_end_tally(&node->subnet->jacks[node->jack].end, RIVET_LINK_DOWNED);
+		rivet_end_count(&node->end, RIVET_LINK_DOWNED);
+		rivet_end_count(&node->subnet->sw_ports[node->sw_port].end, RIVET_LINK_DOWNED);
 		set_link(node, IB_PORT_DOWN);
 	}
 	if (rivet_cable_state(node) == RIVET_LINK_UP)

@@ -13,7 +13,7 @@ void rivet_cable_train(struct rivet_node *node);
 
 void rivet_cable_pull(struct rivet_node *node, bool out);
 
-static inline enum ib_port_phys_state rivet_end_phys_state(const struct rivet_end *end)
+static inline enum ib_port_phys_state rivet_end_phys_state(const struct rivet_link_end *end)
 {
 	if (end->state != IB_PORT_DOWN)
 		return IB_PORT_PHYS_STATE_LINK_UP;

@@ -25,12 +25,12 @@ static bool is_sound_mad(const struct rivet_segment *seg)
 }
 
 /* The sender may be changing the bytes, so the switch checks its copy again. */
-static struct rivet_why take_letter(struct rivet_node *from, const struct rivet_segment *seg,
-				    u16 pkey)
+static struct rivet_why queue_for_switch(struct rivet_node *from, const struct rivet_segment *seg,
+					 u16 pkey)
 {
 	struct rivet_subnet *subnet = from->subnet;
 	struct rivet_cursor payload = { .span = seg->data };
-	struct rivet_letter letter = {
+	struct rivet_switch_mad packet = {
 		.back = {
 			.dlid = seg->slid,
 			.sl = seg->av->sl,
@@ -38,19 +38,19 @@ static struct rivet_why take_letter(struct rivet_node *from, const struct rivet_
 		},
 		.src_qpn = seg->src_qpn,
 		.pkey = pkey,
-		.jack = from->jack,
+		.sw_port = from->sw_port,
 	};
 	bool taken;
 
-	memcpy(letter.back.dgid, seg->sgid, sizeof(letter.back.dgid));
-	rivet_gather(&letter.mad, &payload, sizeof(letter.mad));
+	memcpy(packet.back.dgid, seg->sgid, sizeof(packet.back.dgid));
+	rivet_gather(&packet.mad, &payload, sizeof(packet.mad));
 
-	spin_lock(&subnet->post_lock);
-	taken = kfifo_in(&subnet->inbox, &letter, 1);
-	spin_unlock(&subnet->post_lock);
+	spin_lock(&subnet->mad_lock);
+	taken = kfifo_in(&subnet->inbox, &packet, 1);
+	spin_unlock(&subnet->mad_lock);
 	rivet_subnet_kick(subnet);
-	return taken ? RIVET_ONWARD : rivet_hop_end(&subnet->jacks[from->jack].end,
-						    RIVET_VL15_DROPPED, RIVET_NOT_SENT, 0);
+	return taken ? RIVET_ONWARD : rivet_hop_discard(&subnet->sw_ports[from->sw_port].end,
+							RIVET_VL15_DROPPED, RIVET_NOT_SENT, 0);
 }
 
 /* The switch has no responder, so it makes that one's checks itself. */
@@ -69,13 +69,13 @@ static enum rivet_verdict to_switch(struct rivet_node *from,
 	else if (seg->dest_qpn == RIVET_GSI_QPN && seg->qkey != IB_QP1_QKEY)
 		why = rivet_why(RIVET_BAD_QKEY, 0);
 	else
-		why = take_letter(from, seg, READ_ONCE(own->end.pkeys[max(index, 0)]));
+		why = queue_for_switch(from, seg, READ_ONCE(own->end.pkeys[max(index, 0)]));
 	if (!why.reason)
 		return RIVET_DONE;
 
 	seg->why = why;
 	rivet_hop_violation(own, seg);
-	return rivet_hop_lose(counters, seg, why);
+	return rivet_hop_drop(counters, seg, why);
 }
 
 static enum rivet_verdict arrive(struct rivet_node *from,
@@ -85,12 +85,12 @@ static enum rivet_verdict arrive(struct rivet_node *from,
 	const struct rivet_gid *dest = rivet_hop_gid(to, seg);
 
 	if (!dest)
-		return rivet_hop_lose(counters, seg, rivet_why(RIVET_MISADDRESSED, seg->av->dlid));
+		return rivet_hop_drop(counters, seg, rivet_why(RIVET_MISADDRESSED, seg->av->dlid));
 	if ((seg->src_qpn == RIVET_SMI_QPN || seg->dest_qpn <= RIVET_GSI_QPN) &&
 	    !is_sound_mad(seg)) {
-		rivet_end_tally(to->port ? &to->end : &to->subnet->jacks[from->jack].end,
+		rivet_end_count(to->port ? &to->end : &to->subnet->sw_ports[from->sw_port].end,
 				RIVET_RCV_ERRORS);
-		return rivet_hop_lose(to->port ? to->port->counters.own : counters, seg,
+		return rivet_hop_drop(to->port ? to->port->counters.own : counters, seg,
 				      rivet_why(RIVET_BAD_MAD, 0));
 	}
 	return to->port ? rivet_hop_deliver(to, dest, seg) : to_switch(from, counters, seg);
@@ -98,22 +98,22 @@ static enum rivet_verdict arrive(struct rivet_node *from,
 
 /* By the switch's ports. Each decides once on a packet, however many QPs are behind it. */
 struct flood {
-	DECLARE_BITMAP(decided, RIVET_JACKS);
-	DECLARE_BITMAP(passed, RIVET_JACKS);
+	DECLARE_BITMAP(decided, RIVET_SW_PORTS);
+	DECLARE_BITMAP(passed, RIVET_SW_PORTS);
 };
 
 static bool is_reached(struct rivet_node *from, struct rivet_node *to,
 		       const struct rivet_segment *seg, struct flood *flood)
 {
-	u8 jack = to->jack;
+	u8 sw_port = to->sw_port;
 
 	if (to->subnet != from->subnet)
 		return false;
-	if (!__test_and_set_bit(jack, flood->decided) &&
-	    rivet_subnet_floods(from->subnet, seg->av->dlid, jack) &&
-	    !rivet_hop_leave(from, jack, seg, false, &to).reason)
-		__set_bit(jack, flood->passed);
-	return test_bit(jack, flood->passed);
+	if (!__test_and_set_bit(sw_port, flood->decided) &&
+	    rivet_subnet_floods(from->subnet, seg->av->dlid, sw_port) &&
+	    !rivet_hop_leave(from, sw_port, seg, false, &to).reason)
+		__set_bit(sw_port, flood->passed);
+	return test_bit(sw_port, flood->passed);
 }
 
 /* QPs of the sender's own adapter get their copies without the switch. */
@@ -128,12 +128,13 @@ static enum rivet_verdict to_group(struct rivet_node *from,
 	struct rivet_why why;
 
 	if (!rivet_end_sends(&from->end, false))
-		return rivet_hop_lose(counters, seg, rivet_hop_end(&from->end, RIVET_XMIT_DISCARDS,
-								   RIVET_PORT_DOWN, 0));
+		return rivet_hop_drop(counters, seg,
+				      rivet_hop_discard(&from->end, RIVET_XMIT_DISCARDS,
+							RIVET_PORT_DOWN, 0));
 	if (!rivet_av_is_global(av) || seg->dest_qpn != RIVET_MULTICAST_QPN)
-		return rivet_hop_lose(counters, seg, rivet_why(RIVET_MISADDRESSED, av->dlid));
+		return rivet_hop_drop(counters, seg, rivet_why(RIVET_MISADDRESSED, av->dlid));
 
-	rivet_end_tally(&from->end, RIVET_XMIT_MULTICAST);
+	rivet_end_count(&from->end, RIVET_XMIT_MULTICAST);
 	why = rivet_hop_enter(from, seg, false);
 	while ((member = rivet_group_next(member, RIVET_NO_NET, av->dgid))) {
 		seg->members++;
@@ -142,82 +143,82 @@ static enum rivet_verdict to_group(struct rivet_node *from,
 			continue;
 		seg->dest_qpn = member->qpn;
 		if (rivet_hop_deliver(to, to->gids, seg) == RIVET_DONE)
-			rivet_end_tally(&to->end, RIVET_RCV_MULTICAST);
+			rivet_end_count(&to->end, RIVET_RCV_MULTICAST);
 	}
 	seg->dest_qpn = RIVET_MULTICAST_QPN;
-	return why.reason ? rivet_hop_lose(counters, seg, why) : RIVET_DONE;
+	return why.reason ? rivet_hop_drop(counters, seg, why) : RIVET_DONE;
 }
 
 /* The permissive LID stands for whatever is at the cable's other end. */
 static enum rivet_verdict to_neighbour(struct rivet_node *from,
 				       struct rivet_counter_set __percpu *counters,
-				       struct rivet_segment *seg, u8 jack)
+				       struct rivet_segment *seg, u8 sw_port)
 {
 	struct rivet_node *to;
 	struct rivet_why why;
 
 	if (!rivet_end_sends(&from->end, true))
-		return rivet_hop_lose(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
+		return rivet_hop_drop(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
 
 	seg->slid = RIVET_PERMISSIVE_LID;
-	why = rivet_hop_leave(from, jack, seg, true, &to);
-	return why.reason ? rivet_hop_lose(counters, seg, why) : arrive(from, counters, to, seg);
+	why = rivet_hop_leave(from, sw_port, seg, true, &to);
+	return why.reason ? rivet_hop_drop(counters, seg, why) : arrive(from, counters, to, seg);
 }
 
-/* @jack is where the switch sends a packet for the permissive LID. */
-static enum rivet_verdict carry(struct rivet_node *from,
-				struct rivet_counter_set __percpu *counters,
-				struct rivet_segment *seg, u8 jack)
+/* @sw_port is where the switch sends a packet for the permissive LID. */
+static enum rivet_verdict transmit(struct rivet_node *from,
+				   struct rivet_counter_set __percpu *counters,
+				   struct rivet_segment *seg, u8 sw_port)
 {
 	bool smp = seg->src_qpn == RIVET_SMI_QPN;
 	struct rivet_node *to;
 	struct rivet_why why;
 
-	if (!rivet_hop_sign(from, seg))
-		return rivet_hop_lose(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
+	if (!rivet_hop_set_source(from, seg))
+		return rivet_hop_drop(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
 	if (smp && seg->av->dlid == RIVET_PERMISSIVE_LID)
-		return to_neighbour(from, counters, seg, jack);
+		return to_neighbour(from, counters, seg, sw_port);
 	if (!smp && seg->av->dlid >= RIVET_FIRST_MULTICAST_LID)
 		return to_group(from, counters, seg);
 
 	why = rivet_hop_route(from, seg, smp, &to);
-	return why.reason ? rivet_hop_lose(counters, seg, why) : arrive(from, counters, to, seg);
+	return why.reason ? rivet_hop_drop(counters, seg, why) : arrive(from, counters, to, seg);
 }
 
 /* From an adapter's QP. The segment has its P_Key. */
-enum rivet_verdict rivet_carry_datagram(struct rivet_node *from,
-					struct rivet_counter_set __percpu *counters,
-					struct rivet_segment *seg)
+enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
+						  struct rivet_counter_set __percpu *counters,
+						  struct rivet_segment *seg)
 {
-	return carry(from, counters, seg, 0);
+	return transmit(from, counters, seg, 0);
 }
 
 /**
  * rivet_fabric_post() - send a MAD for an agent that has no QP
  * @from: the agent's node, which the caller keeps in its subnet
- * @letter: The MAD, which goes to the letter's sender. The switch sends one for
- *	the permissive LID out of the letter's port.
+ * @packet: The MAD, which goes to the MAD's sender. The switch sends one for
+ *	the permissive LID out of the MAD's port.
  */
-void rivet_fabric_post(struct rivet_node *from, const struct rivet_letter *letter)
+void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet)
 {
-	struct rivet_span payload = rivet_linear_span(&letter->mad, sizeof(letter->mad));
-	bool smp = letter->src_qpn == RIVET_SMI_QPN;
+	struct rivet_span payload = rivet_linear_span(&packet->mad, sizeof(packet->mad));
+	bool smp = packet->src_qpn == RIVET_SMI_QPN;
 	struct rivet_segment seg = {
 		.op = &rivet_opcodes[IB_WR_SEND],
 		.service = RIVET_UD,
 		.first = true,
 		.last = true,
 		.mtu = IB_MTU_256,
-		.av = &letter->back,
-		.pkey = letter->pkey,
+		.av = &packet->back,
+		.pkey = packet->pkey,
 		.src_qpn = smp ? RIVET_SMI_QPN : RIVET_GSI_QPN,
-		.dest_qpn = letter->src_qpn,
+		.dest_qpn = packet->src_qpn,
 		.qkey = smp ? 0 : IB_QP1_QKEY,
 		.data = &payload,
-		.length = sizeof(letter->mad),
+		.length = sizeof(packet->mad),
 	};
 
 	rivet_section_enter();
-	carry(from, NULL, &seg, from->port ? 0 : letter->jack);
+	transmit(from, NULL, &seg, from->port ? 0 : packet->sw_port);
 	rivet_section_exit();
 }

@@ -5,15 +5,15 @@
  */
 #include "fabric/hops.h"
 
-struct rivet_why rivet_hop_end(struct rivet_end *end, enum rivet_tally tally,
-			       enum rivet_reason reason, u32 detail)
+struct rivet_why rivet_hop_discard(struct rivet_link_end *end, enum rivet_pma_counter counter,
+				   enum rivet_reason reason, u32 detail)
 {
-	rivet_end_tally(end, tally);
+	rivet_end_count(end, counter);
 	return rivet_why(reason, detail);
 }
 
 /* For a segment that has reached no responder. An agent's own have no @counters. */
-enum rivet_verdict rivet_hop_lose(struct rivet_counter_set __percpu *counters,
+enum rivet_verdict rivet_hop_drop(struct rivet_counter_set __percpu *counters,
 				  struct rivet_segment *seg, struct rivet_why why)
 {
 	return counters ? rivet_segment_drop(seg, counters, why.reason, why.detail) : RIVET_DROPPED;
@@ -38,7 +38,7 @@ void rivet_hop_violation(struct rivet_node *to, const struct rivet_segment *seg)
 }
 
 /* A limited member's port lets no packet in that claims full membership. */
-bool rivet_hop_may_enter(const struct rivet_end *end, u16 pkey)
+bool rivet_hop_may_enter(const struct rivet_link_end *end, u16 pkey)
 {
 	u16 entry;
 	int i;
@@ -58,12 +58,12 @@ static __always_inline bool can_answer(const struct rivet_node *from, const stru
 {
 	const struct rivet_subnet *subnet = from->subnet;
 
-	return to == from || (rivet_subnet_jack(subnet, slid) == from->jack &&
+	return to == from || (rivet_subnet_out_port(subnet, slid) == from->sw_port &&
 			      rivet_end_sends(&to->end, false) &&
-			      rivet_end_sends(&subnet->jacks[from->jack].end, false));
+			      rivet_end_sends(&subnet->sw_ports[from->sw_port].end, false));
 }
 
-static enum rivet_verdict fabric_carry(struct rivet_qp *qp, struct rivet_segment *seg)
+static enum rivet_verdict fabric_transmit(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_node *from = qp->port->node, *to;
 	u32 index = qp->attrs.pkey_index;
@@ -76,12 +76,12 @@ static enum rivet_verdict fabric_carry(struct rivet_qp *qp, struct rivet_segment
 		index = qp->req.wqe->pkey_index % RIVET_MAX_PKEYS;
 	seg->pkey = READ_ONCE(from->end.pkeys[index]);
 	if (seg->service == RIVET_UD)
-		return rivet_carry_datagram(from, qp->counters, seg);
+		return rivet_fabric_transmit_datagram(from, qp->counters, seg);
 
-	why = likely(rivet_hop_sign(from, seg)) ? rivet_hop_route(from, seg, false, &to) :
+	why = likely(rivet_hop_set_source(from, seg)) ? rivet_hop_route(from, seg, false, &to) :
 						  rivet_why(RIVET_PORT_DOWN, 0);
 	if (unlikely(why.reason))
-		return rivet_hop_lose(qp->counters, seg, why);
+		return rivet_hop_drop(qp->counters, seg, why);
 
 	dest = rivet_hop_gid(to, seg);
 	if (unlikely(!dest))
@@ -92,12 +92,12 @@ static enum rivet_verdict fabric_carry(struct rivet_qp *qp, struct rivet_segment
 		why = rivet_why(RIVET_NO_WAY_BACK, seg->slid);
 	else
 		return rivet_hop_deliver(to, dest, seg);
-	return rivet_hop_lose(qp->counters, seg, why);
+	return rivet_hop_drop(qp->counters, seg, why);
 }
 
 static const struct rivet_transport fabric = {
 	.name = "fabric",
-	.carry = fabric_carry,
+	.transmit = fabric_transmit,
 	.max_segment = RIVET_MAX_PART,
 	.path = RIVET_PATH_DIRECT,
 };

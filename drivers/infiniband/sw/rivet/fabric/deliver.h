@@ -9,6 +9,6 @@
 const struct rivet_transport *rivet_choose_fabric(const struct rivet_port *port,
 						  const struct rivet_av *av, u64 *peer_net);
 
-void rivet_fabric_post(struct rivet_node *from, const struct rivet_letter *letter);
+void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet);
 
 #endif

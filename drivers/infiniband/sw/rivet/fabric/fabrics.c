@@ -30,11 +30,11 @@ static struct rivet_subnet *find_or_make(const char *name)
 static void plug_in(struct rivet_subnet *subnet, struct rivet_node *node)
 {
 	mutex_lock(&subnet->lock);
-	while (rivet_subnet_node(subnet, node->jack))
-		node->jack++;
+	while (rivet_subnet_node(subnet, node->sw_port))
+		node->sw_port++;
 	node->subnet = subnet;
 	node->port->node = node;
-	rcu_assign_pointer(subnet->jacks[node->jack].node, node);
+	rcu_assign_pointer(subnet->sw_ports[node->sw_port].node, node);
 	mutex_unlock(&subnet->lock);
 	subnet->adapters++;
 }
@@ -81,15 +81,15 @@ int rivet_fabric_join(struct ib_device *ibdev, struct rivet_port *port, const ch
 void rivet_fabric_leave(struct rivet_node *node)
 {
 	struct rivet_subnet *subnet = node->subnet;
-	struct rivet_jack *jack = &subnet->jacks[node->jack];
+	struct rivet_switch_port *sw_port = &subnet->sw_ports[node->sw_port];
 
 	mutex_lock(&subnets_lock);
 	mutex_lock(&subnet->lock);
 	node->port->unplugged = true;
 	rivet_cable_train(node);
-	RCU_INIT_POINTER(jack->node, NULL);
+	RCU_INIT_POINTER(sw_port->node, NULL);
 	rivet_wait_sections();
-	rivet_jack_init(jack);
+	rivet_switch_port_init(sw_port);
 	mutex_unlock(&subnet->lock);
 	kfree(node);
 

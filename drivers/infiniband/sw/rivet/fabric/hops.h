@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * A segment's way through the switch, as the subnet manager's tables lay it out.
- * Each step returns why the segment ends there, and tallies that at its port.
+ * Each step returns why the segment ends there, and counters that at its port.
  *
- * With @smp it is a subnet management packet. Those have a lane of their own, are
+ * With @smp it is a subnet management packet. Those have a VL of their own, are
  * in no partition, and cross a link as soon as it is up.
  */
 #ifndef RIVET_HOPS_H
@@ -15,44 +15,45 @@
 #define RIVET_ONWARD rivet_why(RIVET_NO_REASON, 0)
 
 /* fabric.c */
-__cold struct rivet_why rivet_hop_end(struct rivet_end *end, enum rivet_tally tally,
-				      enum rivet_reason reason, u32 detail);
-__cold enum rivet_verdict rivet_hop_lose(struct rivet_counter_set __percpu *counters,
+__cold struct rivet_why rivet_hop_discard(struct rivet_link_end *end,
+					  enum rivet_pma_counter counter,
+					  enum rivet_reason reason, u32 detail);
+__cold enum rivet_verdict rivet_hop_drop(struct rivet_counter_set __percpu *counters,
 					 struct rivet_segment *seg, struct rivet_why why);
 __cold void rivet_hop_violation(struct rivet_node *to, const struct rivet_segment *seg);
-bool rivet_hop_may_enter(const struct rivet_end *end, u16 pkey);
+bool rivet_hop_may_enter(const struct rivet_link_end *end, u16 pkey);
 
 /* datagrams.c */
-enum rivet_verdict rivet_carry_datagram(struct rivet_node *from,
-					struct rivet_counter_set __percpu *counters,
-					struct rivet_segment *seg);
+enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
+						  struct rivet_counter_set __percpu *counters,
+						  struct rivet_segment *seg);
 
-static __always_inline bool rivet_end_sends(const struct rivet_end *end, bool smp)
+static __always_inline bool rivet_end_sends(const struct rivet_link_end *end, bool smp)
 {
 	return READ_ONCE(end->state) >= (smp ? IB_PORT_INIT : IB_PORT_ACTIVE);
 }
 
-static __always_inline bool rivet_end_receives(const struct rivet_end *end, bool smp)
+static __always_inline bool rivet_end_receives(const struct rivet_link_end *end, bool smp)
 {
 	return READ_ONCE(end->state) >= (smp ? IB_PORT_INIT : IB_PORT_ARMED);
 }
 
 /* Onto the cable at @end, whose link is up. */
 static __always_inline struct rivet_why
-rivet_hop_transmit(struct rivet_end *end, const u64 *lane_map, const struct rivet_segment *seg)
+rivet_hop_transmit(struct rivet_link_end *end, const u64 *sl_to_vl, const struct rivet_segment *seg)
 {
 	u8 level = seg->av->sl & RIVET_MAX_SL, mtu = READ_ONCE(end->mtu);
 
-	if (unlikely(READ_ONCE(*lane_map) << 4 * level >> 60 >= READ_ONCE(end->lanes)))
-		return rivet_hop_end(end, RIVET_XMIT_DISCARDS, RIVET_NO_LANE, level);
+	if (unlikely(READ_ONCE(*sl_to_vl) << 4 * level >> 60 >= READ_ONCE(end->data_vls)))
+		return rivet_hop_discard(end, RIVET_XMIT_DISCARDS, RIVET_NO_VL, level);
 	if (unlikely(seg->mtu > mtu && seg->length > rivet_mtu_bytes(mtu)))
-		return rivet_hop_end(end, RIVET_XMIT_DISCARDS, RIVET_LINK_MTU,
-				     rivet_mtu_bytes(mtu));
+		return rivet_hop_discard(end, RIVET_XMIT_DISCARDS, RIVET_LINK_MTU,
+					 rivet_mtu_bytes(mtu));
 	return RIVET_ONWARD;
 }
 
 /* A filter's first entry is nearly always the default partition. */
-static __always_inline bool rivet_hop_is_first(const struct rivet_end *end, u16 pkey)
+static __always_inline bool rivet_hop_is_first(const struct rivet_link_end *end, u16 pkey)
 {
 	return pkey == IB_DEFAULT_PKEY_FULL && READ_ONCE(end->pkeys[0]) == pkey;
 }
@@ -61,42 +62,42 @@ static __always_inline bool rivet_hop_is_first(const struct rivet_end *end, u16 
 static __always_inline struct rivet_why
 rivet_hop_enter(struct rivet_node *from, const struct rivet_segment *seg, bool smp)
 {
-	struct rivet_end *in = &from->subnet->jacks[from->jack].end;
+	struct rivet_link_end *in = &from->subnet->sw_ports[from->sw_port].end;
 	struct rivet_why why;
 
 	if (unlikely(!rivet_end_receives(in, smp)))
-		return rivet_why(RIVET_LINK_DOWN, from->jack);
+		return rivet_why(RIVET_LINK_DOWN, from->sw_port);
 	if (smp)
 		return RIVET_ONWARD;
 
-	why = rivet_hop_transmit(&from->end, &from->lane_map, seg);
+	why = rivet_hop_transmit(&from->end, &from->sl_to_vl, seg);
 	if (unlikely(why.reason))
 		return why;
 	if (unlikely(!rivet_hop_is_first(in, seg->pkey)) && READ_ONCE(in->filters_in) &&
 	    !rivet_hop_may_enter(in, seg->pkey))
-		return rivet_hop_end(in, RIVET_RCV_FILTERED, RIVET_FILTERED, from->jack);
+		return rivet_hop_discard(in, RIVET_RCV_FILTERED, RIVET_FILTERED, from->sw_port);
 	return RIVET_ONWARD;
 }
 
-/* Out of the switch's port @jack, to the node that *@to receives. */
+/* Out of the switch's port @sw_port, to the node that *@to receives. */
 static __always_inline struct rivet_why
-rivet_hop_leave(struct rivet_node *from, u8 jack, const struct rivet_segment *seg, bool smp,
+rivet_hop_leave(struct rivet_node *from, u8 sw_port, const struct rivet_segment *seg, bool smp,
 		struct rivet_node **to)
 {
-	struct rivet_jack *out = &from->subnet->jacks[jack];
+	struct rivet_switch_port *out = &from->subnet->sw_ports[sw_port];
 
 	*to = rcu_dereference(out->node);
 	if (unlikely(!*to))
-		return rivet_why(RIVET_LINK_DOWN, jack);
+		return rivet_why(RIVET_LINK_DOWN, sw_port);
 	if (unlikely(!rivet_end_sends(&out->end, smp) || !rivet_end_receives(&(*to)->end, smp)))
-		return rivet_hop_end(&out->end, RIVET_XMIT_DISCARDS, RIVET_LINK_DOWN, jack);
+		return rivet_hop_discard(&out->end, RIVET_XMIT_DISCARDS, RIVET_LINK_DOWN, sw_port);
 	if (smp)
 		return RIVET_ONWARD;
 
 	if (unlikely(!rivet_hop_is_first(&out->end, seg->pkey)) &&
 	    READ_ONCE(out->end.filters_out) && rivet_end_find_pkey(&out->end, seg->pkey) < 0)
-		return rivet_hop_end(&out->end, RIVET_XMIT_FILTERED, RIVET_FILTERED, jack);
-	return rivet_hop_transmit(&out->end, &out->lane_maps[from->jack], seg);
+		return rivet_hop_discard(&out->end, RIVET_XMIT_FILTERED, RIVET_FILTERED, sw_port);
+	return rivet_hop_transmit(&out->end, &out->sl_to_vl[from->sw_port], seg);
 }
 
 /* All the way to the node with the segment's LID. An adapter keeps what is for itself. */
@@ -106,29 +107,31 @@ rivet_hop_route(struct rivet_node *from, const struct rivet_segment *seg, bool s
 {
 	u16 lid = seg->av->dlid;
 	struct rivet_why why;
-	u8 jack;
+	u8 sw_port;
 
 	*to = from;
 	if (unlikely(!rivet_end_sends(&from->end, smp)))
-		return rivet_hop_end(&from->end, RIVET_XMIT_DISCARDS, RIVET_PORT_DOWN, 0);
+		return rivet_hop_discard(&from->end, RIVET_XMIT_DISCARDS, RIVET_PORT_DOWN, 0);
 	if (rivet_node_has_lid(from, lid))
 		return RIVET_ONWARD;
 
 	why = rivet_hop_enter(from, seg, smp);
 	if (unlikely(why.reason))
 		return why;
-	jack = rivet_subnet_jack(from->subnet, lid);
-	if (unlikely(jack == RIVET_NO_JACK || jack == from->jack))
-		return rivet_hop_end(&from->subnet->jacks[from->jack].end, RIVET_RELAY_ERRORS,
-				     RIVET_NOT_FORWARDED, lid);
-	why = rivet_hop_leave(from, jack, seg, smp, to);
+	sw_port = rivet_subnet_out_port(from->subnet, lid);
+	if (unlikely(sw_port == RIVET_NO_SW_PORT || sw_port == from->sw_port))
+		return rivet_hop_discard(&from->subnet->sw_ports[from->sw_port].end,
+					 RIVET_RELAY_ERRORS,
+					 RIVET_NOT_FORWARDED, lid);
+	why = rivet_hop_leave(from, sw_port, seg, smp, to);
 	if (likely(!why.reason) && unlikely(!rivet_node_has_lid(*to, lid)))
-		return rivet_hop_end(&(*to)->end, RIVET_RCV_ERRORS, RIVET_MISADDRESSED, lid);
+		return rivet_hop_discard(&(*to)->end, RIVET_RCV_ERRORS, RIVET_MISADDRESSED, lid);
 	return why;
 }
 
 /* Sets what the sender's port puts into a packet. False if it lacks the source GID. */
-static __always_inline bool rivet_hop_sign(const struct rivet_node *from, struct rivet_segment *seg)
+static __always_inline bool rivet_hop_set_source(const struct rivet_node *from,
+						 struct rivet_segment *seg)
 {
 	const struct rivet_av *av = seg->av;
 

@@ -13,10 +13,10 @@ static const struct nla_policy add_policy[RIVET_FABRIC_A_MODEL + 1] = {
 static bool is_managed(struct rivet_subnet *subnet)
 {
 	const struct rivet_node *node;
-	int jack;
+	int sw_port;
 
-	for (jack = 1; jack < RIVET_JACKS; jack++) {
-		node = rivet_subnet_node(subnet, jack);
+	for (sw_port = 1; sw_port < RIVET_SW_PORTS; sw_port++) {
+		node = rivet_subnet_node(subnet, sw_port);
 		if (node && (node->capabilities & IB_PORT_SM) && node->end.state != IB_PORT_DOWN)
 			return true;
 	}
@@ -31,7 +31,7 @@ static int put_record(struct sk_buff *skb, struct rivet_node *node)
 	    rivet_nl_put_u64(skb, RIVET_FABRIC_A_SWITCH_GUID,
 			     be64_to_cpu(rivet_node_guid(&subnet->own))) ||
 	    rivet_nl_put_nonzero(skb, RIVET_FABRIC_A_SWITCH_LID, subnet->own.lid) ||
-	    nla_put_u32(skb, RIVET_FABRIC_A_SWITCH_PORT, node->jack) ||
+	    nla_put_u32(skb, RIVET_FABRIC_A_SWITCH_PORT, node->sw_port) ||
 	    rivet_nl_put_u64(skb, RIVET_FABRIC_A_GUID, be64_to_cpu(rivet_node_guid(node))) ||
 	    rivet_nl_put_nonzero(skb, RIVET_FABRIC_A_LID, node->lid) ||
 	    rivet_nl_put_nonzero(skb, RIVET_FABRIC_A_SM_LID, node->sm_lid) ||

@@ -46,8 +46,8 @@ static const struct {
 	{ rivet_smp_port_info, IB_SMP_ATTR_PORT_INFO },
 	{ rivet_smp_guids, IB_SMP_ATTR_GUID_INFO },
 	{ rivet_smp_pkeys, IB_SMP_ATTR_PKEY_TABLE },
-	{ rivet_smp_lane_map, IB_SMP_ATTR_SL_TO_VL_TABLE },
-	{ rivet_smp_arbiter, IB_SMP_ATTR_VL_ARB_TABLE },
+	{ rivet_smp_sl_to_vl, IB_SMP_ATTR_SL_TO_VL_TABLE },
+	{ rivet_smp_vl_arbitration, IB_SMP_ATTR_VL_ARB_TABLE },
 	{ rivet_smp_switch_info, IB_SMP_ATTR_SWITCH_INFO, .switch_only = true },
 	{ rivet_smp_unicast, IB_SMP_ATTR_LINEAR_FORWARD_TABLE, .switch_only = true },
 	{ rivet_smp_multicast, IB_SMP_ATTR_MCAST_FORWARD_TABLE, .switch_only = true },
@@ -125,7 +125,7 @@ int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *ori
 	lockdep_assert_held(&node->subnet->lock);
 
 	/* SMInfo is the manager's own, and has a key of its own. */
-	if (!repress && (!rivet_wants_answer(request->method) ||
+	if (!repress && (!rivet_mad_needs_response(request->method) ||
 			 (request->attr_id == IB_SMP_ATTR_SM_INFO &&
 			  (node->capabilities & IB_PORT_SM))))
 		return RIVET_PASS_ON;

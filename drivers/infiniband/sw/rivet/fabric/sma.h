@@ -26,21 +26,21 @@ struct rivet_smp_call {
 };
 
 /* The port with that number, or NULL. An adapter's is both 0 and 1. */
-static inline struct rivet_end *rivet_smp_end(const struct rivet_smp_call *call, u32 number)
+static inline struct rivet_link_end *rivet_smp_end(const struct rivet_smp_call *call, u32 number)
 {
 	struct rivet_node *node = call->node;
 
 	if (number > (node->port ? RIVET_PORT_NUM : RIVET_MAX_ADAPTERS))
 		return NULL;
-	return node->port || !number ? &node->end : &node->subnet->jacks[number].end;
+	return node->port || !number ? &node->end : &node->subnet->sw_ports[number].end;
 }
 
 /* Each returns the MAD's status. A Set that fails changes nothing. */
 u16 rivet_smp_port_info(const struct rivet_smp_call *call);
 u16 rivet_smp_guids(const struct rivet_smp_call *call);
 u16 rivet_smp_pkeys(const struct rivet_smp_call *call);
-u16 rivet_smp_lane_map(const struct rivet_smp_call *call);
-u16 rivet_smp_arbiter(const struct rivet_smp_call *call);
+u16 rivet_smp_sl_to_vl(const struct rivet_smp_call *call);
+u16 rivet_smp_vl_arbitration(const struct rivet_smp_call *call);
 
 /* For the switch alone. */
 u16 rivet_smp_switch_info(const struct rivet_smp_call *call);

@@ -42,7 +42,7 @@ static u8 nibbles(u8 upper, u8 lower)
 	return FIELD_PREP(UPPER, upper) | FIELD_PREP(LOWER, lower);
 }
 
-static void put_end(const struct rivet_end *end, union port_info *to)
+static void put_end(const struct rivet_link_end *end, union port_info *to)
 {
 	struct ib_port_info *info = &to->base;
 
@@ -53,13 +53,13 @@ static void put_end(const struct rivet_end *end, union port_info *to)
 	info->portphysstate_linkdown = nibbles(rivet_end_phys_state(end), end->down_default);
 	info->linkspeedactive_enabled = nibbles(IB_SPEED_QDR, SPEEDS);
 	info->neighbormtu_mastersmsl = nibbles(end->mtu, 0);
-	info->vlcap_inittype = nibbles(fls(RIVET_LANES), 0);
+	info->vlcap_inittype = nibbles(fls(RIVET_DATA_VLS), 0);
 	info->vl_high_limit = end->high_limit;
 	info->vl_arb_high_cap = RIVET_ARBITER_ENTRIES;
 	info->vl_arb_low_cap = RIVET_ARBITER_ENTRIES;
 	info->inittypereply_mtucap = IB_MTU_4096;
 	info->vlstallcnt_hoqlife = end->queue_life;
-	info->operationalvl_pei_peo_fpi_fpo = nibbles(fls(end->lanes), 0) |
+	info->operationalvl_pei_peo_fpi_fpo = nibbles(fls(end->data_vls), 0) |
 					      (end->filters_in ? FILTERS_IN : 0) |
 					      (end->filters_out ? FILTERS_OUT : 0);
 	info->localphyerrors_overrunerrors = end->error_limits;
@@ -94,7 +94,7 @@ static bool keeps(u8 enabled, u8 supported, u8 all)
 }
 
 /* A manager can only take a link down, or one step up from Init. */
-static bool can_enter(const struct rivet_end *end, u8 state, u8 phys_state)
+static bool can_enter(const struct rivet_link_end *end, u8 state, u8 phys_state)
 {
 	if (phys_state)
 		return phys_state <= IB_PORT_PHYS_STATE_DISABLED && state <= IB_PORT_DOWN;
@@ -102,7 +102,7 @@ static bool can_enter(const struct rivet_end *end, u8 state, u8 phys_state)
 	       (state >= IB_PORT_ARMED && state <= IB_PORT_ACTIVE && state == end->state + 1);
 }
 
-static bool is_good_link(const struct rivet_end *end, const union port_info *set)
+static bool is_good_link(const struct rivet_link_end *end, const union port_info *set)
 {
 	const struct ib_port_info *info = &set->base;
 	u8 mtu = FIELD_GET(UPPER, info->neighbormtu_mastersmsl);
@@ -112,7 +112,7 @@ static bool is_good_link(const struct rivet_end *end, const union port_info *set
 	       keeps(FIELD_GET(EXT_SPEEDS_ENABLED, set->ext_speeds_enabled), EXT_SPEEDS,
 		     EXT_SPEEDS_ENABLED) &&
 	       mtu >= IB_MTU_256 && mtu <= IB_MTU_4096 &&
-	       FIELD_GET(UPPER, info->operationalvl_pei_peo_fpi_fpo) <= fls(RIVET_LANES) &&
+	       FIELD_GET(UPPER, info->operationalvl_pei_peo_fpi_fpo) <= fls(RIVET_DATA_VLS) &&
 	       FIELD_GET(LOWER, info->portphysstate_linkdown) <= IB_PORT_PHYS_STATE_POLLING &&
 	       can_enter(end, FIELD_GET(LOWER, info->linkspeed_portstate),
 			 FIELD_GET(UPPER, info->portphysstate_linkdown));
@@ -125,17 +125,17 @@ static bool is_good_lid(__be16 lid, u16 old)
 }
 
 /* @adapter is at either end of the link, or NULL if there is none. */
-static void set_link(struct rivet_end *end, struct rivet_node *adapter,
+static void set_link(struct rivet_link_end *end, struct rivet_node *adapter,
 		     const struct ib_port_info *info)
 {
-	u8 lanes = FIELD_GET(UPPER, info->operationalvl_pei_peo_fpi_fpo);
+	u8 data_vls = FIELD_GET(UPPER, info->operationalvl_pei_peo_fpi_fpo);
 	u8 phys_state = FIELD_GET(UPPER, info->portphysstate_linkdown);
 	u8 state = FIELD_GET(LOWER, info->linkspeed_portstate);
 	bool own = adapter && end == &adapter->end;
 
 	WRITE_ONCE(end->mtu, FIELD_GET(UPPER, info->neighbormtu_mastersmsl));
-	if (lanes)
-		WRITE_ONCE(end->lanes, BIT(lanes - 1));
+	if (data_vls)
+		WRITE_ONCE(end->data_vls, BIT(data_vls - 1));
 	if (own) {
 		WRITE_ONCE(adapter->port->mtu, end->mtu);
 	} else {
@@ -201,7 +201,7 @@ static void set_node(struct rivet_node *node, const struct ib_port_info *info)
 }
 
 /* Of the switch's ports, 0 has addresses and no link, and the others the reverse. */
-static u16 set_port(const struct rivet_smp_call *call, struct rivet_end *end, u8 number)
+static u16 set_port(const struct rivet_smp_call *call, struct rivet_link_end *end, u8 number)
 {
 	const struct ib_port_info *info = call->set;
 	struct rivet_node *node = call->node;
@@ -223,7 +223,7 @@ static u16 set_port(const struct rivet_smp_call *call, struct rivet_end *end, u8
 u16 rivet_smp_port_info(const struct rivet_smp_call *call)
 {
 	u32 number = call->modifier & ~KNOWS_EXT_SPEEDS;
-	struct rivet_end *end = rivet_smp_end(call, number);
+	struct rivet_link_end *end = rivet_smp_end(call, number);
 	const struct ib_port_info *set = call->set;
 	struct ib_port_info *info = call->data;
 	u16 status;

@@ -10,14 +10,14 @@
 /* In a modifier. */
 #define HIGH_HALF		GENMASK(31, 16)
 #define LOW_HALF		GENMASK(15, 0)
-#define LANE_MAP_IN		GENMASK(31, 8)
-#define LANE_MAP_OUT		GENMASK(7, 0)
+#define SL_TO_VL_IN		GENMASK(31, 8)
+#define SL_TO_VL_OUT		GENMASK(7, 0)
 #define MULTICAST_POSITION	GENMASK(31, 28)
 #define MULTICAST_BLOCK		GENMASK(27, 0)
 
 #define ARBITER_LOW_BLOCK	1
 #define ARBITER_HIGH_BLOCK	3
-#define ARBITER_LANE		GENMASK(3, 0)
+#define ARBITER_VL		GENMASK(3, 0)
 
 struct switch_info {
 	__be16 unicast_cap;
@@ -36,7 +36,7 @@ struct switch_info {
 #define SWITCH_FILTERS_BOTH	GENMASK(7, 6)
 
 /* An adapter ignores the number. */
-static struct rivet_end *named_end(const struct rivet_smp_call *call, u32 number)
+static struct rivet_link_end *named_end(const struct rivet_smp_call *call, u32 number)
 {
 	return rivet_smp_end(call, call->node->port ? 0 : number);
 }
@@ -88,7 +88,7 @@ u16 rivet_smp_guids(const struct rivet_smp_call *call)
 
 u16 rivet_smp_pkeys(const struct rivet_smp_call *call)
 {
-	struct rivet_end *end = named_end(call, FIELD_GET(HIGH_HALF, call->modifier));
+	struct rivet_link_end *end = named_end(call, FIELD_GET(HIGH_HALF, call->modifier));
 	u32 first = FIELD_GET(LOW_HALF, call->modifier) * WORDS_PER_BLOCK;
 
 	if (!end || first >= RIVET_MAX_PKEYS)
@@ -99,18 +99,18 @@ u16 rivet_smp_pkeys(const struct rivet_smp_call *call)
 	return 0;
 }
 
-u16 rivet_smp_lane_map(const struct rivet_smp_call *call)
+u16 rivet_smp_sl_to_vl(const struct rivet_smp_call *call)
 {
-	u32 in = FIELD_GET(LANE_MAP_IN, call->modifier);
-	u32 out = FIELD_GET(LANE_MAP_OUT, call->modifier);
+	u32 in = FIELD_GET(SL_TO_VL_IN, call->modifier);
+	u32 out = FIELD_GET(SL_TO_VL_OUT, call->modifier);
 	struct rivet_node *node = call->node;
 	__be64 value;
 	u64 *map;
 
-	if (!node->port && (in >= RIVET_JACKS || out >= RIVET_JACKS))
+	if (!node->port && (in >= RIVET_SW_PORTS || out >= RIVET_SW_PORTS))
 		return RIVET_SMP_INVALID;
 
-	map = node->port ? &node->lane_map : &node->subnet->jacks[out].lane_maps[in];
+	map = node->port ? &node->sl_to_vl : &node->subnet->sw_ports[out].sl_to_vl[in];
 	if (call->set) {
 		memcpy(&value, call->set, sizeof(value));
 		WRITE_ONCE(*map, be64_to_cpu(value));
@@ -120,9 +120,9 @@ u16 rivet_smp_lane_map(const struct rivet_smp_call *call)
 	return 0;
 }
 
-u16 rivet_smp_arbiter(const struct rivet_smp_call *call)
+u16 rivet_smp_vl_arbitration(const struct rivet_smp_call *call)
 {
-	struct rivet_end *end = named_end(call, FIELD_GET(LOW_HALF, call->modifier));
+	struct rivet_link_end *end = named_end(call, FIELD_GET(LOW_HALF, call->modifier));
 	u32 block = FIELD_GET(HIGH_HALF, call->modifier);
 	const struct ib_vl_weight_elem *set = call->set;
 	struct ib_vl_weight_elem *table;
@@ -133,7 +133,7 @@ u16 rivet_smp_arbiter(const struct rivet_smp_call *call)
 
 	table = end->arbiter[block == ARBITER_HIGH_BLOCK];
 	for (i = 0; set && i < RIVET_ARBITER_ENTRIES; i++)
-		table[i] = (struct ib_vl_weight_elem){ set[i].vl & ARBITER_LANE, set[i].weight };
+		table[i] = (struct ib_vl_weight_elem){ set[i].vl & ARBITER_VL, set[i].weight };
 	memcpy(call->data, table, sizeof(end->arbiter[0]));
 	return 0;
 }
@@ -187,10 +187,11 @@ u16 rivet_smp_multicast(const struct rivet_smp_call *call)
 	u32 position = FIELD_GET(MULTICAST_POSITION, call->modifier);
 	u32 block = FIELD_GET(MULTICAST_BLOCK, call->modifier);
 
-	if (position >= RIVET_JACK_MASKS || block >= RIVET_MULTICAST_LIDS / WORDS_PER_BLOCK)
+	if (position >= RIVET_SW_PORT_MASKS || block >= RIVET_MULTICAST_LIDS / WORDS_PER_BLOCK)
 		return RIVET_SMP_INVALID;
 
 	exchange_words(call, &call->node->subnet->multicast[block * WORDS_PER_BLOCK][position],
-		       RIVET_JACK_MASKS, BIT(min_t(u32, RIVET_JACKS - 16 * position, 16)) - 1);
+		       RIVET_SW_PORT_MASKS,
+		       BIT(min_t(u32, RIVET_SW_PORTS - 16 * position, 16)) - 1);
 	return 0;
 }

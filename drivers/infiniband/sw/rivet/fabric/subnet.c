@@ -4,12 +4,12 @@
 
 #define RIVET_DEFAULT_PREFIX cpu_to_be64(0xfe80000000000000ULL)
 
-static void init_end(struct rivet_end *end, enum ib_port_state state)
+static void init_end(struct rivet_link_end *end, enum ib_port_state state)
 {
 	memset(end, 0, sizeof(*end));
 	end->state = state;
 	end->mtu = IB_MTU_4096;
-	end->lanes = RIVET_LANES;
+	end->data_vls = RIVET_DATA_VLS;
 	end->pkeys[0] = IB_DEFAULT_PKEY_FULL;
 	end->down_default = IB_PORT_PHYS_STATE_POLLING;
 }
@@ -28,36 +28,36 @@ void rivet_node_init(struct rivet_node *node, __be64 guid)
 }
 
 /* For a port without a cable, which sections leave alone. */
-void rivet_jack_init(struct rivet_jack *jack)
+void rivet_switch_port_init(struct rivet_switch_port *sw_port)
 {
-	init_end(&jack->end, IB_PORT_DOWN);
-	memset(jack->lane_maps, 0, sizeof(jack->lane_maps));
+	init_end(&sw_port->end, IB_PORT_DOWN);
+	memset(sw_port->sl_to_vl, 0, sizeof(sw_port->sl_to_vl));
 }
 
 /* @subnet is zeroed. The caller adds its name and its work. */
 void rivet_subnet_init(struct rivet_subnet *subnet, __be64 guid)
 {
 	struct rivet_node *own = &subnet->own;
-	int jack;
+	int sw_port;
 
 	mutex_init(&subnet->lock);
-	spin_lock_init(&subnet->post_lock);
+	spin_lock_init(&subnet->mad_lock);
 	INIT_KFIFO(subnet->inbox);
-	memset(subnet->unicast, RIVET_NO_JACK, sizeof(subnet->unicast));
+	memset(subnet->unicast, RIVET_NO_SW_PORT, sizeof(subnet->unicast));
 
 	own->subnet = subnet;
 	rivet_node_init(own, guid);
 	own->end.state = IB_PORT_ACTIVE;
 	own->capabilities = IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP |
 			    IB_PORT_EXTENDED_SPEEDS_SUP;
-	init_end(&subnet->jacks[0].end, IB_PORT_ACTIVE);
-	RCU_INIT_POINTER(subnet->jacks[0].node, own);
-	for (jack = 1; jack < RIVET_JACKS; jack++)
-		rivet_jack_init(&subnet->jacks[jack]);
+	init_end(&subnet->sw_ports[0].end, IB_PORT_ACTIVE);
+	RCU_INIT_POINTER(subnet->sw_ports[0].node, own);
+	for (sw_port = 1; sw_port < RIVET_SW_PORTS; sw_port++)
+		rivet_switch_port_init(&subnet->sw_ports[sw_port]);
 }
 
 /* The index of an entry that takes packets with @pkey, or -1. A full member comes first. */
-int rivet_end_find_pkey(const struct rivet_end *end, u16 pkey)
+int rivet_end_find_pkey(const struct rivet_link_end *end, u16 pkey)
 {
 	int i, found = -1;
 	u16 entry;
@@ -94,13 +94,13 @@ const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const
 const void *rivet_port_peer_gid(const struct rivet_port *port, const struct rivet_av *av)
 {
 	const struct rivet_node *peer = NULL;
-	u8 jack;
+	u8 sw_port;
 
 	if (!port->node || rivet_av_is_global(av))
 		return av->dgid;
 
-	jack = rivet_subnet_jack(port->node->subnet, av->dlid);
-	if (jack != RIVET_NO_JACK)
-		peer = rcu_dereference(port->node->subnet->jacks[jack].node);
+	sw_port = rivet_subnet_out_port(port->node->subnet, av->dlid);
+	if (sw_port != RIVET_NO_SW_PORT)
+		peer = rcu_dereference(port->node->subnet->sw_ports[sw_port].node);
 	return peer ? peer->gids[0].addr.raw : av->dgid;
 }

@@ -7,134 +7,134 @@
 #include "fabric/fabrics.h"
 #include "manage/agents/agents.h"
 
-static void discard(struct rivet_subnet *subnet, const struct rivet_letter *letter)
+static void discard(struct rivet_subnet *subnet, const struct rivet_switch_mad *packet)
 {
-	rivet_end_tally(&subnet->jacks[letter->jack].end, RIVET_VL15_DROPPED);
+	rivet_end_count(&subnet->sw_ports[packet->sw_port].end, RIVET_VL15_DROPPED);
 }
 
-static void send_out(struct rivet_subnet *subnet, struct rivet_letter *letter, u8 jack)
+static void send_out(struct rivet_subnet *subnet, struct rivet_switch_mad *packet, u8 sw_port)
 {
-	if (!jack || jack >= RIVET_JACKS || !rivet_subnet_node(subnet, jack)) {
-		discard(subnet, letter);
+	if (!sw_port || sw_port >= RIVET_SW_PORTS || !rivet_subnet_node(subnet, sw_port)) {
+		discard(subnet, packet);
 		return;
 	}
-	letter->jack = jack;
-	letter->back.dlid = RIVET_PERMISSIVE_LID;
-	rivet_fabric_post(&subnet->own, letter);
+	packet->sw_port = sw_port;
+	packet->back.dlid = RIVET_PERMISSIVE_LID;
+	rivet_fabric_post(&subnet->own, packet);
 }
 
-static void send_to(struct rivet_subnet *subnet, struct rivet_letter *letter, __be16 lid)
+static void send_to(struct rivet_subnet *subnet, struct rivet_switch_mad *packet, __be16 lid)
 {
 	if (lid == IB_LID_PERMISSIVE) {
-		discard(subnet, letter);
+		discard(subnet, packet);
 		return;
 	}
-	letter->back.dlid = be16_to_cpu(lid);
-	rivet_fabric_post(&subnet->own, letter);
+	packet->back.dlid = be16_to_cpu(lid);
+	rivet_fabric_post(&subnet->own, packet);
 }
 
 /* Turns a request into its answer. Returns false if there is none. */
-static bool answer(struct rivet_subnet *subnet, struct rivet_letter *letter)
+static bool answer(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
-	const struct ib_mad request = letter->mad;
-	struct rivet_smp_origin origin = { .port = letter->jack, .lid = letter->back.dlid };
+	const struct ib_mad request = packet->mad;
+	struct rivet_smp_origin origin = { .port = packet->sw_port, .lid = packet->back.dlid };
 
 	return IB_MAD_RESULT_REPLY &
-	       (letter->src_qpn == RIVET_SMI_QPN ?
-		rivet_sma_answer(&subnet->own, &origin, (const void *)&request, &letter->smp) :
-		rivet_switch_agents_answer(&subnet->own, &request, &letter->mad));
+	       (packet->src_qpn == RIVET_SMI_QPN ?
+		rivet_sma_answer(&subnet->own, &origin, (const void *)&request, &packet->smp) :
+		rivet_switch_agents_answer(&subnet->own, &request, &packet->mad));
 }
 
 /* No manager runs on the switch, so an answer whose route ends here must go on by LID. */
-static void pass_back(struct rivet_subnet *subnet, struct rivet_letter *letter)
+static void pass_back(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
-	struct ib_smp *smp = &letter->smp;
+	struct ib_smp *smp = &packet->smp;
 
 	if (smp->hop_ptr > 1) {
-		send_out(subnet, letter, smp->return_path[--smp->hop_ptr]);
+		send_out(subnet, packet, smp->return_path[--smp->hop_ptr]);
 	} else if (smp->hop_ptr) {
 		smp->hop_ptr = 0;
-		send_to(subnet, letter, smp->dr_slid);
+		send_to(subnet, packet, smp->dr_slid);
 	} else {
-		discard(subnet, letter);
+		discard(subnet, packet);
 	}
 }
 
 /* The pointer is 0 if the packet has come by LID to where its directed part begins. */
-static void pass_on(struct rivet_subnet *subnet, struct rivet_letter *letter)
+static void pass_on(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
-	struct ib_smp *smp = &letter->smp;
+	struct ib_smp *smp = &packet->smp;
 
 	if (smp->hop_ptr <= smp->hop_cnt) {
 		if (smp->hop_ptr)
-			smp->return_path[smp->hop_ptr] = letter->jack;
+			smp->return_path[smp->hop_ptr] = packet->sw_port;
 		smp->hop_ptr++;
 	}
 
 	if (smp->hop_ptr <= smp->hop_cnt)
-		send_out(subnet, letter, smp->initial_path[smp->hop_ptr]);
+		send_out(subnet, packet, smp->initial_path[smp->hop_ptr]);
 	else if (smp->dr_dlid != IB_LID_PERMISSIVE &&
 		 !rivet_node_has_lid(&subnet->own, be16_to_cpu(smp->dr_dlid)))
-		send_to(subnet, letter, smp->dr_dlid);
-	else if (answer(subnet, letter))
-		pass_back(subnet, letter);
+		send_to(subnet, packet, smp->dr_dlid);
+	else if (answer(subnet, packet))
+		pass_back(subnet, packet);
 }
 
-static void handle(struct rivet_subnet *subnet, struct rivet_letter *letter)
+static void handle(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
-	const struct ib_smp *smp = &letter->smp;
+	const struct ib_smp *smp = &packet->smp;
 
-	if (letter->src_qpn != RIVET_SMI_QPN ||
+	if (packet->src_qpn != RIVET_SMI_QPN ||
 	    smp->mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE) {
-		if (answer(subnet, letter))
-			send_to(subnet, letter, cpu_to_be16(letter->back.dlid));
+		if (answer(subnet, packet))
+			send_to(subnet, packet, cpu_to_be16(packet->back.dlid));
 	} else if (smp->hop_cnt >= IB_SMP_MAX_PATH_HOPS || smp->hop_ptr > smp->hop_cnt + 1) {
-		discard(subnet, letter);
+		discard(subnet, packet);
 	} else if (smp->status & IB_SMP_DIRECTION) {
-		pass_back(subnet, letter);
+		pass_back(subnet, packet);
 	} else {
-		pass_on(subnet, letter);
+		pass_on(subnet, packet);
 	}
 }
 
-static void send_traps(struct rivet_node *node, struct rivet_letter *letter)
+static void send_traps(struct rivet_node *node, struct rivet_switch_mad *packet)
 {
 	int kind;
 
 	for (kind = 0; kind < RIVET_TRAP_KINDS; kind++) {
-		if (!rivet_trap_take(node, kind, &letter->smp))
+		if (!rivet_trap_take(node, kind, &packet->smp))
 			continue;
-		letter->back = (struct rivet_av){ .dlid = node->sm_lid, .sl = node->sm_sl };
-		letter->src_qpn = RIVET_SMI_QPN;
-		rivet_fabric_post(node, letter);
+		packet->back = (struct rivet_av){ .dlid = node->sm_lid, .sl = node->sm_sl };
+		packet->src_qpn = RIVET_SMI_QPN;
+		rivet_fabric_post(node, packet);
 	}
 }
 
-static bool next_letter(struct rivet_subnet *subnet, struct rivet_letter *letter)
+static bool next_mad(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
 	bool found;
 
-	spin_lock_bh(&subnet->post_lock);
-	found = kfifo_out(&subnet->inbox, letter, 1);
-	spin_unlock_bh(&subnet->post_lock);
+	spin_lock_bh(&subnet->mad_lock);
+	found = kfifo_out(&subnet->inbox, packet, 1);
+	spin_unlock_bh(&subnet->mad_lock);
 	return found;
 }
 
-/* Each letter that comes meanwhile queues it again, so one inbox's worth is enough. */
+/* Each MAD that comes meanwhile queues it again, so one inbox's worth is enough. */
 void rivet_switch_work(struct work_struct *work)
 {
 	struct rivet_subnet *subnet = container_of(work, struct rivet_subnet, work.work);
-	struct rivet_letter letter = {};
+	struct rivet_switch_mad packet = {};
 	struct rivet_node *node;
 	int i;
 
 	mutex_lock(&subnet->lock);
-	for (i = 0; i < RIVET_INBOX_MADS && next_letter(subnet, &letter); i++)
-		handle(subnet, &letter);
-	for (i = 0; i < RIVET_JACKS; i++) {
+	for (i = 0; i < RIVET_INBOX_MADS && next_mad(subnet, &packet); i++)
+		handle(subnet, &packet);
+	for (i = 0; i < RIVET_SW_PORTS; i++) {
 		node = rivet_subnet_node(subnet, i);
 		if (node)
-			send_traps(node, &letter);
+			send_traps(node, &packet);
 	}
 	mutex_unlock(&subnet->lock);
 }

@@ -22,14 +22,14 @@ static bool keep(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
 	notice->trap_num = cpu_to_be16(number);
 	notice->issuer_lid = cpu_to_be16(READ_ONCE(node->lid));
 
-	spin_lock_bh(&subnet->post_lock);
+	spin_lock_bh(&subnet->mad_lock);
 	node->traps[kind] = (struct rivet_trap){
 		.notice = *notice,
 		.due = kind < RIVET_TRAP_VIOLATION ? 0 : node->traps[kind].due,
 		.id = ++subnet->last_trap_id,
 		.tries = RIVET_TRAP_TRIES,
 	};
-	spin_unlock_bh(&subnet->post_lock);
+	spin_unlock_bh(&subnet->mad_lock);
 	return true;
 }
 
@@ -64,7 +64,7 @@ bool rivet_trap_take(struct rivet_node *node, enum rivet_trap_kind kind, struct 
 	if (!READ_ONCE(trap->tries))
 		return false;
 
-	spin_lock_bh(&subnet->post_lock);
+	spin_lock_bh(&subnet->mad_lock);
 	due = ktime_after(ktime_get(), trap->due);
 	if (due) {
 		*smp = (struct ib_smp){
@@ -79,7 +79,7 @@ bool rivet_trap_take(struct rivet_node *node, enum rivet_trap_kind kind, struct 
 		trap->due = ktime_add_ms(ktime_get(), RIVET_TRAP_PAUSE_MS);
 		trap->tries--;
 	}
-	spin_unlock_bh(&subnet->post_lock);
+	spin_unlock_bh(&subnet->mad_lock);
 	look_again(subnet);
 	return due;
 }
@@ -89,9 +89,9 @@ void rivet_trap_repress(struct rivet_node *node, __be64 tid)
 {
 	int kind;
 
-	spin_lock_bh(&node->subnet->post_lock);
+	spin_lock_bh(&node->subnet->mad_lock);
 	for (kind = 0; kind < RIVET_TRAP_KINDS; kind++)
 		if (node->traps[kind].id == lower_32_bits(be64_to_cpu(tid)))
 			node->traps[kind].tries = 0;
-	spin_unlock_bh(&node->subnet->post_lock);
+	spin_unlock_bh(&node->subnet->mad_lock);
 }

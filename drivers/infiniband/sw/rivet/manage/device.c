@@ -70,7 +70,7 @@ static const struct ib_device_ops rivet_device_ops = {
 
 static const struct ib_device_ops *const all_ops[] = {
 	&rivet_device_ops, &rivet_context_ops, &rivet_domain_ops, &rivet_ah_ops, &rivet_cq_ops,
-	&rivet_mr_ops, &rivet_advise_ops, &rivet_grant_ops, &rivet_dm_ops, &rivet_qp_ops,
+	&rivet_mr_ops, &rivet_advise_ops, &rivet_mw_frmr_ops, &rivet_dm_ops, &rivet_qp_ops,
 	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
 	&rivet_attribute_ops,
 };

@@ -152,7 +152,7 @@ static void put_count(struct details *d, const char *name, u64 value)
 static void put_page_counts(struct details *d, const struct rivet_region *region)
 {
 	static const char *const names[RIVET_ODP_COUNTERS] = {
-		[RIVET_ODP_FAULTS]	  = "page_faults",
+		[RIVET_ODP_PAGE_FAULTS]	  = "page_faults",
 		[RIVET_ODP_INVALIDATIONS] = "page_invalidations",
 		[RIVET_ODP_PREFETCHES]	  = "page_prefetch",
 	};

@@ -5,7 +5,7 @@
 #include "qp/state.h"
 
 /* What follows from a new address vector. */
-struct way {
+struct new_path {
 	struct rivet_av av;
 	const struct rivet_transport *transport;
 	u64 peer_net;
@@ -45,40 +45,40 @@ static bool values_ok(const struct rivet_port *port, const struct ib_qp_attr *at
 	return !(mask & IB_QP_ALT_PATH);
 }
 
-static int find_way(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct way *way)
+static int resolve_path(struct rivet_qp *qp, const struct rdma_ah_attr *attr, struct new_path *path)
 {
-	int err = rivet_av_from_attr(&way->av, qp->port, attr, qp->pd ? qp->pd->id : 0);
+	int err = rivet_av_from_attr(&path->av, qp->port, attr, qp->pd ? qp->pd->id : 0);
 
 	if (err)
 		return err;
-	if (!rivet_av_is_within(&way->av, qp->port, &qp->history->nets))
+	if (!rivet_av_is_within(&path->av, qp->port, &qp->history->nets))
 		return -EADDRNOTAVAIL;
 
 	rivet_section_enter();
-	way->transport = qp->port->choose(qp->port, &way->av, &way->peer_net);
+	path->transport = qp->port->choose(qp->port, &path->av, &path->peer_net);
 	rivet_section_exit();
-	if (!rivet_is_reliable(qp->service) || !qp->send_cq || !way->transport->answers_later)
+	if (!rivet_is_reliable(qp->service) || !qp->send_cq || !path->transport->has_packets)
 		return 0;
 
-	way->pipeline = rivet_pipeline_alloc(rivet_ring_depth(&qp->req.ring));
-	return way->pipeline ? 0 : -ENOMEM;
+	path->pipeline = rivet_pipeline_alloc(rivet_ring_depth(&qp->req.ring));
+	return path->pipeline ? 0 : -ENOMEM;
 }
 
-static void take_way(struct rivet_qp *qp, struct way *way)
+static void apply_path(struct rivet_qp *qp, struct new_path *path)
 {
-	qp->attrs.av = way->av;
-	qp->transport = way->transport;
-	qp->peer_net = way->peer_net;
-	swap(qp->req.pipeline, way->pipeline);
+	qp->attrs.av = path->av;
+	qp->transport = path->transport;
+	qp->peer_net = path->peer_net;
+	swap(qp->req.pipeline, path->pipeline);
 }
 
 static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
-		  struct way *way)
+		  struct new_path *path)
 {
 	struct rivet_qp_attrs *attrs = &qp->attrs;
 
 	if (mask & IB_QP_AV)
-		take_way(qp, way);
+		apply_path(qp, path);
 	if (mask & IB_QP_DEST_QPN)
 		attrs->dest_qpn = attr->dest_qp_num;
 	if (mask & IB_QP_QKEY)
@@ -183,7 +183,8 @@ static void enter(struct rivet_qp *qp, enum ib_qp_state next, bool notify)
 }
 
 /* Returns the state that it has left, or an errno. */
-static int change(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask, struct way *way)
+static int change(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
+		  struct new_path *path)
 {
 	enum ib_qp_state old = qp->state, next = mask & IB_QP_STATE ? attr->qp_state : old;
 
@@ -192,7 +193,7 @@ static int change(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask, 
 	    !ib_modify_qp_is_ok(old, next, qp->ibqp.qp_type, mask))
 		return -EINVAL;
 
-	apply(qp, attr, mask, way);
+	apply(qp, attr, mask, path);
 	enter(qp, next, (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify);
 	return old;
 }
@@ -218,7 +219,7 @@ static void free_discarded_slots(struct rivet_qp *qp)
 /* A failure changes nothing. */
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
-	struct way way = {};
+	struct new_path path = {};
 	int err, old;
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
@@ -226,17 +227,17 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 	if (!values_ok(qp->port, attr, mask))
 		return -EINVAL;
 	if (mask & IB_QP_AV) {
-		err = find_way(qp, &attr->ah_attr, &way);
+		err = resolve_path(qp, &attr->ah_attr, &path);
 		if (err)
 			return err;
 	}
 
 	rivet_section_enter();
 	rivet_qp_lock(qp);
-	old = change(qp, attr, mask, &way);
+	old = change(qp, attr, mask, &path);
 	rivet_qp_unlock(qp);
 	rivet_section_exit();
-	kfree(way.pipeline);
+	kfree(path.pipeline);
 	if (old < 0)
 		return old;
 

@@ -49,7 +49,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.local_access = IB_ACCESS_LOCAL_WRITE,
 		.remote_access = IB_ACCESS_REMOTE_READ,
 		.completion = IB_WC_RDMA_READ,
-		.fetches = true,
+		.rd_atomic = true,
 	},
 	[IB_WR_ATOMIC_CMP_AND_SWP] = {
 		.name = "compare_swap",
@@ -59,7 +59,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.local_access = IB_ACCESS_LOCAL_WRITE,
 		.remote_access = IB_ACCESS_REMOTE_ATOMIC,
 		.completion = IB_WC_COMP_SWAP,
-		.fetches = true,
+		.rd_atomic = true,
 	},
 	[IB_WR_ATOMIC_FETCH_AND_ADD] = {
 		.name = "fetch_add",
@@ -69,7 +69,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.local_access = IB_ACCESS_LOCAL_WRITE,
 		.remote_access = IB_ACCESS_REMOTE_ATOMIC,
 		.completion = IB_WC_FETCH_ADD,
-		.fetches = true,
+		.rd_atomic = true,
 	},
 	[IB_WR_SEND_WITH_INV] = {
 		.name = "send_inv",
@@ -86,7 +86,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.services = RELIABLE_WITH(IB_DEVICE_ATOMIC_WRITE),
 		.remote_access = IB_ACCESS_REMOTE_WRITE,
 		.completion = IB_WC_ATOMIC_WRITE,
-		.fetches = true,
+		.rd_atomic = true,
 	},
 	[IB_WR_FLUSH] = {
 		.name = "flush",
@@ -94,7 +94,7 @@ const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
 		.kind = RIVET_KIND_READ,
 		.services = RELIABLE_WITH(IB_DEVICE_FLUSH_GLOBAL),
 		.completion = IB_WC_FLUSH,
-		.fetches = true,
+		.rd_atomic = true,
 	},
 	[IB_WR_LOCAL_INV] = {
 		.name = "local_inv",

@@ -50,7 +50,7 @@ enum rivet_action {
  * @completion: the opcode in the requester's completion
  * @immediate: whether it carries immediate data
  * @invalidates: whether it carries a key for the responder to invalidate
- * @fetches: whether it has a response of its own, and counts against the read depth
+ * @rd_atomic: whether it has a response of its own, and counts against the read depth
  */
 struct rivet_opcode {
 	const char *name;
@@ -62,7 +62,7 @@ struct rivet_opcode {
 	u8 completion;
 	bool immediate;
 	bool invalidates;
-	bool fetches;
+	bool rd_atomic;
 };
 
 /* What IB_WR_REG_MR is in a ring. All opcodes before it are those of programs. */

@@ -111,7 +111,7 @@ static int alloc_ends(struct rivet_qp *qp)
 }
 
 /* Has an XRC target's requests land at an SRQ. False if its domain has no such one. */
-bool rivet_qp_aim(struct rivet_qp *qp, u32 srqn)
+bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
 {
 	struct rivet_srq *srq = xa_load(&qp->port->srqs, srqn);
 

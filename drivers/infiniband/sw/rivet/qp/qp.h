@@ -76,7 +76,7 @@ struct rivet_requester {
 
 /*
  * Where a peer's requests land. For an XRC target it is that of the segment at
- * hand, and holds only in the section that has called rivet_qp_aim().
+ * hand, and holds only in the section that has called rivet_qp_select_xrc_srq().
  */
 struct rivet_landing {
 	const struct rivet_pd *pd;
@@ -261,7 +261,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rive
 		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp);
 void rivet_qp_cleanup(struct rivet_qp *qp);
 struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
-bool rivet_qp_aim(struct rivet_qp *qp, u32 srqn);
+bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn);
 
 /* events.c */
 int rivet_qp_events_init(struct rivet_qp *qp);

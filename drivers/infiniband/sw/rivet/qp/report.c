@@ -139,7 +139,7 @@ static void report_stall(const struct rivet_qp *qp, struct rivet_qp_report *repo
 
 static void report_wait(const struct rivet_qp *qp, struct rivet_qp_report *report)
 {
-	if (rivet_qp_rules(qp) & RIVET_FLUSH_SEND) {
+	if (rivet_qp_permissions(qp) & RIVET_FLUSH_SEND) {
 		report->failure = qp->history->failure;
 	} else if (is_stalled(qp, &report->refusal)) {
 		report_stall(qp, report);

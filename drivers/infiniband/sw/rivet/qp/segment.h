@@ -27,7 +27,7 @@ struct rivet_segment {
 	u8 mtu;				/* enum ib_mtu */
 
 	/* Only where verdicts come later. */
-	bool wants_answer;		/* else a later segment's will serve */
+	bool ack_req;		/* else a later segment's will serve */
 	bool alone;			/* it can overtake no packet that matters */
 	u16 unanswered;			/* reads and atomics that the responder holds */
 	u8 bth_opcode;			/* the packet's, for rivet_unknown_opcode */
@@ -72,19 +72,19 @@ struct rivet_segment {
 /**
  * struct rivet_transport - a way from a requester to a responder
  * @name: for observers
- * @carry: Takes a segment from @qp towards rivet_respond(), and returns the
+ * @transmit: Takes a segment from @qp towards rivet_respond(), and returns the
  *	verdict. Called in a section, under the requester's lock.
  * @max_segment: a multiple of the largest MTU, and at most RIVET_MAX_PART
  * @path: what its traffic counts as
- * @answers_later: a reliable segment's verdict comes through rivet_pipeline_answer()
+ * @has_packets: a reliable segment's verdict comes through rivet_pipeline_answer()
  */
 struct rivet_transport {
 	const char *name;
-	enum rivet_verdict (*carry)(struct rivet_qp *qp,
-				    struct rivet_segment *seg);
+	enum rivet_verdict (*transmit)(struct rivet_qp *qp,
+				       struct rivet_segment *seg);
 	u32 max_segment;
 	enum rivet_path path;
-	bool answers_later;
+	bool has_packets;
 };
 
 /**

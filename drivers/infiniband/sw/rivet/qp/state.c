@@ -4,15 +4,15 @@
 #include "qp/report.h"
 #include "qp/state.h"
 
-#define POST_BOTH (RIVET_POST_RECV | RIVET_POST_SEND)
+#define POST_BOTH (RIVET_MAY_POST_RECV | RIVET_MAY_POST_SEND)
 
-const u8 rivet_state_rules[IB_QPS_ERR + 1] = {
+const u8 rivet_state_permissions[IB_QPS_ERR + 1] = {
 	[IB_QPS_RESET]	= 0,
-	[IB_QPS_INIT]	= RIVET_POST_RECV,
-	[IB_QPS_RTR]	= RIVET_POST_RECV | RIVET_RESPOND,
-	[IB_QPS_RTS]	= POST_BOTH | RIVET_RESPOND | RIVET_START_SEND,
-	[IB_QPS_SQD]	= POST_BOTH | RIVET_RESPOND,
-	[IB_QPS_SQE]	= POST_BOTH | RIVET_RESPOND | RIVET_FLUSH_SEND,
+	[IB_QPS_INIT]	= RIVET_MAY_POST_RECV,
+	[IB_QPS_RTR]	= RIVET_MAY_POST_RECV | RIVET_MAY_RESPOND,
+	[IB_QPS_RTS]	= POST_BOTH | RIVET_MAY_RESPOND | RIVET_MAY_START_SEND,
+	[IB_QPS_SQD]	= POST_BOTH | RIVET_MAY_RESPOND,
+	[IB_QPS_SQE]	= POST_BOTH | RIVET_MAY_RESPOND | RIVET_FLUSH_SEND,
 	[IB_QPS_ERR]	= POST_BOTH | RIVET_FLUSH_SEND | RIVET_FLUSH_RECV,
 };
 
@@ -122,7 +122,7 @@ bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rive
 
 	qp->resp.has_recv = false;
 	/* The receive has gone with its SRQ. */
-	if (qp->service == RIVET_XRC && !rivet_qp_aim(qp, qp->resp.srqn))
+	if (qp->service == RIVET_XRC && !rivet_qp_select_xrc_srq(qp, qp->resp.srqn))
 		return true;
 	rivet_qp_count_error(qp, RIVET_RESPONDER, status);
 	return rivet_qp_push_recv(qp, &wc, false);

@@ -5,11 +5,11 @@
 
 #include "qp/qp.h"
 
-enum rivet_state_rule {
-	RIVET_POST_RECV		= BIT(0),
-	RIVET_POST_SEND		= BIT(1),
-	RIVET_RESPOND		= BIT(2),
-	RIVET_START_SEND	= BIT(3),
+enum rivet_state_permission {
+	RIVET_MAY_POST_RECV		= BIT(0),
+	RIVET_MAY_POST_SEND		= BIT(1),
+	RIVET_MAY_RESPOND		= BIT(2),
+	RIVET_MAY_START_SEND	= BIT(3),
 	RIVET_FLUSH_SEND	= BIT(4),
 	RIVET_FLUSH_RECV	= BIT(5),
 };
@@ -28,12 +28,12 @@ enum rivet_cause {
 	RIVET_CAUSE_FATAL,
 };
 
-extern const u8 rivet_state_rules[IB_QPS_ERR + 1];
+extern const u8 rivet_state_permissions[IB_QPS_ERR + 1];
 
-/* The enum rivet_state_rule bits that hold now. */
-static inline u8 rivet_qp_rules(const struct rivet_qp *qp)
+/* The enum rivet_state_permission bits that hold now. */
+static inline u8 rivet_qp_permissions(const struct rivet_qp *qp)
 {
-	return rivet_state_rules[READ_ONCE(qp->state)];
+	return rivet_state_permissions[READ_ONCE(qp->state)];
 }
 
 void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state);

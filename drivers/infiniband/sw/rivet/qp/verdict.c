@@ -5,8 +5,8 @@
 #define RIVET_RNR_UNIT_NS	10000ULL
 
 /* The first wait for a peer's page, and how often it doubles. */
-#define RIVET_FAULT_WAIT_NS	16000ULL
-#define RIVET_FAULT_DOUBLINGS	12
+#define RIVET_PAGE_WAIT_NS	16000ULL
+#define RIVET_PAGE_WAIT_DOUBLINGS	12
 
 const char *const rivet_verdict_names[RIVET_VERDICTS] = {
 	[RIVET_DONE]		= "done",
@@ -16,7 +16,7 @@ const char *const rivet_verdict_names[RIVET_VERDICTS] = {
 	[RIVET_NAK_INVALID]	= "nak_invalid",
 	[RIVET_NAK_ACCESS]	= "nak_access",
 	[RIVET_NAK_OPERATION]	= "nak_operation",
-	[RIVET_FAULTING]	= "faulting",
+	[RIVET_PAGE_FAULT]	= "faulting",
 	[RIVET_PENDING]		= "pending",
 	[RIVET_BLOCKED]		= "blocked",
 };
@@ -149,9 +149,9 @@ struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 		return lost(limits, retries);
 	case RIVET_NOT_READY:
 		return not_ready(rnr_timer, limits, retries);
-	case RIVET_FAULTING:
-		outcome.wait_ns = RIVET_FAULT_WAIT_NS << retries->faulting;
-		retries->faulting += retries->faulting < RIVET_FAULT_DOUBLINGS;
+	case RIVET_PAGE_FAULT:
+		outcome.wait_ns = RIVET_PAGE_WAIT_NS << retries->page_faults;
+		retries->page_faults += retries->page_faults < RIVET_PAGE_WAIT_DOUBLINGS;
 		retries->lost = 0;
 		retries->early = 0;
 		break;

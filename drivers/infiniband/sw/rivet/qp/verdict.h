@@ -14,7 +14,7 @@ enum rivet_verdict {
 	RIVET_NAK_INVALID,
 	RIVET_NAK_ACCESS,
 	RIVET_NAK_OPERATION,
-	RIVET_FAULTING,		/* a page is on its way, and nothing has happened yet */
+	RIVET_PAGE_FAULT,		/* a page is on its way, and nothing has happened yet */
 
 	/* Only a transport says these, and they are never judged. */
 	RIVET_PENDING,		/* it has gone, and the verdict comes later */
@@ -45,7 +45,7 @@ struct rivet_retry_limits {
 struct rivet_retries {
 	u8 lost;
 	u8 not_ready;
-	u8 faulting;		/* these only set the pace */
+	u8 page_faults;		/* these only set the pace */
 	u8 early;		/* see rivet_early_try_ns() */
 };
 
@@ -67,7 +67,7 @@ static inline bool rivet_is_plain_success(enum rivet_verdict verdict,
 					  const struct rivet_retries *retries)
 {
 	return verdict == RIVET_DONE && !retries->lost && !retries->not_ready &&
-	       !retries->faulting && !retries->early;
+	       !retries->page_faults && !retries->early;
 }
 
 static inline bool rivet_verdict_is_fatal(enum rivet_verdict verdict)

@@ -8,20 +8,20 @@
  * The direct path gets round the firewall between two namespaces, so both ports
  * must be open. Each address must also mean one thing to the other end.
  */
-static const struct rivet_gid *find_abroad(const struct rivet_gid *src, const void *addr)
+static const struct rivet_gid *find_in_other_net(const struct rivet_gid *src, const void *addr)
 {
 	const struct rivet_gid *dest, *back;
 
 	if (READ_ONCE(src->port->direct) != RIVET_DIRECT_CROSS_NETNS || rivet_gid_vrf(src))
 		return NULL;
-	dest = rivet_gid_find_abroad(src->net_cookie, addr);
+	dest = rivet_gid_find_in_other_net(src->net_cookie, addr);
 	if (dest)
 		dest = rivet_gid_find(dest->net_cookie, 0, addr, src->port);
 	if (!dest || READ_ONCE(dest->port->direct) != RIVET_DIRECT_CROSS_NETNS ||
 	    rivet_gid_find(dest->net_cookie, 0, &src->addr, dest->port))
 		return NULL;
 
-	back = rivet_gid_find_abroad(dest->net_cookie, &src->addr);
+	back = rivet_gid_find_in_other_net(dest->net_cookie, &src->addr);
 	return back && back->net_cookie == src->net_cookie ? dest : NULL;
 }
 
@@ -38,7 +38,7 @@ const struct rivet_transport *rivet_choose_roce(const struct rivet_port *port,
 
 	/* Between VRFs the routes decide, as they do between namespaces. */
 	dest = rivet_gid_find(src->net_cookie, rivet_gid_vrf(src), av->dgid, port) ?:
-	       find_abroad(src, av->dgid);
+	       find_in_other_net(src, av->dgid);
 	if (!dest || READ_ONCE(dest->port->direct) == RIVET_DIRECT_OFF)
 		return &rivet_wire;
 

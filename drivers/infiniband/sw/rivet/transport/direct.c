@@ -15,8 +15,8 @@ static bool is_loopback(const struct rivet_qp *qp, const struct rivet_gid *src,
 	       rivet_addr_equal(&src->addr, av->dgid);
 }
 
-static noinline enum rivet_verdict carry_to_other(struct rivet_qp *qp, struct rivet_segment *seg,
-						  const struct rivet_gid *src)
+static noinline enum rivet_verdict transmit_to_other(struct rivet_qp *qp, struct rivet_segment *seg,
+						     const struct rivet_gid *src)
 {
 	const struct rivet_gid *dest =
 		rivet_gid_find(qp->peer_net, rivet_gid_vrf(src), seg->av->dgid, qp->port);
@@ -26,7 +26,7 @@ static noinline enum rivet_verdict carry_to_other(struct rivet_qp *qp, struct ri
 	return rivet_respond(dest, seg);
 }
 
-static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment *seg)
+static enum rivet_verdict direct_transmit(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	const struct rivet_gid *src;
 
@@ -39,13 +39,13 @@ static enum rivet_verdict direct_carry(struct rivet_qp *qp, struct rivet_segment
 
 	seg->sgid = &src->addr;
 	if (!is_loopback(qp, src, seg->av))
-		return carry_to_other(qp, seg, src);
+		return transmit_to_other(qp, seg, src);
 	return rivet_respond(src, seg);
 }
 
 const struct rivet_transport rivet_direct = {
 	.name = "direct",
-	.carry = direct_carry,
+	.transmit = direct_transmit,
 	.max_segment = RIVET_MAX_PART,
 	.path = RIVET_PATH_DIRECT,
 };

@@ -95,7 +95,7 @@ struct rivet_nets rivet_program_nets(const struct rivet_program *program)
 struct rivet_workers *rivet_program_workers(const struct rivet_program *program)
 {
 	if (program->workers)
-		rivet_workers_staff(program->workers);
+		rivet_workers_ensure_thread(program->workers);
 	return rivet_workers_get(program->workers);
 }
 

@@ -167,7 +167,7 @@ extern const struct ib_device_ops rivet_ah_ops;
 extern const struct ib_device_ops rivet_cq_ops;
 extern const struct ib_device_ops rivet_mr_ops;
 extern const struct ib_device_ops rivet_advise_ops;
-extern const struct ib_device_ops rivet_grant_ops;
+extern const struct ib_device_ops rivet_mw_frmr_ops;
 extern const struct ib_device_ops rivet_dm_ops;
 extern const struct ib_device_ops rivet_qp_ops;
 extern const struct ib_device_ops rivet_srq_ops;

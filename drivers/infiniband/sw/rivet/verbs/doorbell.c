@@ -37,7 +37,7 @@ static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice,
 
 	if (!slice)
 		rivet_count(READ_ONCE(qp->counters), RIVET_C_doorbells);
-	rivet_task_grant_credit(&qp->task);
+	rivet_task_refill_credit(&qp->task);
 	progress = rivet_requester_run(&qp->task, RIVET_SLICE, false);
 	if (slice == RIVET_TURN - 1 && progress == RIVET_MORE) {
 		rivet_task_kick(&qp->task);
@@ -75,7 +75,7 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 	}
 
 	/* The process that had the context's threads may have left it to this one. */
-	rivet_workers_staff(workers);
+	rivet_workers_ensure_thread(workers);
 	rivet_workers_put(workers);
 	return 0;
 }

@@ -4,13 +4,13 @@
 #define RIVET_MR_H
 
 #include "objects/memory/backing.h"
-#include "objects/memory/grant.h"
+#include "objects/memory/mw_frmr.h"
 
 /* The core serialises changes. */
 struct rivet_mr {
 	union {
 		struct rivet_region region;
-		struct rivet_fast_region fast;
+		struct rivet_frmr fast;
 	};
 	struct rivet_backing backing;
 	struct ib_mr ibmr;

@@ -79,7 +79,7 @@ static int rivet_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 {
 	/* An earlier try may have met a signal, or have been in another process. */
 	if (udata && to_rivet_qp(ibqp)->task.workers)
-		rivet_workers_staff(to_rivet_qp(ibqp)->task.workers);
+		rivet_workers_ensure_thread(to_rivet_qp(ibqp)->task.workers);
 
 	return modify_fault(ibqp, attr, mask) ?: rivet_udata_none(udata) ?:
 	       rivet_limit_qp_change(ibqp, attr, mask) ?:

@@ -24,7 +24,7 @@ struct rivet_smp_origin {
 };
 
 /* The others are answers or notices, and meant for a manager. */
-static inline bool rivet_wants_answer(u8 method)
+static inline bool rivet_mad_needs_response(u8 method)
 {
 	return !(method & IB_MGMT_METHOD_RESP) && method != IB_MGMT_METHOD_SEND &&
 	       method != IB_MGMT_METHOD_TRAP && method != IB_MGMT_METHOD_REPORT &&

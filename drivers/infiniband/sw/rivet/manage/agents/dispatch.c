@@ -80,7 +80,7 @@ static int answer_device(struct rivet_unit *unit, const struct ib_mad *request,
 int rivet_agents_answer(struct rivet_port *port, struct rivet_unit *unit,
 			const struct ib_mad *request, struct ib_mad *reply)
 {
-	if (!rivet_wants_answer(request->mad_hdr.method))
+	if (!rivet_mad_needs_response(request->mad_hdr.method))
 		return RIVET_PASS_ON;
 
 	switch (request->mad_hdr.mgmt_class) {
@@ -99,7 +99,7 @@ int rivet_switch_agents_answer(struct rivet_node *node, const struct ib_mad *req
 {
 	u16 status;
 
-	if (!rivet_wants_answer(request->mad_hdr.method))
+	if (!rivet_mad_needs_response(request->mad_hdr.method))
 		return RIVET_CONSUMED;
 
 	status = begin_reply(request, reply, true);

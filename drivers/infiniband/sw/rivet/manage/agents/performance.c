@@ -38,9 +38,9 @@ static void add_traffic(u64 *value, struct rivet_port *port, const u64 *count, b
 		return;
 
 	value[RIVET_XMIT_MULTICAST + xmit] =
-		atomic64_read(&port->node->end.tallies[RIVET_XMIT_MULTICAST]);
+		atomic64_read(&port->node->end.counters[RIVET_XMIT_MULTICAST]);
 	value[RIVET_XMIT_MULTICAST + rcv] =
-		atomic64_read(&port->node->end.tallies[RIVET_RCV_MULTICAST]);
+		atomic64_read(&port->node->end.counters[RIVET_RCV_MULTICAST]);
 }
 
 static void add_roce_errors(u64 *value, struct rivet_port *port, const u64 *count)
@@ -54,13 +54,13 @@ static void add_roce_errors(u64 *value, struct rivet_port *port, const u64 *coun
 }
 
 /* @port has the traffic, or is NULL. @end has the errors, and is NULL on RoCE. */
-static void read_tallies(u64 *value, struct rivet_port *port, const struct rivet_end *end)
+static void read_counters(u64 *value, struct rivet_port *port, const struct rivet_link_end *end)
 {
 	struct rivet_counts counts;
 	int i;
 
-	for (i = 0; i < RIVET_TALLIES; i++)
-		value[i] = end ? atomic64_read(&end->tallies[i]) : 0;
+	for (i = 0; i < RIVET_PMA_COUNTERS; i++)
+		value[i] = end ? atomic64_read(&end->counters[i]) : 0;
 	if (!port)
 		return;
 
@@ -71,18 +71,18 @@ static void read_tallies(u64 *value, struct rivet_port *port, const struct rivet
 
 	for (i = 0; i < RIVET_WIDE_XMIT_DATA - RIVET_XMIT_DATA; i++)
 		value[RIVET_WIDE_XMIT_DATA + i] = value[RIVET_XMIT_DATA + i];
-	/* A multicast packet can show in its tally before it does in the total. */
+	/* A multicast packet can show in its counter before it does in the total. */
 	for (i = 0; i < 2; i++)
 		value[RIVET_XMIT_UNICAST + i] = value[RIVET_XMIT_PACKETS + i] -
 			min(value[RIVET_XMIT_PACKETS + i], value[RIVET_XMIT_MULTICAST + i]);
 }
 
-/* Resets the tallies that @chosen has a bit for, and leaves what each has gained since its last. */
-static void since_reset(u64 *value, struct rivet_end *end, u32 chosen)
+/* Resets the counters that @chosen has a bit for, and leaves what each has gained since its last. */
+static void since_reset(u64 *value, struct rivet_link_end *end, u32 chosen)
 {
 	int i;
 
-	for (i = 0; i < RIVET_TALLIES; i++) {
+	for (i = 0; i < RIVET_PMA_COUNTERS; i++) {
 		if (chosen & BIT(i))
 			end->zeros[i] = value[i];
 		value[i] -= min(value[i], end->zeros[i]);
@@ -125,9 +125,9 @@ u16 rivet_pma_answer(struct rivet_port *port, struct rivet_node *node,
 	struct ib_pma_portcounters *answer = data;
 	bool set = request->mad_hdr.method == IB_MGMT_METHOD_SET;
 	u32 chosen = set ? be16_to_cpu(asked->counter_select) : 0;
-	struct rivet_end *end = node ? &node->end : NULL;
+	struct rivet_link_end *end = node ? &node->end : NULL;
 	__be16 attr = request->mad_hdr.attr_id;
-	u64 value[RIVET_TALLIES];
+	u64 value[RIVET_PMA_COUNTERS];
 
 	if (attr == IB_PMA_CLASS_PORT_INFO && !set) {
 		rivet_put_class_info(data, IB_PMA_CLASS_CAP_EXT_WIDTH);
@@ -142,12 +142,12 @@ u16 rivet_pma_answer(struct rivet_port *port, struct rivet_node *node,
 	answer->port_select = port ? RIVET_PORT_NUM : asked->port_select;
 	answer->counter_select = asked->counter_select;
 	if (!port) {
-		end = &node->subnet->jacks[asked->port_select].end;
+		end = &node->subnet->sw_ports[asked->port_select].end;
 		node = rivet_subnet_node(node->subnet, asked->port_select);
 		port = node ? node->port : NULL;
 	}
 
-	read_tallies(value, port, end);
+	read_counters(value, port, end);
 	if (end)
 		since_reset(value, end,
 			    attr == IB_PMA_PORT_COUNTERS ? chosen : chosen << RIVET_WIDE_XMIT_DATA);

@@ -158,7 +158,7 @@ static int record(struct rivet_odp *odp, unsigned long sequence, unsigned long f
 	} while (xas_nomem(&xas, GFP_KERNEL | __GFP_NOWARN | __GFP_RETRY_MAYFAIL));
 
 	atomic64_add(added, &odp->counts[flags & RIVET_ODP_PREFETCH ? RIVET_ODP_PREFETCHES :
-								      RIVET_ODP_FAULTS]);
+								      RIVET_ODP_PAGE_FAULTS]);
 	return xas_error(&xas);
 }
 

@@ -15,7 +15,7 @@
 
 /* Its accessor, if any, and whoever works on it each hold a reference. */
 struct rivet_page_fault {
-	struct rivet_chore chore;
+	struct rivet_job job;
 	struct delayed_work work;
 	struct kref ref;
 	struct rivet_task *task;	/* read in a section; cleared by the accessor */
@@ -42,7 +42,7 @@ struct page_rooms {
 };
 
 static struct page_rooms __percpu *rooms;
-static struct workqueue_struct *fault_wq;
+static struct workqueue_struct *page_fault_wq;
 
 /* Faults in kernel workers, by a hash of their user, who must not block every worker. */
 #define RIVET_USER_BITS 10
@@ -60,7 +60,7 @@ static void free_fault(struct kref *ref)
 
 static int most_faults(u32 flags)
 {
-	return flags & RIVET_ODP_PREFETCH ? RIVET_MAX_USER_PREFETCHES : RIVET_MAX_USER_FAULTS;
+	return flags & RIVET_ODP_PREFETCH ? RIVET_MAX_USER_PREFETCHES : RIVET_MAX_USER_PAGE_FAULTS;
 }
 
 static void finish(struct rivet_page_fault *fault)
@@ -86,9 +86,9 @@ static void finish(struct rivet_page_fault *fault)
 static void queue(struct rivet_page_fault *fault)
 {
 	if (fault->odp->workers)
-		rivet_workers_queue(fault->odp->workers, &fault->chore);
+		rivet_workers_queue(fault->odp->workers, &fault->job);
 	else
-		queue_delayed_work(fault_wq, &fault->work, 0);
+		queue_delayed_work(page_fault_wq, &fault->work, 0);
 }
 
 static void go_on(struct rivet_page_fault *fault)
@@ -108,14 +108,14 @@ static bool fill(struct rivet_page_fault *fault, unsigned long count, u32 flags)
 	return fault->reached == end;
 }
 
-static void take_ready_pages(struct rivet_chore *chore, bool shared)
+static void take_ready_pages(struct rivet_job *job, bool shared)
 {
-	struct rivet_page_fault *fault = container_of(chore, struct rivet_page_fault, chore);
+	struct rivet_page_fault *fault = container_of(job, struct rivet_page_fault, job);
 
 	if (!shared && fill(fault, RIVET_OWN_PAGES, RIVET_ODP_NO_WAIT))
 		go_on(fault);
 	else
-		queue_delayed_work(fault_wq, &fault->work, 0);
+		queue_delayed_work(page_fault_wq, &fault->work, 0);
 }
 
 static void await_pages(struct work_struct *work)
@@ -132,7 +132,7 @@ static void await_pages(struct work_struct *work)
 		 READ_ONCE(fault->odp->abandoned))
 		finish(fault);
 	else
-		queue_delayed_work(fault_wq, &fault->work, msecs_to_jiffies(RIVET_RETRY_MS));
+		queue_delayed_work(page_fault_wq, &fault->work, msecs_to_jiffies(RIVET_RETRY_MS));
 }
 
 static bool is_over(const struct rivet_page_fault *fault)
@@ -154,7 +154,7 @@ static struct rivet_page_fault *new_fault(struct rivet_odp *odp, unsigned long f
 		return NULL;
 	}
 
-	fault->chore.run = take_ready_pages;
+	fault->job.run = take_ready_pages;
 	INIT_DELAYED_WORK(&fault->work, await_pages);
 	kref_init(&fault->ref);
 	kref_get(&odp->ref);
@@ -170,19 +170,19 @@ static struct rivet_page_fault *new_fault(struct rivet_odp *odp, unsigned long f
 /* Its task is not kicked any more once rivet_task_stop() has returned. */
 void rivet_page_fault_forget(struct rivet_accessor *who)
 {
-	if (!who->fault)
+	if (!who->page_fault)
 		return;
-	WRITE_ONCE(who->fault->task, NULL);
-	kref_put(&who->fault->ref, free_fault);
-	who->fault = NULL;
+	WRITE_ONCE(who->page_fault->task, NULL);
+	kref_put(&who->page_fault->ref, free_fault);
+	who->page_fault = NULL;
 }
 
 /* For how many nanoseconds the accessor has been waiting for a page; 0 if it is not. */
 u64 rivet_page_fault_age(const struct rivet_accessor *who)
 {
-	if (!who->fault || is_over(who->fault))
+	if (!who->page_fault || is_over(who->page_fault))
 		return 0;
-	return ktime_sub(ktime_get(), who->fault->began) ?: 1;
+	return ktime_sub(ktime_get(), who->page_fault->began) ?: 1;
 }
 
 static unsigned long page_behind(unsigned long addr, unsigned long length)
@@ -194,7 +194,7 @@ static enum rivet_reason await(struct rivet_accessor *who, struct rivet_odp *odp
 			       unsigned long first, const struct rivet_span *span, u32 flags,
 			       u32 ahead)
 {
-	struct rivet_page_fault *fault = who->fault;
+	struct rivet_page_fault *fault = who->page_fault;
 	bool failed;
 
 	if (fault) {
@@ -212,7 +212,7 @@ static enum rivet_reason await(struct rivet_accessor *who, struct rivet_odp *odp
 		fault->hoped_end = page_behind(span->start, span->length + ahead);
 		fault->task = who->task;
 		kref_get(&fault->ref);
-		who->fault = fault;
+		who->page_fault = fault;
 		queue(fault);
 	} else if (who->task) {
 		rivet_task_kick_by(who->task, ktime_add_ms(ktime_get(), 1));
@@ -280,8 +280,8 @@ int rivet_page_faults_init(void)
 		return -ENOMEM;
 
 	/* Each fault has a worker of its own, so that a slow one delays no other. */
-	fault_wq = alloc_workqueue("rivet-fault", WQ_UNBOUND, WQ_MAX_ACTIVE);
-	if (!fault_wq) {
+	page_fault_wq = alloc_workqueue("rivet-page-fault", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	if (!page_fault_wq) {
 		free_percpu(rooms);
 		return -ENOMEM;
 	}
@@ -290,6 +290,6 @@ int rivet_page_faults_init(void)
 
 void rivet_page_faults_exit(void)
 {
-	destroy_workqueue(fault_wq);
+	destroy_workqueue(page_fault_wq);
 	free_percpu(rooms);
 }

@@ -15,7 +15,7 @@
 /**
  * struct rivet_accessor - one end of a QP, as far as it reaches for memory
  * @held: the lock of the grant that a peer's access is using, or NULL
- * @fault: its latest, or NULL
+ * @page_fault: its latest, or NULL
  * @task: is kicked when a fault is over; may be NULL
  * @qpn: its QP's number
  * @role: which end it is
@@ -24,7 +24,7 @@
  */
 struct rivet_accessor {
 	rwlock_t *held;
-	struct rivet_page_fault *fault;
+	struct rivet_page_fault *page_fault;
 	struct rivet_task *task;
 	u32 qpn;
 	enum rivet_role role;

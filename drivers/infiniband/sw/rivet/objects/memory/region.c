@@ -104,7 +104,7 @@ struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 	if (smp_load_acquire(&region->pd) != pd)
 		return READ_ONCE(region->key) != key ? rivet_why(RIVET_BAD_KEY, 0) :
 		       rivet_region_refuse(region, RIVET_BAD_PD, 0);
-	if (!rivet_region_is_grant(region) && region->key != key)
+	if (!rivet_region_is_mw_or_frmr(region) && region->key != key)
 		return rivet_why(RIVET_BAD_KEY, 0);
 
 	rivet_region_remember(region, pd);

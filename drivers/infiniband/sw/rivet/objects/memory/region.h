@@ -79,7 +79,7 @@ struct rivet_region {
 	struct rivet_odp *odp;
 	struct rivet_region *parent;	/* of a bound window */
 	u32 qpn;			/* that a window of type 2 serves */
-	bool granted;
+	bool valid;
 
 	rwlock_t lock;
 	atomic_t writers;	/* that hold @lock or wait for it */
@@ -95,7 +95,7 @@ static inline struct rivet_pd *to_rivet_pd(struct ib_pd *ibpd)
 	return container_of(ibpd, struct rivet_pd, ibpd);
 }
 
-static inline bool rivet_region_is_grant(const struct rivet_region *region)
+static inline bool rivet_region_is_mw_or_frmr(const struct rivet_region *region)
 {
 	return region->kind >= RIVET_REGION_FAST;
 }

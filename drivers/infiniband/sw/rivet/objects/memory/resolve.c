@@ -100,15 +100,15 @@ static struct rivet_why enter(struct rivet_accessor *who, struct rivet_region *r
 	return map(who, region, part, span);
 }
 
-static enum rivet_reason check_grant(const struct rivet_accessor *who,
-				     const struct rivet_region *grant, u32 key, bool remote)
+static enum rivet_reason check_mw_or_frmr(const struct rivet_accessor *who,
+					  const struct rivet_region *region, u32 key, bool remote)
 {
 	/* A window has no lkey. */
-	if (grant->key != key || (grant->kind != RIVET_REGION_FAST && !remote))
+	if (region->key != key || (region->kind != RIVET_REGION_FAST && !remote))
 		return RIVET_BAD_KEY;
-	if (!grant->granted)
+	if (!region->valid)
 		return RIVET_INVALIDATED;
-	if (grant->kind == RIVET_REGION_WINDOW_2 && grant->qpn != who->qpn)
+	if (region->kind == RIVET_REGION_WINDOW_2 && region->qpn != who->qpn)
 		return RIVET_OTHER_QP;
 	return RIVET_NO_REASON;
 }
@@ -117,24 +117,24 @@ static enum rivet_reason check_grant(const struct rivet_accessor *who,
  * A peer's access keeps the grant's lock, so that none goes on once the end of
  * the grant has been reported. The owner's own accesses end with their requests.
  */
-static struct rivet_why enter_grant(struct rivet_accessor *who, struct rivet_region *grant,
-				    const struct rvt_wqe_sge *sge, struct part *part,
-				    struct rivet_span *span)
+static struct rivet_why enter_mw_or_frmr(struct rivet_accessor *who, struct rivet_region *region,
+					 const struct rvt_wqe_sge *sge, struct part *part,
+					 struct rivet_span *span)
 {
 	bool remote = part->access & ~RIVET_LOCAL_ACCESS;
 	enum rivet_reason reason;
 	struct rivet_why why;
 
 	/* This CPU holds no grant's lock, so they cannot be waiting for it. */
-	atomic_cond_read_relaxed(&grant->writers, !VAL);
-	read_lock(&grant->lock);
-	reason = check_grant(who, grant, sge->lkey, remote);
-	why = reason ? rivet_region_refuse(grant, reason, 0) : enter(who, grant, sge, part, span);
+	atomic_cond_read_relaxed(&region->writers, !VAL);
+	read_lock(&region->lock);
+	reason = check_mw_or_frmr(who, region, sge->lkey, remote);
+	why = reason ? rivet_region_refuse(region, reason, 0) : enter(who, region, sge, part, span);
 	if (remote && !why.reason) {
-		who->held = &grant->lock;
-		__release(&grant->lock);
+		who->held = &region->lock;
+		__release(&region->lock);
 	} else {
-		read_unlock(&grant->lock);
+		read_unlock(&region->lock);
 	}
 	return why;
 }
@@ -158,8 +158,8 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 	if (why.reason)
 		return why;
 	/* A grant's key is judged under its lock. But a guess must not show in its counters. */
-	if (rivet_region_is_grant(region))
+	if (rivet_region_is_mw_or_frmr(region))
 		return READ_ONCE(region->key) != sge->lkey ? rivet_why(RIVET_BAD_KEY, 0) :
-		       enter_grant(who, region, sge, &part, span);
+		       enter_mw_or_frmr(who, region, sge, &part, span);
 	return enter(who, region, sge, &part, span);
 }

@@ -72,7 +72,7 @@ const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, int vrf, const void *a
 }
 
 /* An open port's entry in no VRF outside the namespace, if only one namespace has such. */
-const struct rivet_gid *rivet_gid_find_abroad(u64 net_cookie, const void *addr)
+const struct rivet_gid *rivet_gid_find_in_other_net(u64 net_cookie, const void *addr)
 {
 	const struct rivet_gid *gid, *found = NULL;
 

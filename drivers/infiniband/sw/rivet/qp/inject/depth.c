@@ -25,7 +25,7 @@ u8 rivet_depth_enter(const struct rivet_qp *qp, struct rivet_depth *depth, bool 
 	/* A request beyond the horizon may have been posted in reply to a completion. */
 	if ((req->wqe->flags & RIVET_SEND_FENCE) || req->ring.take_pos >= depth->horizon)
 		depth->outstanding = 0;
-	if (!strict || !req->op->fetches)
+	if (!strict || !req->op->rd_atomic)
 		return 0;
 
 	if (!depth->outstanding)

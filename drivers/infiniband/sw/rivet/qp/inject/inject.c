@@ -263,7 +263,7 @@ static enum rivet_verdict send_notice(struct rivet_qp *qp, enum ib_wc_status sta
 	rivet_request_cut(qp, seg, 0);
 	rivet_notice_put(seg, out->spans, &notice);
 	seg->psn = next_psn(qp);
-	return qp->transport->carry(qp, seg);
+	return qp->transport->transmit(qp, seg);
 }
 
 static int fail(struct rivet_qp *qp, const struct rivet_fate *fate, bool started)
@@ -397,9 +397,9 @@ void rivet_inject_forget(struct rivet_qp *qp)
 }
 
 /* Looks at the oldest request as the engine will, but leaves it to that to start it. */
-static int gate_request(struct rivet_qp *qp, struct rivet_injection *inj, u8 rules)
+static int gate_request(struct rivet_qp *qp, struct rivet_injection *inj, u8 allowed)
 {
-	const struct rivet_swqe *entry = rules & RIVET_START_SEND ? rivet_request_peek(qp) : NULL;
+	const struct rivet_swqe *entry = allowed & RIVET_MAY_START_SEND ? rivet_request_peek(qp) : NULL;
 	bool good = entry && !rivet_request_copy(qp, entry);
 	int cost;
 
@@ -412,7 +412,7 @@ static int gate_request(struct rivet_qp *qp, struct rivet_injection *inj, u8 rul
 		cost = inj ? examine(qp, inj, false) : RIVET_STEP_PARKED;
 	} else {
 		/* A request that is posted meanwhile must not slip past. */
-		cost = entry || !(rules & RIVET_START_SEND) ? RIVET_STEP_ON : RIVET_STEP_IDLE;
+		cost = entry || !(allowed & RIVET_MAY_START_SEND) ? RIVET_STEP_ON : RIVET_STEP_IDLE;
 	}
 	qp->req.op = NULL;
 	return cost;
@@ -446,7 +446,7 @@ static bool is_at_gate(const struct rivet_qp *qp)
 		       (!req->op->local_access && IS_ALIGNED(req->offset, RIVET_MAX_PART));
 
 	if (pipe->cursor < pipe->count)
-		packets = pipe->next - rivet_flight(pipe, pipe->cursor)->first;
+		packets = pipe->next - rivet_outstanding(pipe, pipe->cursor)->first;
 	return pipe->next == pipe->sent &&
 	       IS_ALIGNED(packets << rivet_mtu_shift(qp->attrs.mtu), RIVET_MAX_PART);
 }
@@ -455,13 +455,13 @@ static bool is_at_gate(const struct rivet_qp *qp)
  * A request that waits for a retry needs the QP's timer for itself, and its program may be
  * waiting for earlier completions. A queue that is told to drain does so at once.
  */
-static void release_completions(struct rivet_qp *qp, struct rivet_injection *inj, u8 rules)
+static void release_completions(struct rivet_qp *qp, struct rivet_injection *inj, u8 allowed)
 {
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
 
 	if (qp->req.waiting || (pipe && pipe->timed_out))
 		rivet_overtake_give_up(qp, &inj->overtaking);
-	if (qp->req.waiting || !(rules & RIVET_START_SEND))
+	if (qp->req.waiting || !(allowed & RIVET_MAY_START_SEND))
 		rivet_late_flush(qp, &inj->late);
 	else
 		rivet_late_run(qp, &inj->late);
@@ -470,11 +470,11 @@ static void release_completions(struct rivet_qp *qp, struct rivet_injection *inj
 /**
  * rivet_inject_gate() - come before a step of the engine
  * @qp: a QP that is not being flushed
- * @rules: those of its state
+ * @allowed: those of its state
  *
  * Return: RIVET_STEP_ON to have the engine take its step, or what to return in its place.
  */
-int rivet_inject_gate(struct rivet_qp *qp, u8 rules)
+int rivet_inject_gate(struct rivet_qp *qp, u8 allowed)
 {
 	struct rivet_injection *inj = qp->history->injection;
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -482,9 +482,9 @@ int rivet_inject_gate(struct rivet_qp *qp, u8 rules)
 	lockdep_assert_held(&qp->req.lock);
 
 	if (inj)
-		release_completions(qp, inj, rules);
+		release_completions(qp, inj, allowed);
 	/* One of those completions may have overrun the CQ. */
-	if (rivet_qp_rules(qp) != rules)
+	if (rivet_qp_permissions(qp) != allowed)
 		return RIVET_STEP_COST;
 	if (!fate_of(qp) && !rivet_inject_is_busy(qp) && !is_covered(qp)) {
 		rivet_inject_forget(qp);
@@ -492,7 +492,7 @@ int rivet_inject_gate(struct rivet_qp *qp, u8 rules)
 	}
 
 	if (pipe)
-		pipe->insist = true;
+		pipe->force_ack_req = true;
 	if (!is_at_gate(qp))
 		return RIVET_STEP_ON;
 	if (pipe && pipe->acked != pipe->sent)
@@ -501,7 +501,7 @@ int rivet_inject_gate(struct rivet_qp *qp, u8 rules)
 	if (inj && inj->overtaking.replaying)
 		return RIVET_STEP_ON;
 	return qp->req.op || (pipe && pipe->count) ? gate_started(qp, inj) :
-						     gate_request(qp, inj, rules);
+						     gate_request(qp, inj, allowed);
 }
 
 /* The responder's rules can hold bytes back from a requester that no rule covers. */
@@ -536,7 +536,7 @@ enum rivet_verdict rivet_inject_carry(struct rivet_qp *qp, struct rivet_segment 
 	/* The segment is this CPU's, and a requester under no rule sets neither field. */
 	seg->unanswered = fate ? fate->unanswered : 0;
 	seg->unlanded = &unlanded;
-	verdict = qp->transport->carry(qp, seg);
+	verdict = qp->transport->transmit(qp, seg);
 	seg->unanswered = 0;
 	seg->unlanded = NULL;
 

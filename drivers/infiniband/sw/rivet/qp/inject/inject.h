@@ -93,7 +93,7 @@ static __always_inline u32 rivet_inject_limit(u32 offset, u32 most)
 }
 
 /* inject.c */
-int rivet_inject_gate(struct rivet_qp *qp, u8 rules);
+int rivet_inject_gate(struct rivet_qp *qp, u8 allowed);
 enum rivet_verdict rivet_inject_carry(struct rivet_qp *qp, struct rivet_segment *seg);
 bool rivet_inject_complete(struct rivet_qp *qp, const struct rivet_opcode *op,
 			   enum ib_wc_status status);

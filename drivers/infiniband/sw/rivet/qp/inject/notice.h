@@ -27,7 +27,7 @@ static inline void rivet_notice_put(struct rivet_segment *seg, struct rivet_span
 	seg->op = &rivet_opcodes[IB_WR_SEND];
 	seg->first = false;
 	seg->last = true;
-	seg->wants_answer = true;
+	seg->ack_req = true;
 	seg->alone = true;
 	seg->data = span;
 	seg->length = sizeof(*notice);

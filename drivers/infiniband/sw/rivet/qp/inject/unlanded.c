@@ -128,7 +128,7 @@ void rivet_unlanded_land(struct rivet_qp *qp)
 	qp->history->unlanded = NULL;
 
 	/* An XRC target's domain and CQ are those of an SRQ, which may be gone. */
-	has_home = qp->service != RIVET_XRC || rivet_qp_aim(qp, held->srqn);
+	has_home = qp->service != RIVET_XRC || rivet_qp_select_xrc_srq(qp, held->srqn);
 	list_for_each_entry_safe(piece, next, &held->pieces, node) {
 		if (has_home)
 			rivet_piece_store(qp, &piece->range, piece->of_recv, piece->bytes);

@@ -15,19 +15,19 @@ static void restart_timers(struct rivet_pipeline *pipe, ktime_t now)
 static void complete_oldest(struct rivet_qp *qp)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
-	const struct rivet_flight *flight = rivet_flight(pipe, 0);
+	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(pipe, 0);
 	struct rivet_segment *whole = &this_cpu_ptr(&rivet_outgoing)->seg;
 
-	whole->op = &rivet_opcodes[flight->opcode];
+	whole->op = &rivet_opcodes[wqe->opcode];
 	whole->path = qp->transport->path;
 	whole->mtu = qp->attrs.mtu;
-	whole->length = flight->length;
+	whole->length = wqe->length;
 	whole->last = true;
-	if (!rivet_flight_is_local(flight))
+	if (!rivet_wqe_is_local(wqe))
 		rivet_request_count(qp, whole);
 
 	rivet_pipeline_recall(qp);
-	pipe->fetches -= rivet_flight_fetches(flight);
+	pipe->rd_atomic -= rivet_wqe_is_rd_atomic(wqe);
 	pipe->oldest++;
 	pipe->count--;
 	pipe->cursor -= !!pipe->cursor;
@@ -41,7 +41,7 @@ static void advance(struct rivet_qp *qp, u32 psn)
 
 	pipe->passed_up -= min(pipe->passed_up, psn - pipe->acked);
 	pipe->acked = psn;
-	while (pipe->count && psn == rivet_flight(pipe, 0)->end)
+	while (pipe->count && psn == rivet_outstanding(pipe, 0)->end)
 		complete_oldest(qp);
 }
 
@@ -49,13 +49,13 @@ static void advance(struct rivet_qp *qp, u32 psn)
 static bool acknowledge(struct rivet_qp *qp, u32 psn)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
-	const struct rivet_flight *flight;
+	const struct rivet_outstanding_wqe *wqe;
 
 	while (pipe->acked != psn) {
-		flight = rivet_flight(pipe, 0);
-		if (rivet_flight_fetches(flight))
+		wqe = rivet_outstanding(pipe, 0);
+		if (rivet_wqe_is_rd_atomic(wqe))
 			return false;
-		advance(qp, rivet_seq_before(psn, flight->end) ? psn : flight->end);
+		advance(qp, rivet_seq_before(psn, wqe->end) ? psn : wqe->end);
 	}
 	return true;
 }
@@ -163,7 +163,7 @@ static bool response_fits(const struct rivet_qp *qp, const struct rivet_answer *
 	const struct rivet_requester *req = &qp->req;
 	u32 left = req->op->local_access ? req->length - req->offset : 0;
 
-	return req->op->fetches &&
+	return req->op->rd_atomic &&
 	       rivet_opcode_is_atomic(req->op) == (answer->kind == RIVET_KIND_ATOMIC) &&
 	       answer->length == min(left, rivet_mtu_bytes(qp->attrs.mtu));
 }
@@ -188,7 +188,7 @@ static int take_data(struct rivet_qp *qp, const struct rivet_answer *answer)
 		rivet_pipeline_fail(qp, IB_WC_BAD_RESP_ERR, rivet_why(RIVET_BAD_RESPONSE, 0));
 		return -EIO;
 	}
-	why = rivet_flight(pipe, 0)->unfit;
+	why = rivet_outstanding(pipe, 0)->unfit;
 	if (likely(!why.reason))
 		why = rivet_request_data(qp, req->ring.take_pos, answer->length, spans);
 	if (unlikely(why.reason)) {
@@ -235,7 +235,7 @@ static void take_answer(struct rivet_qp *qp, const struct rivet_answer *answer, 
 
 	/* A read can be refused at any of its responses, whichever have arrived. */
 	if (rivet_verdict_is_fatal(answer->verdict) &&
-	    rivet_seq_before(psn, rivet_flight(pipe, 0)->end))
+	    rivet_seq_before(psn, rivet_outstanding(pipe, 0)->end))
 		in_order = true;
 
 	if (!in_order) {
@@ -268,7 +268,7 @@ void rivet_pipeline_answer(struct rivet_qp *qp, const struct rivet_answer *answe
 
 	lockdep_assert_held(&qp->req.lock);
 
-	if (pipe->acked == pipe->sent || (rivet_qp_rules(qp) & RIVET_FLUSH_SEND))
+	if (pipe->acked == pipe->sent || (rivet_qp_permissions(qp) & RIVET_FLUSH_SEND))
 		return;
 
 	trace_rivet_verdict(&qp->ibqp, qp->attrs.dest_qpn, answer->psn, answer->length,
@@ -360,7 +360,7 @@ bool rivet_pipeline_expire(struct rivet_qp *qp)
 bool rivet_pipeline_is_stalled(const struct rivet_qp *qp, struct rivet_incident *incident)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
-	const struct rivet_flight *flight = rivet_flight(pipe, 0);
+	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(pipe, 0);
 	ktime_t waited = ktime_sub(ktime_get(), pipe->since);
 
 	if (pipe->acked == pipe->sent ||
@@ -370,9 +370,9 @@ bool rivet_pipeline_is_stalled(const struct rivet_qp *qp, struct rivet_incident 
 	*incident = (struct rivet_incident){
 		.time = ktime_sub(ktime_get_boottime(), waited),
 		.why = pipe->why.reason ? pipe->why : rivet_why(RIVET_NO_ANSWER, 0),
-		.length = flight->length,
+		.length = wqe->length,
 		.psn = pipe->acked & RIVET_PSN_MASK,
-		.opcode = flight->opcode,
+		.opcode = wqe->opcode,
 		.role = RIVET_REQUESTER,
 	};
 	return true;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The requests of a send queue that send nothing: they grant memory, or end a grant. */
-#include "objects/memory/grant.h"
+#include "objects/memory/mw_frmr.h"
 #include "qp/requester/request.h"
 
 /* Carries out the private copy. Returns why it cannot be, and then nothing has changed. */
@@ -12,14 +12,14 @@ struct rivet_why rivet_request_run_local(struct rivet_qp *qp)
 
 	switch (qp->req.op->action) {
 	case RIVET_INVALIDATE:
-		why = rivet_grant_invalidate(qp->pd, qpn, wqe->invalidate_rkey, RIVET_REQUESTER);
+		why = rivet_key_invalidate(qp->pd, qpn, wqe->invalidate_rkey, RIVET_REQUESTER);
 		break;
 	case RIVET_BIND:
-		why = rivet_grant_bind(qp->pd, qpn, &wqe->bind);
+		why = rivet_mw_bind(qp->pd, qpn, &wqe->bind);
 		break;
 	default:
 		/* Only a kernel consumer's domain has regions for this. */
-		why = rivet_grant_register(qp->pd, &wqe->bind);
+		why = rivet_frmr_register(qp->pd, &wqe->bind);
 	}
 	return rivet_why_in(RIVET_IN_REQUEST, why);
 }

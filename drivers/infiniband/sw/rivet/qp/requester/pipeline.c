@@ -4,14 +4,14 @@
 #include "qp/requester/request.h"
 
 /* At least every so many packets of a stream ask for an answer. */
-#define RIVET_ASK_EVERY 16
+#define RIVET_ACK_REQ_EVERY 16
 
 struct rivet_pipeline *rivet_pipeline_alloc(u32 depth)
 {
-	u32 capacity = roundup_pow_of_two(clamp_t(u32, depth, 1, RIVET_MAX_FLIGHTS));
+	u32 capacity = roundup_pow_of_two(clamp_t(u32, depth, 1, RIVET_MAX_OUTSTANDING));
 	struct rivet_pipeline *pipe;
 
-	pipe = kzalloc(struct_size(pipe, flights, capacity), RIVET_GFP);
+	pipe = kzalloc(struct_size(pipe, wqes, capacity), RIVET_GFP);
 	if (pipe) {
 		pipe->capacity = capacity;
 		rivet_pipeline_clear(pipe);
@@ -19,7 +19,7 @@ struct rivet_pipeline *rivet_pipeline_alloc(u32 depth)
 	return pipe;
 }
 
-/* Forgets the flights. Their requests are still in the ring. */
+/* Forgets the outstanding WQEs. Their requests are still in the ring. */
 void rivet_pipeline_clear(struct rivet_pipeline *pipe)
 {
 	*pipe = (struct rivet_pipeline){ .capacity = pipe->capacity };
@@ -32,36 +32,36 @@ void rivet_pipeline_seek(struct rivet_pipeline *pipe, u32 psn)
 	pipe->unasked = 0;
 	pipe->cursor = 0;
 	while (pipe->cursor < pipe->count &&
-	       !rivet_seq_before(psn, rivet_flight(pipe, pipe->cursor)->end))
+	       !rivet_seq_before(psn, rivet_outstanding(pipe, pipe->cursor)->end))
 		pipe->cursor++;
 }
 
 /* Copies the @i-th oldest request, at @psn. False if it is not what it was. */
 bool rivet_pipeline_load(struct rivet_qp *qp, u32 i, u32 psn)
 {
-	const struct rivet_flight *flight = rivet_flight(qp->req.pipeline, i);
+	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(qp->req.pipeline, i);
 	struct rivet_requester *req = &qp->req;
 	const struct rivet_swqe *entry = rivet_ring_entry(&req->ring,
 							  rivet_ring_pos(&req->ring, i));
 
 	if (rivet_injecting())
 		entry = rivet_overtake_replay(qp) ?: entry;
-	req->offset = (psn - flight->first) << rivet_mtu_shift(qp->attrs.mtu);
+	req->offset = (psn - wqe->first) << rivet_mtu_shift(qp->attrs.mtu);
 	return !rivet_request_copy(qp, entry) &&
-	       req->op == &rivet_opcodes[flight->opcode] && req->length == flight->length;
+	       req->op == &rivet_opcodes[wqe->opcode] && req->length == wqe->length;
 }
 
 /* Puts in the private copy what the oldest request needs to complete. */
 void rivet_pipeline_recall(struct rivet_qp *qp)
 {
-	const struct rivet_flight *flight = rivet_flight(qp->req.pipeline, 0);
+	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(qp->req.pipeline, 0);
 	struct rivet_requester *req = &qp->req;
 
-	req->op = &rivet_opcodes[flight->opcode];
-	req->length = flight->length;
-	req->started = flight->started;
-	req->wqe->wr_id = flight->wr_id;
-	req->wqe->flags = flight->flags;
+	req->op = &rivet_opcodes[wqe->opcode];
+	req->length = wqe->length;
+	req->started = wqe->started;
+	req->wqe->wr_id = wqe->wr_id;
+	req->wqe->flags = wqe->flags;
 }
 
 /* Fails the oldest request. The others are left for the flush. */
@@ -102,20 +102,20 @@ static s32 room_of(const struct rivet_pipeline *pipe)
  * is missing after a loss is asked for a window at a time: a responder cannot
  * tell that it is too fast.
  */
-static u32 next_packets(const struct rivet_qp *qp, const struct rivet_flight *flight)
+static u32 next_packets(const struct rivet_qp *qp, const struct rivet_outstanding_wqe *wqe)
 {
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
 	u32 most, shift = rivet_mtu_shift(qp->attrs.mtu);
-	u32 packets = flight->end - pipe->next;
+	u32 packets = wqe->end - pipe->next;
 
-	if (!rivet_flight_fetches(flight)) {
-		most = rivet_inject_limit((pipe->next - flight->first) << shift,
+	if (!rivet_wqe_is_rd_atomic(wqe)) {
+		most = rivet_inject_limit((pipe->next - wqe->first) << shift,
 					  qp->transport->max_segment);
 		/* With two segments in a window, the second shows a loss in the first. */
 		packets = min3(packets, DIV_ROUND_UP(window_of(pipe), 2), most >> shift);
 		return room_of(pipe) >= (s32)packets ? packets : 0;
 	}
-	if (pipe->next == flight->first)
+	if (pipe->next == wqe->first)
 		return room_of(pipe) > 0 ? packets : 0;
 	return pipe->next == pipe->acked ? min(packets, window_of(pipe)) : 0;
 }
@@ -132,13 +132,13 @@ static bool more_follows(const struct rivet_qp *qp)
 }
 
 /* One answer can serve a whole run of short messages. */
-static bool wants_answer(const struct rivet_qp *qp, const struct rivet_segment *seg,
-			 u32 packets)
+static bool ack_req(const struct rivet_qp *qp, const struct rivet_segment *seg,
+		    u32 packets)
 {
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
 
-	return !seg->last || seg->op->fetches || pipe->insist ||
-	       pipe->unasked + packets >= min_t(u32, window_of(pipe) / 2, RIVET_ASK_EVERY) ||
+	return !seg->last || seg->op->rd_atomic || pipe->force_ack_req ||
+	       pipe->unasked + packets >= min_t(u32, window_of(pipe) / 2, RIVET_ACK_REQ_EVERY) ||
 	       !more_follows(qp);
 }
 
@@ -157,18 +157,18 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 		pipe->tried = ktime_get();
 		pipe->probed = pipe->tried;
 	}
-	if (!pipe->timed_at && seg->wants_answer && (!repeat || pipe->old_are_lost)) {
+	if (!pipe->timed_at && seg->ack_req && (!repeat || pipe->old_are_lost)) {
 		pipe->timed_psn = pipe->next + (seg->op->local_access ? 0 : packets - 1);
 		pipe->timed_at = pipe->acked == pipe->sent ? pipe->since : ktime_get();
 	}
 
-	pipe->insist = false;
+	pipe->force_ack_req = false;
 	pipe->held_up = false;
-	pipe->unasked = seg->wants_answer ? 0 : pipe->unasked + packets;
+	pipe->unasked = seg->ack_req ? 0 : pipe->unasked + packets;
 	pipe->next += packets;
 	pipe->cursor += seg->last;
 	while (pipe->cursor < pipe->count &&
-	       rivet_flight_is_local(rivet_flight(pipe, pipe->cursor)))
+	       rivet_wqe_is_local(rivet_outstanding(pipe, pipe->cursor)))
 		pipe->cursor++;
 	if (rivet_seq_before(pipe->sent, pipe->next))
 		pipe->sent = pipe->next;
@@ -196,8 +196,8 @@ static int send_segment(struct rivet_qp *qp)
 {
 	struct rivet_outgoing *out = this_cpu_ptr(&rivet_outgoing);
 	struct rivet_pipeline *pipe = qp->req.pipeline;
-	struct rivet_flight *flight = rivet_flight(pipe, pipe->cursor);
-	u32 packets = next_packets(qp, flight);
+	struct rivet_outstanding_wqe *wqe = rivet_outstanding(pipe, pipe->cursor);
+	u32 packets = next_packets(qp, wqe);
 	struct rivet_segment *seg = &out->seg;
 	enum rivet_verdict verdict;
 	struct rivet_why why;
@@ -211,9 +211,9 @@ static int send_segment(struct rivet_qp *qp)
 	rivet_request_cut(qp, seg, packets << rivet_mtu_shift(qp->attrs.mtu));
 	seg->psn = pipe->next & RIVET_PSN_MASK;
 	seg->data = out->spans;
-	seg->wants_answer = wants_answer(qp, seg, packets);
+	seg->ack_req = ack_req(qp, seg, packets);
 	seg->alone = pipe->acked == pipe->sent || pipe->cautious;
-	why = flight->unfit.reason ? flight->unfit : find_data(qp, seg->length, out->spans);
+	why = wqe->unfit.reason ? wqe->unfit : find_data(qp, seg->length, out->spans);
 	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {
 		pipe->held_up = pipe->next == pipe->acked;
 		return RIVET_STEP_PARKED;
@@ -222,12 +222,12 @@ static int send_segment(struct rivet_qp *qp)
 		if (!seg->op->local_access)
 			return fail_in_turn(qp, IB_WC_LOC_PROT_ERR, why);
 		/* As on hardware, a read or an atomic goes, and fails when its response comes. */
-		flight->unfit = why;
+		wqe->unfit = why;
 	}
 
-	verdict = rivet_request_carry(qp, seg);
+	verdict = rivet_request_transmit(qp, seg);
 	if (verdict == RIVET_BLOCKED) {
-		pipe->insist |= pipe->unasked;
+		pipe->force_ack_req |= pipe->unasked;
 		pipe->unasked = 0;
 		return RIVET_STEP_PARKED;
 	}
@@ -239,7 +239,7 @@ static int send_segment(struct rivet_qp *qp)
 	return RIVET_STEP_COST + (seg->op->local_access ? 0 : seg->length);
 }
 
-static void add_flight(struct rivet_qp *qp, u32 packets)
+static void add_outstanding(struct rivet_qp *qp, u32 packets)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	struct rivet_requester *req = &qp->req;
@@ -249,7 +249,7 @@ static void add_flight(struct rivet_qp *qp, u32 packets)
 		pipe->next = req->psn;
 		pipe->sent = req->psn;
 	}
-	*rivet_flight(pipe, pipe->count++) = (struct rivet_flight){
+	*rivet_outstanding(pipe, pipe->count++) = (struct rivet_outstanding_wqe){
 		.wr_id = req->wqe->wr_id,
 		.started = rivet_request_begin(qp),
 		.first = pipe->sent,
@@ -258,25 +258,25 @@ static void add_flight(struct rivet_qp *qp, u32 packets)
 		.opcode = rivet_opcode_number(req->op),
 		.flags = req->wqe->flags,
 	};
-	pipe->fetches += req->op->fetches;
+	pipe->rd_atomic += req->op->rd_atomic;
 	req->psn = (req->psn + packets) & RIVET_PSN_MASK;
 }
 
 /* Gives the request in the private copy its PSNs. */
 void rivet_pipeline_start(struct rivet_qp *qp)
 {
-	add_flight(qp, rivet_packets(qp->req.length, qp->attrs.mtu));
+	add_outstanding(qp, rivet_packets(qp->req.length, qp->attrs.mtu));
 	qp->req.op = NULL;
 }
 
 /* A fence waits for all reads and atomics, and one of those for its turn. */
-static bool waits_for_fetches(const struct rivet_qp *qp)
+static bool waits_for_rd_atomic(const struct rivet_qp *qp)
 {
 	const struct rivet_requester *req = &qp->req;
 
-	return req->pipeline->fetches &&
+	return req->pipeline->rd_atomic &&
 	       ((req->wqe->flags & RIVET_SEND_FENCE) ||
-		(req->op->fetches && req->pipeline->fetches >= qp->attrs.max_rd_atomic));
+		(req->op->rd_atomic && req->pipeline->rd_atomic >= qp->attrs.max_rd_atomic));
 }
 
 /*
@@ -295,18 +295,18 @@ static int run_local(struct rivet_qp *qp)
 	if ((req->wqe->flags & RIVET_SEND_FENCE) || rivet_request_run_local(qp).reason)
 		return RIVET_STEP_PARKED;
 
-	add_flight(qp, 0);
+	add_outstanding(qp, 0);
 	req->pipeline->cursor++;
 	return RIVET_STEP_COST;
 }
 
-static int start_request(struct rivet_qp *qp, u8 rules)
+static int start_request(struct rivet_qp *qp, u8 allowed)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	const struct rivet_swqe *entry;
 	enum rivet_reason reason;
 
-	if (unlikely(!(rules & RIVET_START_SEND))) {
+	if (unlikely(!(allowed & RIVET_MAY_START_SEND))) {
 		if (!pipe->count)
 			rivet_request_all_drained(qp);
 		return RIVET_STEP_IDLE;
@@ -325,7 +325,7 @@ static int start_request(struct rivet_qp *qp, u8 rules)
 		rivet_request_reject(qp, reason);
 		return RIVET_STEP_COST;
 	}
-	if (reason || waits_for_fetches(qp))
+	if (reason || waits_for_rd_atomic(qp))
 		return RIVET_STEP_PARKED;
 
 	if (rivet_opcode_is_local(qp->req.op))
@@ -346,14 +346,14 @@ int rivet_pipeline_await(struct rivet_qp *qp, int idle)
 	/* The request that was to ask for these packets' answer cannot go. */
 	if (unlikely(pipe->unasked >= pipe->next - pipe->acked) && pipe->next != pipe->acked) {
 		rivet_pipeline_seek(pipe, pipe->next - 1);
-		pipe->insist = true;
+		pipe->force_ack_req = true;
 		return RIVET_STEP_COST;
 	}
 	return rivet_pipeline_expire(qp) ? RIVET_STEP_COST : idle;
 }
 
 /* Does the next thing. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
-int rivet_pipeline_step(struct rivet_qp *qp, u8 rules)
+int rivet_pipeline_step(struct rivet_qp *qp, u8 allowed)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	int cost;
@@ -361,7 +361,7 @@ int rivet_pipeline_step(struct rivet_qp *qp, u8 rules)
 	if (unlikely(qp->req.waiting) && rivet_pipeline_is_resting(qp))
 		return RIVET_STEP_PARKED;
 
-	cost = pipe->cursor < pipe->count ? send_segment(qp) : start_request(qp, rules);
+	cost = pipe->cursor < pipe->count ? send_segment(qp) : start_request(qp, allowed);
 	qp->req.op = NULL;
 	return cost > 0 ? cost : rivet_pipeline_await(qp, cost);
 }

@@ -13,10 +13,10 @@
 #include "qp/inject/inject.h"
 #include "qp/requester/window.h"
 
-#define RIVET_MAX_FLIGHTS 128
+#define RIVET_MAX_OUTSTANDING 128
 
 /* A request that is under way. A local one has no PSNs, and is never the oldest. */
-struct rivet_flight {
+struct rivet_outstanding_wqe {
 	u64 wr_id;
 	ktime_t started;
 	struct rivet_why unfit;	/* what is wrong with the memory that its response is for */
@@ -34,14 +34,14 @@ struct rivet_pipeline {
 	u32 sent;		/* the first that has never been sent */
 	u32 passed_up;		/* so many from @acked were sent when we threw a response away */
 
-	u16 capacity;		/* of @flights; constant, and a power of two */
-	u16 oldest;		/* an index of @flights */
+	u16 capacity;		/* of @wqes; constant, and a power of two */
+	u16 oldest;		/* an index of @wqes */
 	u16 count;
-	u16 cursor;		/* how many flights end at or before @next */
-	u16 fetches;		/* the reads and atomics among them */
+	u16 cursor;		/* how many outstanding WQEs end at or before @next */
+	u16 rd_atomic;		/* the reads and atomics among them */
 	u16 unasked;		/* packets since one asked for an answer */
 
-	bool insist;		/* the next segment must ask */
+	bool force_ack_req;		/* the next segment must ask */
 	bool held_up;		/* @acked waits for a page of ours, so no timer runs */
 
 	/* These five last until @acked moves. */
@@ -59,7 +59,7 @@ struct rivet_pipeline {
 	ktime_t timed_at;	/* 0 unless a round trip is being measured */
 	struct rivet_window window;
 
-	struct rivet_flight flights[];
+	struct rivet_outstanding_wqe wqes[];
 };
 
 /**
@@ -88,19 +88,19 @@ static inline bool rivet_requester_is_busy(const struct rivet_qp *qp)
 }
 
 /* The @i-th oldest. */
-static inline struct rivet_flight *rivet_flight(struct rivet_pipeline *pipe, u32 i)
+static inline struct rivet_outstanding_wqe *rivet_outstanding(struct rivet_pipeline *pipe, u32 i)
 {
-	return &pipe->flights[(pipe->oldest + i) & (pipe->capacity - 1)];
+	return &pipe->wqes[(pipe->oldest + i) & (pipe->capacity - 1)];
 }
 
-static inline bool rivet_flight_fetches(const struct rivet_flight *flight)
+static inline bool rivet_wqe_is_rd_atomic(const struct rivet_outstanding_wqe *wqe)
 {
-	return rivet_opcodes[flight->opcode].fetches;
+	return rivet_opcodes[wqe->opcode].rd_atomic;
 }
 
-static inline bool rivet_flight_is_local(const struct rivet_flight *flight)
+static inline bool rivet_wqe_is_local(const struct rivet_outstanding_wqe *wqe)
 {
-	return flight->first == flight->end;
+	return wqe->first == wqe->end;
 }
 
 static inline bool rivet_seq_before(u32 a, u32 b)
@@ -118,7 +118,7 @@ void rivet_pipeline_fail(struct rivet_qp *qp, enum ib_wc_status status,
 			 struct rivet_why why);
 void rivet_pipeline_start(struct rivet_qp *qp);
 int rivet_pipeline_await(struct rivet_qp *qp, int idle);
-int rivet_pipeline_step(struct rivet_qp *qp, u8 rules);
+int rivet_pipeline_step(struct rivet_qp *qp, u8 allowed);
 
 /* answers.c: verdicts, and their absence */
 void rivet_pipeline_answer(struct rivet_qp *qp, const struct rivet_answer *answer);

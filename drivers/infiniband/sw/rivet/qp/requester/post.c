@@ -119,7 +119,7 @@ static int post_one(struct rivet_qp *qp, const struct ib_send_wr *wr)
 	struct rivet_swqe *wqe;
 	int err;
 
-	if (!(rivet_qp_rules(qp) & RIVET_POST_SEND))
+	if (!(rivet_qp_permissions(qp) & RIVET_MAY_POST_SEND))
 		return -EINVAL;
 	wqe = rivet_slots_room(&qp->req.slots, &qp->req.ring) > 0 ?
 	      rivet_ring_reserve(&qp->req.ring) : NULL;
@@ -159,7 +159,7 @@ int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	unsigned long flags;
 	int err;
 
-	if (qp->ibqp.srq || !(rivet_qp_rules(qp) & RIVET_POST_RECV)) {
+	if (qp->ibqp.srq || !(rivet_qp_permissions(qp) & RIVET_MAY_POST_RECV)) {
 		*bad_wr = wr;
 		return -EINVAL;
 	}
@@ -169,7 +169,7 @@ int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 
 	/* Pairs with rivet_qp_set_state(): the ring first, then the state. */
 	smp_mb();
-	if (rivet_qp_rules(qp) & RIVET_FLUSH_RECV)
+	if (rivet_qp_permissions(qp) & RIVET_FLUSH_RECV)
 		rivet_task_kick(&qp->task);
 	spin_unlock_irqrestore(&qp->req.post_lock, flags);
 	return err;

@@ -35,14 +35,14 @@ static void enter_error(struct rivet_qp *qp, enum rivet_cause cause,
 	spin_unlock(&qp->resp.lock);
 }
 
-static struct rivet_why own_fault(enum rivet_reason reason, u32 detail)
+static struct rivet_why in_request(enum rivet_reason reason, u32 detail)
 {
 	return rivet_why_in(RIVET_IN_REQUEST, rivet_why(reason, detail));
 }
 
 void rivet_request_ring_corrupt(struct rivet_qp *qp)
 {
-	enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, own_fault(RIVET_RING_CORRUPT, 0));
+	enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, in_request(RIVET_RING_CORRUPT, 0));
 }
 
 /* Every failed or flushed request reports the reason for which its QP has stopped. */
@@ -77,7 +77,7 @@ void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcod
 		wc.wc_flags = op->immediate ? IB_WC_WITH_IMM : 0;
 	}
 	if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false, &qp->req.slots, number)))
-		enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, own_fault(RIVET_CQ_OVERRUN, 0));
+		enter_error(qp, RIVET_CAUSE_FATAL, IB_WC_SUCCESS, in_request(RIVET_CQ_OVERRUN, 0));
 }
 
 void rivet_request_stop_clock(struct rivet_qp *qp)
@@ -119,13 +119,13 @@ void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason)
 			qp->req.op = &rivet_opcodes[qp->req.wqe->opcode];
 			reason = RIVET_OTHER_SERVICE;
 		}
-		rivet_request_fail(qp, IB_WC_LOC_QP_OP_ERR, own_fault(reason, 0));
+		rivet_request_fail(qp, IB_WC_LOC_QP_OP_ERR, in_request(reason, 0));
 		return;
 	}
 
 	trace_rivet_post(&qp->ibqp, qp->req.op->name, qp->req.wqe->wr_id, qp->req.length);
 	rivet_request_fail(qp, IB_WC_LOC_LEN_ERR,
-			   own_fault(reason, reason == RIVET_TOO_LONG ?
+			   in_request(reason, reason == RIVET_TOO_LONG ?
 					     rivet_request_max_length(qp) : 0));
 }
 

@@ -181,8 +181,8 @@ rivet_request_data(struct rivet_qp *qp, u64 pos, u32 length, struct rivet_span *
 	return rivet_why(RIVET_NO_REASON, 0);
 }
 
-static __always_inline enum rivet_verdict rivet_request_carry(struct rivet_qp *qp,
-							      struct rivet_segment *seg)
+static __always_inline enum rivet_verdict rivet_request_transmit(struct rivet_qp *qp,
+								 struct rivet_segment *seg)
 {
 	enum rivet_verdict verdict;
 
@@ -191,7 +191,7 @@ static __always_inline enum rivet_verdict rivet_request_carry(struct rivet_qp *q
 	else if (rivet_injecting())
 		verdict = rivet_inject_carry(qp, seg);
 	else
-		verdict = qp->transport->carry(qp, seg);
+		verdict = qp->transport->transmit(qp, seg);
 
 	if (verdict != RIVET_BLOCKED)
 		trace_rivet_verdict(&qp->ibqp, seg->dest_qpn, seg->psn, seg->length,

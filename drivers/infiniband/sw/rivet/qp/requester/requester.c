@@ -138,7 +138,7 @@ static noinline __cold int fail_locally(struct rivet_qp *qp, struct rivet_outgoi
 	if (seg->op->local_access) {
 		out->spans[0] = rivet_linear_span(&unwanted, sizeof(unwanted));
 		seg->data = seg->op->action == RIVET_READ ? NULL : out->spans;
-		verdict = rivet_request_carry(qp, seg);
+		verdict = rivet_request_transmit(qp, seg);
 		if (verdict == RIVET_BLOCKED)
 			return RIVET_STEP_PARKED;
 		if (!act_on(qp, verdict, seg))
@@ -164,7 +164,7 @@ static __always_inline int send_segment(struct rivet_qp *qp)
 		return why.reason == RIVET_PAGE_ABSENT ? RIVET_STEP_PARKED :
 							 fail_locally(qp, out, why);
 
-	verdict = rivet_request_carry(qp, seg);
+	verdict = rivet_request_transmit(qp, seg);
 	if (unlikely(!rivet_is_plain_success(verdict, &req->retries))) {
 		if (verdict == RIVET_BLOCKED)
 			return RIVET_STEP_PARKED;
@@ -207,7 +207,7 @@ static noinline __cold bool flush_recv(struct rivet_qp *qp)
 	bool found = false;
 	int err;
 
-	if (!(rivet_qp_rules(qp) & RIVET_FLUSH_RECV))
+	if (!(rivet_qp_permissions(qp) & RIVET_FLUSH_RECV))
 		return false;
 
 	spin_lock(&qp->resp.lock);
@@ -228,22 +228,22 @@ static noinline __cold bool flush_recv(struct rivet_qp *qp)
 static int step(struct rivet_qp *qp)
 {
 	struct rivet_requester *req = &qp->req;
-	u8 rules = rivet_qp_rules(qp);
+	u8 allowed = rivet_qp_permissions(qp);
 	const struct rivet_swqe *entry;
 	int cost;
 
-	if (unlikely(rules & RIVET_FLUSH_SEND))
+	if (unlikely(allowed & RIVET_FLUSH_SEND))
 		return flush_send(qp) || flush_recv(qp) ? RIVET_STEP_COST : RIVET_STEP_IDLE;
 	if (rivet_injecting()) {
-		cost = rivet_inject_gate(qp, rules);
+		cost = rivet_inject_gate(qp, allowed);
 		if (cost != RIVET_STEP_ON)
 			return cost;
 	}
 	if (qp->req.pipeline)
-		return rivet_pipeline_step(qp, rules);
+		return rivet_pipeline_step(qp, allowed);
 
 	if (!req->op) {
-		if (unlikely(!(rules & RIVET_START_SEND))) {
+		if (unlikely(!(allowed & RIVET_MAY_START_SEND))) {
 			rivet_request_all_drained(qp);
 			return RIVET_STEP_IDLE;
 		}
@@ -326,7 +326,7 @@ enum rivet_progress rivet_requester_poll(struct rivet_task *task, u32 pulse)
 
 	if (!pulse || READ_ONCE(qp->req.need_doorbell) || rivet_ring_may_hold(&qp->req.ring)) {
 		WRITE_ONCE(qp->ctl->pulse, 0);
-		rivet_task_grant_credit(task);
+		rivet_task_refill_credit(task);
 		progress = rivet_requester_run(task, pulse ? RIVET_SLICE : RIVET_STEP_COST, pulse);
 	}
 	if (progress != RIVET_MORE)

@@ -126,7 +126,7 @@ rivet_resp_await_page(struct rivet_qp *qp, struct rivet_segment *seg, struct riv
 	if (!rivet_is_reliable(qp->service))
 		return rivet_resp_drop(qp, seg, RIVET_PAGE_ABSENT, 0);
 	seg->why = why;
-	return RIVET_FAULTING;
+	return RIVET_PAGE_FAULT;
 }
 
 /* Fails the receive in use for its length. Only a rule does that on UD, and the QP goes on. */

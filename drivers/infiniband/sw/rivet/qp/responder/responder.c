@@ -4,7 +4,7 @@
  * transport ends here. It never sleeps and never takes a fault.
  */
 #include "fabric/subnet.h"
-#include "objects/memory/grant.h"
+#include "objects/memory/mw_frmr.h"
 #include "objects/port/gids.h"
 #include "qp/responder/responder.h"
 
@@ -13,7 +13,7 @@ static __always_inline struct rivet_why check_rights(const struct rivet_qp *qp,
 {
 	if (op->remote_access & ~qp->attrs.access)
 		return rivet_why(RIVET_QP_RIGHTS, 0);
-	if (op->fetches && !qp->attrs.max_dest_rd_atomic)
+	if (op->rd_atomic && !qp->attrs.max_dest_rd_atomic)
 		return rivet_why(RIVET_NO_READ_DEPTH, 0);
 	return rivet_why(RIVET_NO_REASON, 0);
 }
@@ -48,8 +48,8 @@ advance(struct rivet_qp *qp, struct rivet_segment *seg)
 
 static noinline enum rivet_verdict invalidate(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	struct rivet_why why = rivet_grant_invalidate(qp->resp.landing.pd, qp->ibqp.qp_num,
-						      seg->invalidate_rkey, RIVET_RESPONDER);
+	struct rivet_why why = rivet_key_invalidate(qp->resp.landing.pd, qp->ibqp.qp_num,
+						    seg->invalidate_rkey, RIVET_RESPONDER);
 
 	if (!why.reason)
 		return RIVET_DONE;
@@ -168,7 +168,7 @@ struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
 {
 	struct rivet_why why = check_rights(qp, &rivet_opcodes[IB_WR_RDMA_READ]);
 
-	if (qp->service == RIVET_XRC && !rivet_qp_aim(qp, srqn))
+	if (qp->service == RIVET_XRC && !rivet_qp_select_xrc_srq(qp, srqn))
 		return rivet_why(RIVET_NO_SRQ, srqn);
 	if (!why.reason)
 		why = resolve_target(qp, range, IB_ACCESS_REMOTE_READ, offset, length, span);
@@ -282,9 +282,9 @@ static struct rivet_why check_request(const struct rivet_qp *qp,
 	why = check_rights(qp, op);
 	if (why.reason)
 		return why;
-	if (op->fetches && seg->unanswered >= attrs->max_dest_rd_atomic)
+	if (op->rd_atomic && seg->unanswered >= attrs->max_dest_rd_atomic)
 		return rivet_why(RIVET_TOO_MANY_READS, attrs->max_dest_rd_atomic);
-	if (op->fetches || seg->first ? qp->resp.in_message : !continues_message(&qp->resp, seg))
+	if (op->rd_atomic || seg->first ? qp->resp.in_message : !continues_message(&qp->resp, seg))
 		return rivet_why(RIVET_BAD_FRAMING, 0);
 	return rivet_why(RIVET_NO_REASON, 0);
 }
@@ -319,7 +319,7 @@ static noinline enum rivet_verdict choose_srq(struct rivet_qp *qp, struct rivet_
 
 	if ((resp->in_message || resp->has_recv) && seg->srqn != resp->srqn)
 		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_BAD_FRAMING, 0));
-	if (!rivet_qp_aim(qp, seg->srqn))
+	if (!rivet_qp_select_xrc_srq(qp, seg->srqn))
 		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_NO_SRQ, seg->srqn));
 	resp->srqn = seg->srqn;
 	return RIVET_DONE;
@@ -386,7 +386,7 @@ static __always_inline enum rivet_reason
 check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 	     const union ib_gid *sgid, u16 pkey)
 {
-	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
+	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
 		return RIVET_QP_STATE;
 	if (unlikely(!rivet_pkeys_match(pkey, IB_DEFAULT_PKEY_FULL)))
 		return RIVET_BAD_PKEY;
@@ -398,7 +398,7 @@ check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 /* The SMI QP is in no partition, and the GSI QP in all of its port's. */
 static __always_inline bool is_in_partition(const struct rivet_qp *qp, u16 pkey)
 {
-	const struct rivet_end *end = &qp->port->node->end;
+	const struct rivet_link_end *end = &qp->port->node->end;
 
 	if (unlikely(rivet_qp_is_special(&qp->ibqp)))
 		return qp->ibqp.qp_type == IB_QPT_SMI || rivet_end_find_pkey(end, pkey) >= 0;
@@ -410,7 +410,7 @@ static __always_inline enum rivet_reason check_ib_sender(const struct rivet_qp *
 {
 	const struct rivet_av *av = &qp->attrs.av;
 
-	if (unlikely(!(rivet_qp_rules(qp) & RIVET_RESPOND)))
+	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
 		return RIVET_QP_STATE;
 	if (unlikely(!is_in_partition(qp, seg->pkey)))
 		return RIVET_BAD_PKEY;

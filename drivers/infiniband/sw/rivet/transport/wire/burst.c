@@ -45,7 +45,7 @@ static struct udphdr *udp_of(struct rivet_burst *burst)
 }
 
 /* Without a @src, or after any other failure, adding does nothing. */
-void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
+void rivet_burst_begin(struct rivet_burst *burst, struct rivet_txq *txq,
 		       const struct rivet_gid *src, const struct rivet_av *av,
 		       u16 source_port, bool data)
 {
@@ -55,7 +55,7 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 		.source_port = source_port,
 	};
 
-	*burst = (struct rivet_burst){ .outlet = outlet, .data = data };
+	*burst = (struct rivet_burst){ .txq = txq, .data = data };
 	if (likely(src))
 		burst->net = dev_net(src->ndev);
 	/* A GID outlasts its netdev's move to another namespace for a moment. */
@@ -69,7 +69,7 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
 	key.net_cookie = src->net_cookie;
 	key.ifindex = READ_ONCE(src->ndev->ifindex);
 	key.vrf = rivet_gid_vrf(src);
-	burst->dst = rivet_route_get(&outlet->route, burst->net, &key);
+	burst->dst = rivet_route_get(&txq->route, burst->net, &key);
 	if (unlikely(!burst->dst)) {
 		/* A netdev that goes down loses its routes before the port hears of it. */
 		burst->why = rivet_why(netif_running(src->ndev) ? RIVET_NO_ROUTE : RIVET_PORT_DOWN,
@@ -107,7 +107,7 @@ static void set_lengths(struct rivet_burst *burst, u32 size, u32 index)
 	udp_of(burst)->len = htons(size);
 	if (burst->ipv4) {
 		burst->headers.v4.ip.tot_len = htons(sizeof(struct iphdr) + size);
-		burst->headers.v4.ip.id = htons(burst->outlet->ip_id + index);
+		burst->headers.v4.ip.id = htons(burst->txq->ip_id + index);
 	} else {
 		burst->headers.v6.ip.payload_len = htons(size);
 	}
@@ -133,7 +133,7 @@ static void send_batch(struct rivet_burst *burst)
 	struct sk_buff *skb = burst->skb;
 
 	set_lengths(burst, skb->len, 0);
-	burst->outlet->ip_id += burst->count;
+	burst->txq->ip_id += burst->count;
 	burst->skb = NULL;
 
 	memcpy(skb_push(skb, size), &burst->headers, size);
@@ -151,7 +151,7 @@ static void send_batch(struct rivet_burst *burst)
 	if (burst->count > 1 || !burst->ipv4)
 		offload_checksum(burst, skb);
 
-	if (unlikely(!rivet_outlet_send(burst->outlet, burst->net, skb, burst->data)))
+	if (unlikely(!rivet_txq_send(burst->txq, burst->net, skb, burst->data)))
 		burst->why = rivet_why(RIVET_NOT_SENT, 0);
 }
 
@@ -318,7 +318,7 @@ void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 void rivet_burst_end(struct rivet_burst *burst)
 {
 	if (burst->dst)
-		rivet_route_put(&burst->outlet->route, burst->net);
+		rivet_route_put(&burst->txq->route, burst->net);
 }
 
 void rivet_bursts_exit(void)

@@ -7,14 +7,14 @@
 #define RIVET_BURST_H
 
 #include "transport/wire/icrc.h"
-#include "transport/wire/outlet.h"
 #include "transport/wire/packet.h"
+#include "transport/wire/txq.h"
 
 /* The most payload whose packets still fit one IP datagram. */
 #define RIVET_BURST_BYTES (60 * SZ_1K)
 
 struct rivet_burst {
-	struct rivet_outlet *outlet;
+	struct rivet_txq *txq;
 	struct net *net;
 	struct dst_entry *dst;
 	union rivet_ip_udp headers;
@@ -30,7 +30,7 @@ struct rivet_burst {
 	struct rivet_why why;	/* once anything has failed */
 };
 
-void rivet_burst_begin(struct rivet_burst *burst, struct rivet_outlet *outlet,
+void rivet_burst_begin(struct rivet_burst *burst, struct rivet_txq *txq,
 		       const struct rivet_gid *src, const struct rivet_av *av,
 		       u16 source_port, bool data);
 void rivet_burst_allow_marks(struct rivet_burst *burst);

@@ -57,8 +57,8 @@ void rivet_congestion_obey(struct rivet_qp *qp, const struct rivet_arrival *in)
 	rivet_count(qp->counters, reason ? rivet_reasons[reason].drops : RIVET_C_rp_cnp_handled);
 	if (!reason && qp->carrier) {
 		link = rivet_link_get(qp);
-		rivet_outlet_slow_down(&link->requests);
-		rivet_outlet_slow_down(&link->responses);
+		rivet_txq_slow_down(&link->requests);
+		rivet_txq_slow_down(&link->responses);
 	}
 	rivet_qp_unlock(qp);
 }

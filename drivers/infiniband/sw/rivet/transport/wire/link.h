@@ -10,18 +10,18 @@
 struct rivet_link {
 	struct rivet_carrier carrier;
 	struct rivet_qp *qp;
-	struct rivet_outlet requests;	/* under the requester's lock */
+	struct rivet_txq requests;	/* under the requester's lock */
 
 	/* The rest is under the responder's lock. */
-	struct rivet_outlet responses;
+	struct rivet_txq responses;
 	struct rivet_task task;		/* sends what could not go at once */
 	ktime_t notified;		/* of congestion */
 
 	struct list_head replies;	/* to reads and atomics, by PSN */
 	u16 reply_count;
 	u16 unanswered;			/* the replies that are not repeats */
-	struct rivet_fetches *fetches;	/* the latest reads and atomics */
-	u32 fetch_end;			/* the PSN behind the last read or atomic */
+	struct rivet_rd_atomic_history *history;	/* the latest reads and atomics */
+	u32 rd_atomic_end;			/* the PSN behind the last read or atomic */
 	u32 msn;			/* messages so far */
 	bool gap_reported;
 
@@ -74,7 +74,7 @@ int rivet_wire_receive(struct sock *sk, struct sk_buff *skb);
 bool rivet_wire_receive_again(struct rivet_link *link, struct sk_buff *skb);
 
 /* sockets.c */
-struct rivet_port *rivet_sockets_witness(struct sock *sk, int ifindex);
+struct rivet_port *rivet_sockets_port_for_drops(struct sock *sk, int ifindex);
 int rivet_sockets_init(void);
 void rivet_sockets_exit(void);
 

@@ -229,7 +229,7 @@ u32 rivet_packet_write(const struct rivet_packet *pkt, u8 *to)
 		FIELD_PREP(BTH_PADDING, rivet_padding(pkt->length));
 	put_unaligned_be16(pkt->pkey, to + 2);
 	put32(&at, pkt->dest_qpn | (congestion ? BTH_BECN : 0));
-	put32(&at, (pkt->psn & RIVET_PSN_MASK) | (pkt->wants_answer ? BTH_ACK_REQUEST : 0));
+	put32(&at, (pkt->psn & RIVET_PSN_MASK) | (pkt->ack_req ? BTH_ACK_REQUEST : 0));
 
 	if (congestion) {
 		to[0] = BTH_CNP_OPCODE;
@@ -395,7 +395,7 @@ int rivet_packet_parse(struct rivet_packet *pkt, const u8 *from, u32 size)
 	pkt->pkey = get_unaligned_be16(from + 2);
 	pkt->dest_qpn = get32(&at) & RIVET_QPN_MASK;
 	word = get32(&at);
-	pkt->wants_answer = word & BTH_ACK_REQUEST;
+	pkt->ack_req = word & BTH_ACK_REQUEST;
 	pkt->psn = word & RIVET_PSN_MASK;
 	return (layout->parts & OPAQUE) || parse_extensions(pkt, layout->parts, at) ? 0 : -EPROTO;
 }

@@ -28,7 +28,7 @@ struct rivet_packet {
 	bool first;
 	bool last;
 	bool solicited;
-	bool wants_answer;
+	bool ack_req;
 	u16 pkey;
 	u32 dest_qpn;
 	u32 psn;

@@ -209,7 +209,7 @@ static void take_request(struct rivet_qp *qp, struct rivet_arrival *in)
 	if (qp->service != RIVET_UD)
 		assume_peer(qp, &in->seg);
 	/* In any other state the responder only counts the drop. */
-	if (rivet_is_reliable(qp->service) && (rivet_qp_rules(qp) & RIVET_RESPOND))
+	if (rivet_is_reliable(qp->service) && (rivet_qp_permissions(qp) & RIVET_MAY_RESPOND))
 		take_reliable(qp, in);
 	else
 		rivet_respond_locked(qp, in->dest, &in->seg);
@@ -333,7 +333,7 @@ static bool take(struct sock *sk, struct sk_buff *skb)
 		drop = RIVET_C_drop_misaddressed;
 	}
 
-	port = in->dest ? in->dest->port : rivet_sockets_witness(sk, env.ifindex);
+	port = in->dest ? in->dest->port : rivet_sockets_port_for_drops(sk, env.ifindex);
 	if (port)
 		rivet_count(port->counters.own, drop);
 	return false;
@@ -345,7 +345,7 @@ int rivet_wire_receive(struct sock *sk, struct sk_buff *skb)
 	bool taken;
 
 	/* A bridge or a tc action can deliver within our own send. Sections do not nest. */
-	if (unlikely(rivet_outlet_is_sending())) {
+	if (unlikely(rivet_txq_is_sending())) {
 		skb_push_rcsum(skb, skb_network_header_len(skb));
 		skb_dst_drop(skb);
 		netif_rx(skb);

@@ -28,7 +28,7 @@ struct rivet_reply {
 };
 
 /* A read or an atomic that has been carried out. */
-struct rivet_fetch {
+struct rivet_rd_atomic {
 	u64 value;		/* a read's address, or what an atomic found */
 	u32 length;
 	u32 rkey;
@@ -37,10 +37,10 @@ struct rivet_fetch {
 };
 
 /* A requester can repeat only what is within its read depth. */
-struct rivet_fetches {
+struct rivet_rd_atomic_history {
 	u32 count;
 	u32 next;
-	struct rivet_fetch ring[RIVET_MAX_RD_ATOMIC];
+	struct rivet_rd_atomic ring[RIVET_MAX_RD_ATOMIC];
 };
 
 static struct rivet_packet packet_for(const struct rivet_link *link,
@@ -184,16 +184,16 @@ static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 		return RIVET_IDLE;
 
 	/* A request that has stopped the QP leaves earlier ones their answers, and its own NAK. */
-	if (unlikely(!(rivet_qp_rules(link->qp) & RIVET_RESPOND)) &&
+	if (unlikely(!(rivet_qp_permissions(link->qp) & RIVET_MAY_RESPOND)) &&
 	    !(link->owes && link->owes_last))
 		drop_replies(link);
 
-	if (!rivet_outlet_in_order(&link->responses, link->reply_count))
+	if (!rivet_txq_in_order(&link->responses, link->reply_count))
 		return RIVET_WORKED;
 	while ((reply = list_first_entry_or_null(&link->replies, struct rivet_reply, node))) {
 		if (budget <= 0)
 			return RIVET_MORE;
-		if (!rivet_outlet_has_room(&link->responses))
+		if (!rivet_txq_has_room(&link->responses))
 			return RIVET_WORKED;
 		sent = reply->atomic ? send_atomic(link, reply) : send_read(link, reply);
 		if (unlikely(sent < 0))
@@ -229,48 +229,48 @@ void rivet_replies_reset(struct rivet_link *link)
 	if (link->owes && list_empty(&link->replies))
 		send_verdict(link, link->owed_verdict, link->owed_psn);
 	drop_replies(link);
-	kfree(link->fetches);
-	link->fetches = NULL;
+	kfree(link->history);
+	link->history = NULL;
 	link->msn = 0;
 	link->gap_reported = false;
 	link->owes = false;
 }
 
-static void remember(struct rivet_fetches *fetches, const struct rivet_reply *reply)
+static void remember(struct rivet_rd_atomic_history *history, const struct rivet_reply *reply)
 {
-	fetches->ring[fetches->next] = (struct rivet_fetch){
+	history->ring[history->next] = (struct rivet_rd_atomic){
 		.value = reply->atomic ? reply->original : reply->range.addr,
 		.length = reply->range.length,
 		.rkey = reply->range.lkey,
 		.psn = reply->psn,
 		.atomic = reply->atomic,
 	};
-	fetches->next = (fetches->next + 1) % RIVET_MAX_RD_ATOMIC;
-	fetches->count += fetches->count < RIVET_MAX_RD_ATOMIC;
+	history->next = (history->next + 1) % RIVET_MAX_RD_ATOMIC;
+	history->count += history->count < RIVET_MAX_RD_ATOMIC;
 }
 
 /*
  * Whether @reply repeats a request, or a part of a read; an atomic then gets its
  * result. Anything else would let a peer try keys without stopping the QP.
  */
-static bool recognise(const struct rivet_fetches *fetches, struct rivet_reply *reply,
+static bool recognise(const struct rivet_rd_atomic_history *history, struct rivet_reply *reply,
 		      enum ib_mtu mtu)
 {
-	const struct rivet_fetch *fetch;
+	const struct rivet_rd_atomic *past;
 	u32 age, offset;
 
 	/* The newest comes first, for PSNs go round. */
-	for (age = 1; age <= fetches->count; age++) {
-		fetch = &fetches->ring[(fetches->next - age) % RIVET_MAX_RD_ATOMIC];
-		offset = (reply->psn - fetch->psn) & RIVET_PSN_MASK;
-		if (offset >= rivet_packets(fetch->length, mtu))
+	for (age = 1; age <= history->count; age++) {
+		past = &history->ring[(history->next - age) % RIVET_MAX_RD_ATOMIC];
+		offset = (reply->psn - past->psn) & RIVET_PSN_MASK;
+		if (offset >= rivet_packets(past->length, mtu))
 			continue;
 
 		offset <<= rivet_mtu_shift(mtu);
-		reply->original = fetch->value;
-		return fetch->atomic == reply->atomic && fetch->rkey == reply->range.lkey &&
-		       (fetch->atomic || (reply->range.addr == fetch->value + offset &&
-					  reply->range.length <= fetch->length - offset));
+		reply->original = past->value;
+		return past->atomic == reply->atomic && past->rkey == reply->range.lkey &&
+		       (past->atomic || (reply->range.addr == past->value + offset &&
+					 reply->range.length <= past->length - offset));
 	}
 	return false;
 }
@@ -296,7 +296,7 @@ static bool repeat_reply(struct rivet_link *link, struct rivet_reply *reply)
 {
 	const struct rivet_qp *qp = link->qp;
 
-	if (!recognise(link->fetches, reply, qp->attrs.mtu))
+	if (!recognise(link->history, reply, qp->attrs.mtu))
 		return false;
 
 	rewind(link, reply->psn);
@@ -318,9 +318,9 @@ static void repeat_ack(struct rivet_link *link, const struct rivet_packet *pkt)
 	/* No such request has been executed, and an invalid duplicate is dropped silently. */
 	if (pkt->op == &rivet_unknown_opcode)
 		return;
-	if (!(pkt->wants_answer || pkt->last) || (link->owes && link->owed_verdict))
+	if (!(pkt->ack_req || pkt->last) || (link->owes && link->owed_verdict))
 		return;
-	owe(link, RIVET_DONE, rivet_psn_is_before(pkt->psn, link->fetch_end) ?
+	owe(link, RIVET_DONE, rivet_psn_is_before(pkt->psn, link->rd_atomic_end) ?
 			      pkt->psn : link->qp->resp.psn - 1);
 }
 
@@ -333,17 +333,17 @@ static void note_done(struct rivet_link *link, const struct rivet_packet *pkt,
 		link->owes = false;
 
 	if (!reply) {
-		if (pkt->wants_answer)
+		if (pkt->ack_req)
 			owe(link, RIVET_DONE, pkt->psn);
 		/* Keep it behind, or half of the PSNs later it would seem ahead. */
-		if (((pkt->psn - link->fetch_end) & RIVET_PSN_MASK) > RIVET_PSN_MASK / 4)
-			link->fetch_end = pkt->psn;
+		if (((pkt->psn - link->rd_atomic_end) & RIVET_PSN_MASK) > RIVET_PSN_MASK / 4)
+			link->rd_atomic_end = pkt->psn;
 		return;
 	}
 
-	link->fetch_end = link->qp->resp.psn;
+	link->rd_atomic_end = link->qp->resp.psn;
 	reply->msn = link->msn;
-	remember(link->fetches, reply);
+	remember(link->history, reply);
 	enqueue(link, reply);
 }
 
@@ -352,9 +352,9 @@ static struct rivet_reply *new_reply(struct rivet_link *link, const struct rivet
 {
 	struct rivet_reply *reply;
 
-	if (!link->fetches)
-		link->fetches = rivet_task_zalloc(&link->task, sizeof(*link->fetches));
-	if (!link->fetches)
+	if (!link->history)
+		link->history = rivet_task_zalloc(&link->task, sizeof(*link->history));
+	if (!link->history)
 		return NULL;
 
 	reply = rivet_task_zalloc(&link->task, sizeof(*reply));
@@ -386,7 +386,7 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 	struct rivet_reply *reply = NULL;
 	enum rivet_verdict verdict;
 
-	if (pkt->op->fetches) {
+	if (pkt->op->rd_atomic) {
 		reply = new_reply(link, pkt);
 		if (unlikely(!reply)) {
 			rivet_count(link->qp->counters, RIVET_C_drop_not_sent);
@@ -402,13 +402,13 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 
 	link->qp->resp.accessor->task = &link->task;
 	verdict = rivet_respond_locked(link->qp, in->dest, seg);
-	if (unlikely(verdict == RIVET_FAULTING) && rivet_parked_too_long(link->qp))
+	if (unlikely(verdict == RIVET_PAGE_FAULT) && rivet_parked_too_long(link->qp))
 		verdict = RIVET_NOT_READY;
 
 	if (likely(verdict == RIVET_DONE)) {
 		note_done(link, pkt, reply);
 		reply = NULL;
-	} else if (verdict == RIVET_FAULTING ||
+	} else if (verdict == RIVET_PAGE_FAULT ||
 		   (verdict == RIVET_DROPPED && !stopped && link->qp->state == IB_QPS_ERR)) {
 		/* Earlier requests may have left it to this one to ask for their answer. */
 		owe(link, RIVET_DONE, link->qp->resp.psn - 1);
@@ -427,5 +427,5 @@ bool rivet_replies_take(struct rivet_link *link, struct rivet_arrival *in)
 
 	if (send_owed(link, RIVET_SLICE) == RIVET_MORE)
 		rivet_task_kick(&link->task);
-	return verdict != RIVET_FAULTING;
+	return verdict != RIVET_PAGE_FAULT;
 }

@@ -261,7 +261,7 @@ void rivet_wire_remove_gid(struct rivet_gid *gid)
 }
 
 /* The port that counts a packet which is for none: its netdev's, or else any. */
-struct rivet_port *rivet_sockets_witness(struct sock *sk, int ifindex)
+struct rivet_port *rivet_sockets_port_for_drops(struct sock *sk, int ifindex)
 {
 	struct rivet_sockets *sockets = rcu_dereference_sk_user_data(sk);
 	struct rivet_port *port = NULL;

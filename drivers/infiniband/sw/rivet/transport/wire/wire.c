@@ -19,8 +19,8 @@ static void free_link(struct rivet_carrier *carrier)
 {
 	struct rivet_link *link = to_link(carrier);
 
-	rivet_outlet_close(&link->requests);
-	rivet_outlet_close(&link->responses);
+	rivet_txq_close(&link->requests);
+	rivet_txq_close(&link->responses);
 	rivet_task_stop(&link->task);
 	kfree(link);
 }
@@ -43,8 +43,8 @@ struct rivet_link *rivet_link_get(struct rivet_qp *qp)
 	INIT_LIST_HEAD(&link->replies);
 	__skb_queue_head_init(&link->parked);
 	rivet_task_init(&link->task, qp->task.workers, rivet_replies_run);
-	rivet_outlet_init(&link->requests, &qp->task);
-	rivet_outlet_init(&link->responses, &link->task);
+	rivet_txq_init(&link->requests, &qp->task);
+	rivet_txq_init(&link->responses, &link->task);
 
 	/* The holder of the other lock may be here too. */
 	carrier = cmpxchg(&qp->carrier, NULL, &link->carrier);
@@ -100,7 +100,7 @@ static void add_packets(struct rivet_burst *burst, const struct rivet_segment *s
 		left -= pkt.length;
 		pkt.last = !left && seg->last;
 		pkt.solicited = pkt.last && seg->solicited && rivet_opcode_takes_recv(seg->op);
-		pkt.wants_answer = !left && rivet_is_reliable(seg->service) && seg->wants_answer;
+		pkt.ack_req = !left && rivet_is_reliable(seg->service) && seg->ack_req;
 		rivet_burst_add(burst, &pkt, &payload, left);
 		pkt.first = false;
 		pkt.psn++;
@@ -123,10 +123,10 @@ static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 /* A netdev's queue can stand still, and a device's removal waits for its MADs. */
 static bool has_room(struct rivet_link *link)
 {
-	return rivet_outlet_has_room(&link->requests) || rivet_qp_is_special(&link->qp->ibqp);
+	return rivet_txq_has_room(&link->requests) || rivet_qp_is_special(&link->qp->ibqp);
 }
 
-static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *seg)
+static enum rivet_verdict wire_transmit(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	const struct rivet_gid *src = rivet_qp_source(qp, seg->av);
 	struct rivet_link *link = rivet_link_get(qp);
@@ -138,8 +138,8 @@ static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *
 	seg->path = RIVET_PATH_WIRE;
 	if (unlikely(!link))
 		return rivet_segment_drop(seg, qp->counters, RIVET_NOT_SENT, 0);
-	if (!((reliable && seg->alone) || rivet_outlet_in_order(&link->requests, true)) ||
-	    !(reliable || rivet_outlet_backlog_is_short(&link->requests)) ||
+	if (!((reliable && seg->alone) || rivet_txq_in_order(&link->requests, true)) ||
+	    !(reliable || rivet_txq_backlog_is_short(&link->requests)) ||
 	    !has_room(link))
 		return RIVET_BLOCKED;
 
@@ -162,10 +162,10 @@ static enum rivet_verdict wire_carry(struct rivet_qp *qp, struct rivet_segment *
 
 const struct rivet_transport rivet_wire = {
 	.name = "wire",
-	.carry = wire_carry,
+	.transmit = wire_transmit,
 	.max_segment = RIVET_BURST_BYTES,
 	.path = RIVET_PATH_WIRE,
-	.answers_later = true,
+	.has_packets = true,
 };
 
 int rivet_wire_init(void)
@@ -185,6 +185,6 @@ void rivet_wire_exit(void)
 {
 	rivet_priority_exit();
 	rivet_sockets_exit();
-	rivet_meters_wait();
+	rivet_byte_limits_wait();
 	rivet_bursts_exit();
 }

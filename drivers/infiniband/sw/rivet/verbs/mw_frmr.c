@@ -103,13 +103,13 @@ static int rivet_dealloc_mw(struct ib_mw *ibmw)
 	struct rivet_region *window = window_of(ibmw);
 
 	rivet_region_revoke(window);
-	rivet_grant_end(window);
+	rivet_key_make_free(window);
 	kfree_rcu(window, rcu);
 	rivet_resource_put(ibmw->device, RIVET_RES_MW, NULL);
 	return 0;
 }
 
-const struct ib_device_ops rivet_grant_ops = {
+const struct ib_device_ops rivet_mw_frmr_ops = {
 	.alloc_mr = rivet_alloc_mr,
 	.alloc_mw = rivet_alloc_mw,
 	.dealloc_mw = rivet_dealloc_mw,

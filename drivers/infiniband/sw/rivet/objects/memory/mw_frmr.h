@@ -5,8 +5,8 @@
  *
  * The calls that return a reason run in a section, and a refusal changes nothing.
  */
-#ifndef RIVET_GRANT_H
-#define RIVET_GRANT_H
+#ifndef RIVET_MW_FRMR_H
+#define RIVET_MW_FRMR_H
 
 #include "objects/memory/region.h"
 
@@ -19,16 +19,16 @@ struct rivet_page_list {
 	void *pages[];
 };
 
-struct rivet_fast_region {
+struct rivet_frmr {
 	struct rivet_region region;
 	struct rivet_page_list *next;
 };
 
-struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct rivet_bind *bind);
-struct rivet_why rivet_grant_bind(const struct rivet_pd *pd, u32 qpn,
-				  const struct rivet_bind *bind);
-struct rivet_why rivet_grant_invalidate(const struct rivet_pd *pd, u32 qpn, u32 key,
-					enum rivet_role role);
-void rivet_grant_end(struct rivet_region *grant);
+struct rivet_why rivet_frmr_register(const struct rivet_pd *pd, const struct rivet_bind *bind);
+struct rivet_why rivet_mw_bind(const struct rivet_pd *pd, u32 qpn,
+			       const struct rivet_bind *bind);
+struct rivet_why rivet_key_invalidate(const struct rivet_pd *pd, u32 qpn, u32 key,
+				      enum rivet_role role);
+void rivet_key_make_free(struct rivet_region *region);
 
 #endif

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Where one stream of a QP's packets enters the IP stack. An outlet holds its
+ * Where one stream of a QP's packets enters the IP stack. An transmit queue holds its
  * task back while the netdev is behind, while a peer reports congestion, and
  * while packets could overtake earlier ones.
  */
-#ifndef RIVET_OUTLET_H
-#define RIVET_OUTLET_H
+#ifndef RIVET_TXQ_H
+#define RIVET_TXQ_H
 
-#include "transport/wire/meter.h"
+#include "transport/wire/byte_limit.h"
 #include "transport/wire/route.h"
 
 /* Under the lock that the task runs under. */
-struct rivet_outlet {
+struct rivet_txq {
 	struct rivet_task *task;
-	struct rivet_meter *meter;	/* from the first data on */
+	struct rivet_byte_limit *limit;	/* from the first data on */
 	struct rivet_route route;
 	u16 ip_id;
 	int cpu;		/* where data last went out */
@@ -27,17 +27,17 @@ struct rivet_outlet {
 	ktime_t resume;		/* no data goes before this */
 };
 
-void rivet_outlet_init(struct rivet_outlet *outlet, struct rivet_task *task);
-void rivet_outlet_close(struct rivet_outlet *outlet);
+void rivet_txq_init(struct rivet_txq *txq, struct rivet_task *task);
+void rivet_txq_close(struct rivet_txq *txq);
 
 /* If one of these says no, the task will be kicked. */
-bool rivet_outlet_in_order(struct rivet_outlet *outlet, bool data);
-bool rivet_outlet_backlog_is_short(struct rivet_outlet *outlet);
-bool rivet_outlet_has_room(struct rivet_outlet *outlet);
+bool rivet_txq_in_order(struct rivet_txq *txq, bool data);
+bool rivet_txq_backlog_is_short(struct rivet_txq *txq);
+bool rivet_txq_has_room(struct rivet_txq *txq);
 
-void rivet_outlet_slow_down(struct rivet_outlet *outlet);
-bool rivet_outlet_send(struct rivet_outlet *outlet, struct net *net, struct sk_buff *skb,
-		       bool data);
-bool rivet_outlet_is_sending(void);
+void rivet_txq_slow_down(struct rivet_txq *txq);
+bool rivet_txq_send(struct rivet_txq *txq, struct net *net, struct sk_buff *skb,
+		    bool data);
+bool rivet_txq_is_sending(void);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "objects/memory/grant.h"
+#include "objects/memory/mw_frmr.h"
 
 /* IB_ACCESS_LOCAL_WRITE means nothing in a window, but programs give it. */
 #define RIVET_WINDOW_ACCESS (RIVET_REMOTE_ACCESS | IB_ACCESS_LOCAL_WRITE | IB_ZERO_BASED)
@@ -19,7 +19,7 @@ static void end_change(struct rivet_region *region)
 	atomic_dec(&region->writers);
 }
 
-static void grant(struct rivet_region *region, const struct rivet_bind *bind)
+static void make_valid(struct rivet_region *region, const struct rivet_bind *bind)
 {
 	lockdep_assert_held_write(&region->lock);
 
@@ -27,19 +27,19 @@ static void grant(struct rivet_region *region, const struct rivet_bind *bind)
 	region->access = bind->access;
 	region->iova = bind->access & IB_ZERO_BASED ? 0 : bind->addr;
 	region->length = bind->length;
-	region->granted = true;
+	region->valid = true;
 }
 
 /* Under the grant's lock, or once it has been revoked. */
-void rivet_grant_end(struct rivet_region *region)
+void rivet_key_make_free(struct rivet_region *region)
 {
-	region->granted = false;
+	region->valid = false;
 	if (region->parent)
 		atomic_dec_return_release(&region->parent->windows);
 	region->parent = NULL;
 }
 
-struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct rivet_bind *bind)
+struct rivet_why rivet_frmr_register(const struct rivet_pd *pd, const struct rivet_bind *bind)
 {
 	const struct rivet_page_list *next;
 	struct rivet_region *region;
@@ -50,9 +50,9 @@ struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct ri
 	if (why.reason)
 		return why;
 	if (region->kind != RIVET_REGION_FAST)
-		return rivet_why(RIVET_NOT_A_GRANT, 0);
+		return rivet_why(RIVET_FIXED_KEY, 0);
 
-	next = container_of(region, struct rivet_fast_region, region)->next;
+	next = container_of(region, struct rivet_frmr, region)->next;
 	count = READ_ONCE(next->count);
 	offset = READ_ONCE(next->offset);
 	shift = READ_ONCE(next->page_shift);
@@ -60,13 +60,13 @@ struct rivet_why rivet_grant_register(const struct rivet_pd *pd, const struct ri
 		return rivet_why(RIVET_BAD_BIND, 0);
 
 	begin_change(region);
-	if (region->granted) {
-		why = rivet_why(RIVET_STILL_GRANTED, 0);
+	if (region->valid) {
+		why = rivet_why(RIVET_NOT_INVALIDATED, 0);
 	} else {
 		memcpy(region->pages, next->pages, count * sizeof(*next->pages));
 		region->origin = offset;
 		region->page_shift = shift;
-		grant(region, bind);
+		make_valid(region, bind);
 	}
 	end_change(region);
 	return why;
@@ -86,7 +86,7 @@ static struct rivet_why hold_parent(const struct rivet_pd *pd, const struct rive
 		return why;
 	if (bind->access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
 		needs |= IB_ACCESS_LOCAL_WRITE;
-	if (rivet_region_is_grant(region) || region->kind == RIVET_REGION_DMA ||
+	if (rivet_region_is_mw_or_frmr(region) || region->kind == RIVET_REGION_DMA ||
 	    (needs & ~region->access))
 		return rivet_region_refuse(region, RIVET_BAD_RIGHTS, 0);
 
@@ -111,14 +111,14 @@ static enum rivet_reason check_bind(const struct rivet_region *window,
 		return RIVET_BAD_BIND;
 	if (window->kind == RIVET_REGION_WINDOW_1)
 		return bind->access & IB_ZERO_BASED ? RIVET_BAD_BIND : RIVET_NO_REASON;
-	if (window->granted)
-		return RIVET_STILL_GRANTED;
+	if (window->valid)
+		return RIVET_NOT_INVALIDATED;
 	return bind->length ? RIVET_NO_REASON : RIVET_BAD_BIND;
 }
 
 /* A length of zero unbinds a window of type 1. */
-struct rivet_why rivet_grant_bind(const struct rivet_pd *pd, u32 qpn,
-				  const struct rivet_bind *bind)
+struct rivet_why rivet_mw_bind(const struct rivet_pd *pd, u32 qpn,
+			       const struct rivet_bind *bind)
 {
 	struct rivet_region *window, *parent = NULL;
 	struct rivet_why why;
@@ -127,16 +127,16 @@ struct rivet_why rivet_grant_bind(const struct rivet_pd *pd, u32 qpn,
 	if (why.reason)
 		return why;
 	if (window->kind < RIVET_REGION_WINDOW_1)
-		return rivet_why(RIVET_NOT_A_GRANT, 0);
+		return rivet_why(RIVET_FIXED_KEY, 0);
 
 	begin_change(window);
 	why = rivet_why(check_bind(window, bind), 0);
 	if (!why.reason && bind->length)
 		why = hold_parent(pd, bind, &parent);
 	if (!why.reason) {
-		rivet_grant_end(window);
-		grant(window, bind);
-		window->granted = parent;
+		rivet_key_make_free(window);
+		make_valid(window, bind);
+		window->valid = parent;
 		window->parent = parent;
 		window->origin = parent ? bind->addr - parent->iova : 0;
 		window->qpn = qpn;
@@ -149,16 +149,16 @@ static enum rivet_reason check_invalidation(const struct rivet_region *region, u
 					    enum rivet_role role)
 {
 	/* The owner may choose a new low byte before it has ever used the old one. */
-	if (region->key != key && (region->granted || role == RIVET_RESPONDER))
+	if (region->key != key && (region->valid || role == RIVET_RESPONDER))
 		return RIVET_BAD_KEY;
-	if (region->granted && region->kind == RIVET_REGION_WINDOW_2 && region->qpn != qpn)
+	if (region->valid && region->kind == RIVET_REGION_WINDOW_2 && region->qpn != qpn)
 		return RIVET_OTHER_QP;
 	return RIVET_NO_REASON;
 }
 
 /* On return no peer's access to it goes on. One that is not granted stays so. */
-struct rivet_why rivet_grant_invalidate(const struct rivet_pd *pd, u32 qpn, u32 key,
-					enum rivet_role role)
+struct rivet_why rivet_key_invalidate(const struct rivet_pd *pd, u32 qpn, u32 key,
+				      enum rivet_role role)
 {
 	struct rivet_region *region;
 	struct rivet_why why;
@@ -167,12 +167,12 @@ struct rivet_why rivet_grant_invalidate(const struct rivet_pd *pd, u32 qpn, u32 
 	if (why.reason)
 		return why;
 	if (region->kind != RIVET_REGION_FAST && region->kind != RIVET_REGION_WINDOW_2)
-		return rivet_why(RIVET_NOT_A_GRANT, 0);
+		return rivet_why(RIVET_FIXED_KEY, 0);
 
 	begin_change(region);
 	why = rivet_why(check_invalidation(region, qpn, key, role), 0);
 	if (!why.reason)
-		rivet_grant_end(region);
+		rivet_key_make_free(region);
 	end_change(region);
 	return why;
 }

@@ -2,7 +2,7 @@
 #include <linux/rhashtable.h>
 
 #include "fixture.h"
-#include "transport/choice.h"
+#include "manage/device.h"
 
 const struct rivet_shm_source rivet_test_kernel;
 
@@ -36,7 +36,7 @@ struct rivet_port *rivet_test_port(struct kunit *test)
 	rivet_failure_log_init(&port->failures);
 	rivet_rules_init(&port->rules);
 	xa_init_flags(&port->qps, XA_FLAGS_ALLOC);
-	port->choose = rivet_choose_roce;
+	port->ops = &rivet_roce_port_ops;
 	port->limits = rivet_own_limits;
 	port->mtu = IB_MTU_256;
 	rivet_test_defer(test, cleanup_port, port);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The responder's answer to segments that rivet's own requester never sends. */
-#include "fabric/subnet.h"
+#include "fabric/deliver.h"
 #include "fixture.h"
 
 #define IOVA	0x10000
@@ -136,6 +136,10 @@ static void pkeys_need_one_partition_and_a_full_member(struct kunit *test)
 		{ 0x8000, 0x8000, false }, { 0x0000, 0x8000, false },
 	};
 	static const enum ib_qp_type types[] = { IB_QPT_RC, IB_QPT_UC, IB_QPT_UD };
+	static const struct rivet_port_ops infiniband = {
+		.check_sender = rivet_fabric_check_sender,
+		.describe_datagram = rivet_fabric_describe_datagram,
+	};
 	struct rivet_node *node = rivet_test_alloc(test, sizeof(*node));
 	struct fixture *f;
 	int i, type;
@@ -147,6 +151,7 @@ static void pkeys_need_one_partition_and_a_full_member(struct kunit *test)
 			if (rows[i].own != IB_DEFAULT_PKEY_FULL) {
 				node->end.pkeys[0] = rows[i].own;
 				f->t->port->node = node;
+				f->t->port->ops = &infiniband;
 			}
 			f->seg.pkey = rows[i].sent;
 			KUNIT_EXPECT_EQ_MSG(test, deliver(f, IB_WR_SEND, ONLY, 8),

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What the agents call outside their own files, for one thread and no device. */
+#include "fabric/subnet.h"
 #include "fuzz.h"
 #include "manage/agents/agents.h"
 

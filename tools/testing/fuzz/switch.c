@@ -3,6 +3,7 @@
 #include "fabric/cable.h"
 #include "fabric/deliver.h"
 #include "fabric/fabrics.h"
+#include "fabric/sma.h"
 #include "fuzz.h"
 #include "manage/agents/agents.h"
 

@@ -26,12 +26,11 @@ rivet-y += $(addprefix transport/wire/,burst.o byte_limit.o congestion.o icrc.o 
 rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
 	doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
 rivet-y += $(addprefix manage/,device.o events.o hw_stats.o parent.o restrack.o)
-rivet-y += $(addprefix manage/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o \
-	process.o)
+rivet-y += $(addprefix manage/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o)
 rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o faults.o \
 	models.o registry.o units.o)
 rivet-y += $(addprefix manage/roce/,netdev.o port.o)
-rivet-y += $(addprefix fabric/,adapter.o cable.o datagrams.o deliver.o fabrics.o netlink.o \
-	sma.o sma_port_info.o sma_tables.o subnet.o switch.o traps.o)
+rivet-y += $(addprefix fabric/,adapter.o cable.o datagrams.o deliver.o fabrics.o hops.o \
+	netlink.o pma.o receive.o sma.o sma_port_info.o sma_tables.o subnet.o switch.o traps.o)
 
 rivet-$(CONFIG_NETFILTER_EGRESS) += transport/wire/priority.o

@@ -2,11 +2,25 @@
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
+#include "fabric/fabrics.h"
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
 #include "objects/memory/resolve.h"
 #include "qp/qp.h"
 #include "transport/wire/wire.h"
-#include "verbs/device.h"
+
+/* The module's own netlink clients need no removing, because the registry goes with it. */
+static int __init add_netlink_clients(void)
+{
+	int err = rivet_nl_add_connections() ?: rivet_nl_add_counters() ?:
+		  rivet_nl_add_units() ?: rivet_nl_add_devices();
+
+	if (!err && IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
+		err = rivet_nl_add_faults();
+	if (!err && IS_ENABLED(CONFIG_RDMA_RIVET_FABRIC))
+		err = rivet_nl_add_fabrics();
+	return err;
+}
 
 static int __init rivet_init(void)
 {
@@ -31,7 +45,7 @@ static int __init rivet_init(void)
 	err = rivet_netdev_init();
 	if (err)
 		goto exit_wire;
-	err = rivet_nl_init();
+	err = add_netlink_clients() ?: rivet_nl_init();
 	if (err)
 		goto exit_devices;
 	return 0;

@@ -27,12 +27,6 @@
 #define RIVET_MAX_GIDS		256
 #define RIVET_MAX_MEMBERS	8192
 
-/* Of an InfiniBand port, and of its fabric. */
-#define RIVET_MAX_PKEYS		64
-#define RIVET_MAX_GUIDS		8
-#define RIVET_MAX_ADAPTERS	128
-#define RIVET_MULTICAST_LIDS	1024
-
 /*
  * For memory whose size a user chooses: it is charged to the caller's cgroup,
  * and asking for too much fails instead of waking the OOM killer.

@@ -3,7 +3,9 @@
 #include "fabric/cable.h"
 #include "fabric/deliver.h"
 #include "fabric/fabrics.h"
-#include "verbs/device.h"
+#include "fabric/sma.h"
+#include "manage/agents/agents.h"
+#include "manage/device.h"
 
 #define RIVET_OWN_CAPS \
 	(IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP | \
@@ -145,13 +147,75 @@ static int rivet_port_immutable(struct ib_device *ibdev, u32 port_num,
 	return 0;
 }
 
-static const struct ib_device_ops port_ops = {
+static int rivet_process_mad(struct ib_device *ibdev, int flags, u32 port_num,
+			     const struct ib_wc *wc, const struct ib_grh *grh,
+			     const struct ib_mad *request, struct ib_mad *reply,
+			     size_t *reply_size, u16 *reply_pkey_index)
+{
+	struct rivet_device *dev = to_rivet_device(ibdev);
+	struct rivet_node *node = dev->port.node;
+	const struct rivet_pma pma = rivet_node_pma(node);
+	const struct rivet_smp_origin origin = {
+		.lid = wc ? wc->slid : 0,
+		.port = RIVET_PORT_NUM,
+		.trusted = flags & IB_MAD_IGNORE_MKEY,
+	};
+	int result;
+
+	if (!rivet_is_smp_class(request->mad_hdr.mgmt_class))
+		return rivet_agents_answer(&pma, &dev->unit, request, reply);
+
+	mutex_lock(&node->subnet->lock);
+	result = rivet_sma_answer(node, &origin, (const void *)request, (void *)reply);
+	mutex_unlock(&node->subnet->lock);
+	return result;
+}
+
+static const struct ib_device_ops device_ops = {
 	.get_port_immutable = rivet_port_immutable,
 	.modify_device = rivet_modify_device,
 	.modify_port = rivet_modify_port,
+	.process_mad = rivet_process_mad,
 	.query_gid = rivet_query_gid,
 	.query_pkey = rivet_query_pkey,
 	.query_port = rivet_query_port,
+};
+
+static void identify(const struct rivet_port *port, const struct rivet_av *av,
+		     struct rivet_identity *id)
+{
+	if (id->connected)
+		id->sgid = port->node->gids[av->sgid_index % RIVET_MAX_GUIDS].addr;
+}
+
+static enum ib_port_state state(const struct rivet_port *port)
+{
+	return READ_ONCE(port->node->end.state);
+}
+
+static void unplug(struct rivet_port *port, bool out)
+{
+	rivet_cable_pull(port->node, out);
+}
+
+/* An adapter that has failed to join its fabric has no node. */
+static void release(struct rivet_port *port)
+{
+	if (port->node)
+		rivet_fabric_leave(port->node);
+}
+
+static const struct rivet_port_ops port_ops = {
+	.ah_type = RDMA_AH_ATTR_TYPE_IB,
+	.pkeys = RIVET_MAX_PKEYS,
+	.choose_transport = rivet_choose_fabric,
+	.check_sender = rivet_fabric_check_sender,
+	.describe_datagram = rivet_fabric_describe_datagram,
+	.peer_gid = rivet_fabric_peer_gid,
+	.identify = identify,
+	.state = state,
+	.unplug = unplug,
+	.release = release,
 };
 
 /* The cable goes in only once the MAD layer listens, so the manager's first look succeeds. */
@@ -174,14 +238,13 @@ static int register_and_plug_in(struct rivet_device *dev, const char *name)
 int rivet_adapter_add(const char *name, const char *fabric, struct net *net,
 		      const struct rivet_model *model, struct netlink_ext_ack *extack)
 {
-	struct rivet_device *dev = rivet_device_alloc(&port_ops, net, model);
+	struct rivet_device *dev = rivet_device_alloc(&device_ops, &port_ops, net, model);
 	struct ib_device *ibdev;
 	int err;
 
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
 	ibdev = &dev->ibdev;
-	dev->port.choose = rivet_choose_fabric;
 	snprintf(ibdev->node_desc, sizeof(ibdev->node_desc), "rivet %.57s", name);
 
 	err = rivet_fabric_join(ibdev, &dev->port, fabric);

@@ -6,9 +6,18 @@
 #include "fabric/subnet.h"
 #include "qp/segment.h"
 
+/* deliver.c */
 const struct rivet_transport *rivet_choose_fabric(const struct rivet_port *port,
 						  const struct rivet_av *av, u64 *peer_net);
 
+/* receive.c */
+enum rivet_reason rivet_fabric_check_sender(const struct rivet_qp *qp,
+					    const struct rivet_segment *seg);
+void rivet_fabric_describe_datagram(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				    const struct rivet_segment *seg, struct ib_wc *wc,
+				    union rdma_network_hdr *grh);
+
+/* datagrams.c */
 void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet);
 
 #endif

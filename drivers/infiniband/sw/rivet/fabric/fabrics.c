@@ -3,7 +3,7 @@
 #include "base/engine.h"
 #include "fabric/cable.h"
 #include "fabric/fabrics.h"
-#include "verbs/device.h"
+#include "manage/device.h"
 
 static LIST_HEAD(subnets);
 static DEFINE_MUTEX(subnets_lock);	/* outside each subnet's own */

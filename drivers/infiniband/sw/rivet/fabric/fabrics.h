@@ -15,6 +15,12 @@ int rivet_adapter_add(const char *name, const char *fabric, struct net *net,
 int rivet_fabric_join(struct ib_device *ibdev, struct rivet_port *port, const char *name);
 void rivet_fabric_leave(struct rivet_node *node);
 
+/* netlink.c */
+int rivet_nl_add_fabrics(void);
+
+/* pma.c */
+struct rivet_pma rivet_node_pma(struct rivet_node *node);
+
 /* switch.c */
 void rivet_switch_work(struct work_struct *work);
 

@@ -14,7 +14,7 @@
 
 #define RIVET_ONWARD rivet_why(RIVET_NO_REASON, 0)
 
-/* fabric.c */
+/* hops.c */
 __cold struct rivet_why rivet_hop_discard(struct rivet_link_end *end,
 					  enum rivet_pma_counter counter,
 					  enum rivet_reason reason, u32 detail);

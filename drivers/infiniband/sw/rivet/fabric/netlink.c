@@ -2,8 +2,8 @@
 /* The fabrics client: InfiniBand adapters. */
 #include "fabric/cable.h"
 #include "fabric/fabrics.h"
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
-#include "verbs/device.h"
 
 static const struct nla_policy add_policy[RIVET_FABRIC_A_MODEL + 1] = {
 	[RIVET_FABRIC_A_NAME] = { .type = NLA_NUL_STRING, .len = RIVET_MAX_FABRIC_NAME },

@@ -7,6 +7,12 @@
 
 #define RIVET_SMP_INVALID IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE
 
+struct rivet_smp_origin {
+	u16 lid;
+	u8 port;			/* that the packet came in through */
+	bool trusted;			/* it needs no M_Key */
+};
+
 /**
  * struct rivet_smp_call - a Get or a Set, under the subnet's lock
  * @node: whose agent it is for
@@ -34,6 +40,9 @@ static inline struct rivet_link_end *rivet_smp_end(const struct rivet_smp_call *
 		return NULL;
 	return node->port || !number ? &node->end : &node->subnet->sw_ports[number].end;
 }
+
+int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *origin,
+		     const struct ib_smp *request, struct ib_smp *reply);
 
 /* Each returns the MAD's status. A Set that fails changes nothing. */
 u16 rivet_smp_port_info(const struct rivet_smp_call *call);

@@ -91,12 +91,12 @@ const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const
 }
 
 /* The GID that a vector leads to, even if it has only a LID; else zeros. Needs a section. */
-const void *rivet_port_peer_gid(const struct rivet_port *port, const struct rivet_av *av)
+const void *rivet_fabric_peer_gid(const struct rivet_port *port, const struct rivet_av *av)
 {
 	const struct rivet_node *peer = NULL;
 	u8 sw_port;
 
-	if (!port->node || rivet_av_is_global(av))
+	if (rivet_av_is_global(av))
 		return av->dgid;
 
 	sw_port = rivet_subnet_out_port(port->node->subnet, av->dlid);

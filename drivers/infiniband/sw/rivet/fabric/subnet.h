@@ -14,8 +14,15 @@
 #include <rdma/ib_smi.h>
 
 #include "fabric/traps.h"
+#include "manage/agents/performance.h"
 #include "objects/port/av.h"
 #include "objects/port/port.h"
+
+/* Of an InfiniBand port, and of its fabric. */
+#define RIVET_MAX_PKEYS		64
+#define RIVET_MAX_GUIDS		8
+#define RIVET_MAX_ADAPTERS	128
+#define RIVET_MULTICAST_LIDS	1024
 
 #define RIVET_PERMISSIVE_LID	0xffff
 #define RIVET_FIRST_MULTICAST_LID 0xc000
@@ -28,35 +35,6 @@
 #define RIVET_DATA_VLS		8
 #define RIVET_ARBITER_ENTRIES	8
 #define RIVET_INBOX_MADS	256
-
-/*
- * What a performance agent reports. Each has the number of its bit in the
- * CounterSelect of PortCounters, or from 16 on in that of PortCountersExtended.
- * So what is received comes right behind what is sent.
- */
-enum rivet_pma_counter {
-	RIVET_LINK_DOWNED = 2,
-	RIVET_RCV_ERRORS,
-	RIVET_RELAY_ERRORS = 5,
-	RIVET_XMIT_DISCARDS,
-	RIVET_XMIT_FILTERED,
-	RIVET_RCV_FILTERED,
-	RIVET_VL15_DROPPED = 11,
-	RIVET_XMIT_DATA,
-	RIVET_RCV_DATA,
-	RIVET_XMIT_PACKETS,
-	RIVET_RCV_PACKETS,
-
-	RIVET_WIDE_XMIT_DATA,
-	RIVET_WIDE_RCV_DATA,
-	RIVET_WIDE_XMIT_PACKETS,
-	RIVET_WIDE_RCV_PACKETS,
-	RIVET_XMIT_UNICAST,
-	RIVET_RCV_UNICAST,
-	RIVET_XMIT_MULTICAST,
-	RIVET_RCV_MULTICAST,
-	RIVET_PMA_COUNTERS,
-};
 
 /* One end of a cable: an adapter's port, or one of the switch's. */
 struct rivet_link_end {
@@ -150,11 +128,6 @@ struct rivet_subnet {
 	char name[RIVET_MAX_FABRIC_NAME + 1];
 };
 
-static inline bool rivet_is_smp_class(u8 class)
-{
-	return class == IB_MGMT_CLASS_SUBN_LID_ROUTED || class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE;
-}
-
 static inline bool rivet_node_has_lid(const struct rivet_node *node, u16 lid)
 {
 	u16 base = READ_ONCE(node->lid);
@@ -221,6 +194,6 @@ void rivet_switch_port_init(struct rivet_switch_port *sw_port);
 
 int rivet_end_find_pkey(const struct rivet_link_end *end, u16 pkey);
 const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const void *addr);
-const void *rivet_port_peer_gid(const struct rivet_port *port, const struct rivet_av *av);
+const void *rivet_fabric_peer_gid(const struct rivet_port *port, const struct rivet_av *av);
 
 #endif

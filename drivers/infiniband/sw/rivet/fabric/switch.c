@@ -5,6 +5,7 @@
  */
 #include "fabric/deliver.h"
 #include "fabric/fabrics.h"
+#include "fabric/sma.h"
 #include "manage/agents/agents.h"
 
 static void discard(struct rivet_subnet *subnet, const struct rivet_switch_mad *packet)
@@ -36,13 +37,14 @@ static void send_to(struct rivet_subnet *subnet, struct rivet_switch_mad *packet
 /* Turns a request into its answer. Returns false if there is none. */
 static bool answer(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
+	const struct rivet_pma pma = rivet_node_pma(&subnet->own);
 	const struct ib_mad request = packet->mad;
 	struct rivet_smp_origin origin = { .port = packet->sw_port, .lid = packet->back.dlid };
 
 	return IB_MAD_RESULT_REPLY &
 	       (packet->src_qpn == RIVET_SMI_QPN ?
 		rivet_sma_answer(&subnet->own, &origin, (const void *)&request, &packet->smp) :
-		rivet_switch_agents_answer(&subnet->own, &request, &packet->mad));
+		rivet_switch_agents_answer(&pma, &request, &packet->mad));
 }
 
 /* No manager runs on the switch, so an answer whose route ends here must go on by LID. */

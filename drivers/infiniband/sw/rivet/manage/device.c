@@ -3,9 +3,8 @@
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 
-#include "fabric/fabrics.h"
+#include "manage/device.h"
 #include "objects/memory/region.h"
-#include "verbs/device.h"
 
 /* By the core's index, from their registration until they are freed. */
 static DEFINE_XARRAY(devices);
@@ -47,8 +46,8 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 
 	xa_cmpxchg(&devices, ibdev->index, ibdev, NULL, 0);
 	rivet_unit_close(&dev->unit);
-	if (dev->port.node)
-		rivet_fabric_leave(dev->port.node);
+	if (dev->port.ops->release)
+		dev->port.ops->release(&dev->port);
 	rivet_rules_remove(&dev->port.rules, 0);
 	rivet_parent_remove(&dev->parent);
 	rhashtable_destroy(&dev->keys);
@@ -71,8 +70,7 @@ static const struct ib_device_ops rivet_device_ops = {
 static const struct ib_device_ops *const all_ops[] = {
 	&rivet_device_ops, &rivet_context_ops, &rivet_domain_ops, &rivet_ah_ops, &rivet_cq_ops,
 	&rivet_mr_ops, &rivet_advise_ops, &rivet_mw_frmr_ops, &rivet_dm_ops, &rivet_qp_ops,
-	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_agent_ops,
-	&rivet_attribute_ops,
+	&rivet_srq_ops, &rivet_stats_ops, &rivet_restrack_ops, &rivet_attribute_ops,
 };
 
 static const struct uapi_definition rivet_defs[] = {
@@ -99,7 +97,8 @@ __be64 rivet_random_guid(void)
  * Returns a device that lacks only its link, or an error pointer. @net is its
  * maker's, and @model is NULL for rivet's own.
  */
-struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net,
+struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
+					const struct rivet_port_ops *port_ops, struct net *net,
 					const struct rivet_model *model)
 {
 	struct rivet_device *dev;
@@ -125,6 +124,7 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, st
 	rivet_failure_log_init(&dev->port.failures);
 	rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);
+	dev->port.ops = port_ops;
 	dev->port.first_place = get_random_u32();
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
@@ -144,7 +144,7 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, st
 	/* From here on ib_dealloc_device() undoes all of the above. */
 	for (i = 0; i < ARRAY_SIZE(all_ops); i++)
 		ib_set_device_ops(ibdev, all_ops[i]);
-	ib_set_device_ops(ibdev, port_ops);
+	ib_set_device_ops(ibdev, link_ops);
 	return dev;
 
 free_counters:

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Events that an administrator raises. They are the real ones, with all that follows. */
+#include "manage/device.h"
 #include "qp/state.h"
-#include "verbs/device.h"
 
 /* Returns false for a QP that has nothing to stop. */
 static bool stop_qp(struct rivet_qp *qp, enum rivet_cause cause)

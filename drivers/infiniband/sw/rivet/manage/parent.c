@@ -7,7 +7,7 @@
 #include <linux/idr.h>
 #include <linux/rtnetlink.h>
 
-#include "verbs/device.h"
+#include "manage/device.h"
 
 static DEFINE_IDA(parent_ids);
 

@@ -5,9 +5,9 @@
  */
 #include <rdma/rdma_cm.h>
 
+#include "manage/device.h"
 #include "objects/memory/region_cache.h"
 #include "qp/report.h"
-#include "verbs/device.h"
 #include "verbs/mr.h"
 
 /* After the first failure, puts do nothing. */

@@ -20,7 +20,7 @@ static bool values_ok(const struct rivet_port *port, const struct ib_qp_attr *at
 	} ranges[] = {
 		{ IB_QP_STATE, attr->qp_state, IB_QPS_RESET, IB_QPS_ERR },
 		{ IB_QP_PORT, attr->port_num, RIVET_PORT_NUM, RIVET_PORT_NUM },
-		{ IB_QP_PKEY_INDEX, attr->pkey_index, 0, rivet_port_pkeys(port) - 1 },
+		{ IB_QP_PKEY_INDEX, attr->pkey_index, 0, port->ops->pkeys - 1 },
 		{ IB_QP_PATH_MTU, attr->path_mtu, IB_MTU_256, IB_MTU_4096 },
 		{ IB_QP_DEST_QPN, attr->dest_qp_num, 0, RIVET_QPN_MASK },
 		{ IB_QP_TIMEOUT, attr->timeout, 0, RIVET_MAX_TIMER },
@@ -55,7 +55,7 @@ static int resolve_path(struct rivet_qp *qp, const struct rdma_ah_attr *attr, st
 		return -EADDRNOTAVAIL;
 
 	rivet_section_enter();
-	path->transport = qp->port->choose(qp->port, &path->av, &path->peer_net);
+	path->transport = qp->port->ops->choose_transport(qp->port, &path->av, &path->peer_net);
 	rivet_section_exit();
 	if (!rivet_is_reliable(qp->service) || !qp->send_cq || !path->transport->has_packets)
 		return 0;

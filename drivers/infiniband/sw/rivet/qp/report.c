@@ -2,7 +2,6 @@
 #include <linux/nsproxy.h>
 #include <linux/pid.h>
 
-#include "fabric/subnet.h"
 #include "qp/report.h"
 #include "qp/requester/pipeline.h"
 #include "qp/state.h"
@@ -45,7 +44,6 @@ void rivet_history_cleanup(struct rivet_qp *qp)
 static void identify(const struct rivet_qp *qp, struct rivet_identity *id)
 {
 	const struct rivet_qp_attrs *attrs = &qp->attrs;
-	const struct rivet_gid *gid;
 
 	rivet_assert_in_section();
 	lockdep_assert_held(&qp->resp.lock);
@@ -59,19 +57,8 @@ static void identify(const struct rivet_qp *qp, struct rivet_identity *id)
 		.peer_qpn = attrs->dest_qpn,
 	};
 	get_pid(id->owner.pid);
-	memcpy(id->dgid.raw, rivet_port_peer_gid(qp->port, &attrs->av), sizeof(id->dgid));
-	if (qp->port->node && id->connected)
-		id->sgid = qp->port->node->gids[attrs->av.sgid_index % RIVET_MAX_GUIDS].addr;
-
-	/* Without a path the index is 0, where the port's default GID is. */
-	gid = rcu_dereference(qp->port->gids[attrs->av.sgid_index]);
-	if (!gid)
-		return;
-	if (id->connected)
-		id->sgid = gid->addr;
-	id->net_cookie = gid->net_cookie;
-	id->ifindex = READ_ONCE(gid->ndev->ifindex);
-	strscpy(id->ifname, gid->ndev->name, sizeof(id->ifname));
+	memcpy(id->dgid.raw, qp->port->ops->peer_gid(qp->port, &attrs->av), sizeof(id->dgid));
+	qp->port->ops->identify(qp->port, &attrs->av, id);
 }
 
 /* Called just before the state becomes SQE or ERR. */

@@ -116,6 +116,9 @@ enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
 void rivet_grh_build(union rdma_network_hdr *hdr,
 		     const struct rivet_segment *seg);
 void rivet_grh_build_ib(struct ib_grh *grh, const struct rivet_segment *seg);
+void rivet_describe_roce_datagram(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				  const struct rivet_segment *seg, struct ib_wc *wc,
+				  union rdma_network_hdr *grh);
 
 static inline u32 rivet_mtu_shift(enum ib_mtu mtu)
 {

@@ -13,8 +13,6 @@ int rivet_qp_publish(struct rivet_qp *qp, enum ib_qp_type type)
 	struct rivet_port *port = qp->port;
 	int err;
 
-	if (type == IB_QPT_SMI && !port->node)
-		return -EOPNOTSUPP;
 	if (type == IB_QPT_SMI || type == IB_QPT_GSI) {
 		qp->ibqp.qp_num = type == IB_QPT_SMI ? RIVET_SMI_QPN : RIVET_GSI_QPN;
 		return xa_insert(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);

@@ -25,7 +25,7 @@ static const struct rivet_gid *find_in_other_net(const struct rivet_gid *src, co
 	return back && back->net_cookie == src->net_cookie ? dest : NULL;
 }
 
-/* See struct rivet_port. */
+/* See struct rivet_port_ops. */
 const struct rivet_transport *rivet_choose_roce(const struct rivet_port *port,
 						const struct rivet_av *av,
 						u64 *peer_net)

@@ -110,7 +110,7 @@ static int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 		.hca_core_clock = NSEC_PER_MSEC,	/* in kHz */
 		.max_mr_size = U64_MAX,
 		.page_size_cap = RIVET_PAGE_SIZES,
-		.max_pkeys = rivet_port_pkeys(to_rivet_port(ibdev)),
+		.max_pkeys = to_rivet_port(ibdev)->ops->pkeys,
 	};
 	rivet_model_get(to_rivet_device(ibdev), &model);
 	rivet_describe_limits(&model.limits, attr);

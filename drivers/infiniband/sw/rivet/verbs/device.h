@@ -115,15 +115,7 @@ static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb
 	return rivet_rules_judge_verb(&to_rivet_device(ibdev)->port, verb, qpn);
 }
 
-/* device.c */
-__be64 rivet_random_guid(void);
-struct rivet_device *rivet_device_alloc(const struct ib_device_ops *port_ops, struct net *net,
-					const struct rivet_model *model);
-int rivet_change_agent_caps(struct rivet_device *dev, int mask,
-			    const struct ib_port_modify *change, u32 allowed);
-struct ib_device *rivet_device_get_from(unsigned long index);
-
-/* verbs/context.c */
+/* context.c */
 const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc);
 struct rivet_nets rivet_program_nets(const struct rivet_program *program);
 struct rivet_workers *rivet_program_workers(const struct rivet_program *program);
@@ -143,25 +135,9 @@ int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource,
 void rivet_resource_put(struct ib_device *ibdev, enum rivet_resource resource,
 			const struct rdma_restrack_entry *owner);
 
-/* parent.c */
-int rivet_parent_add(struct rivet_parent *parent);
-void rivet_parent_remove(struct rivet_parent *parent);
-int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev);
-
-/* roce/netdev.c */
-int rivet_netdev_add(const char *name, struct net_device *ndev, const struct rivet_model *model);
-int rivet_netdev_init(void);
-void rivet_netdev_exit(void);
-void rivet_netdev_unplug(struct rivet_device *dev, bool out);
-
-/* events.c */
-void rivet_raise_fatal(struct rivet_device *dev);
-int rivet_raise_qp_error(struct rivet_device *dev, u32 qpn, struct netlink_ext_ack *extack);
-
 /* Each of the other files contributes its own operations. */
 extern const struct ib_device_ops rivet_attribute_ops;
 extern const struct ib_device_ops rivet_context_ops;
-extern const struct ib_device_ops rivet_roce_port_ops;
 extern const struct ib_device_ops rivet_domain_ops;
 extern const struct ib_device_ops rivet_ah_ops;
 extern const struct ib_device_ops rivet_cq_ops;
@@ -171,9 +147,6 @@ extern const struct ib_device_ops rivet_mw_frmr_ops;
 extern const struct ib_device_ops rivet_dm_ops;
 extern const struct ib_device_ops rivet_qp_ops;
 extern const struct ib_device_ops rivet_srq_ops;
-extern const struct ib_device_ops rivet_stats_ops;
-extern const struct ib_device_ops rivet_restrack_ops;
-extern const struct ib_device_ops rivet_agent_ops;
 extern const struct uapi_definition rivet_doorbell_defs[];
 extern const struct uapi_definition rivet_stage_defs[];
 extern const struct uapi_definition rivet_context_defs[];

@@ -30,6 +30,8 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	struct rivet_create_qp_req req;
 	int err;
 
+	if (init->qp_type == IB_QPT_SMI && !rdma_cap_ib_smi(ibqp->device, RIVET_PORT_NUM))
+		return -EOPNOTSUPP;
 	err = rivet_verb_fault(ibqp->device, RIVET_VERB_CREATE_QP, 0) ?:
 	      rivet_udata_source(udata, &req, sizeof(req), &source) ?:
 	      rivet_resource_get(ibqp->device, RIVET_RES_QP, &ibqp->res);

@@ -3,7 +3,7 @@
 #ifndef RIVET_AGENTS_H
 #define RIVET_AGENTS_H
 
-#include "fabric/subnet.h"
+#include "manage/agents/performance.h"
 #include "objects/io_unit.h"
 
 /* Every class has this version. Those behind QP1 have their data at the same offset. */
@@ -16,12 +16,6 @@
 #define RIVET_PASS_ON	IB_MAD_RESULT_SUCCESS
 #define RIVET_ANSWERED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY)
 #define RIVET_CONSUMED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED)
-
-struct rivet_smp_origin {
-	u16 lid;
-	u8 port;			/* that the packet came in through */
-	bool trusted;			/* it needs no M_Key */
-};
 
 /* The others are answers or notices, and meant for a manager. */
 static inline bool rivet_mad_needs_response(u8 method)
@@ -36,20 +30,24 @@ static inline u8 rivet_reply_method(u8 method)
 	return (method == IB_MGMT_METHOD_SET ? IB_MGMT_METHOD_GET : method) | IB_MGMT_METHOD_RESP;
 }
 
-void rivet_put_class_info(void *data, __be16 capabilities);
+static inline void rivet_put_class_info(void *data, __be16 capabilities)
+{
+	struct ib_class_port_info *info = data;
 
-/* Each fills the zeroed @data, and returns the MAD's status. */
-u16 rivet_pma_answer(struct rivet_port *port, struct rivet_node *node,
-		     const struct ib_mad *request, void *data);
+	info->base_version = IB_MGMT_BASE_VERSION;
+	info->class_version = RIVET_AGENT_VERSION;
+	info->capability_mask = capabilities;
+	ib_set_cpi_resp_time(info, RIVET_RESPONSE_TIME);
+}
+
+/* Fills the zeroed @data, and returns the status of the MAD. */
 u16 rivet_dma_get(const struct rivet_unit *unit, const struct ib_mad *request,
 		  void *data);
 
 /* Each returns enum ib_mad_result flags. @request is untrusted. */
-int rivet_agents_answer(struct rivet_port *port, struct rivet_unit *unit,
+int rivet_agents_answer(const struct rivet_pma *pma, struct rivet_unit *unit,
 			const struct ib_mad *request, struct ib_mad *reply);
-int rivet_switch_agents_answer(struct rivet_node *node, const struct ib_mad *request,
+int rivet_switch_agents_answer(const struct rivet_pma *pma, const struct ib_mad *request,
 			       struct ib_mad *reply);
-int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *origin,
-		     const struct ib_smp *request, struct ib_smp *reply);
 
 #endif

@@ -5,16 +5,6 @@
  */
 #include "manage/agents/agents.h"
 
-void rivet_put_class_info(void *data, __be16 capabilities)
-{
-	struct ib_class_port_info *info = data;
-
-	info->base_version = IB_MGMT_BASE_VERSION;
-	info->class_version = RIVET_AGENT_VERSION;
-	info->capability_mask = capabilities;
-	ib_set_cpi_resp_time(info, RIVET_RESPONSE_TIME);
-}
-
 /* Returns 0 if an agent can look at the request. */
 static u16 begin_reply(const struct ib_mad *request, struct ib_mad *reply, bool takes_set)
 {
@@ -44,22 +34,11 @@ static void *data_of(struct ib_mad *reply)
 	return (void *)reply + RIVET_AGENT_DATA;
 }
 
-/* On RoCE any host could send the Set that resets the counters, so that is refused. */
-static int answer_performance(struct rivet_port *port, const struct ib_mad *request,
+static int answer_performance(const struct rivet_pma *pma, const struct ib_mad *request,
 			      struct ib_mad *reply)
 {
-	struct rivet_node *node = port->node;
-	u16 status = begin_reply(request, reply, node);
-
-	if (status)
-		return end_reply(reply, status);
-
-	if (node)
-		mutex_lock(&node->subnet->lock);
-	status = rivet_pma_answer(port, node, request, data_of(reply));
-	if (node)
-		mutex_unlock(&node->subnet->lock);
-	return end_reply(reply, status);
+	return end_reply(reply, begin_reply(request, reply, pma->can_reset) ?:
+				rivet_pma_answer(pma, request, data_of(reply)));
 }
 
 /* An empty unit leaves the class to ib_srpt's agent. */
@@ -77,7 +56,7 @@ static int answer_device(struct rivet_unit *unit, const struct ib_mad *request,
 }
 
 /* For a device's QP1. */
-int rivet_agents_answer(struct rivet_port *port, struct rivet_unit *unit,
+int rivet_agents_answer(const struct rivet_pma *pma, struct rivet_unit *unit,
 			const struct ib_mad *request, struct ib_mad *reply)
 {
 	if (!rivet_mad_needs_response(request->mad_hdr.method))
@@ -85,7 +64,7 @@ int rivet_agents_answer(struct rivet_port *port, struct rivet_unit *unit,
 
 	switch (request->mad_hdr.mgmt_class) {
 	case IB_MGMT_CLASS_PERF_MGMT:
-		return answer_performance(port, request, reply);
+		return answer_performance(pma, request, reply);
 	case IB_MGMT_CLASS_DEVICE_MGMT:
 		return answer_device(unit, request, reply);
 	default:
@@ -94,7 +73,7 @@ int rivet_agents_answer(struct rivet_port *port, struct rivet_unit *unit,
 }
 
 /* For the switch's, under the subnet's lock. There is no core behind it to refuse the rest. */
-int rivet_switch_agents_answer(struct rivet_node *node, const struct ib_mad *request,
+int rivet_switch_agents_answer(const struct rivet_pma *pma, const struct ib_mad *request,
 			       struct ib_mad *reply)
 {
 	u16 status;
@@ -105,5 +84,5 @@ int rivet_switch_agents_answer(struct rivet_node *node, const struct ib_mad *req
 	status = begin_reply(request, reply, true);
 	if (request->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT)
 		status = IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
-	return end_reply(reply, status ?: rivet_pma_answer(NULL, node, request, data_of(reply)));
+	return end_reply(reply, status ?: rivet_pma_answer(pma, request, data_of(reply)));
 }

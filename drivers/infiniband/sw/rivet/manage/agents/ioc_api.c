@@ -2,7 +2,7 @@
 /* I/O controllers of other modules. All of these calls may sleep. */
 #include <linux/export.h>
 
-#include "verbs/device.h"
+#include "manage/device.h"
 
 /**
  * rivet_ioc_register() - add a controller to a device's I/O unit

@@ -39,7 +39,6 @@ void rivet_nl_exit(void);
 int rivet_nl_add_connections(void);
 int rivet_nl_add_counters(void);
 int rivet_nl_add_devices(void);
-int rivet_nl_add_fabrics(void);
 int rivet_nl_add_faults(void);
 int rivet_nl_add_units(void);
 

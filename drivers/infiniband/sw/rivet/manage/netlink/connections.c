@@ -2,9 +2,9 @@
 /* The connections client: each QP, and the failures that a port has kept. */
 #include <linux/pid_namespace.h>
 
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
 #include "qp/report.h"
-#include "verbs/device.h"
 
 /*
  * A reader sees the QPs of the processes in its pid namespace, as with nldev.

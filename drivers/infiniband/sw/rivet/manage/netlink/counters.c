@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The counters client: each port's totals. */
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
-#include "verbs/device.h"
 
 static int put_port(struct sk_buff *skb, struct rivet_port_counters *port)
 {

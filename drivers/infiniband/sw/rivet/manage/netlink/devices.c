@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The devices client: each device, and its settings. */
-#include "fabric/subnet.h"
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
 #include "objects/port/gids.h"
-#include "verbs/device.h"
 
 static const struct nla_policy settings_policy[RIVET_DEVICE_A_MODEL + 1] = {
 	[RIVET_DEVICE_A_DIRECT] = NLA_POLICY_MAX(NLA_U32, RIVET_DIRECT_CROSS_NETNS),
@@ -27,13 +26,6 @@ static void find_netdev(const struct rivet_port *port, const struct net *net, ch
 	rivet_section_exit();
 }
 
-static enum ib_port_state state_of(const struct rivet_port *port)
-{
-	if (port->node)
-		return READ_ONCE(port->node->end.state);
-	return READ_ONCE(port->active) ? IB_PORT_ACTIVE : IB_PORT_DOWN;
-}
-
 static int put_record(struct rivet_nl_dump *dump)
 {
 	const struct rivet_port *port = &to_rivet_device(dump->ibdev)->port;
@@ -44,7 +36,7 @@ static int put_record(struct rivet_nl_dump *dump)
 	rivet_model_get(to_rivet_device(dump->ibdev), &model);
 	find_netdev(port, dump->net, name);
 	if (nla_put_u32(skb, RIVET_DEVICE_A_DIRECT, READ_ONCE(port->direct)) ||
-	    nla_put_u32(skb, RIVET_DEVICE_A_STATE, state_of(port)) ||
+	    nla_put_u32(skb, RIVET_DEVICE_A_STATE, port->ops->state(port)) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_MTU, ib_mtu_enum_to_int(READ_ONCE(port->mtu))) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_FAULTS, READ_ONCE(port->rules.count)) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_ACK_DELAY, model.limits.ack_delay) ||
@@ -86,7 +78,7 @@ static int set_device(struct ib_device *ibdev, struct nlattr **data,
 		NL_SET_ERR_MSG(extack, "A change must name a setting");
 		return -EINVAL;
 	}
-	if (direct && dev->port.node) {
+	if (direct && !dev->port.ndev) {
 		NL_SET_ERR_MSG(extack, "An InfiniBand adapter has only the direct path");
 		return -EOPNOTSUPP;
 	}

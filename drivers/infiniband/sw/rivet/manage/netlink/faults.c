@@ -4,10 +4,9 @@
 #include <linux/random.h>
 #include <linux/sched/signal.h>
 
-#include "fabric/cable.h"
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
 #include "qp/inject/inject.h"
-#include "verbs/device.h"
 
 #define RIVET_STRICT_NS		(10 * NSEC_PER_MSEC)
 #define RIVET_LONGEST_NS	(3600 * NSEC_PER_SEC)
@@ -364,10 +363,8 @@ static int raise_event(struct ib_device *ibdev, struct nlattr **data,
 		return rivet_raise_qp_error(dev, nla_get_u32(qpn), extack);
 	if (event == RIVET_EVENT_FATAL)
 		rivet_raise_fatal(dev);
-	else if (dev->port.node)
-		rivet_cable_pull(dev->port.node, event == RIVET_EVENT_PORT_DOWN);
 	else
-		rivet_netdev_unplug(dev, event == RIVET_EVENT_PORT_DOWN);
+		dev->port.ops->unplug(&dev->port, event == RIVET_EVENT_PORT_DOWN);
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A model as netlink attributes, for the devices client and the fabrics client. */
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
-#include "verbs/device.h"
 
 /* The rows have the order of the members of struct rivet_limits. */
 static const struct rivet_limit_row {

@@ -7,8 +7,8 @@
 #include <linux/rwsem.h>
 #include <net/genetlink.h>
 
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
-#include "verbs/device.h"
 
 /* What a message needs besides its client's attributes. */
 #define RIVET_NL_OVERHEAD 256
@@ -150,6 +150,16 @@ static const struct rivet_nl_op *find_op(struct nlattr **attrs,
 	client = nla_get_u32(attrs[RIVET_NL_A_CLIENT]);
 	op = nla_get_u32(attrs[RIVET_NL_A_OP]);
 
+	if (client == RIVET_NL_FAULTS && !IS_ENABLED(CONFIG_RDMA_RIVET_FAULT)) {
+		NL_SET_ERR_MSG(extack,
+			       "The module was built without fault injection (CONFIG_RDMA_RIVET_FAULT=n)");
+		return ERR_PTR(-ENOPKG);
+	}
+	if (client == RIVET_NL_FABRICS && !IS_ENABLED(CONFIG_RDMA_RIVET_FABRIC)) {
+		NL_SET_ERR_MSG(extack,
+			       "The module was built without the fabric (CONFIG_RDMA_RIVET_FABRIC=n)");
+		return ERR_PTR(-ENOPKG);
+	}
 	if (client >= RIVET_NL_CLIENT_LIMIT || !clients[client].ops) {
 		NL_SET_ERR_MSG_ATTR(extack, attrs[RIVET_NL_A_CLIENT], "No such client");
 		return ERR_PTR(-ENOENT);
@@ -392,12 +402,9 @@ static struct genl_family family __ro_after_init = {
 	.n_ops = ARRAY_SIZE(family_ops),
 };
 
-/* The module's own clients need no removing: the table goes with it. */
 int __init rivet_nl_init(void)
 {
-	return rivet_nl_add_connections() ?: rivet_nl_add_counters() ?:
-	       rivet_nl_add_units() ?: rivet_nl_add_devices() ?: rivet_nl_add_faults() ?:
-	       rivet_nl_add_fabrics() ?: genl_register_family(&family);
+	return genl_register_family(&family);
 }
 
 void rivet_nl_exit(void)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The I/O units client: lists controllers, and lets root add some of its own. */
+#include "manage/device.h"
 #include "manage/netlink/clients.h"
-#include "verbs/device.h"
 
 /* A service takes 64 bytes at most. */
 #define RIVET_IOC_RECORD (64 * RIVET_IOC_MAX_SERVICES + 512)

@@ -5,10 +5,9 @@
 #include <rdma/ib_addr.h>
 #include <rdma/rdma_netlink.h>
 
+#include "manage/device.h"
 #include "objects/port/groups.h"
-#include "transport/choice.h"
 #include "transport/wire/wire.h"
-#include "verbs/device.h"
 
 /* Keeps two devices from taking one netdev. */
 static DEFINE_MUTEX(newlink_lock);
@@ -43,11 +42,11 @@ static void follow_link(struct rivet_device *dev, const struct net_device *ndev)
 }
 
 /* The port behaves as if its netdev had lost its carrier, which it keeps. */
-void rivet_netdev_unplug(struct rivet_device *dev, bool out)
+void rivet_netdev_unplug(struct rivet_port *port, bool out)
 {
 	rtnl_lock();
-	WRITE_ONCE(dev->port.unplugged, out);
-	follow_link(dev, dev->port.ndev);
+	WRITE_ONCE(port->unplugged, out);
+	follow_link(container_of(port, struct rivet_device, port), port->ndev);
 	rtnl_unlock();
 }
 
@@ -150,12 +149,11 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 		return -EEXIST;
 	}
 
-	dev = rivet_device_alloc(&rivet_roce_port_ops, net, model);
+	dev = rivet_device_alloc(&rivet_roce_device_ops, &rivet_roce_port_ops, net, model);
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
 	dev->added = model;
 	dev->port.ndev = ndev;
-	dev->port.choose = rivet_choose_roce;
 
 	rtnl_lock();
 	read_netdev(&dev->port, ndev);

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A RoCE port's attributes, and its GID and P_Key tables. */
+#include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
+#include "manage/agents/agents.h"
+#include "manage/device.h"
 #include "objects/port/gids.h"
+#include "transport/choice.h"
 #include "transport/wire/wire.h"
-#include "verbs/device.h"
 
 /* The data path indexes the table with it, unchecked. */
 static_assert(RIVET_MAX_GIDS ==
@@ -123,6 +126,41 @@ static int rivet_del_gid(const struct ib_gid_attr *attr, void **context)
 }
 
 /*
+ * A GID whose address has been removed stays while a QP uses it, and takes packets.
+ * But the core does not find it for an answer, and discards the MAD without a count.
+ */
+static bool has_gid_for_answer(struct ib_device *ibdev, const struct ib_wc *wc,
+			       const struct ib_grh *grh)
+{
+	const struct ib_gid_attr *attr;
+	union ib_gid sgid, dgid;
+
+	if (ib_get_gids_from_rdma_hdr((const void *)grh, wc->network_hdr_type, &sgid, &dgid))
+		return false;
+	attr = rdma_find_gid_by_port(ibdev, &dgid, IB_GID_TYPE_ROCE_UDP_ENCAP, RIVET_PORT_NUM,
+				     NULL);
+	if (!IS_ERR(attr))
+		rdma_put_gid_attr(attr);
+	return !IS_ERR(attr);
+}
+
+static int rivet_process_mad(struct ib_device *ibdev, int flags, u32 port_num,
+			     const struct ib_wc *wc, const struct ib_grh *grh,
+			     const struct ib_mad *request, struct ib_mad *reply,
+			     size_t *reply_size, u16 *reply_pkey_index)
+{
+	struct rivet_device *dev = to_rivet_device(ibdev);
+	const struct rivet_pma pma = rivet_roce_pma(&dev->port);
+
+	if (wc && !has_gid_for_answer(ibdev, wc, grh)) {
+		local_bh_disable();
+		rivet_count(dev->port.counters.own, RIVET_C_drop_misaddressed);
+		local_bh_enable();
+	}
+	return rivet_agents_answer(&pma, &dev->unit, request, reply);
+}
+
+/*
  * Without this operation the core would raise port events itself, but not for a bond.
  * netdev.c raises them for every kind of netdev.
  */
@@ -131,13 +169,50 @@ static void rivet_report_port_event(struct ib_device *ibdev, struct net_device *
 {
 }
 
-const struct ib_device_ops rivet_roce_port_ops = {
+const struct ib_device_ops rivet_roce_device_ops = {
 	.add_gid = rivet_add_gid,
 	.del_gid = rivet_del_gid,
 	.get_link_layer = rivet_link_layer,
 	.get_port_immutable = rivet_port_immutable,
 	.modify_port = rivet_modify_port,
+	.process_mad = rivet_process_mad,
 	.query_pkey = rivet_query_pkey,
 	.query_port = rivet_query_port,
 	.report_port_event = rivet_report_port_event,
+};
+
+static const void *peer_gid(const struct rivet_port *port, const struct rivet_av *av)
+{
+	return av->dgid;
+}
+
+/* A QP without a path has index 0 in its vector, where the port's default GID is. */
+static void identify(const struct rivet_port *port, const struct rivet_av *av,
+		     struct rivet_identity *id)
+{
+	const struct rivet_gid *gid = rcu_dereference(port->gids[av->sgid_index]);
+
+	if (!gid)
+		return;
+	if (id->connected)
+		id->sgid = gid->addr;
+	id->net_cookie = gid->net_cookie;
+	id->ifindex = READ_ONCE(gid->ndev->ifindex);
+	strscpy(id->ifname, gid->ndev->name, sizeof(id->ifname));
+}
+
+static enum ib_port_state state(const struct rivet_port *port)
+{
+	return READ_ONCE(port->active) ? IB_PORT_ACTIVE : IB_PORT_DOWN;
+}
+
+const struct rivet_port_ops rivet_roce_port_ops = {
+	.ah_type = RDMA_AH_ATTR_TYPE_ROCE,
+	.pkeys = 1,
+	.choose_transport = rivet_choose_roce,
+	.describe_datagram = rivet_describe_roce_datagram,
+	.peer_gid = peer_gid,
+	.identify = identify,
+	.state = state,
+	.unplug = rivet_netdev_unplug,
 };

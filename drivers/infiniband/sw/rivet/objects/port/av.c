@@ -2,6 +2,11 @@
 #include "objects/port/av.h"
 #include "objects/port/port.h"
 
+static bool has_lids(const struct rivet_port *port)
+{
+	return port->ops->ah_type == RDMA_AH_ATTR_TYPE_IB;
+}
+
 /* The core has checked the port, and that the source GID exists. */
 int rivet_av_from_attr(struct rivet_av *av, const struct rivet_port *port,
 		       const struct rdma_ah_attr *attr, u32 pd_id)
@@ -10,13 +15,13 @@ int rivet_av_from_attr(struct rivet_av *av, const struct rivet_port *port,
 	enum ib_rate rate = rdma_ah_get_static_rate(attr);
 	bool global = rdma_ah_get_ah_flags(attr) & IB_AH_GRH;
 
-	if ((!global && !port->node) || rdma_ah_get_sl(attr) > RIVET_MAX_SL)
+	if ((!global && !has_lids(port)) || rdma_ah_get_sl(attr) > RIVET_MAX_SL)
 		return -EINVAL;
 	if (rate != IB_RATE_PORT_CURRENT && ib_rate_to_mbps(rate) < 0)
 		return -EINVAL;
 
 	*av = (struct rivet_av){ .pd_id = pd_id, .sl = rdma_ah_get_sl(attr) };
-	if (port->node) {
+	if (has_lids(port)) {
 		av->dlid = rdma_ah_get_dlid(attr);
 		av->path = (rdma_ah_get_path_bits(attr) & RIVET_AV_PATH_BITS) |
 			   (global ? RIVET_AV_GLOBAL : 0);
@@ -49,12 +54,12 @@ void rivet_av_to_attr(const struct rivet_av *av, const struct rivet_port *port,
 	union ib_gid dgid;
 
 	memset(attr, 0, sizeof(*attr));
-	attr->type = port->node ? RDMA_AH_ATTR_TYPE_IB : RDMA_AH_ATTR_TYPE_ROCE;
+	attr->type = port->ops->ah_type;
 	rdma_ah_set_port_num(attr, RIVET_PORT_NUM);
 	rdma_ah_set_sl(attr, av->sl);
 	rdma_ah_set_dlid(attr, av->dlid);
 	rdma_ah_set_path_bits(attr, av->path & RIVET_AV_PATH_BITS);
-	if (port->node && !rivet_av_is_global(av))
+	if (has_lids(port) && !rivet_av_is_global(av))
 		return;
 
 	memcpy(dgid.raw, av->dgid, sizeof(dgid.raw));

@@ -15,7 +15,7 @@ static DEFINE_MUTEX(members_lock);	/* for changes; inside the RTNL */
 /* Only RoCE needs the RTNL, and IPoIB holds it when it leaves its groups. */
 static void lock_members(const struct rivet_port *port)
 {
-	if (!port->node)
+	if (port->ndev)
 		rtnl_lock();
 	mutex_lock(&members_lock);
 }
@@ -23,7 +23,7 @@ static void lock_members(const struct rivet_port *port)
 static void unlock_members(const struct rivet_port *port)
 {
 	mutex_unlock(&members_lock);
-	if (!port->node)
+	if (port->ndev)
 		rtnl_unlock();
 }
 
@@ -164,7 +164,7 @@ static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
 	member->qpn = qpn;
 	member->attachments = 1;
 	member->net_cookie = RIVET_NO_NET;
-	err = port->node ? 0 : settle(member, nets);
+	err = port->ndev ? settle(member, nets) : 0;
 	if (err) {
 		kfree(member);
 		return err;

@@ -26,6 +26,7 @@
 
 struct rivet_node;
 struct rivet_qp;
+struct rivet_segment;
 struct rivet_sockets;
 struct rivet_transport;
 
@@ -48,15 +49,46 @@ struct rivet_gid {
 	struct list_head sockets_node;
 };
 
+/**
+ * struct rivet_port_ops - what differs between a RoCE port and an InfiniBand port
+ * @ah_type: the form of the port's address vectors
+ * @pkeys: the length of its P_Key table
+ * @choose_transport: Returns the transport that leads along @av. For a peer in this
+ *	kernel it also sets *@peer_net to the peer's network namespace.
+ * @check_sender: Returns the reason why @qp must drop @seg for its P_Key or its source
+ *	address, if there is one. If it is NULL, the responder compares GIDs as on RoCE.
+ * @describe_datagram: sets what a datagram's completion and GRH say about its sender
+ * @peer_gid: returns the GID that @av leads to, or zeros if that is not known
+ * @identify: sets the source address and the netdev in @id, for a QP that sends along @av
+ * @state: returns the port's logical state; any context may call it
+ * @unplug: takes the link down, or lets it come back, as if by its cable; may sleep
+ * @release: optional; called when the device is freed, and may sleep
+ *
+ * Unless it says otherwise, an operation is called in a section.
+ */
+struct rivet_port_ops {
+	enum rdma_ah_attr_type ah_type;
+	u16 pkeys;
+
+	const struct rivet_transport *(*choose_transport)(const struct rivet_port *port,
+							  const struct rivet_av *av, u64 *peer_net);
+	enum rivet_reason (*check_sender)(const struct rivet_qp *qp,
+					  const struct rivet_segment *seg);
+	void (*describe_datagram)(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				  const struct rivet_segment *seg, struct ib_wc *wc,
+				  union rdma_network_hdr *grh);
+	const void *(*peer_gid)(const struct rivet_port *port, const struct rivet_av *av);
+	void (*identify)(const struct rivet_port *port, const struct rivet_av *av,
+			 struct rivet_identity *id);
+	enum ib_port_state (*state)(const struct rivet_port *port);
+	void (*unplug)(struct rivet_port *port, bool out);
+	void (*release)(struct rivet_port *port);
+};
+
 struct rivet_port {
-	/*
-	 * Called in a section, for the transport that leads along @av. For a
-	 * peer in this kernel it also gives that one's namespace.
-	 */
-	const struct rivet_transport *(*choose)(const struct rivet_port *port,
-						const struct rivet_av *av, u64 *peer_net);
+	const struct rivet_port_ops *ops;
 	struct net_device *ndev;	/* for RoCE; the core holds it while there are QPs */
-	struct rivet_node *node;	/* for InfiniBand */
+	struct rivet_node *node;	/* for InfiniBand; only fabric/ uses it */
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
 	struct rivet_limits limits;
 	struct xarray qps;		/* by number; read in sections */
@@ -85,9 +117,9 @@ struct rivet_port {
 	struct rivet_rules rules;
 };
 
-static inline u32 rivet_port_pkeys(const struct rivet_port *port)
+static inline bool rivet_is_smp_class(u8 class)
 {
-	return port->node ? RIVET_MAX_PKEYS : 1;
+	return class == IB_MGMT_CLASS_SUBN_LID_ROUTED || class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE;
 }
 
 /* The same valid partition, and at least one full member. */

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "fabric/subnet.h"
 #include "objects/port/gids.h"
 #include "qp/inject/notice.h"
 #include "qp/inject/relaxed.h"
@@ -28,7 +27,7 @@ static struct rivet_subject subject_of(const struct rivet_qp *qp, u8 opcode, con
 static bool is_covered(const struct rivet_qp *qp)
 {
 	const void *peer = qp->service == RIVET_UD ? NULL :
-			   rivet_port_peer_gid(qp->port, &qp->attrs.av);
+			   qp->port->ops->peer_gid(qp->port, &qp->attrs.av);
 	struct rivet_subject subject = subject_of(qp, RIVET_NO_OPCODE, peer);
 	const struct rivet_rule *rule;
 
@@ -221,7 +220,7 @@ static void ask_rules(struct rivet_qp *qp, struct rivet_injection *inj)
 {
 	const struct rivet_av *av = qp->service == RIVET_UD ? &qp->req.wqe->ud.av : &qp->attrs.av;
 	struct rivet_subject subject = subject_of(qp, rivet_opcode_number(qp->req.op),
-						  rivet_port_peer_gid(qp->port, av));
+						  qp->port->ops->peer_gid(qp->port, av));
 	struct rivet_fate *fate = &inj->fate;
 	bool fresh = !fate->known && !qp->req.offset;
 	struct rivet_rule *rule;

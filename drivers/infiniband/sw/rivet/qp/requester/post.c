@@ -20,8 +20,9 @@ static int fill_destination(struct rivet_qp *qp, struct rivet_swqe *wqe,
 	if (qp->service == RIVET_UD) {
 		if (!ud_wr(wr)->ah)
 			return -EINVAL;
-		if (qp->ibqp.qp_type == IB_QPT_GSI && qp->port->node) {
-			if (ud_wr(wr)->pkey_index >= RIVET_MAX_PKEYS)
+		/* A port that has only one P_Key ignores the index. */
+		if (qp->ibqp.qp_type == IB_QPT_GSI && qp->port->ops->pkeys > 1) {
+			if (ud_wr(wr)->pkey_index >= qp->port->ops->pkeys)
 				return -EINVAL;
 			wqe->pkey_index = ud_wr(wr)->pkey_index;
 		}

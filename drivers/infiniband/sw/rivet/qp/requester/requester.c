@@ -17,7 +17,7 @@ static bool address_datagram(struct rivet_qp *qp)
 				   rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_FOREIGN_GID, 0)));
 		return false;
 	}
-	qp->transport = qp->port->choose(qp->port, av, &qp->peer_net);
+	qp->transport = qp->port->ops->choose_transport(qp->port, av, &qp->peer_net);
 	return true;
 }
 

@@ -2,9 +2,11 @@
 /* The 40 bytes in front of a datagram: its GRH, or on RoCEv2 its packet's IP header. */
 #include <net/ip.h>
 #include <net/ipv6.h>
+#include <rdma/ib_cache.h>
 #include <rdma/ib_pack.h>
 
-#include "qp/segment.h"
+#include "objects/port/gids.h"
+#include "qp/qp.h"
 
 #define RIVET_NEXT_IS_BTH 0x1b
 
@@ -64,4 +66,28 @@ void rivet_grh_build(union rdma_network_hdr *hdr,
 		build_ipv4(&hdr->roce4grh, seg);
 	else
 		build_ipv6(&hdr->ibgrh, seg);
+}
+
+/*
+ * RoCE has no service level. To a program, ConnectX adapters report the kind
+ * of packet in its place, and UCX finds the destination in the GRH by that.
+ */
+#define SL_OVER_UDP	BIT(3)
+#define SL_IPV6		1
+#define SL_IPV4		2
+
+/* See struct rivet_port_ops. */
+void rivet_describe_roce_datagram(const struct rivet_qp *qp, const struct rivet_gid *dest,
+				  const struct rivet_segment *seg, struct ib_wc *wc,
+				  union rdma_network_hdr *grh)
+{
+	bool ipv4 = rivet_addr_is_ipv4(seg->sgid);
+
+	wc->wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE | IB_WC_WITH_VLAN;
+	wc->network_hdr_type = ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+	wc->sl = qp->context ? SL_OVER_UDP | (ipv4 ? SL_IPV4 : SL_IPV6) : 0;
+	/* The core finds the GID for its answer by this, and a bridge's can change. */
+	if (qp->context || rdma_read_gid_l2_fields(dest->attr, &wc->vlan_id, NULL))
+		wc->vlan_id = U16_MAX;
+	rivet_grh_build(grh, seg);
 }

@@ -3,7 +3,6 @@
  * The responder: checks a segment, moves its data and gives the verdict. Every
  * transport ends here. It never sleeps and never takes a fault.
  */
-#include "fabric/subnet.h"
 #include "objects/memory/mw_frmr.h"
 #include "objects/port/gids.h"
 #include "qp/responder/responder.h"
@@ -386,41 +385,9 @@ static __always_inline enum rivet_reason
 check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 	     const union ib_gid *sgid, u16 pkey)
 {
-	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
-		return RIVET_QP_STATE;
 	if (unlikely(!rivet_pkeys_match(pkey, IB_DEFAULT_PKEY_FULL)))
 		return RIVET_BAD_PKEY;
 	if (qp->service != RIVET_UD && unlikely(!is_peer(qp, dest, sgid)))
-		return RIVET_OTHER_PEER;
-	return RIVET_NO_REASON;
-}
-
-/* The SMI QP is in no partition, and the GSI QP in all of its port's. */
-static __always_inline bool is_in_partition(const struct rivet_qp *qp, u16 pkey)
-{
-	const struct rivet_link_end *end = &qp->port->node->end;
-
-	if (unlikely(rivet_qp_is_special(&qp->ibqp)))
-		return qp->ibqp.qp_type == IB_QPT_SMI || rivet_end_find_pkey(end, pkey) >= 0;
-	return rivet_pkeys_match(pkey, READ_ONCE(end->pkeys[qp->attrs.pkey_index]));
-}
-
-static __always_inline enum rivet_reason check_ib_sender(const struct rivet_qp *qp,
-							 const struct rivet_segment *seg)
-{
-	const struct rivet_av *av = &qp->attrs.av;
-
-	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
-		return RIVET_QP_STATE;
-	if (unlikely(!is_in_partition(qp, seg->pkey)))
-		return RIVET_BAD_PKEY;
-	if (qp->service == RIVET_UD)
-		return RIVET_NO_REASON;
-	/* With a GRH the answer must also name the sender's GUID. */
-	if (unlikely(seg->slid != av->dlid ||
-		     (rivet_av_is_global(av) && rivet_av_is_global(seg->av) &&
-		      memcmp(av->dgid + sizeof(__be64), &seg->sgid->global.interface_id,
-			     sizeof(__be64)))))
 		return RIVET_OTHER_PEER;
 	return RIVET_NO_REASON;
 }
@@ -429,6 +396,8 @@ static __always_inline enum rivet_reason check_ib_sender(const struct rivet_qp *
 enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 				     const union ib_gid *sgid, u16 pkey)
 {
+	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
+		return RIVET_QP_STATE;
 	return check_sender(qp, dest, sgid, pkey);
 }
 
@@ -442,10 +411,12 @@ enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_
 
 	if (rivet_injecting())
 		rivet_relaxed_arrive(qp, seg);
-	reason = qp->port->node ? check_ib_sender(qp, seg) :
-				  check_sender(qp, dest, seg->sgid, seg->pkey);
+	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
+		return rivet_resp_drop(qp, seg, RIVET_QP_STATE, qp->state);
+	reason = qp->port->ops->check_sender ? qp->port->ops->check_sender(qp, seg) :
+					       check_sender(qp, dest, seg->sgid, seg->pkey);
 	if (unlikely(reason))
-		return rivet_resp_drop(qp, seg, reason, reason == RIVET_QP_STATE ? qp->state :
+		return rivet_resp_drop(qp, seg, reason,
 				       reason == RIVET_OTHER_PEER ? qp->attrs.dest_qpn : 0);
 	if (qp->service == RIVET_UD)
 		return rivet_respond_datagram(qp, dest, seg);

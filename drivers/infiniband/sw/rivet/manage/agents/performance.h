@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The performance management agent (PMA), and the counters that it reports. */
+#ifndef RIVET_PERFORMANCE_H
+#define RIVET_PERFORMANCE_H
+
+#include "objects/port/port.h"
+
+/*
+ * What a performance agent reports. Each has the number of its bit in the
+ * CounterSelect of PortCounters, or from 16 on in that of PortCountersExtended.
+ * So what is received comes right behind what is sent.
+ */
+enum rivet_pma_counter {
+	RIVET_LINK_DOWNED = 2,
+	RIVET_RCV_ERRORS,
+	RIVET_RELAY_ERRORS = 5,
+	RIVET_XMIT_DISCARDS,
+	RIVET_XMIT_FILTERED,
+	RIVET_RCV_FILTERED,
+	RIVET_VL15_DROPPED = 11,
+	RIVET_XMIT_DATA,
+	RIVET_RCV_DATA,
+	RIVET_XMIT_PACKETS,
+	RIVET_RCV_PACKETS,
+
+	RIVET_WIDE_XMIT_DATA,
+	RIVET_WIDE_RCV_DATA,
+	RIVET_WIDE_XMIT_PACKETS,
+	RIVET_WIDE_RCV_PACKETS,
+	RIVET_XMIT_UNICAST,
+	RIVET_RCV_UNICAST,
+	RIVET_XMIT_MULTICAST,
+	RIVET_RCV_MULTICAST,
+	RIVET_PMA_COUNTERS,
+};
+
+/**
+ * struct rivet_pma - where a node's agent finds its counters
+ * @read: Sets the RIVET_PMA_COUNTERS values of the port @number, which are zeroed. It
+ *	first resets each counter that has a bit in @reset. May sleep.
+ * @owner: for @read
+ * @switch_ports: how many ports the node has if it is a switch, and else 0
+ * @can_reset: whether the agent takes a Set
+ */
+struct rivet_pma {
+	void (*read)(void *owner, u8 number, u32 reset, u64 *value);
+	void *owner;
+	u8 switch_ports;
+	bool can_reset;
+};
+
+struct rivet_pma rivet_roce_pma(struct rivet_port *port);
+void rivet_pma_add_traffic(u64 *value, const struct rivet_counts *counts, bool mirrored);
+u16 rivet_pma_answer(const struct rivet_pma *pma, const struct ib_mad *request, void *data);
+
+#endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include <linux/rhashtable.h>
 
+#include "fault/rules.h"
 #include "fixture.h"
 #include "manage/device.h"
 

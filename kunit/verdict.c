@@ -2,7 +2,7 @@
 /* From a verdict to progress, a retry or an error. */
 #include <kunit/test.h>
 
-#include "qp/verdict.h"
+#include "qp/rc/retry.h"
 
 /* The specification's encoding of the RNR NAK timer, in microseconds. */
 static const u64 rnr_us[32] = {

@@ -2,7 +2,7 @@
 /* The send window, and the wait before a probe. */
 #include <kunit/test.h>
 
-#include "qp/requester/window.h"
+#include "qp/rc/window.h"
 
 static void round_trip(struct rivet_window *window)
 {

@@ -12,25 +12,33 @@ rivet-y += $(addprefix objects/memory/,backing.o copy.o mw_frmr.o odp.o page_fau
 	region.o region_cache.o resolve.o)
 rivet-y += $(addprefix objects/port/,av.o failures.o gids.o groups.o)
 rivet-y += $(addprefix objects/queue/,cq.o cq_events.o cq_poll.o cq_resize.o rq.o srq.o)
-rivet-y += fault/rules.o
-rivet-y += $(addprefix qp/,events.o modify.o opcode.o qp.o report.o state.o table.o \
-	verdict.o)
-rivet-y += $(addprefix qp/inject/,depth.o inject.o late.o overtake.o relaxed.o spoil.o \
-	unlanded.o)
-rivet-y += $(addprefix qp/requester/,answers.o local.o pipeline.o post.o request.o \
-	requester.o window.o)
+rivet-y += $(addprefix qp/,counters.o events.o history.o modify.o opcode.o qp.o report.o \
+	state.o table.o verdict.o xrc.o)
+rivet-y += $(addprefix qp/rc/,immediate.o pipeline.o responses.o retransmit.o retry.o \
+	send.o window.o)
+rivet-y += $(addprefix qp/requester/,completion.o flush.o local.o post.o request.o \
+	requester.o)
 rivet-y += $(addprefix qp/responder/,datagram.o grh.o receives.o refusals.o responder.o)
 rivet-y += $(addprefix transport/,choice.o direct.o)
 rivet-y += $(addprefix transport/wire/,burst.o byte_limit.o congestion.o icrc.o \
 	multicast.o packet.o parked.o receive.o replies.o route.o sockets.o txq.o wire.o)
 rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
 	doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
-rivet-y += $(addprefix manage/,device.o events.o hw_stats.o parent.o restrack.o)
+rivet-y += $(addprefix manage/,device.o hw_stats.o parent.o restrack.o)
 rivet-y += $(addprefix manage/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o)
-rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o faults.o \
-	models.o registry.o units.o)
+rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o models.o \
+	registry.o units.o)
 rivet-y += $(addprefix manage/roce/,netdev.o port.o)
-rivet-y += $(addprefix fabric/,adapter.o cable.o datagrams.o deliver.o fabrics.o hops.o \
-	netlink.o pma.o receive.o sma.o sma_port_info.o sma_tables.o subnet.o switch.o traps.o)
 
 rivet-$(CONFIG_NETFILTER_EGRESS) += transport/wire/priority.o
+
+rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix fault/,corrupt.o hooks.o rules.o)
+rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix qp/requester/,gate.o gated.o late.o \
+	read_depth.o reorder.o)
+rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix qp/responder/,relaxed.o unlanded.o)
+rivet-$(CONFIG_RDMA_RIVET_FAULT) += manage/events.o
+rivet-$(CONFIG_RDMA_RIVET_FAULT) += manage/netlink/faults.o
+
+rivet-$(CONFIG_RDMA_RIVET_FABRIC) += $(addprefix fabric/,adapter.o cable.o datagrams.o \
+	deliver.o fabrics.o hops.o netlink.o pma.o receive.o sma.o sma_port_info.o sma_tables.o \
+	subnet.o switch.o traps.o)

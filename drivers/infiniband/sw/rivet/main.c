@@ -3,6 +3,7 @@
 #include <rdma/rdma_netlink.h>
 
 #include "fabric/fabrics.h"
+#include "fault/rules.h"
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
 #include "objects/memory/resolve.h"
@@ -70,7 +71,8 @@ static void __exit rivet_exit(void)
 	/* First, since it can make devices. */
 	rivet_nl_exit();
 	rivet_netdev_exit();
-	rivet_rules_exit();
+	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
+		rivet_rules_exit();
 	rivet_wire_exit();
 	rivet_page_faults_exit();
 	rivet_qp_cache_exit();

@@ -26,7 +26,7 @@ static enum rivet_verdict fabric_transmit(struct rivet_qp *qp, struct rivet_segm
 	rivet_assert_in_section();
 
 	if (unlikely(qp->ibqp.qp_type == IB_QPT_GSI))
-		index = qp->req.wqe->pkey_index % RIVET_MAX_PKEYS;
+		index = seg->pkey_index % RIVET_MAX_PKEYS;
 	seg->pkey = READ_ONCE(from->end.pkeys[index]);
 	if (seg->service == RIVET_UD)
 		return rivet_fabric_transmit_datagram(from, qp->counters, seg);

@@ -3,7 +3,7 @@
 #include <linux/sched/signal.h>
 #include <linux/siphash.h>
 
-#include "objects/port/port.h"
+#include "fault/rules.h"
 
 /* How far a slow link may catch up after its timers were late. */
 #define RIVET_CATCH_UP_NS (5 * NSEC_PER_MSEC)
@@ -27,12 +27,12 @@ static void follow_users(struct work_struct *work)
 static DECLARE_WORK(key_work, follow_users);
 
 /* Keeps the key on. The caller has found a rule, and is still an RCU reader. */
-void rivet_injecting_get(void)
+void rivet_fault_get(void)
 {
 	atomic_inc(&key_users);
 }
 
-void rivet_injecting_put(void)
+void rivet_fault_put(void)
 {
 	if (atomic_dec_and_test(&key_users))
 		schedule_work(&key_work);
@@ -96,12 +96,12 @@ u32 rivet_rules_remove(struct rivet_rules *rules, u32 id)
 		synchronize_rcu();
 	for (i = 0; i < count; i++) {
 		rivet_rule_free(gone[i]);
-		rivet_injecting_put();
+		rivet_fault_put();
 	}
 	return count;
 }
 
-bool rivet_rules_have(const struct rivet_port *port, u32 id)
+bool rivet_fault_rule_exists(const struct rivet_port *port, u32 id)
 {
 	const struct rivet_rule *rule;
 
@@ -180,34 +180,4 @@ ktime_t rivet_rule_book(struct rivet_rule *rule, u32 bytes, ktime_t now)
 		end += min_t(u64, takes, KTIME_MAX - max_t(ktime_t, end, 0));
 	} while (!atomic64_try_cmpxchg(&rule->busy_until, &busy, end));
 	return end;
-}
-
-/* Returns 0, or the errno that the verb is to fail with. Any context may call it. */
-int rivet_rules_judge_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
-{
-	const struct rivet_subject subject = {
-		.qpn = verb >= RIVET_VERB_MODIFY_QP ? qpn : U32_MAX,
-		.opcode = RIVET_NO_OPCODE,
-		.pid = in_task() ? task_tgid(current) : NULL,
-	};
-	struct rivet_rule *rule;
-	int err = 0;
-	u32 unused;
-
-	/* A device that changes its namespace gets a new MAD layer, and only one try. */
-	if (!xa_load(&port->qps, RIVET_GSI_QPN))
-		return 0;
-
-	rcu_read_lock();
-	preempt_disable();
-	rivet_for_each_rule(rule, port) {
-		if (rule->action == RIVET_FAULT_FAIL && rule->verb == verb &&
-		    rivet_rule_hits(rule, &subject, port->counters.own, &unused)) {
-			err = -rule->err;
-			break;
-		}
-	}
-	preempt_enable();
-	rcu_read_unlock();
-	return err;
 }

@@ -3,6 +3,7 @@
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 
+#include "fault/rules.h"
 #include "manage/device.h"
 #include "objects/memory/region.h"
 
@@ -48,7 +49,8 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 	rivet_unit_close(&dev->unit);
 	if (dev->port.ops->release)
 		dev->port.ops->release(&dev->port);
-	rivet_rules_remove(&dev->port.rules, 0);
+	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
+		rivet_rules_remove(&dev->port.rules, 0);
 	rivet_parent_remove(&dev->parent);
 	rhashtable_destroy(&dev->keys);
 	WARN_ON(!xa_empty(&dev->port.qps));
@@ -122,7 +124,8 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 
 	rivet_model_init(dev, model);
 	rivet_failure_log_init(&dev->port.failures);
-	rivet_rules_init(&dev->port.rules);
+	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
+		rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);
 	dev->port.ops = port_ops;
 	dev->port.first_place = get_random_u32();

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* `rdma statistic`: the port's counters, and those that QPs are bound to. */
 #include "manage/device.h"
-#include "qp/report.h"
+#include "qp/qp.h"
 
 static struct rivet_port_counters *counters_of(struct ib_device *ibdev)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Changing and reading a QP's state and attributes. */
 #include "objects/port/av.h"
-#include "qp/requester/pipeline.h"
+#include "qp/requester/requester.h"
 #include "qp/state.h"
 
 /* What follows from a new address vector. */
@@ -137,17 +137,8 @@ static void reset(struct rivet_qp *qp)
 		qp->carrier->reset(qp->carrier);
 	memset(&qp->attrs, 0, sizeof(qp->attrs));
 	qp->transport = NULL;
-	kfree(qp->req.pipeline);
-	qp->req.pipeline = NULL;
-	rivet_inject_forget(qp);
-	rivet_page_fault_forget(qp->req.accessor);
+	rivet_requester_reset(qp);
 	rivet_page_fault_forget(qp->resp.accessor);
-	qp->req.retries = (struct rivet_retries){};
-	qp->req.op = NULL;
-	qp->req.psn = 0;
-	qp->req.started = 0;
-	qp->req.waiting = false;
-	qp->req.told_last_wqe = false;
 	qp->resp.psn = 0;
 	qp->resp.established = false;
 	if (qp->resp.has_recv)

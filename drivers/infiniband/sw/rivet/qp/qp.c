@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Creating, finding and destroying a QP. */
-#include "qp/report.h"
+#include "qp/history.h"
 #include "qp/state.h"
 
 static int choose_service(struct rivet_qp *qp, enum ib_qp_type type)
@@ -90,11 +90,12 @@ static int alloc_ends(struct rivet_qp *qp)
 	const struct rivet_srq *srq = qp->resp.landing.srq;
 	u32 recv_sge = (srq ? &srq->rq : &qp->resp.rq)->max_sge;
 	struct rivet_accessor *req, *resp;
+	struct rivet_swqe *wqe;
 	size_t req_size, resp_size;
 
 	if (qp->ibqp.qp_type == IB_QPT_XRC_TGT)
 		recv_sge = RIVET_MAX_SGE;
-	req_size = L1_CACHE_ALIGN(sizeof(*req) + struct_size(qp->req.wqe, sg_list, qp->max_sge));
+	req_size = L1_CACHE_ALIGN(sizeof(*req) + struct_size(wqe, sg_list, qp->max_sge));
 	resp_size = L1_CACHE_ALIGN(sizeof(*resp) + recv_sge * sizeof(*qp->resp.recv.sge));
 	req = kzalloc(req_size + resp_size, RIVET_GFP);
 	if (!req)
@@ -104,30 +105,11 @@ static int alloc_ends(struct rivet_qp *qp)
 	*req = (struct rivet_accessor){ .role = RIVET_REQUESTER, .task = &qp->task };
 	*resp = (struct rivet_accessor){ .role = RIVET_RESPONDER };
 	qp->req.accessor = req;
-	qp->req.wqe = (void *)(req + 1);
+	wqe = (void *)(req + 1);
+	qp->req.cursor.request.wqe = wqe;
 	qp->resp.accessor = resp;
 	qp->resp.recv.sge = (void *)(resp + 1);
 	return 0;
-}
-
-/* Has an XRC target's requests land at an SRQ. False if its domain has no such one. */
-bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
-{
-	struct rivet_srq *srq = xa_load(&qp->port->srqs, srqn);
-
-	rivet_assert_in_section();
-	lockdep_assert_held(&qp->resp.lock);
-
-	if (!srq || srq->ibsrq.ext.xrc.xrcd != qp->ibqp.xrcd)
-		return false;
-
-	qp->resp.landing = (struct rivet_landing){
-		.pd = to_rivet_pd(srq->ibsrq.pd),
-		.recv_pd = to_rivet_pd(srq->ibsrq.pd),
-		.srq = srq,
-		.cq = to_rivet_cq(srq->ibsrq.ext.cq),
-	};
-	return true;
 }
 
 /* An XRC QP has only one half. The rings of the other are there, but hold nothing. */

@@ -11,8 +11,10 @@
 
 #include "base/engine.h"
 #include "base/poller.h"
+#include "fault/fault.h"
 #include "objects/queue/cq.h"
 #include "objects/queue/srq.h"
+#include "qp/rc/retry.h"
 #include "qp/segment.h"
 
 /* A QP's own counts, since it was created. */
@@ -38,8 +40,36 @@ struct rivet_history {
 	struct rivet_incident failure;	/* under the responder's lock */
 	struct rivet_incident dropped;	/* the last datagram that was too long; likewise */
 	struct rivet_qp_events *events;	/* constant; only a kernel consumer's QP has them */
-	struct rivet_injection *injection;	/* under the requester's lock */
+	struct rivet_send_gate *gate;	/* under the requester's lock */
 	struct rivet_unlanded *unlanded;	/* under the responder's lock */
+};
+
+/**
+ * struct rivet_request - a checked private copy of a send request
+ * @op: its opcode, or NULL if the QP has no such opcode
+ * @wqe: The copy. A QP has room for only one, so making another copy ends this one.
+ * @length: of its message
+ * @offset: where its next segment begins
+ * @started: when the engine took it, or 0 unless requests are being timed
+ */
+struct rivet_request {
+	const struct rivet_opcode *op;
+	struct rivet_swqe *wqe;
+	u32 length;
+	u32 offset;
+	ktime_t started;
+};
+
+/* The request in progress on a QP that runs one at a time. See requester/cursor.h. */
+struct rivet_request_cursor {
+	struct rivet_request request;
+	struct rivet_retries retries;
+	bool active;			/* @request has started, and is not complete */
+
+	bool waiting;			/* for @deadline, before the next try */
+	bool probing;			/* as @probe of struct rivet_outcome */
+	u8 after_wait;			/* as its @status */
+	ktime_t deadline;
 };
 
 /* Under @lock, apart from the posters' end of @ring. */
@@ -54,22 +84,7 @@ struct rivet_requester {
 	bool told_last_wqe;
 	spinlock_t post_lock;		/* kernel posters, in any context */
 
-	/*
-	 * The oldest request. It keeps its slot until it is complete. A pipeline
-	 * uses this for whichever request it is working on, and then clears @op.
-	 */
-	const struct rivet_opcode *op;	/* NULL until it has been started */
-	struct rivet_swqe *wqe;		/* the checked copy */
-	u32 length;
-	u32 offset;
-	ktime_t started;		/* 0 unless requests are being timed */
-
-	struct rivet_retries retries;
-	bool waiting;
-	bool probing;			/* see struct rivet_outcome, as for the next */
-	u8 after_wait;			/* enum ib_wc_status */
-	ktime_t deadline;
-
+	struct rivet_request_cursor cursor;
 	struct rivet_requester_counts counts;
 	struct rivet_accessor *accessor;
 };
@@ -191,6 +206,18 @@ static inline const struct rivet_gid *rivet_qp_source(const struct rivet_qp *qp,
 	       NULL : gid;
 }
 
+/* Describes the QP to the fault rules. @peer is a GID, or NULL for any peer. */
+static inline struct rivet_subject rivet_qp_subject(const struct rivet_qp *qp, u8 opcode,
+						    const void *peer)
+{
+	return (struct rivet_subject){
+		.qpn = qp->ibqp.qp_num,
+		.opcode = opcode,
+		.pid = qp->history->owner.pid,
+		.peer = peer,
+	};
+}
+
 static inline void rivet_qp_lock(struct rivet_qp *qp)
 	__acquires(&qp->req.lock) __acquires(&qp->resp.lock)
 {
@@ -261,6 +288,8 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rive
 		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp);
 void rivet_qp_cleanup(struct rivet_qp *qp);
 struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
+
+/* xrc.c */
 bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn);
 
 /* events.c */
@@ -272,6 +301,10 @@ void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type);
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr,
 		    int mask);
 void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr);
+
+/* counters.c */
+int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *from,
+		      struct rivet_counter_set __percpu *to);
 
 /* post.c */
 int rivet_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,

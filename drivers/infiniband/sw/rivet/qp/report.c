@@ -1,106 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include <linux/nsproxy.h>
-#include <linux/pid.h>
-
+/* What a QP is doing at one instant, and what it waits for. */
+#include "qp/history.h"
 #include "qp/report.h"
-#include "qp/requester/pipeline.h"
+#include "qp/requester/requester.h"
 #include "qp/state.h"
-
-/* Called by the task that creates the QP. */
-int rivet_history_init(struct rivet_qp *qp)
-{
-	struct rivet_owner *owner;
-
-	qp->history = kzalloc(sizeof(*qp->history), RIVET_GFP);
-	if (!qp->history)
-		return -ENOMEM;
-
-	owner = &qp->history->owner;
-	if (rivet_qp_is_users(qp)) {
-		owner->pid = get_task_pid(current, PIDTYPE_TGID);
-		owner->net_cookie = current->nsproxy->net_ns->net_cookie;
-		get_task_comm(owner->name, current->group_leader);
-	} else {
-		strscpy(owner->name, qp->ibqp.res.kern_name ?: "",
-			sizeof(owner->name));
-	}
-	return 0;
-}
-
-/* Older cores can still ask about a QP that they have destroyed. */
-void rivet_history_cleanup(struct rivet_qp *qp)
-{
-	struct rivet_history *history = qp->history;
-
-	rivet_qp_lock(qp);
-	qp->history = NULL;
-	rivet_qp_unlock(qp);
-
-	put_pid(history->owner.pid);
-	kfree(history);
-}
-
-/* The caller gets a reference to the owner. */
-static void identify(const struct rivet_qp *qp, struct rivet_identity *id)
-{
-	const struct rivet_qp_attrs *attrs = &qp->attrs;
-
-	rivet_assert_in_section();
-	lockdep_assert_held(&qp->resp.lock);
-
-	*id = (struct rivet_identity){
-		.owner = qp->history->owner,
-		.qpn = qp->ibqp.qp_num,
-		.type = qp->ibqp.qp_type,
-		.connected = attrs->mtu,
-		.dlid = attrs->av.dlid,
-		.peer_qpn = attrs->dest_qpn,
-	};
-	get_pid(id->owner.pid);
-	memcpy(id->dgid.raw, qp->port->ops->peer_gid(qp->port, &attrs->av), sizeof(id->dgid));
-	qp->port->ops->identify(qp->port, &attrs->av, id);
-}
-
-/* Called just before the state becomes SQE or ERR. */
-void rivet_qp_record_failure(struct rivet_qp *qp,
-			     const struct rivet_incident *incident)
-{
-	struct rivet_failure failure = { .incident = *incident };
-
-	lockdep_assert_held(&qp->resp.lock);
-
-	failure.incident.time = ktime_get_boottime();
-	if (incident->why.reason != RIVET_MODIFIED) {
-		rivet_count(qp->counters, RIVET_C_qp_failures);
-		identify(qp, &failure.qp);
-		failure.incident.serial =
-			rivet_failure_log_add(&qp->port->failures, &failure);
-	} else if (qp->state == IB_QPS_SQE) {
-		/* The send that failed says more. */
-		return;
-	}
-	qp->history->failure = failure.incident;
-}
 
 static bool is_stalled(const struct rivet_qp *qp, struct rivet_incident *refusal)
 {
+	const struct rivet_request_cursor *cursor = &qp->req.cursor;
 	u64 age = rivet_page_fault_age(qp->req.accessor);
 
 	if (age) {
 		*refusal = (struct rivet_incident){
 			.time = ktime_sub_ns(ktime_get_boottime(), age),
 			.why = rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_PAGE_ABSENT, 0)),
-			.opcode = rivet_opcode_number(qp->req.op),
+			.opcode = rivet_opcode_number(cursor->active ? cursor->request.op : NULL),
 		};
 		return true;
 	}
-	if (rivet_inject_is_holding(qp, refusal))
+	if (rivet_fault_enabled() && rivet_gate_is_holding(qp, refusal))
 		return true;
 	if (qp->req.pipeline)
 		return rivet_pipeline_is_stalled(qp, refusal);
-	if (qp->req.waiting)
+	if (cursor->waiting)
 		*refusal = qp->history->refusal;
-	return qp->req.waiting;
+	return cursor->waiting;
 }
 
 static void report_stall(const struct rivet_qp *qp, struct rivet_qp_report *report)
@@ -177,35 +101,7 @@ bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 	}
 	report_wait(qp, report);
 	if (identity)
-		identify(qp, identity);
+		rivet_qp_identify(qp, identity);
 	rivet_qp_unlock(qp);
 	return true;
-}
-
-/**
- * rivet_qp_count_in() - move a QP to another set of counters
- * @qp: the QP
- * @from: the set that it must be in now
- * @to: the new set
- *
- * Return: 0, and then the QP adds nothing more to @from; -EBUSY if it is in
- * another set; or -ENOENT if it has been destroyed.
- */
-int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *from,
-		      struct rivet_counter_set __percpu *to)
-{
-	int err = 0;
-
-	rivet_qp_lock(qp);
-	if (!qp->history)
-		err = -ENOENT;
-	else if (qp->counters != from)
-		err = -EBUSY;
-	else
-		WRITE_ONCE(qp->counters, to);
-	rivet_qp_unlock(qp);
-
-	/* A doorbell counts with neither lock. */
-	rivet_wait_sections();
-	return err;
 }

@@ -24,14 +24,7 @@ struct rivet_qp_report {
 	struct rivet_incident failure;
 };
 
-int rivet_history_init(struct rivet_qp *qp);
-void rivet_history_cleanup(struct rivet_qp *qp);
-void rivet_qp_record_failure(struct rivet_qp *qp,
-			     const struct rivet_incident *incident);
-
 bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 		     struct rivet_identity *identity);
-int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *from,
-		      struct rivet_counter_set __percpu *to);
 
 #endif

@@ -37,6 +37,7 @@ struct rivet_segment {
 	enum rivet_path path;		/* likewise */
 	u16 slid;			/* likewise, on InfiniBand */
 	u16 pkey;			/* the default one, unless a fabric sets it */
+	u16 pkey_index;			/* a datagram's; only the GSI QP's is used */
 	const void *ip_header;		/* likewise, if there is a real packet */
 	u32 src_qpn;
 	u32 dest_qpn;
@@ -76,7 +77,7 @@ struct rivet_segment {
  *	verdict. Called in a section, under the requester's lock.
  * @max_segment: a multiple of the largest MTU, and at most RIVET_MAX_PART
  * @path: what its traffic counts as
- * @has_packets: a reliable segment's verdict comes through rivet_pipeline_answer()
+ * @has_packets: a reliable segment's verdict comes through rivet_pipeline_take_response()
  */
 struct rivet_transport {
 	const char *name;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "base/trace.h"
-#include "qp/inject/relaxed.h"
-#include "qp/report.h"
+#include "qp/history.h"
+#include "qp/responder/relaxed.h"
 #include "qp/state.h"
 
 #define POST_BOTH (RIVET_MAY_POST_RECV | RIVET_MAY_POST_SEND)
@@ -83,7 +83,7 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 {
 	lockdep_assert_held(&qp->resp.lock);
 
-	if (rivet_injecting() && (state == IB_QPS_RESET || state == IB_QPS_ERR))
+	if (rivet_fault_enabled() && (state == IB_QPS_RESET || state == IB_QPS_ERR))
 		rivet_unlanded_land(qp);
 	trace_rivet_state(&qp->ibqp, qp->state, state);
 	WRITE_ONCE(qp->state, state);
@@ -91,19 +91,6 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 		WRITE_ONCE(qp->ctl->state, state);
 	/* Pairs with posting a receive: the state first, then the ring. */
 	smp_mb();
-}
-
-/* An XRC SRQ numbers its receives itself. Its lock keeps them in that order in its CQ. */
-bool rivet_qp_push_xrc(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
-{
-	struct rivet_srq *srq = qp->resp.landing.srq;
-	struct rivet_slots *slots = &srq->rq.slots;
-	bool pushed;
-
-	spin_lock(&srq->lock);
-	pushed = rivet_cq_push(qp->resp.landing.cq, wc, solicited, slots, ++slots->retired);
-	spin_unlock(&srq->lock);
-	return pushed;
 }
 
 /* Completes the receive in use with an error. False if its CQ has overrun. */

@@ -8,6 +8,7 @@
 #include <rdma/uverbs_ioctl.h>
 
 #include "base/poller.h"
+#include "fault/fault.h"
 #include "objects/io_unit.h"
 #include "objects/port/port.h"
 
@@ -110,9 +111,9 @@ static inline struct rivet_xrcd *to_rivet_xrcd(struct ib_xrcd *ibxrcd)
 /* Returns 0, or the errno that a rule has the verb fail with. @qpn is 0 if it has no QP. */
 static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb, u32 qpn)
 {
-	if (!rivet_injecting())
+	if (!rivet_fault_enabled())
 		return 0;
-	return rivet_rules_judge_verb(&to_rivet_device(ibdev)->port, verb, qpn);
+	return rivet_fault_at_verb(&to_rivet_device(ibdev)->port, verb, qpn);
 }
 
 /* context.c */

@@ -4,9 +4,10 @@
 #include <linux/random.h>
 #include <linux/sched/signal.h>
 
+#include "fault/rules.h"
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
-#include "qp/inject/inject.h"
+#include "qp/requester/gate.h"
 
 #define RIVET_STRICT_NS		(10 * NSEC_PER_MSEC)
 #define RIVET_LONGEST_NS	(3600 * NSEC_PER_SEC)
@@ -324,7 +325,7 @@ static u32 remove_rules(struct ib_device *ibdev, u32 id)
 	u32 count = rivet_rules_remove(&port->rules, id);
 
 	if (count)
-		rivet_qps_visit(port, rivet_inject_release);
+		rivet_qps_visit(port, rivet_gate_rule_removed);
 	return count;
 }
 

@@ -12,7 +12,6 @@
 
 #include "base/counters.h"
 #include "base/limits.h"
-#include "fault/rules.h"
 #include "objects/port/failures.h"
 #include "objects/port/model.h"
 
@@ -47,6 +46,14 @@ struct rivet_gid {
 	struct hlist_node address_node;
 	struct rivet_sockets *sockets;	/* of that namespace */
 	struct list_head sockets_node;
+};
+
+/* The fault rules of a port. Only fault/ changes them. */
+struct rivet_rules {
+	struct mutex lock;		/* changes, and the fields below */
+	struct list_head list;		/* by id */
+	u32 count;
+	u32 last_id;
 };
 
 /**

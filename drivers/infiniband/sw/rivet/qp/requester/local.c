@@ -4,13 +4,13 @@
 #include "qp/requester/request.h"
 
 /* Carries out the private copy. Returns why it cannot be, and then nothing has changed. */
-struct rivet_why rivet_request_run_local(struct rivet_qp *qp)
+struct rivet_why rivet_request_run_local(struct rivet_qp *qp, const struct rivet_request *request)
 {
-	const struct rivet_swqe *wqe = qp->req.wqe;
+	const struct rivet_swqe *wqe = request->wqe;
 	u32 qpn = qp->ibqp.qp_num;
 	struct rivet_why why;
 
-	switch (qp->req.op->action) {
+	switch (request->op->action) {
 	case RIVET_INVALIDATE:
 		why = rivet_key_invalidate(qp->pd, qpn, wqe->invalidate_rkey, RIVET_REQUESTER);
 		break;
@@ -25,12 +25,12 @@ struct rivet_why rivet_request_run_local(struct rivet_qp *qp)
 }
 
 /* Likewise for the oldest request, which it completes. */
-void rivet_request_finish_local(struct rivet_qp *qp)
+void rivet_request_finish_local(struct rivet_qp *qp, const struct rivet_request *request)
 {
-	struct rivet_why why = rivet_request_run_local(qp);
+	struct rivet_why why = rivet_request_run_local(qp, request);
 
 	if (why.reason)
-		rivet_request_fail(qp, IB_WC_MW_BIND_ERR, why);
+		rivet_request_fail(qp, request, IB_WC_MW_BIND_ERR, why);
 	else
-		rivet_request_complete(qp, IB_WC_SUCCESS);
+		rivet_request_complete(qp, request, IB_WC_SUCCESS);
 }

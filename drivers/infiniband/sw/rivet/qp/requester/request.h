@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * One request of a send queue: copying and checking it, cutting it into segments
- * and completing it. All of this works on the private copy in struct
- * rivet_requester, under that one's lock.
+ * and completing it. All of this runs under the requester's lock.
  */
 #ifndef RIVET_REQUEST_H
 #define RIVET_REQUEST_H
 
 #include "base/trace.h"
 #include "objects/memory/resolve.h"
-#include "qp/inject/inject.h"
+#include "qp/requester/gate.h"
 #include "qp/state.h"
 
 /* A Q_Key with this bit in a request stands for the QP's own. */
@@ -18,7 +17,7 @@
 /* A step returns its cost, or one of these. */
 #define RIVET_STEP_IDLE		0	/* there is nothing to do until a post */
 #define RIVET_STEP_PARKED	-1	/* a post would change nothing; a kick will come */
-#define RIVET_STEP_ON		-2	/* from the gate of inject.h: no rule stands in the way */
+#define RIVET_STEP_ON		-2	/* from the gate of gate.h: no rule stands in the way */
 
 /*
  * The segment that this CPU's section is sending. On the stack, hardened
@@ -31,23 +30,45 @@ struct rivet_outgoing {
 
 DECLARE_PER_CPU(struct rivet_outgoing, rivet_outgoing);
 
+/* completion.c */
 struct rivet_incident rivet_request_incident(const struct rivet_qp *qp,
+					     const struct rivet_request *request,
 					     struct rivet_why why);
 __cold void rivet_request_ring_corrupt(struct rivet_qp *qp);
 void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
 			u32 length, enum ib_wc_status status, u32 number);
-void rivet_request_stop_clock(struct rivet_qp *qp);
-__cold void rivet_request_fail(struct rivet_qp *qp, enum ib_wc_status status,
+__cold void rivet_request_enter_error(struct rivet_qp *qp, const struct rivet_request *request,
+				      enum rivet_cause cause, enum ib_wc_status status,
+				      struct rivet_why why);
+
+/* request.c */
+void rivet_request_stop_clock(struct rivet_qp *qp, const struct rivet_request *request);
+__cold void rivet_request_fail(struct rivet_qp *qp, const struct rivet_request *request,
+			       enum ib_wc_status status,
 			       struct rivet_why why);
-__cold void rivet_request_reject(struct rivet_qp *qp, enum rivet_reason reason);
+__cold void rivet_request_reject(struct rivet_qp *qp, struct rivet_request *request,
+				 enum rivet_reason reason);
 __cold enum rivet_verdict rivet_request_drop_long(struct rivet_qp *qp, struct rivet_segment *seg);
 void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why why);
+void rivet_request_note_refusal(struct rivet_qp *qp, const struct rivet_request *request,
+				const struct rivet_segment *seg);
 void rivet_request_all_drained(struct rivet_qp *qp);
-enum rivet_reason rivet_request_check_length(struct rivet_qp *qp, u64 length);
+enum rivet_reason rivet_request_check_length(const struct rivet_request *request, u64 length);
 
 /* local.c */
-struct rivet_why rivet_request_run_local(struct rivet_qp *qp);
-void rivet_request_finish_local(struct rivet_qp *qp);
+struct rivet_why rivet_request_run_local(struct rivet_qp *qp, const struct rivet_request *request);
+void rivet_request_finish_local(struct rivet_qp *qp, const struct rivet_request *request);
+
+static inline struct rivet_why rivet_in_request(enum rivet_reason reason, u32 detail)
+{
+	return rivet_why_in(RIVET_IN_REQUEST, rivet_why(reason, detail));
+}
+
+/* Returns an empty request to copy into. The QP's cursor must not be active. */
+static inline struct rivet_request rivet_request_blank(const struct rivet_qp *qp)
+{
+	return (struct rivet_request){ .wqe = qp->req.cursor.request.wqe };
+}
 
 /* The oldest request's entry, or NULL. */
 static __always_inline const struct rivet_swqe *rivet_request_peek(struct rivet_qp *qp)
@@ -67,10 +88,11 @@ static inline u32 rivet_request_max_length(const struct rivet_qp *qp)
 	return READ_ONCE(qp->port->limits.max_msg_sz);
 }
 
-static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp)
+static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp,
+						    const struct rivet_request *request)
 {
-	const struct rivet_opcode *op = qp->req.op;
-	const struct rivet_swqe *wqe = qp->req.wqe;
+	const struct rivet_opcode *op = request->op;
+	const struct rivet_swqe *wqe = request->wqe;
 
 	if (!op || wqe->reserved || wqe->flags >= RIVET_SEND_INLINE << 1)
 		return false;
@@ -85,35 +107,36 @@ static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp)
 
 /* Copies an entry of the ring. Returns what is wrong with the copy, if anything. */
 static __always_inline enum rivet_reason
-rivet_request_copy(struct rivet_qp *qp, const struct rivet_swqe *entry)
+rivet_request_copy(struct rivet_qp *qp, struct rivet_request *request,
+		   const struct rivet_swqe *entry)
 {
-	struct rivet_requester *req = &qp->req;
-	struct rivet_swqe *wqe = req->wqe;
+	struct rivet_swqe *wqe = request->wqe;
 	u64 length;
 
 	*wqe = *entry;
 	/* Or the compiler could read the ring again in place of the copy. */
 	barrier();
-	req->op = rivet_opcode_find(wqe->opcode, qp->service);
-	if (unlikely(!rivet_request_header_ok(qp))) {
-		req->length = 0;
+	request->op = rivet_opcode_find(wqe->opcode, qp->service);
+	if (unlikely(!rivet_request_header_ok(qp, request))) {
+		request->length = 0;
 		return RIVET_MALFORMED;
 	}
 
 	length = wqe->count;
 	if (!(wqe->flags & RIVET_SEND_INLINE))
 		length = rivet_sgl_fetch(wqe->sg_list, entry->sg_list, wqe->count);
-	req->length = length <= U32_MAX ? length : 0;
+	request->length = length <= U32_MAX ? length : 0;
 
-	if (unlikely(req->op->action > RIVET_READ))
-		return rivet_request_check_length(qp, length);
+	if (unlikely(request->op->action > RIVET_READ))
+		return rivet_request_check_length(request, length);
 	return length > rivet_request_max_length(qp) ? RIVET_TOO_LONG : RIVET_NO_REASON;
 }
 
 /* Tells observers of a good copy. Returns the time, if requests are being timed. */
-static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp)
+static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp,
+						   const struct rivet_request *request)
 {
-	trace_rivet_post(&qp->ibqp, qp->req.op->name, qp->req.wqe->wr_id, qp->req.length);
+	trace_rivet_post(&qp->ibqp, request->op->name, request->wqe->wr_id, request->length);
 	if (unlikely(rivet_counter_is_on(&qp->port->counters, RIVET_C_request_time_ns)))
 		return ktime_get();
 	return 0;
@@ -121,16 +144,16 @@ static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp)
 
 /* The segment of up to @most bytes at the request's offset. Its PSN is left out. */
 static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
+					      const struct rivet_request *request,
 					      struct rivet_segment *seg, u32 most)
 {
-	const struct rivet_requester *req = &qp->req;
-	const struct rivet_swqe *wqe = req->wqe;
-	u32 left = req->length - req->offset;
+	const struct rivet_swqe *wqe = request->wqe;
+	u32 left = request->length - request->offset;
 
-	seg->op = req->op;
+	seg->op = request->op;
 	seg->service = qp->service;
 	seg->length = min(left, most);
-	seg->first = !req->offset;
+	seg->first = !request->offset;
 	seg->last = seg->length == left;
 	seg->solicited = wqe->flags & RIVET_SEND_SOLICITED;
 	seg->src_qpn = qp->ibqp.qp_num;
@@ -140,6 +163,7 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 	if (qp->service == RIVET_UD) {
 		seg->mtu = IB_MTU_4096;
 		seg->members = 0;
+		seg->pkey_index = wqe->pkey_index;
 		seg->av = &wqe->ud.av;
 		seg->dest_qpn = wqe->ud.qpn & RIVET_QPN_MASK;
 		seg->qkey = wqe->ud.qkey & RIVET_QKEY_OWN ? qp->attrs.qkey :
@@ -152,9 +176,9 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 	seg->dest_qpn = qp->attrs.dest_qpn;
 	seg->srqn = wqe->srqn & RIVET_QPN_MASK;
 	seg->remote.addr = wqe->rdma.addr;
-	seg->remote.length = req->length;
+	seg->remote.length = request->length;
 	seg->remote.lkey = wqe->rdma.rkey;
-	seg->read_offset = req->offset;
+	seg->read_offset = request->offset;
 	seg->compare_add = wqe->rdma.compare_add;
 	seg->swap = wqe->rdma.swap;
 }
@@ -164,32 +188,34 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
  * @pos is the request's position in the ring.
  */
 static __always_inline struct rivet_why
-rivet_request_data(struct rivet_qp *qp, u64 pos, u32 length, struct rivet_span *spans)
+rivet_request_data(struct rivet_qp *qp, const struct rivet_request *request, u64 pos, u32 length,
+		   struct rivet_span *spans)
 {
 	struct rivet_requester *req = &qp->req;
 	const struct rivet_swqe *entry;
 
-	if (!(req->wqe->flags & RIVET_SEND_INLINE))
+	if (!(request->wqe->flags & RIVET_SEND_INLINE))
 		return rivet_why_in(RIVET_IN_REQUEST,
-				    rivet_sgl_resolve(req->accessor, qp->pd, req->wqe->sg_list,
-						      req->op->local_access, req->offset,
+				    rivet_sgl_resolve(req->accessor, qp->pd, request->wqe->sg_list,
+						      request->op->local_access, request->offset,
 						      length, spans));
 
 	/* Inline bytes are only payload, so they can stay in the ring. */
 	entry = rivet_ring_entry(&req->ring, pos);
-	*spans = rivet_linear_span((void *)(entry + 1) + req->offset, length);
+	*spans = rivet_linear_span((void *)(entry + 1) + request->offset, length);
 	return rivet_why(RIVET_NO_REASON, 0);
 }
 
-static __always_inline enum rivet_verdict rivet_request_transmit(struct rivet_qp *qp,
-								 struct rivet_segment *seg)
+static __always_inline enum rivet_verdict
+rivet_request_transmit(struct rivet_qp *qp, const struct rivet_request *request,
+		       struct rivet_segment *seg)
 {
 	enum rivet_verdict verdict;
 
 	if (rivet_segment_exceeds(seg, qp->port))
 		verdict = rivet_request_drop_long(qp, seg);
-	else if (rivet_injecting())
-		verdict = rivet_inject_carry(qp, seg);
+	else if (rivet_fault_enabled())
+		verdict = rivet_gate_transmit(qp, request, seg);
 	else
 		verdict = qp->transport->transmit(qp, seg);
 
@@ -225,22 +251,20 @@ static __always_inline u32 rivet_request_retire(struct rivet_qp *qp)
 
 /* For the oldest request. It has left the ring by the time that the completion shows. */
 static __always_inline void rivet_request_complete(struct rivet_qp *qp,
+						   const struct rivet_request *request,
 						   enum ib_wc_status status)
 {
-	struct rivet_requester *req = &qp->req;
-	const struct rivet_opcode *op = req->op;
+	const struct rivet_opcode *op = request->op;
 	u32 number;
 
-	req->op = NULL;
-	req->waiting = false;
-	if (unlikely(req->started))
-		rivet_request_stop_clock(qp);
-	if (rivet_injecting() && rivet_inject_complete(qp, op, status))
+	if (unlikely(request->started))
+		rivet_request_stop_clock(qp, request);
+	if (rivet_fault_enabled() && rivet_gate_complete(qp, request, status))
 		return;
 
 	number = rivet_request_retire(qp);
-	if (rivet_request_is_signaled(qp, req->wqe, status))
-		rivet_request_push(qp, req->wqe->wr_id, op, req->length, status, number);
+	if (rivet_request_is_signaled(qp, request->wqe, status))
+		rivet_request_push(qp, request->wqe->wr_id, op, request->length, status, number);
 }
 
 #endif

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * Runs a send queue. Where a segment's verdict comes at once, or none is needed,
- * requests go one at a time. The other case is in pipeline.c.
+ * requests go one at a time. The other case is in qp/rc/pipeline.h.
  */
 #include "objects/port/av.h"
-#include "qp/requester/pipeline.h"
-#include "qp/requester/request.h"
+#include "qp/requester/cursor.h"
+#include "qp/requester/requester.h"
 
 /* The vector comes from the ring, so its program can name any GID there. */
 static bool address_datagram(struct rivet_qp *qp)
 {
-	const struct rivet_av *av = &qp->req.wqe->ud.av;
+	const struct rivet_av *av = &qp->req.cursor.request.wqe->ud.av;
 
 	if (unlikely(!rivet_av_is_within(av, qp->port, &qp->history->nets))) {
-		rivet_request_fail(qp, IB_WC_LOC_QP_OP_ERR,
-				   rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_FOREIGN_GID, 0)));
+		rivet_request_cursor_fail(qp, IB_WC_LOC_QP_OP_ERR,
+					  rivet_in_request(RIVET_FOREIGN_GID, 0));
 		return false;
 	}
 	qp->transport = qp->port->ops->choose_transport(qp->port, av, &qp->peer_net);
@@ -24,102 +24,37 @@ static bool address_datagram(struct rivet_qp *qp)
 /* Copies and checks the oldest request. Returns false if that is the end of it. */
 static __always_inline bool start(struct rivet_qp *qp, const struct rivet_swqe *entry)
 {
-	enum rivet_reason reason = rivet_request_copy(qp, entry);
-	struct rivet_requester *req = &qp->req;
+	struct rivet_request *request = &qp->req.cursor.request;
+	enum rivet_reason reason = rivet_request_copy(qp, request, entry);
 
 	if (unlikely(reason)) {
-		rivet_request_reject(qp, reason);
+		rivet_request_reject(qp, request, reason);
 		return false;
 	}
 
-	req->offset = 0;
-	req->retries = (struct rivet_retries){};
-	req->started = rivet_request_begin(qp);
-	if (unlikely(rivet_opcode_is_local(req->op))) {
-		rivet_request_finish_local(qp);
+	rivet_request_cursor_start(qp);
+	if (unlikely(rivet_opcode_is_local(request->op))) {
+		rivet_request_finish_local(qp, rivet_request_cursor_stop(qp));
 		return false;
 	}
 	return qp->service != RIVET_UD || address_datagram(qp);
 }
 
-static void note_refusal(struct rivet_qp *qp, enum rivet_verdict verdict,
-			 const struct rivet_segment *seg)
-{
-	struct rivet_incident *last = &qp->history->refusal;
-	ktime_t since = last->time;
-
-	/* The rest of an unreliable message is lost only because this part was. */
-	if (!rivet_is_reliable(qp->service)) {
-		if (qp->req.retries.lost)
-			return;
-		qp->req.retries.lost = 1;
-	}
-
-	/* A stall dates from the first time that its segment was refused. */
-	if (!last->why.reason || last->psn != seg->psn)
-		since = ktime_get_boottime();
-	*last = rivet_request_incident(qp, seg->why);
-	last->time = since;
-
-	if (!rivet_is_reliable(qp->service) || verdict == RIVET_DROPPED)
-		qp->req.counts.lost++;
-	else if (verdict == RIVET_BAD_SEQUENCE)
-		rivet_count(qp->counters, RIVET_C_packet_seq_err);
-}
-
-/* Returns whether the segment counts as sent. */
+/* Returns whether the segment counts as sent, which an unreliable one always does. */
 static noinline __cold bool
-act_on(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet_segment *seg)
+take_verdict(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet_segment *seg)
 {
-	struct rivet_requester *req = &qp->req;
-	struct rivet_outcome outcome;
+	struct rivet_request_cursor *cursor = &qp->req.cursor;
 
-	if (verdict != RIVET_DONE)
-		note_refusal(qp, verdict, seg);
-	if (!rivet_is_reliable(qp->service))
-		return true;
+	if (rivet_is_reliable(qp->service))
+		return rivet_rc_take_verdict(qp, verdict, seg);
 
-	if (verdict == RIVET_DROPPED || verdict == RIVET_BAD_SEQUENCE)
-		outcome = rivet_judge_with_probes(&qp->attrs.retry, &req->retries);
-	else
-		outcome = rivet_judge(verdict, seg->rnr_timer, &qp->attrs.retry, &req->retries);
-	if (!outcome.wait_ns) {
-		if (outcome.status)
-			rivet_request_fail(qp, outcome.status, seg->why);
-		return !outcome.status;
+	/* Only a message's first loss is reported, since the rest is lost because of it. */
+	if (verdict != RIVET_DONE && !cursor->retries.lost) {
+		cursor->retries.lost = 1;
+		qp->req.counts.lost++;
+		rivet_request_note_refusal(qp, &cursor->request, seg);
 	}
-
-	if (verdict == RIVET_NOT_READY)
-		rivet_count(qp->counters, RIVET_C_rnr_nak_retry_err);
-	req->waiting = true;
-	req->after_wait = outcome.status;
-	req->probing = outcome.probe;
-	req->deadline = KTIME_MAX;
-	if (outcome.wait_ns != RIVET_WAIT_FOREVER) {
-		req->deadline = ktime_add_ns(ktime_get(), outcome.wait_ns);
-		rivet_task_kick_at(&qp->task, req->deadline);
-	}
-	return false;
-}
-
-/* The timer has run out. Returns whether to send the segment again. */
-static noinline __cold bool end_wait(struct rivet_qp *qp)
-{
-	struct rivet_why why = qp->history->refusal.why;
-	struct rivet_requester *req = &qp->req;
-
-	req->waiting = false;
-	if (req->after_wait) {
-		rivet_request_fail(qp, req->after_wait, why);
-		return false;
-	}
-
-	if (why.reason == RIVET_PAGE_ABSENT)
-		return true;
-	rivet_request_count_retry(qp, req->psn, why);
-	if (!rivet_reason_is_rnr(why.reason))
-		rivet_count(qp->counters, req->probing ? RIVET_C_roce_adp_retrans :
-							 RIVET_C_local_ack_timeout_err);
 	return true;
 }
 
@@ -138,111 +73,70 @@ static noinline __cold int fail_locally(struct rivet_qp *qp, struct rivet_outgoi
 	if (seg->op->local_access) {
 		out->spans[0] = rivet_linear_span(&unwanted, sizeof(unwanted));
 		seg->data = seg->op->action == RIVET_READ ? NULL : out->spans;
-		verdict = rivet_request_transmit(qp, seg);
+		verdict = rivet_request_transmit(qp, &qp->req.cursor.request, seg);
 		if (verdict == RIVET_BLOCKED)
 			return RIVET_STEP_PARKED;
-		if (!act_on(qp, verdict, seg))
+		if (!take_verdict(qp, verdict, seg))
 			return RIVET_STEP_COST;
 	}
-	rivet_request_fail(qp, IB_WC_LOC_PROT_ERR, why);
+	rivet_request_cursor_fail(qp, IB_WC_LOC_PROT_ERR, why);
 	return RIVET_STEP_COST;
 }
 
 static __always_inline int send_segment(struct rivet_qp *qp)
 {
 	struct rivet_outgoing *out = this_cpu_ptr(&rivet_outgoing);
-	struct rivet_requester *req = &qp->req;
+	struct rivet_request *request = &qp->req.cursor.request;
 	struct rivet_segment *seg = &out->seg;
 	enum rivet_verdict verdict;
 	struct rivet_why why;
 
-	rivet_request_cut(qp, seg, rivet_inject_limit(req->offset, qp->transport->max_segment));
-	seg->psn = req->psn;
+	rivet_request_cut(qp, request, seg,
+			  rivet_gate_segment_limit(request->offset, qp->transport->max_segment));
+	seg->psn = qp->req.psn;
 	seg->data = out->spans;
-	why = rivet_request_data(qp, req->ring.take_pos, seg->length, out->spans);
+	why = rivet_request_data(qp, request, qp->req.ring.take_pos, seg->length, out->spans);
 	if (unlikely(why.reason))
 		return why.reason == RIVET_PAGE_ABSENT ? RIVET_STEP_PARKED :
 							 fail_locally(qp, out, why);
 
-	verdict = rivet_request_transmit(qp, seg);
-	if (unlikely(!rivet_is_plain_success(verdict, &req->retries))) {
+	verdict = rivet_request_transmit(qp, request, seg);
+	if (unlikely(!rivet_is_plain_success(verdict, &qp->req.cursor.retries))) {
 		if (verdict == RIVET_BLOCKED)
 			return RIVET_STEP_PARKED;
-		if (!act_on(qp, verdict, seg))
+		if (!take_verdict(qp, verdict, seg))
 			return RIVET_STEP_COST;
 	}
 
 	rivet_request_count(qp, seg);
-	req->psn = rivet_psn_after(seg);
-	req->offset += seg->length;
+	qp->req.psn = rivet_psn_after(seg);
+	request->offset += seg->length;
 	if (seg->last)
-		rivet_request_complete(qp, IB_WC_SUCCESS);
+		rivet_request_complete(qp, rivet_request_cursor_stop(qp), IB_WC_SUCCESS);
 	if (qp->service == RIVET_UD)
 		return (RIVET_STEP_COST + seg->length) * (min_t(u32, seg->members, U16_MAX) + 1);
 	return RIVET_STEP_COST + seg->length;
 }
 
-static noinline __cold bool flush_send(struct rivet_qp *qp)
-{
-	const struct rivet_swqe *entry;
-
-	if (rivet_injecting())
-		rivet_inject_flush(qp);
-	if (qp->req.pipeline)
-		rivet_pipeline_clear(qp->req.pipeline);
-	if (!qp->req.op) {
-		entry = rivet_request_peek(qp);
-		if (!entry)
-			return false;
-		rivet_request_copy(qp, entry);
-	}
-	rivet_qp_count_error(qp, RIVET_REQUESTER, IB_WC_WR_FLUSH_ERR);
-	rivet_request_complete(qp, IB_WC_WR_FLUSH_ERR);
-	return true;
-}
-
-/* An SRQ's receives stay for its other QPs. An event says that this one is done. */
-static noinline __cold bool flush_recv(struct rivet_qp *qp)
-{
-	bool found = false;
-	int err;
-
-	if (!(rivet_qp_permissions(qp) & RIVET_FLUSH_RECV))
-		return false;
-
-	spin_lock(&qp->resp.lock);
-	if (!qp->ibqp.srq) {
-		err = rivet_rq_take(&qp->resp.rq, &qp->resp.recv, 0);
-		found = !err || err == -EINVAL;
-	} else if (!qp->req.told_last_wqe) {
-		qp->req.told_last_wqe = true;
-		rivet_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
-	}
-	if (found)
-		rivet_qp_fail_recv(qp, IB_WC_WR_FLUSH_ERR, qp->history->failure.why.reason);
-	spin_unlock(&qp->resp.lock);
-	return found;
-}
-
 /* Does the next thing. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
 static int step(struct rivet_qp *qp)
 {
-	struct rivet_requester *req = &qp->req;
+	const struct rivet_request_cursor *cursor = &qp->req.cursor;
 	u8 allowed = rivet_qp_permissions(qp);
 	const struct rivet_swqe *entry;
 	int cost;
 
 	if (unlikely(allowed & RIVET_FLUSH_SEND))
-		return flush_send(qp) || flush_recv(qp) ? RIVET_STEP_COST : RIVET_STEP_IDLE;
-	if (rivet_injecting()) {
-		cost = rivet_inject_gate(qp, allowed);
+		return rivet_requester_flush(qp) ? RIVET_STEP_COST : RIVET_STEP_IDLE;
+	if (rivet_fault_enabled()) {
+		cost = rivet_gate_step(qp, allowed);
 		if (cost != RIVET_STEP_ON)
 			return cost;
 	}
 	if (qp->req.pipeline)
 		return rivet_pipeline_step(qp, allowed);
 
-	if (!req->op) {
+	if (!cursor->active) {
 		if (unlikely(!(allowed & RIVET_MAY_START_SEND))) {
 			rivet_request_all_drained(qp);
 			return RIVET_STEP_IDLE;
@@ -252,10 +146,10 @@ static int step(struct rivet_qp *qp)
 			return RIVET_STEP_IDLE;
 		if (unlikely(!start(qp, entry)))
 			return RIVET_STEP_COST;
-	} else if (req->waiting) {
-		if (ktime_before(ktime_get(), req->deadline))
+	} else if (cursor->waiting) {
+		if (ktime_before(ktime_get(), cursor->deadline))
 			return RIVET_STEP_PARKED;
-		if (!end_wait(qp))
+		if (!rivet_rc_end_wait(qp))
 			return RIVET_STEP_COST;
 	}
 	return send_segment(qp);

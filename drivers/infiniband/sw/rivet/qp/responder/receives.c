@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The life of a receive request: taken, filled and completed. */
 #include "base/trace.h"
-#include "qp/inject/inject.h"
 #include "qp/responder/responder.h"
 
 /* The part of a receive that this CPU's section is filling. */
@@ -9,24 +8,26 @@ static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], recv_spans);
 
 static noinline __cold enum rivet_verdict inject_rnr(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	const struct rivet_rule *rule = rivet_inject_at_recv(qp, seg, RIVET_FAULT_RNR);
+	struct rivet_decision hit = rivet_resp_ask_rules(qp, seg, RIVET_RECV_OPCODE,
+							 RIVET_FAULT_RNR);
 
 	seg->rnr_timer = qp->attrs.min_rnr_timer;
-	return rule ? rivet_resp_drop(qp, seg, RIVET_INJECTED_RNR, rule->id) : RIVET_DONE;
+	return hit.rule ? rivet_resp_drop(qp, seg, RIVET_INJECTED_RNR, hit.rule) : RIVET_DONE;
 }
 
 static noinline __cold enum rivet_verdict
 inject_error(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	const struct rivet_rule *rule = rivet_inject_at_recv(qp, seg, RIVET_FAULT_ERROR);
+	struct rivet_decision hit = rivet_resp_ask_rules(qp, seg, RIVET_RECV_OPCODE,
+							 RIVET_FAULT_ERROR);
 
-	if (!rule)
+	if (!hit.rule)
 		return RIVET_DONE;
-	if (rule->status == IB_WC_LOC_LEN_ERR)
-		return rivet_resp_overflow(qp, seg, rivet_in_recv(RIVET_INJECTED, rule->id));
-	return rivet_resp_fail(qp, seg, rule->status == IB_WC_LOC_PROT_ERR ?
+	if (hit.status == IB_WC_LOC_LEN_ERR)
+		return rivet_resp_overflow(qp, seg, rivet_in_recv(RIVET_INJECTED, hit.rule));
+	return rivet_resp_fail(qp, seg, hit.status == IB_WC_LOC_PROT_ERR ?
 			       RIVET_CAUSE_RECV_PROTECTION : RIVET_CAUSE_RECV_MALFORMED,
-			       rivet_in_recv(RIVET_INJECTED, rule->id));
+			       rivet_in_recv(RIVET_INJECTED, hit.rule));
 }
 
 /* A receive that a dropped message has taken serves the next one. */
@@ -40,7 +41,7 @@ enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segmen
 		least = sizeof(struct ib_grh) + seg->length;
 	if (resp->has_recv)
 		return resp->recv.length < least ? rivet_resp_drop_long(qp, seg) : RIVET_DONE;
-	if (rivet_injecting() && inject_rnr(qp, seg))
+	if (rivet_fault_enabled() && inject_rnr(qp, seg))
 		return RIVET_NOT_READY;
 
 	err = resp->landing.srq ? rivet_srq_take(resp->landing.srq, &resp->recv, least) :
@@ -59,7 +60,7 @@ enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segmen
 		return rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_MALFORMED,
 				       rivet_in_recv(RIVET_MALFORMED, 0));
 	trace_rivet_post(&qp->ibqp, "recv", resp->recv.wr_id, resp->recv.length);
-	return rivet_injecting() ? inject_error(qp, seg) : RIVET_DONE;
+	return rivet_fault_enabled() ? inject_error(qp, seg) : RIVET_DONE;
 }
 
 enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segment *seg,
@@ -77,7 +78,8 @@ enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segmen
 		       rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_PROTECTION, why);
 	}
 
-	if (!rivet_injecting() || !rivet_relaxed_place(qp, seg, qp->resp.recv.sge, offset, data))
+	if (!rivet_fault_enabled() ||
+	    !rivet_relaxed_place(qp, seg, qp->resp.recv.sge, offset, data))
 		rivet_resp_place(qp, spans, data, length);
 	return RIVET_DONE;
 }
@@ -98,9 +100,31 @@ enum rivet_verdict rivet_resp_complete_recv(struct rivet_qp *qp, struct rivet_se
 		wc->ex.invalidate_rkey = seg->invalidate_rkey;
 	}
 
-	if (rivet_injecting() && rivet_relaxed_complete(qp, wc, seg->solicited))
+	if (rivet_fault_enabled() && rivet_relaxed_complete(qp, wc, seg->solicited))
 		return RIVET_DONE;
 	if (unlikely(!rivet_qp_push_recv(qp, wc, seg->solicited)))
 		return rivet_resp_break(qp, seg, RIVET_CQ_OVERRUN);
 	return RIVET_DONE;
+}
+
+static enum rivet_verdict
+refuse_immediate(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	rivet_count(qp->counters, RIVET_C_resp_remote_access_errors);
+	return rivet_resp_fail(qp, seg, RIVET_CAUSE_IMMEDIATE_REFUSED, why);
+}
+
+/*
+ * For a segment whose remote memory is refused. A write with immediate data fails
+ * its receive too, if the packet at fault has that data. Only a write's last packet
+ * has it, so hardware cannot tell the first of several from a plain write's.
+ */
+enum rivet_verdict
+rivet_resp_refuse_target(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
+{
+	if (!seg->op->immediate || !seg->last || rivet_segment_packets(seg) > 1 ||
+	    !rivet_is_reliable(qp->service))
+		return rivet_resp_refuse(qp, seg, why);
+
+	return rivet_resp_take_recv(qp, seg) ?: refuse_immediate(qp, seg, why);
 }

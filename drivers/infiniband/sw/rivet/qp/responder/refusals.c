@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What a responder does with a segment that it cannot take. */
-#include "qp/inject/notice.h"
+#include "qp/error_notice.h"
 #include "qp/responder/responder.h"
 
 /* A send's length shows only in its last segment. */
@@ -78,28 +78,6 @@ rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_w
 	seg->why = why;
 	qp->resp.counts.errors++;
 	return RIVET_DROPPED;
-}
-
-static enum rivet_verdict
-refuse_immediate(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
-{
-	rivet_count(qp->counters, RIVET_C_resp_remote_access_errors);
-	return rivet_resp_fail(qp, seg, RIVET_CAUSE_IMMEDIATE_REFUSED, why);
-}
-
-/*
- * For a segment whose remote memory is refused. A write with immediate data fails
- * its receive too, if the packet at fault has that data. Only a write's last packet
- * has it, so hardware cannot tell the first of several from a plain write's.
- */
-enum rivet_verdict
-rivet_resp_refuse_target(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
-{
-	if (!seg->op->immediate || !seg->last || rivet_segment_packets(seg) > 1 ||
-	    !rivet_is_reliable(qp->service))
-		return rivet_resp_refuse(qp, seg, why);
-
-	return rivet_resp_take_recv(qp, seg) ?: refuse_immediate(qp, seg, why);
 }
 
 /* A datagram that is too long for the next receive is dropped, and leaves that to the next. */

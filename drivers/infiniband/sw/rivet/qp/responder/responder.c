@@ -122,7 +122,7 @@ static enum rivet_verdict do_write(struct rivet_qp *qp,
 	if (unlikely(verdict))
 		return verdict;
 
-	if (!rivet_injecting() ||
+	if (!rivet_fault_enabled() ||
 	    !rivet_relaxed_place(qp, seg, &resp->target, resp->offset, seg->data))
 		rivet_resp_place(qp, &span, seg->data, seg->length);
 	return advance(qp, seg);
@@ -409,7 +409,7 @@ enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_
 
 	lockdep_assert_held(&qp->resp.lock);
 
-	if (rivet_injecting())
+	if (rivet_fault_enabled())
 		rivet_relaxed_arrive(qp, seg);
 	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
 		return rivet_resp_drop(qp, seg, RIVET_QP_STATE, qp->state);

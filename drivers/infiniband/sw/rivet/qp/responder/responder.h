@@ -4,7 +4,7 @@
 #define RIVET_RESPONDER_H
 
 #include "objects/memory/resolve.h"
-#include "qp/inject/relaxed.h"
+#include "qp/responder/relaxed.h"
 #include "qp/state.h"
 
 /* refusals.c. Each records its reason in the segment, and returns the verdict. */
@@ -12,8 +12,6 @@ __cold enum rivet_verdict rivet_resp_fail(struct rivet_qp *qp, struct rivet_segm
 					  enum rivet_cause cause, struct rivet_why why);
 __cold enum rivet_verdict rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg,
 					    struct rivet_why why);
-__cold enum rivet_verdict rivet_resp_refuse_target(struct rivet_qp *qp, struct rivet_segment *seg,
-						   struct rivet_why why);
 __cold enum rivet_verdict rivet_resp_drop_long(struct rivet_qp *qp, struct rivet_segment *seg);
 __cold enum rivet_verdict rivet_resp_drop(struct rivet_qp *qp, struct rivet_segment *seg,
 					  enum rivet_reason reason, u32 detail);
@@ -30,10 +28,22 @@ enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segmen
 					u32 offset, const struct rivet_span *data, u32 length);
 enum rivet_verdict rivet_resp_complete_recv(struct rivet_qp *qp, struct rivet_segment *seg,
 					    struct ib_wc *wc);
+__cold enum rivet_verdict rivet_resp_refuse_target(struct rivet_qp *qp, struct rivet_segment *seg,
+						   struct rivet_why why);
 
 /* datagram.c */
 enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp, const struct rivet_gid *dest,
 					  struct rivet_segment *seg);
+
+/* Asks the rules of the kind @action about @seg, which counts as @opcode. */
+static inline struct rivet_decision rivet_resp_ask_rules(struct rivet_qp *qp,
+							 const struct rivet_segment *seg, u8 opcode,
+							 enum rivet_fault_action action)
+{
+	const struct rivet_subject subject = rivet_qp_subject(qp, opcode, seg->sgid);
+
+	return rivet_fault_at_receive(qp->port, qp->counters, &subject, action);
+}
 
 static inline struct rivet_why rivet_in_recv(enum rivet_reason reason, u32 detail)
 {

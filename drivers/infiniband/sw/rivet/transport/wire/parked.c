@@ -4,7 +4,7 @@
  * spends a retry. Here they stay until the fault is over, unless it takes so long
  * that the requester would give up. All under the responder's lock.
  */
-#include "qp/requester/window.h"
+#include "qp/rc/window.h"
 #include "transport/wire/link.h"
 
 /* Parked packets are charged to nobody, so a port has a limit. */

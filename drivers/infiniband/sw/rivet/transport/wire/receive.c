@@ -3,7 +3,7 @@
 #include <net/inet_ecn.h>
 #include <net/route.h>
 
-#include "qp/requester/pipeline.h"
+#include "qp/rc/pipeline.h"
 #include "qp/state.h"
 #include "transport/wire/link.h"
 
@@ -219,7 +219,7 @@ static void take_request(struct rivet_qp *qp, struct rivet_arrival *in)
 static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 {
 	const struct rivet_packet *pkt = &in->pkt;
-	struct rivet_answer answer = {
+	struct rivet_response answer = {
 		.verdict = pkt->verdict,
 		.psn = pkt->psn,
 		.rnr_timer = pkt->rnr_timer,
@@ -240,7 +240,7 @@ static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 	if (likely(!reason) && unlikely(!qp->req.pipeline))
 		reason = RIVET_OTHER_PEER;
 	if (likely(!reason))
-		rivet_pipeline_answer(qp, &answer);
+		rivet_pipeline_take_response(qp, &answer);
 	else
 		rivet_count(qp->counters, rivet_reasons[reason].drops);
 	spin_unlock(&qp->req.lock);

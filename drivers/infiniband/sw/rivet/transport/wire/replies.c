@@ -3,7 +3,7 @@
  * Carries the verdicts of a reliable responder back, in the order of their PSNs, and
  * answers requests that come a second time. All under the responder's lock.
  */
-#include "qp/inject/relaxed.h"
+#include "qp/responder/relaxed.h"
 #include "qp/state.h"
 #include "transport/wire/link.h"
 
@@ -201,7 +201,7 @@ static enum rivet_progress send_owed(struct rivet_link *link, int budget)
 		budget -= RIVET_STEP_COST + sent;
 	}
 
-	if (!link->owes || (rivet_injecting() &&
+	if (!link->owes || (rivet_fault_enabled() &&
 			    rivet_relaxed_delays_ack(link->qp, link->owed_verdict, &link->task)))
 		return RIVET_WORKED;
 	send_verdict(link, link->owed_verdict, link->owed_psn);

@@ -1,78 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The sending half of a pipeline: what goes next, and whether it may. */
-#include "qp/requester/pipeline.h"
-#include "qp/requester/request.h"
+#include "qp/rc/pipeline.h"
 
 /* At least every so many packets of a stream ask for an answer. */
 #define RIVET_ACK_REQ_EVERY 16
-
-struct rivet_pipeline *rivet_pipeline_alloc(u32 depth)
-{
-	u32 capacity = roundup_pow_of_two(clamp_t(u32, depth, 1, RIVET_MAX_OUTSTANDING));
-	struct rivet_pipeline *pipe;
-
-	pipe = kzalloc(struct_size(pipe, wqes, capacity), RIVET_GFP);
-	if (pipe) {
-		pipe->capacity = capacity;
-		rivet_pipeline_clear(pipe);
-	}
-	return pipe;
-}
-
-/* Forgets the outstanding WQEs. Their requests are still in the ring. */
-void rivet_pipeline_clear(struct rivet_pipeline *pipe)
-{
-	*pipe = (struct rivet_pipeline){ .capacity = pipe->capacity };
-	rivet_window_init(&pipe->window);
-}
-
-void rivet_pipeline_seek(struct rivet_pipeline *pipe, u32 psn)
-{
-	pipe->next = psn;
-	pipe->unasked = 0;
-	pipe->cursor = 0;
-	while (pipe->cursor < pipe->count &&
-	       !rivet_seq_before(psn, rivet_outstanding(pipe, pipe->cursor)->end))
-		pipe->cursor++;
-}
-
-/* Copies the @i-th oldest request, at @psn. False if it is not what it was. */
-bool rivet_pipeline_load(struct rivet_qp *qp, u32 i, u32 psn)
-{
-	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(qp->req.pipeline, i);
-	struct rivet_requester *req = &qp->req;
-	const struct rivet_swqe *entry = rivet_ring_entry(&req->ring,
-							  rivet_ring_pos(&req->ring, i));
-
-	if (rivet_injecting())
-		entry = rivet_overtake_replay(qp) ?: entry;
-	req->offset = (psn - wqe->first) << rivet_mtu_shift(qp->attrs.mtu);
-	return !rivet_request_copy(qp, entry) &&
-	       req->op == &rivet_opcodes[wqe->opcode] && req->length == wqe->length;
-}
-
-/* Puts in the private copy what the oldest request needs to complete. */
-void rivet_pipeline_recall(struct rivet_qp *qp)
-{
-	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(qp->req.pipeline, 0);
-	struct rivet_requester *req = &qp->req;
-
-	req->op = &rivet_opcodes[wqe->opcode];
-	req->length = wqe->length;
-	req->started = wqe->started;
-	req->wqe->wr_id = wqe->wr_id;
-	req->wqe->flags = wqe->flags;
-}
-
-/* Fails the oldest request. The others are left for the flush. */
-void rivet_pipeline_fail(struct rivet_qp *qp, enum ib_wc_status status,
-			 struct rivet_why why)
-{
-	qp->req.psn = qp->req.pipeline->acked & RIVET_PSN_MASK;
-	rivet_pipeline_recall(qp);
-	rivet_request_fail(qp, status, why);
-	rivet_pipeline_clear(qp->req.pipeline);
-}
 
 /* Completions come in order, so a bad request waits until it is the oldest. */
 static int fail_in_turn(struct rivet_qp *qp, enum ib_wc_status status,
@@ -109,8 +40,8 @@ static u32 next_packets(const struct rivet_qp *qp, const struct rivet_outstandin
 	u32 packets = wqe->end - pipe->next;
 
 	if (!rivet_wqe_is_rd_atomic(wqe)) {
-		most = rivet_inject_limit((pipe->next - wqe->first) << shift,
-					  qp->transport->max_segment);
+		most = rivet_gate_segment_limit((pipe->next - wqe->first) << shift,
+						qp->transport->max_segment);
 		/* With two segments in a window, the second shows a loss in the first. */
 		packets = min3(packets, DIV_ROUND_UP(window_of(pipe), 2), most >> shift);
 		return room_of(pipe) >= (s32)packets ? packets : 0;
@@ -175,24 +106,25 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 }
 
 /* A read is checked whole. Its first pages are sent for before its data comes. */
-static struct rivet_why find_data(struct rivet_qp *qp, u32 length, struct rivet_span *spans)
+static struct rivet_why find_data(struct rivet_qp *qp, const struct rivet_request *request,
+				  u32 length, struct rivet_span *spans)
 {
 	struct rivet_requester *req = &qp->req;
-	const struct rvt_wqe_sge *sge = req->wqe->sg_list;
+	const struct rvt_wqe_sge *sge = request->wqe->sg_list;
 	struct rivet_why why = {};
 	int i;
 
-	for (i = 0; length > RIVET_MAX_PART && i < req->wqe->count && !why.reason; i++, sge++)
+	for (i = 0; length > RIVET_MAX_PART && i < request->wqe->count && !why.reason; i++, sge++)
 		if (sge->length)
-			why = rivet_resolve(req->accessor, qp->pd, sge, req->op->local_access,
+			why = rivet_resolve(req->accessor, qp->pd, sge, request->op->local_access,
 					    0, 0, spans);
 	if (why.reason)
 		return rivet_why_in(RIVET_IN_REQUEST, why);
-	return rivet_request_data(qp, rivet_ring_pos(&req->ring, req->pipeline->cursor),
+	return rivet_request_data(qp, request, rivet_ring_pos(&req->ring, req->pipeline->cursor),
 				  min_t(u32, length, RIVET_MAX_PART), spans);
 }
 
-static int send_segment(struct rivet_qp *qp)
+static int send_segment(struct rivet_qp *qp, struct rivet_request *request)
 {
 	struct rivet_outgoing *out = this_cpu_ptr(&rivet_outgoing);
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -204,16 +136,16 @@ static int send_segment(struct rivet_qp *qp)
 
 	if (!packets)
 		return RIVET_STEP_PARKED;
-	if (unlikely(!rivet_pipeline_load(qp, pipe->cursor, pipe->next)))
+	if (unlikely(!rivet_pipeline_load(qp, request, pipe->cursor, pipe->next)))
 		return fail_in_turn(qp, IB_WC_LOC_QP_OP_ERR,
-				    rivet_why_in(RIVET_IN_REQUEST, rivet_why(RIVET_MALFORMED, 0)));
+				    rivet_in_request(RIVET_MALFORMED, 0));
 
-	rivet_request_cut(qp, seg, packets << rivet_mtu_shift(qp->attrs.mtu));
+	rivet_request_cut(qp, request, seg, packets << rivet_mtu_shift(qp->attrs.mtu));
 	seg->psn = pipe->next & RIVET_PSN_MASK;
 	seg->data = out->spans;
 	seg->ack_req = ack_req(qp, seg, packets);
 	seg->alone = pipe->acked == pipe->sent || pipe->cautious;
-	why = wqe->unfit.reason ? wqe->unfit : find_data(qp, seg->length, out->spans);
+	why = wqe->unfit.reason ? wqe->unfit : find_data(qp, request, seg->length, out->spans);
 	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {
 		pipe->held_up = pipe->next == pipe->acked;
 		return RIVET_STEP_PARKED;
@@ -225,7 +157,7 @@ static int send_segment(struct rivet_qp *qp)
 		wqe->unfit = why;
 	}
 
-	verdict = rivet_request_transmit(qp, seg);
+	verdict = rivet_request_transmit(qp, request, seg);
 	if (verdict == RIVET_BLOCKED) {
 		pipe->force_ack_req |= pipe->unasked;
 		pipe->unasked = 0;
@@ -239,68 +171,38 @@ static int send_segment(struct rivet_qp *qp)
 	return RIVET_STEP_COST + (seg->op->local_access ? 0 : seg->length);
 }
 
-static void add_outstanding(struct rivet_qp *qp, u32 packets)
-{
-	struct rivet_pipeline *pipe = qp->req.pipeline;
-	struct rivet_requester *req = &qp->req;
-
-	if (!pipe->count) {
-		pipe->acked = req->psn;
-		pipe->next = req->psn;
-		pipe->sent = req->psn;
-	}
-	*rivet_outstanding(pipe, pipe->count++) = (struct rivet_outstanding_wqe){
-		.wr_id = req->wqe->wr_id,
-		.started = rivet_request_begin(qp),
-		.first = pipe->sent,
-		.end = pipe->sent + packets,
-		.length = req->length,
-		.opcode = rivet_opcode_number(req->op),
-		.flags = req->wqe->flags,
-	};
-	pipe->rd_atomic += req->op->rd_atomic;
-	req->psn = (req->psn + packets) & RIVET_PSN_MASK;
-}
-
-/* Gives the request in the private copy its PSNs. */
-void rivet_pipeline_start(struct rivet_qp *qp)
-{
-	add_outstanding(qp, rivet_packets(qp->req.length, qp->attrs.mtu));
-	qp->req.op = NULL;
-}
-
 /* A fence waits for all reads and atomics, and one of those for its turn. */
-static bool waits_for_rd_atomic(const struct rivet_qp *qp)
+static bool waits_for_rd_atomic(const struct rivet_qp *qp, const struct rivet_request *request)
 {
 	const struct rivet_requester *req = &qp->req;
 
 	return req->pipeline->rd_atomic &&
-	       ((req->wqe->flags & RIVET_SEND_FENCE) ||
-		(req->op->rd_atomic && req->pipeline->rd_atomic >= qp->attrs.max_rd_atomic));
+	       ((request->wqe->flags & RIVET_SEND_FENCE) ||
+		(request->op->rd_atomic && req->pipeline->rd_atomic >= qp->attrs.max_rd_atomic));
 }
 
 /*
  * It takes effect at once, and completes in its turn. A fence on it waits for
  * all earlier requests, and so does a failure.
  */
-static int run_local(struct rivet_qp *qp)
+static int run_local(struct rivet_qp *qp, struct rivet_request *request)
 {
 	struct rivet_requester *req = &qp->req;
 
 	if (!req->pipeline->count) {
-		req->started = rivet_request_begin(qp);
-		rivet_request_finish_local(qp);
+		request->started = rivet_request_begin(qp, request);
+		rivet_request_finish_local(qp, request);
 		return RIVET_STEP_COST;
 	}
-	if ((req->wqe->flags & RIVET_SEND_FENCE) || rivet_request_run_local(qp).reason)
+	if ((request->wqe->flags & RIVET_SEND_FENCE) || rivet_request_run_local(qp, request).reason)
 		return RIVET_STEP_PARKED;
 
-	add_outstanding(qp, 0);
+	rivet_pipeline_add(qp, request);
 	req->pipeline->cursor++;
 	return RIVET_STEP_COST;
 }
 
-static int start_request(struct rivet_qp *qp, u8 allowed)
+static int start_request(struct rivet_qp *qp, struct rivet_request *request, u8 allowed)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	const struct rivet_swqe *entry;
@@ -320,19 +222,19 @@ static int start_request(struct rivet_qp *qp, u8 allowed)
 	if (!entry)
 		return RIVET_STEP_IDLE;
 
-	reason = rivet_request_copy(qp, entry);
+	reason = rivet_request_copy(qp, request, entry);
 	if (unlikely(reason) && !pipe->count) {
-		rivet_request_reject(qp, reason);
+		rivet_request_reject(qp, request, reason);
 		return RIVET_STEP_COST;
 	}
-	if (reason || waits_for_rd_atomic(qp))
+	if (reason || waits_for_rd_atomic(qp, request))
 		return RIVET_STEP_PARKED;
 
-	if (rivet_opcode_is_local(qp->req.op))
-		return run_local(qp);
+	if (rivet_opcode_is_local(request->op))
+		return run_local(qp, request);
 
-	rivet_pipeline_start(qp);
-	return send_segment(qp);
+	rivet_pipeline_add(qp, request);
+	return send_segment(qp, request);
 }
 
 /* Nothing can go now. Returns @idle, or a cost if something must go again. */
@@ -356,12 +258,13 @@ int rivet_pipeline_await(struct rivet_qp *qp, int idle)
 int rivet_pipeline_step(struct rivet_qp *qp, u8 allowed)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
+	struct rivet_request request = rivet_request_blank(qp);
 	int cost;
 
-	if (unlikely(qp->req.waiting) && rivet_pipeline_is_resting(qp))
+	if (unlikely(pipe->resting) && rivet_pipeline_is_resting(qp))
 		return RIVET_STEP_PARKED;
 
-	cost = pipe->cursor < pipe->count ? send_segment(qp) : start_request(qp, allowed);
-	qp->req.op = NULL;
+	cost = pipe->cursor < pipe->count ? send_segment(qp, &request) :
+					    start_request(qp, &request, allowed);
 	return cost > 0 ? cost : rivet_pipeline_await(qp, cost);
 }

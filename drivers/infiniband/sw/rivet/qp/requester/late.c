@@ -10,8 +10,8 @@
  * Later requests run meanwhile, and their completions queue up behind. Every one
  * of them has succeeded, so it is always right to let them all go early.
  */
-#include "qp/inject/relaxed.h"
 #include "qp/requester/request.h"
+#include "qp/responder/relaxed.h"
 
 /* Beyond this many the oldest goes early, which bounds memory and the work of a flush. */
 #define RIVET_MAX_LATE 256
@@ -111,7 +111,8 @@ bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct
 
 static bool must_wait(struct rivet_qp *qp, const struct rivet_late_completion *entry)
 {
-	if (ktime_before(ktime_get(), entry->due) && rivet_rules_have(qp->port, entry->rule)) {
+	if (ktime_before(ktime_get(), entry->due) &&
+	    rivet_fault_rule_exists(qp->port, entry->rule)) {
 		rivet_task_kick_by(&qp->task, entry->due);
 		return true;
 	}

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include <linux/minmax.h>
 
-#include "qp/requester/window.h"
+#include "qp/rc/window.h"
 
 /* Past its threshold a window grows by a packet for this many, or for its size. */
 #define RIVET_WINDOW_STRIDE	16

@@ -10,8 +10,8 @@
 #ifndef RIVET_PIPELINE_H
 #define RIVET_PIPELINE_H
 
-#include "qp/inject/inject.h"
-#include "qp/requester/window.h"
+#include "qp/rc/window.h"
+#include "qp/requester/request.h"
 
 #define RIVET_MAX_OUTSTANDING 128
 
@@ -54,6 +54,10 @@ struct rivet_pipeline {
 	ktime_t tried;		/* where the QP's timeout counts from */
 	ktime_t probed;		/* and the wait for a probe */
 
+	struct rivet_retries retries;
+	bool resting;		/* an RNR NAK has asked for a wait, */
+	ktime_t rest_until;	/* which ends at this time */
+
 	bool old_are_lost;	/* so an answer to a repeat is to that repeat */
 	u32 timed_psn;
 	ktime_t timed_at;	/* 0 unless a round trip is being measured */
@@ -63,7 +67,7 @@ struct rivet_pipeline {
 };
 
 /**
- * struct rivet_answer - a verdict that has come later
+ * struct rivet_response - a verdict that has come later
  * @verdict: on the packet @psn; all before it are done
  * @psn: of the request's packet, or of a read's response
  * @rnr_timer: with RIVET_NOT_READY
@@ -71,7 +75,7 @@ struct rivet_pipeline {
  * @data: NULL if there is nothing but the verdict
  * @length: of @data
  */
-struct rivet_answer {
+struct rivet_response {
 	enum rivet_verdict verdict;
 	u32 psn;
 	u8 rnr_timer;
@@ -79,13 +83,6 @@ struct rivet_answer {
 	const struct rivet_span *data;
 	u32 length;
 };
-
-/* Whether a request has started and is not complete. */
-static inline bool rivet_requester_is_busy(const struct rivet_qp *qp)
-{
-	return qp->req.op || (qp->req.pipeline && qp->req.pipeline->count) ||
-	       rivet_inject_is_busy(qp);
-}
 
 /* The @i-th oldest. */
 static inline struct rivet_outstanding_wqe *rivet_outstanding(struct rivet_pipeline *pipe, u32 i)
@@ -108,20 +105,50 @@ static inline bool rivet_seq_before(u32 a, u32 b)
 	return (s32)(a - b) < 0;
 }
 
-/* pipeline.c: sending */
+/* Returns as much of the oldest request as its completion needs. */
+static inline struct rivet_request rivet_pipeline_oldest(struct rivet_qp *qp)
+{
+	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(qp->req.pipeline, 0);
+	struct rivet_request request = rivet_request_blank(qp);
+
+	request.op = &rivet_opcodes[wqe->opcode];
+	request.length = wqe->length;
+	request.started = wqe->started;
+	request.wqe->wr_id = wqe->wr_id;
+	request.wqe->flags = wqe->flags;
+	return request;
+}
+
+/* Has the next segment ask for an ACK. */
+static inline void rivet_pipeline_request_ack(struct rivet_pipeline *pipe)
+{
+	pipe->force_ack_req = true;
+}
+
+static inline void rivet_pipeline_restart_timers(struct rivet_pipeline *pipe, ktime_t now)
+{
+	pipe->tried = now;
+	pipe->probed = now;
+}
+
+/* pipeline.c: the outstanding WQEs */
 struct rivet_pipeline *rivet_pipeline_alloc(u32 depth);
 void rivet_pipeline_clear(struct rivet_pipeline *pipe);
+void rivet_pipeline_add(struct rivet_qp *qp, const struct rivet_request *request);
 void rivet_pipeline_seek(struct rivet_pipeline *pipe, u32 psn);
-bool rivet_pipeline_load(struct rivet_qp *qp, u32 i, u32 psn);
-void rivet_pipeline_recall(struct rivet_qp *qp);
-void rivet_pipeline_fail(struct rivet_qp *qp, enum ib_wc_status status,
-			 struct rivet_why why);
-void rivet_pipeline_start(struct rivet_qp *qp);
+bool rivet_pipeline_load(struct rivet_qp *qp, struct rivet_request *request, u32 i, u32 psn);
+void rivet_pipeline_fail(struct rivet_qp *qp, enum ib_wc_status status, struct rivet_why why);
+
+/* send.c */
 int rivet_pipeline_await(struct rivet_qp *qp, int idle);
 int rivet_pipeline_step(struct rivet_qp *qp, u8 allowed);
 
-/* answers.c: verdicts, and their absence */
-void rivet_pipeline_answer(struct rivet_qp *qp, const struct rivet_answer *answer);
+/* responses.c */
+void rivet_pipeline_take_response(struct rivet_qp *qp, const struct rivet_response *rsp);
+
+/* retransmit.c */
+void rivet_pipeline_go_back(struct rivet_pipeline *pipe, bool old_are_lost);
+void rivet_pipeline_take_gap(struct rivet_qp *qp, enum rivet_counter counter);
 bool rivet_pipeline_is_resting(struct rivet_qp *qp);
 bool rivet_pipeline_expire(struct rivet_qp *qp);
 bool rivet_pipeline_is_stalled(const struct rivet_qp *qp, struct rivet_incident *incident);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * Bytes that a strict rule keeps from landing in a region with relaxed ordering.
- * All of this runs in a section, and only if rivet_injecting().
+ * All of this runs in a section, and only if rivet_fault_enabled().
  */
 #ifndef RIVET_RELAXED_H
 #define RIVET_RELAXED_H
@@ -56,7 +56,7 @@ struct rivet_unlanded {
 };
 
 /* unlanded.c. The responder's lock is held for these, */
-struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, const struct rivet_rule *rule);
+struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_decision hit);
 void rivet_unlanded_set_due(struct rivet_unlanded *held, ktime_t due);
 void rivet_piece_store(struct rivet_qp *qp, const struct rvt_wqe_sge *range, bool of_recv,
 		       const void *bytes);

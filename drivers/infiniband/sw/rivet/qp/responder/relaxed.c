@@ -13,8 +13,8 @@
  * requester is given a reference to wait on.
  */
 #include "objects/memory/region.h"
-#include "qp/inject/inject.h"
-#include "qp/inject/relaxed.h"
+#include "qp/responder/relaxed.h"
+#include "qp/responder/responder.h"
 
 #define RIVET_WORD		sizeof(u64)
 #define RIVET_PIECE_SIZE	SZ_2K
@@ -68,13 +68,13 @@ static bool is_relaxed(struct placement at)
 static struct rivet_unlanded *choose(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
 	struct rivet_unlanded *held = qp->history->unlanded;
-	const struct rivet_rule *rule;
+	struct rivet_decision hit;
 
 	if (!seg->first)
 		return held;
 
-	rule = rivet_inject_at_responder(qp, seg, rivet_opcode_number(seg->op), RIVET_FAULT_STRICT);
-	return rule ? held ?: rivet_unlanded_begin(qp, rule) : NULL;
+	hit = rivet_resp_ask_rules(qp, seg, rivet_opcode_number(seg->op), RIVET_FAULT_STRICT);
+	return hit.rule ? held ?: rivet_unlanded_begin(qp, hit) : NULL;
 }
 
 static void store_now(const struct placement *at, struct rvt_wqe_sge range,

@@ -7,25 +7,27 @@
  * QP's max_rd_atomic and up to the next fence, before the first response arrives.
  * The responder is told that number, and judges it as it does on the wire.
  */
-#include "qp/inject/inject.h"
+#include "qp/requester/gate.h"
 
 /**
- * rivet_depth_enter() - take note of a request that is about to start
- * @qp: has the request in its private copy
+ * rivet_read_depth_enter() - take note of a request that is about to start
+ * @qp: its QP
+ * @request: the request
  * @depth: the QP's count
  * @strict: whether a strict rule has hit the request
  *
  * Return: how many earlier reads and atomics it finds unanswered.
  */
-u8 rivet_depth_enter(const struct rivet_qp *qp, struct rivet_depth *depth, bool strict)
+u8 rivet_read_depth_enter(const struct rivet_qp *qp, const struct rivet_request *request,
+			  struct rivet_read_depth *depth, bool strict)
 {
 	const struct rivet_requester *req = &qp->req;
 	u8 unanswered;
 
 	/* A request beyond the horizon may have been posted in reply to a completion. */
-	if ((req->wqe->flags & RIVET_SEND_FENCE) || req->ring.take_pos >= depth->horizon)
+	if ((request->wqe->flags & RIVET_SEND_FENCE) || req->ring.take_pos >= depth->horizon)
 		depth->outstanding = 0;
-	if (!strict || !req->op->rd_atomic)
+	if (!strict || !request->op->rd_atomic)
 		return 0;
 
 	if (!depth->outstanding)

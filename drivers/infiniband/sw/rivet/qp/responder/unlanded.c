@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The life of bytes that a responder holds back: their timer, their landing, and who waits. */
 #include "objects/memory/resolve.h"
-#include "qp/inject/relaxed.h"
+#include "qp/responder/relaxed.h"
 #include "qp/state.h"
 
 static void put(struct rivet_unlanded *held)
@@ -49,7 +49,7 @@ static void land_when_due(struct work_struct *work)
 }
 
 /* NULL if memory is short. The caller must set the time at which it is due. */
-struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, const struct rivet_rule *rule)
+struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_decision hit)
 {
 	struct rivet_unlanded *held = kzalloc(sizeof(*held), GFP_ATOMIC | __GFP_NOWARN);
 
@@ -60,12 +60,12 @@ struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, const struct ri
 	INIT_DELAYED_WORK(&held->work, land_when_due);
 	spin_lock_init(&held->lock);
 	INIT_LIST_HEAD(&held->pieces);
-	held->rule = rule->id;
-	held->lag_ns = rule->time_ns;
+	held->rule = hit.rule;
+	held->lag_ns = hit.lag_ns;
 	held->srqn = qp->resp.srqn;
 	held->qp = qp;
 
-	rivet_injecting_get();
+	rivet_fault_get();
 	qp->history->unlanded = held;
 	return held;
 }
@@ -147,7 +147,7 @@ void rivet_unlanded_land(struct rivet_qp *qp)
 	if (cancel_delayed_work(&held->work))
 		refcount_dec(&held->users);
 	put(held);
-	rivet_injecting_put();
+	rivet_fault_put();
 }
 
 /* Returns false if all has landed. Otherwise @task will be kicked when it has. */

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Which rules apply to an occasion, and what each kind of rule decides. */
+#include <linux/sched/signal.h>
+
+#include "fault/rules.h"
+
+/* A delay rule holds a MAD only while at most this many are queued. */
+#define RIVET_DELAYED_MADS 8
+
+/*
+ * Whether any rule can hit the sends of @subject. With RIVET_RECV_OPCODE the question is
+ * whether a rule can make it play a receiver that is not ready.
+ */
+bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subject *subject)
+{
+	bool recv = subject->opcode == RIVET_RECV_OPCODE;
+	const struct rivet_rule *rule;
+
+	rivet_for_each_rule(rule, port)
+		if ((rule->whom.opcode == RIVET_RECV_OPCODE) == recv &&
+		    (recv ? rule->action == RIVET_FAULT_RNR : rule->action != RIVET_FAULT_FAIL) &&
+		    rivet_rule_covers(rule, subject))
+			return true;
+	return false;
+}
+
+/* Returns 0, or the errno that the verb is to fail with. Any context may call it. */
+int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
+{
+	const struct rivet_subject subject = {
+		.qpn = verb >= RIVET_VERB_MODIFY_QP ? qpn : U32_MAX,
+		.opcode = RIVET_NO_OPCODE,
+		.pid = in_task() ? task_tgid(current) : NULL,
+	};
+	struct rivet_rule *rule;
+	int err = 0;
+	u32 unused;
+
+	/* A device that changes its namespace gets a new MAD layer, and only one try. */
+	if (!xa_load(&port->qps, RIVET_GSI_QPN))
+		return 0;
+
+	rcu_read_lock();
+	preempt_disable();
+	rivet_for_each_rule(rule, port) {
+		if (rule->action == RIVET_FAULT_FAIL && rule->verb == verb &&
+		    rivet_rule_hits(rule, &subject, port->counters.own, &unused)) {
+			err = -rule->err;
+			break;
+		}
+	}
+	preempt_enable();
+	rcu_read_unlock();
+	return err;
+}
+
+static bool needs_reliable_peer(enum ib_wc_status status)
+{
+	return (status >= IB_WC_BAD_RESP_ERR && status <= IB_WC_RNR_RETRY_EXC_ERR) ||
+	       status == IB_WC_RESP_TIMEOUT_ERR;
+}
+
+static bool applies(const struct rivet_rule *rule, const struct rivet_send_occasion *send)
+{
+	switch (rule->action) {
+	case RIVET_FAULT_ERROR:
+		return send->is_new && (!needs_reliable_peer(rule->status) ||
+					(!send->is_local && send->is_reliable));
+	case RIVET_FAULT_CORRUPT:
+		return send->is_new && send->length;
+	case RIVET_FAULT_STRICT:
+		return send->is_new;
+	case RIVET_FAULT_RNR:
+		return !send->offset && send->takes_recv;
+	case RIVET_FAULT_DELAY:
+		/* Peers decide how many MADs are due, and a device's removal waits for them. */
+		return !send->is_local && send->mads_queued <= RIVET_DELAYED_MADS;
+	case RIVET_FAULT_FAIL:
+		return false;
+	default:
+		return !send->is_local;
+	}
+}
+
+/* A read is booked in parts too, so that it shares the link, and frees it if it is flushed. */
+static struct rivet_decision book_part(struct rivet_rule *rule,
+				       const struct rivet_send_occasion *send,
+				       struct rivet_rule_position *position)
+{
+	u32 bytes = min_t(u32, position->unbooked, RIVET_MAX_PART);
+
+	position->unbooked = send->has_result ? position->unbooked - bytes : 0;
+	return (struct rivet_decision){
+		.rule = rule->id,
+		.action = RIVET_FAULT_RATE,
+		.until = rivet_rule_book(rule, bytes, ktime_get()),
+	};
+}
+
+/* @length is that of the message, and @draw has random bits. */
+static struct rivet_decision decide(const struct rivet_rule *rule, u32 length, u32 draw)
+{
+	struct rivet_decision decision = { .rule = rule->id, .action = rule->action };
+
+	switch (rule->action) {
+	case RIVET_FAULT_ERROR:
+		decision.status = rule->status;
+		break;
+	case RIVET_FAULT_DELAY:
+		decision.until = ktime_add_ns(ktime_get(), rule->time_ns);
+		break;
+	case RIVET_FAULT_CORRUPT:
+		decision.corruption.at = reciprocal_scale(draw, length);
+		decision.corruption.mask = draw % U8_MAX + 1;
+		break;
+	case RIVET_FAULT_STRICT:
+		decision.lag_ns = rule->time_ns;
+		break;
+	default:
+		break;
+	}
+	return decision;
+}
+
+/**
+ * rivet_fault_before_send() - ask the rules about a segment that is about to go
+ * @port: the sender's port
+ * @counters: where a hit is counted
+ * @send: the segment
+ * @position: how far the rules have been asked; it is moved on
+ *
+ * Rules are asked in the order of their numbers. The caller carries each decision out
+ * before it calls again, so that the waits of several rules add up.
+ *
+ * Return: the decision of the next rule that hits. Its number is 0 if there is no more.
+ */
+struct rivet_decision rivet_fault_before_send(struct rivet_port *port,
+					      struct rivet_counter_set __percpu *counters,
+					      const struct rivet_send_occasion *send,
+					      struct rivet_rule_position *position)
+{
+	struct rivet_rule *rule;
+	u32 draw;
+
+	rivet_for_each_rule(rule, port) {
+		if (rule->id == position->last_rule && position->unbooked)
+			return book_part(rule, send, position);
+		if (rule->id <= position->last_rule)
+			continue;
+
+		*position = (struct rivet_rule_position){ .last_rule = rule->id };
+		if (!applies(rule, send) || !rivet_rule_hits(rule, &send->subject, counters, &draw))
+			continue;
+		if (rule->action != RIVET_FAULT_RATE)
+			return decide(rule, send->length, draw);
+		position->unbooked = send->length - send->offset;
+		return book_part(rule, send, position);
+	}
+	return (struct rivet_decision){};
+}
+
+/* Asks the rules of the kind @action about a message that has arrived. The first hit decides. */
+struct rivet_decision rivet_fault_at_receive(struct rivet_port *port,
+					     struct rivet_counter_set __percpu *counters,
+					     const struct rivet_subject *subject,
+					     enum rivet_fault_action action)
+{
+	struct rivet_rule *rule;
+	u32 draw;
+
+	rivet_for_each_rule(rule, port)
+		if (rule->action == action && rivet_rule_hits(rule, subject, counters, &draw))
+			return decide(rule, 0, draw);
+	return (struct rivet_decision){};
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Who has made a QP, and why it has failed. */
+#include <linux/nsproxy.h>
+#include <linux/pid.h>
+
+#include "qp/history.h"
+
+/* Called by the task that creates the QP. */
+int rivet_history_init(struct rivet_qp *qp)
+{
+	struct rivet_owner *owner;
+
+	qp->history = kzalloc(sizeof(*qp->history), RIVET_GFP);
+	if (!qp->history)
+		return -ENOMEM;
+
+	owner = &qp->history->owner;
+	if (rivet_qp_is_users(qp)) {
+		owner->pid = get_task_pid(current, PIDTYPE_TGID);
+		owner->net_cookie = current->nsproxy->net_ns->net_cookie;
+		get_task_comm(owner->name, current->group_leader);
+	} else {
+		strscpy(owner->name, qp->ibqp.res.kern_name ?: "",
+			sizeof(owner->name));
+	}
+	return 0;
+}
+
+/* Older cores can still ask about a QP that they have destroyed. */
+void rivet_history_cleanup(struct rivet_qp *qp)
+{
+	struct rivet_history *history = qp->history;
+
+	rivet_qp_lock(qp);
+	qp->history = NULL;
+	rivet_qp_unlock(qp);
+
+	put_pid(history->owner.pid);
+	kfree(history);
+}
+
+/* The caller gets a reference to the owner. */
+void rivet_qp_identify(const struct rivet_qp *qp, struct rivet_identity *id)
+{
+	const struct rivet_qp_attrs *attrs = &qp->attrs;
+
+	rivet_assert_in_section();
+	lockdep_assert_held(&qp->resp.lock);
+
+	*id = (struct rivet_identity){
+		.owner = qp->history->owner,
+		.qpn = qp->ibqp.qp_num,
+		.type = qp->ibqp.qp_type,
+		.connected = attrs->mtu,
+		.dlid = attrs->av.dlid,
+		.peer_qpn = attrs->dest_qpn,
+	};
+	get_pid(id->owner.pid);
+	memcpy(id->dgid.raw, qp->port->ops->peer_gid(qp->port, &attrs->av), sizeof(id->dgid));
+	qp->port->ops->identify(qp->port, &attrs->av, id);
+}
+
+/* Called just before the state becomes SQE or ERR. */
+void rivet_qp_record_failure(struct rivet_qp *qp,
+			     const struct rivet_incident *incident)
+{
+	struct rivet_failure failure = { .incident = *incident };
+
+	lockdep_assert_held(&qp->resp.lock);
+
+	failure.incident.time = ktime_get_boottime();
+	if (incident->why.reason != RIVET_MODIFIED) {
+		rivet_count(qp->counters, RIVET_C_qp_failures);
+		rivet_qp_identify(qp, &failure.qp);
+		failure.incident.serial =
+			rivet_failure_log_add(&qp->port->failures, &failure);
+	} else if (qp->state == IB_QPS_SQE) {
+		/* The send that failed says more. */
+		return;
+	}
+	qp->history->failure = failure.incident;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Who has made a QP, and why it has failed. */
+#ifndef RIVET_HISTORY_H
+#define RIVET_HISTORY_H
+
+#include "qp/qp.h"
+
+int rivet_history_init(struct rivet_qp *qp);
+void rivet_history_cleanup(struct rivet_qp *qp);
+void rivet_qp_record_failure(struct rivet_qp *qp,
+			     const struct rivet_incident *incident);
+void rivet_qp_identify(const struct rivet_qp *qp, struct rivet_identity *id);
+
+#endif

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* How a send queue in its gated mode transmits, completes and flushes requests. */
+#include "qp/requester/request.h"
+#include "qp/responder/relaxed.h"
+
+#define RIVET_NO_MEMORY_WAIT_NS NSEC_PER_MSEC
+
+/* Returns NULL if memory is short. The QP is then kicked soon, to try again. */
+struct rivet_send_gate *rivet_gate_create(struct rivet_qp *qp)
+{
+	struct rivet_send_gate *gate = kzalloc(sizeof(*gate), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!gate) {
+		rivet_task_kick_by(&qp->task, ktime_add_ns(ktime_get(), RIVET_NO_MEMORY_WAIT_NS));
+		return NULL;
+	}
+	INIT_LIST_HEAD(&gate->reorder.withheld);
+	INIT_LIST_HEAD(&gate->late.completions);
+	rivet_fault_get();
+	WRITE_ONCE(qp->history->gate, gate);
+	return gate;
+}
+
+/* Drops all that the rules have decided, and what they have withheld. */
+void rivet_gate_remove(struct rivet_qp *qp)
+{
+	struct rivet_send_gate *gate = qp->history->gate;
+
+	if (!gate)
+		return;
+
+	WRITE_ONCE(qp->history->gate, NULL);
+	rivet_reorder_clear(&gate->reorder);
+	rivet_late_clear(&gate->late);
+	kfree(gate);
+	rivet_fault_put();
+}
+
+/* The responder's rules can hold bytes back from a requester that no rule covers. */
+static void expect_landing(struct rivet_qp *qp, struct rivet_unlanded *unlanded)
+{
+	struct rivet_send_gate *gate = qp->history->gate ?: rivet_gate_create(qp);
+
+	if (gate) {
+		rivet_late_expect(&gate->late, unlanded);
+	} else {
+		rivet_unlanded_hasten(unlanded);
+		rivet_unlanded_leave(unlanded);
+	}
+}
+
+/* In place of the transport's own. Only unreliable segments are lost this late. */
+enum rivet_verdict rivet_gate_transmit(struct rivet_qp *qp, const struct rivet_request *request,
+				       struct rivet_segment *seg)
+{
+	struct rivet_request_plan *plan = rivet_gate_plan(qp);
+	struct rivet_unlanded *unlanded = NULL;
+	enum rivet_verdict verdict;
+
+	if (plan && plan->refusal.reason && !rivet_is_reliable(qp->service)) {
+		seg->path = qp->transport->path;
+		seg->why = plan->refusal;
+		plan->refusal = rivet_why(RIVET_NO_REASON, 0);
+		return RIVET_DROPPED;
+	}
+	if (plan && !seg->op->local_access)
+		seg->data = rivet_fault_corrupt_payload(seg->data, request->offset, seg->length,
+							plan->corruption);
+
+	/* The segment is this CPU's, and a requester under no rule sets neither field. */
+	seg->unanswered = plan ? plan->unanswered : 0;
+	seg->unlanded = &unlanded;
+	verdict = qp->transport->transmit(qp, seg);
+	seg->unanswered = 0;
+	seg->unlanded = NULL;
+
+	if (unlanded)
+		expect_landing(qp, unlanded);
+	return verdict;
+}
+
+/* For a request that has ended. Returns true if nothing is left for the caller to do. */
+bool rivet_gate_complete(struct rivet_qp *qp, const struct rivet_request *request,
+			 enum ib_wc_status status)
+{
+	struct rivet_send_gate *gate = qp->history->gate;
+	const struct rivet_request_plan *plan = rivet_gate_plan(qp);
+
+	if (plan && !status && request->op->local_access)
+		rivet_fault_corrupt_result(qp->req.accessor, qp->pd, request->wqe->sg_list,
+					   request->length, plan->corruption);
+	if (!gate)
+		return false;
+	if (rivet_reorder_complete(qp, request, &gate->reorder, status))
+		return true;
+	if (!rivet_late_defer(qp, &gate->late, request->wqe, request->op, request->length,
+			      qp->req.slots.retired + 1, status,
+			      plan ? plan->delay : (struct rivet_delay){}))
+		return false;
+	rivet_request_retire(qp);
+	return true;
+}
+
+/* Before the send queue is flushed. */
+void rivet_gate_flush(struct rivet_qp *qp)
+{
+	struct rivet_send_gate *gate = qp->history->gate;
+
+	if (!gate)
+		return;
+
+	rivet_reorder_flush(qp, &gate->reorder);
+	rivet_late_flush(qp, &gate->late);
+	rivet_gate_remove(qp);
+}
+
+/* In a section and without a lock, after a rule has gone. */
+void rivet_gate_rule_removed(struct rivet_qp *qp)
+{
+	spin_lock(&qp->resp.lock);
+	if (qp->history->unlanded &&
+	    !rivet_fault_rule_exists(qp->port, qp->history->unlanded->rule))
+		rivet_unlanded_land(qp);
+	spin_unlock(&qp->resp.lock);
+
+	if (READ_ONCE(qp->history->gate))
+		rivet_task_kick(&qp->task);
+}

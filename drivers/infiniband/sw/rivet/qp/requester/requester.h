@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* A send queue as a whole, whichever way it runs its requests. */
+#ifndef RIVET_REQUESTER_H
+#define RIVET_REQUESTER_H
+
+#include "qp/rc/pipeline.h"
+#include "qp/requester/gate.h"
+
+/* Whether a request has started and is not complete. */
+static inline bool rivet_requester_is_busy(const struct rivet_qp *qp)
+{
+	return qp->req.cursor.active || (qp->req.pipeline && qp->req.pipeline->count) ||
+	       rivet_gate_is_busy(qp);
+}
+
+/* flush.c */
+__cold bool rivet_requester_flush(struct rivet_qp *qp);
+void rivet_requester_reset(struct rivet_qp *qp);
+
+#endif

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* An XRC target has no receive queue or CQ of its own. It uses those of the SRQ that is named. */
+#include "qp/state.h"
+
+/* Has an XRC target's requests land at an SRQ. False if its domain has no such one. */
+bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
+{
+	struct rivet_srq *srq = xa_load(&qp->port->srqs, srqn);
+
+	rivet_assert_in_section();
+	lockdep_assert_held(&qp->resp.lock);
+
+	if (!srq || srq->ibsrq.ext.xrc.xrcd != qp->ibqp.xrcd)
+		return false;
+
+	qp->resp.landing = (struct rivet_landing){
+		.pd = to_rivet_pd(srq->ibsrq.pd),
+		.recv_pd = to_rivet_pd(srq->ibsrq.pd),
+		.srq = srq,
+		.cq = to_rivet_cq(srq->ibsrq.ext.cq),
+	};
+	return true;
+}
+
+/* An XRC SRQ numbers its receives itself. Its lock keeps them in that order in its CQ. */
+bool rivet_qp_push_xrc(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
+{
+	struct rivet_srq *srq = qp->resp.landing.srq;
+	struct rivet_slots *slots = &srq->rq.slots;
+	bool pushed;
+
+	spin_lock(&srq->lock);
+	pushed = rivet_cq_push(qp->resp.landing.cq, wc, solicited, slots, ++slots->retired);
+	spin_unlock(&srq->lock);
+	return pushed;
+}

@@ -12,16 +12,16 @@ rivet-y += $(addprefix objects/memory/,backing.o copy.o mw_frmr.o odp.o page_fau
 	region.o region_cache.o resolve.o)
 rivet-y += $(addprefix objects/port/,av.o failures.o gids.o groups.o)
 rivet-y += $(addprefix objects/queue/,cq.o cq_events.o cq_poll.o cq_resize.o rq.o srq.o)
-rivet-y += $(addprefix qp/,counters.o events.o history.o modify.o opcode.o qp.o report.o \
-	state.o table.o verdict.o xrc.o)
-rivet-y += $(addprefix qp/rc/,immediate.o pipeline.o responses.o retransmit.o retry.o \
-	send.o window.o)
+rivet-y += $(addprefix qp/,counters.o endpoint.o events.o history.o modify.o opcode.o qp.o \
+	report.o state.o table.o verdict.o xrc.o)
+rivet-y += $(addprefix qp/rc/,immediate.o parked.o pipeline.o replay.o replies.o \
+	requests.o responses.o retransmit.o retry.o send.o window.o)
 rivet-y += $(addprefix qp/requester/,completion.o flush.o local.o post.o request.o \
 	requester.o)
 rivet-y += $(addprefix qp/responder/,datagram.o grh.o receives.o refusals.o responder.o)
 rivet-y += $(addprefix transport/,choice.o direct.o)
 rivet-y += $(addprefix transport/wire/,burst.o byte_limit.o congestion.o icrc.o \
-	multicast.o packet.o parked.o receive.o replies.o route.o sockets.o txq.o wire.o)
+	multicast.o packet.o receive.o responses.o route.o sockets.o txq.o wire.o)
 rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
 	doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
 rivet-y += $(addprefix manage/,device.o hw_stats.o parent.o restrack.o)

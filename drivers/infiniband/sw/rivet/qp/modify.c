@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Changing and reading a QP's state and attributes. */
 #include "objects/port/av.h"
+#include "qp/endpoint.h"
 #include "qp/requester/requester.h"
 #include "qp/state.h"
 
@@ -133,8 +134,8 @@ static void discard_recv_in_use(struct rivet_qp *qp)
 
 static void reset(struct rivet_qp *qp)
 {
-	if (qp->carrier)
-		qp->carrier->reset(qp->carrier);
+	if (qp->endpoint)
+		rivet_rc_responder_reset(qp->endpoint);
 	memset(&qp->attrs, 0, sizeof(qp->attrs));
 	qp->transport = NULL;
 	rivet_requester_reset(qp);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Creating, finding and destroying a QP. */
+#include "qp/endpoint.h"
 #include "qp/history.h"
 #include "qp/state.h"
 
@@ -236,8 +237,8 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 	rivet_qp_unpublish(qp);
 	if (qp->poller)
 		rivet_poller_forget(qp->poller, &qp->task);
-	if (qp->carrier)
-		qp->carrier->free(qp->carrier);
+	if (qp->endpoint)
+		qp->endpoint->ops->free(qp->endpoint);
 	rivet_task_stop(&qp->task);
 	rivet_qp_events_cleanup(qp);
 	rivet_history_cleanup(qp);

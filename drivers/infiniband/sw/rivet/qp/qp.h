@@ -169,7 +169,8 @@ struct rivet_qp {
 	/* Under the requester's lock. UD chooses for each request, others once. */
 	const struct rivet_transport *transport;
 	u64 peer_net;			/* the namespace of a peer in this kernel */
-	struct rivet_carrier *carrier;	/* set once, under either lock */
+
+	struct rivet_endpoint *endpoint;	/* set once, in a section, by the first packet */
 
 	struct rivet_requester req;
 	struct rivet_responder resp;

@@ -26,7 +26,7 @@ struct rivet_segment {
 	bool solicited;
 	u8 mtu;				/* enum ib_mtu */
 
-	/* Only where verdicts come later. */
+	/* Only on a transport that has packets. */
 	bool ack_req;		/* else a later segment's will serve */
 	bool alone;			/* it can overtake no packet that matters */
 	u16 unanswered;			/* reads and atomics that the responder holds */
@@ -86,17 +86,6 @@ struct rivet_transport {
 	u32 max_segment;
 	enum rivet_path path;
 	bool has_packets;
-};
-
-/**
- * struct rivet_carrier - the start of what a transport keeps for a QP
- * @reset: called in a section and under both of the QP's locks when it goes to
- *	RESET, while it still has its attributes
- * @free: called once no section can find the QP; may sleep
- */
-struct rivet_carrier {
-	void (*reset)(struct rivet_carrier *carrier);
-	void (*free)(struct rivet_carrier *carrier);
 };
 
 /* responder.c */

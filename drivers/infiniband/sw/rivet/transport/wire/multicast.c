@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "objects/port/groups.h"
-#include "transport/wire/link.h"
+#include "transport/wire/wire_qp.h"
 
 /**
  * rivet_multicast_deliver() - give each attached QP a copy of a datagram

@@ -4,8 +4,8 @@
 #include <net/route.h>
 
 #include "qp/rc/pipeline.h"
-#include "qp/state.h"
-#include "transport/wire/link.h"
+#include "transport/wire/sockets.h"
+#include "transport/wire/wire_qp.h"
 
 /* What a packet's IP header says. */
 struct envelope {
@@ -15,6 +15,14 @@ struct envelope {
 	int ifindex;		/* in a VRF, that of its member */
 	bool ipv4;
 	bool marked;
+};
+
+/* A packet that has passed the checks which need no QP. */
+struct rivet_arrival {
+	struct rivet_packet pkt;
+	struct rivet_origin from;
+	struct rivet_segment seg;	/* a request, as the responder takes it */
+	struct rivet_span spans[RIVET_MAX_SGE];
 };
 
 /* The packet that this CPU's section is working on. */
@@ -143,7 +151,8 @@ static void make_segment(struct rivet_arrival *in, const struct sk_buff *skb)
 		.last = pkt->last,
 		.solicited = pkt->solicited,
 		.mtu = IB_MTU_4096,
-		.sgid = &in->sgid,
+		.ack_req = pkt->ack_req,
+		.sgid = &in->from.sgid,
 		.ip_header = skb_network_header(skb),
 		.path = RIVET_PATH_WIRE,
 		.src_qpn = pkt->src_qpn,
@@ -161,61 +170,6 @@ static void make_segment(struct rivet_arrival *in, const struct sk_buff *skb)
 	};
 }
 
-/* A connection's packet names neither its sender's QP nor its sender's MTU. */
-static void assume_peer(const struct rivet_qp *qp, struct rivet_segment *seg)
-{
-	u32 mtu = rivet_mtu_bytes(qp->attrs.mtu);
-
-	seg->src_qpn = qp->attrs.dest_qpn;
-	seg->mtu = (seg->last ? seg->length <= mtu : seg->length == mtu) ? qp->attrs.mtu :
-									   RIVET_OTHER_MTU_CODE;
-}
-
-static void take_reliable(struct rivet_qp *qp, struct rivet_arrival *in)
-{
-	struct rivet_link *link = rivet_link_get(qp);
-
-	if (unlikely(!link)) {
-		rivet_count(qp->counters, RIVET_C_drop_not_sent);
-		return;
-	}
-	if (unlikely(!skb_queue_empty(&link->parked)) && rivet_parked_take(link, in))
-		return;
-	if (unlikely(!rivet_replies_take(link, in)))
-		rivet_parked_add(link, in);
-}
-
-/* For a parked request, under the responder's lock. Returns false if it must stay. */
-bool rivet_wire_receive_again(struct rivet_link *link, struct sk_buff *skb)
-{
-	struct rivet_arrival *in = this_cpu_ptr(&arrival);
-	const struct rivet_qp *qp = link->qp;
-	enum rivet_counter drop;
-
-	/* Its sender was checked when it came. */
-	memcpy(&in->sgid, qp->attrs.av.dgid, sizeof(in->sgid));
-	in->dest = rivet_port_source(qp->port, &qp->attrs.av);
-	if (!in->dest || !unpack(skb, in, rivet_addr_is_ipv4(&in->sgid), &drop))
-		return true;
-
-	make_segment(in, skb);
-	assume_peer(qp, &in->seg);
-	return rivet_replies_take(link, in);
-}
-
-static void take_request(struct rivet_qp *qp, struct rivet_arrival *in)
-{
-	spin_lock(&qp->resp.lock);
-	if (qp->service != RIVET_UD)
-		assume_peer(qp, &in->seg);
-	/* In any other state the responder only counts the drop. */
-	if (rivet_is_reliable(qp->service) && (rivet_qp_permissions(qp) & RIVET_MAY_RESPOND))
-		take_reliable(qp, in);
-	else
-		rivet_respond_locked(qp, in->dest, &in->seg);
-	spin_unlock(&qp->resp.lock);
-}
-
 static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 {
 	const struct rivet_packet *pkt = &in->pkt;
@@ -227,43 +181,23 @@ static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 		.data = pkt->type == RIVET_ACKNOWLEDGE ? NULL : in->spans,
 		.length = pkt->length,
 	};
-	enum rivet_reason reason;
 
 	if (pkt->type == RIVET_ATOMIC_RESPONSE) {
 		answer.kind = RIVET_KIND_ATOMIC;
 		answer.length = sizeof(pkt->original);
 		in->spans[0] = rivet_linear_span(&pkt->original, answer.length);
 	}
-
-	spin_lock(&qp->req.lock);
-	reason = rivet_check_sender(qp, in->dest, &in->sgid, pkt->pkey);
-	if (likely(!reason) && unlikely(!qp->req.pipeline))
-		reason = RIVET_OTHER_PEER;
-	if (likely(!reason))
-		rivet_pipeline_take_response(qp, &answer);
-	else
-		rivet_count(qp->counters, rivet_reasons[reason].drops);
-	spin_unlock(&qp->req.lock);
-
-	if (!reason)
-		rivet_task_run_for_packet(&qp->task);
-}
-
-static void take_mark(struct rivet_qp *qp, const struct rivet_arrival *in)
-{
-	spin_lock(&qp->resp.lock);
-	if (!rivet_check_sender(qp, in->dest, &in->sgid, in->pkt.pkey))
-		rivet_congestion_notify(qp, in);
-	spin_unlock(&qp->resp.lock);
+	rivet_qp_take_response(qp, &in->from, &answer);
 }
 
 static void take_unicast(struct rivet_arrival *in, const struct sk_buff *skb, bool marked)
 {
-	struct rivet_port *port = in->dest->port;
+	struct rivet_port *port = in->from.dest->port;
 	struct rivet_qp *qp = rivet_qp_find(port, in->pkt.dest_qpn);
 
+	in->from.pkey = in->pkt.pkey;
 	if (qp && in->pkt.type == RIVET_CONGESTION) {
-		rivet_congestion_obey(qp, in);
+		rivet_qp_take_cnp(qp, &in->from);
 		return;
 	}
 	if (unlikely(!qp || qp->service != in->pkt.service)) {
@@ -273,12 +207,16 @@ static void take_unicast(struct rivet_arrival *in, const struct sk_buff *skb, bo
 
 	if (in->pkt.type == RIVET_REQUEST) {
 		make_segment(in, skb);
-		take_request(qp, in);
+		if (rivet_is_reliable(qp->service))
+			rivet_wire_qp_get(qp);
+		rivet_qp_take_request(qp, in->from.dest, &in->seg);
 	} else {
 		take_response(qp, in);
 	}
-	if (unlikely(marked))
-		take_mark(qp, in);
+	if (unlikely(marked)) {
+		rivet_wire_qp_get(qp);
+		rivet_qp_take_ecn_mark(qp, &in->from, in->pkt.src_qpn);
+	}
 }
 
 /* Returns whether the datagram was for someone here. */
@@ -289,7 +227,7 @@ static bool take_multicast(struct rivet_arrival *in, const struct sk_buff *skb,
 	    in->pkt.dest_qpn != RIVET_MULTICAST_QPN)
 		return false;
 	/* The members have had their copy from the sender. */
-	if (rivet_gid_find_on(env->net_cookie, env->vrf, &in->sgid, 0))
+	if (rivet_gid_find_on(env->net_cookie, env->vrf, &in->from.sgid, 0))
 		return true;
 
 	make_segment(in, skb);
@@ -310,18 +248,35 @@ static const struct rivet_gid *find_dest(const struct envelope *env)
 	return dest;
 }
 
+/* The port that counts a packet which is for none: its netdev's, or else any. */
+static struct rivet_port *port_for_drops(struct sock *sk, int ifindex)
+{
+	struct rivet_sockets *sockets = rcu_dereference_sk_user_data(sk);
+	struct rivet_port *port = NULL;
+	const struct rivet_gid *gid;
+
+	if (!sockets)
+		return NULL;
+
+	list_for_each_entry_rcu(gid, &sockets->gids, sockets_node) {
+		if (gid->ndev->ifindex == ifindex)
+			return gid->port;
+		port = port ?: gid->port;
+	}
+	return port;
+}
+
 /* Returns whether the packet has reached a port. */
 static bool take(struct sock *sk, struct sk_buff *skb)
 {
 	struct envelope env = { .net_cookie = sock_net(sk)->net_cookie };
 	struct rivet_arrival *in = this_cpu_ptr(&arrival);
 	enum rivet_counter drop = RIVET_C_drop_misaddressed;
-	bool plausible = open_envelope(&env, &in->sgid, skb);
+	bool plausible = open_envelope(&env, &in->from.sgid, skb);
 	struct rivet_port *port;
 
-	in->skb = skb;
-	in->dest = plausible ? find_dest(&env) : NULL;
-	if (likely(in->dest)) {
+	in->from.dest = plausible ? find_dest(&env) : NULL;
+	if (likely(in->from.dest)) {
 		if (likely(unpack(skb, in, env.ipv4, &drop))) {
 			take_unicast(in, skb, env.marked);
 			return true;
@@ -333,7 +288,7 @@ static bool take(struct sock *sk, struct sk_buff *skb)
 		drop = RIVET_C_drop_misaddressed;
 	}
 
-	port = in->dest ? in->dest->port : rivet_sockets_port_for_drops(sk, env.ifindex);
+	port = in->from.dest ? in->from.dest->port : port_for_drops(sk, env.ifindex);
 	if (port)
 		rivet_count(port->counters.own, drop);
 	return false;

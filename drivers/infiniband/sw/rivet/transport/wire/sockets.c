@@ -2,8 +2,8 @@
 /* UDP port 4791, in each network namespace that holds a GID. */
 #include <net/udp_tunnel.h>
 
-#include "transport/wire/link.h"
 #include "transport/wire/priority.h"
+#include "transport/wire/sockets.h"
 #include "transport/wire/wire.h"
 
 /* A socket for each version of IP. */
@@ -12,16 +12,6 @@ struct rivet_listener {
 	int vrf;			/* its ifindex, or 0 */
 	struct socket *ipv4;
 	struct socket *ipv6;		/* NULL on a kernel without it */
-};
-
-/* They do not hold their namespace, which can so go away with its devices. */
-struct rivet_sockets {
-	struct list_head node;
-	u64 net_cookie;
-	unsigned int users;
-	struct list_head listeners;	/* the first is for no VRF; they end with the namespace */
-	struct list_head gids;		/* read in sections */
-	struct rcu_head rcu;
 };
 
 static LIST_HEAD(all_sockets);
@@ -258,24 +248,6 @@ void rivet_wire_remove_gid(struct rivet_gid *gid)
 	list_del_rcu(&gid->sockets_node);
 	mutex_unlock(&sockets_lock);
 	rivet_sockets_put(gid->sockets);
-}
-
-/* The port that counts a packet which is for none: its netdev's, or else any. */
-struct rivet_port *rivet_sockets_port_for_drops(struct sock *sk, int ifindex)
-{
-	struct rivet_sockets *sockets = rcu_dereference_sk_user_data(sk);
-	struct rivet_port *port = NULL;
-	const struct rivet_gid *gid;
-
-	if (!sockets)
-		return NULL;
-
-	list_for_each_entry_rcu(gid, &sockets->gids, sockets_node) {
-		if (gid->ndev->ifindex == ifindex)
-			return gid->port;
-		port = port ?: gid->port;
-	}
-	return port;
 }
 
 /* For a VRF that has gained a member, or is going away. */

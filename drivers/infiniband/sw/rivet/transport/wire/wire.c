@@ -1,71 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A QP's link, and its requests on their way out. */
-#include "transport/wire/link.h"
+/* Cuts a QP's requests into packets. */
 #include "transport/wire/priority.h"
+#include "transport/wire/sockets.h"
 #include "transport/wire/wire.h"
-
-static struct rivet_link *to_link(struct rivet_carrier *carrier)
-{
-	return container_of(carrier, struct rivet_link, carrier);
-}
-
-static void reset_link(struct rivet_carrier *carrier)
-{
-	rivet_replies_reset(to_link(carrier));
-	rivet_parked_clear(to_link(carrier));
-}
-
-static void free_link(struct rivet_carrier *carrier)
-{
-	struct rivet_link *link = to_link(carrier);
-
-	rivet_txq_close(&link->requests);
-	rivet_txq_close(&link->responses);
-	rivet_task_stop(&link->task);
-	kfree(link);
-}
-
-/* Either of the QP's locks is held. NULL if memory is short. */
-struct rivet_link *rivet_link_get(struct rivet_qp *qp)
-{
-	struct rivet_carrier *carrier = READ_ONCE(qp->carrier);
-	struct rivet_link *link;
-
-	if (likely(carrier))
-		return to_link(carrier);
-
-	link = rivet_task_zalloc(&qp->task, sizeof(*link));
-	if (!link)
-		return NULL;
-	link->carrier.reset = reset_link;
-	link->carrier.free = free_link;
-	link->qp = qp;
-	INIT_LIST_HEAD(&link->replies);
-	__skb_queue_head_init(&link->parked);
-	rivet_task_init(&link->task, qp->task.workers, rivet_replies_run);
-	rivet_txq_init(&link->requests, &qp->task);
-	rivet_txq_init(&link->responses, &link->task);
-
-	/* The holder of the other lock may be here too. */
-	carrier = cmpxchg(&qp->carrier, NULL, &link->carrier);
-	if (!carrier)
-		return link;
-	kfree(link);
-	return to_link(carrier);
-}
-
-/* Begins a burst from a connected QP's responder to its peer. */
-void rivet_link_respond(struct rivet_link *link, struct rivet_burst *burst, bool data)
-{
-	const struct rivet_qp *qp = link->qp;
-	const struct rivet_av *av = &qp->attrs.av;
-
-	rivet_burst_begin(burst, &link->responses, rivet_port_source(qp->port, av), av,
-			  rdma_get_udp_sport(av->flow_label, qp->ibqp.qp_num, qp->attrs.dest_qpn),
-			  data);
-	if (data)
-		rivet_burst_allow_marks(burst);
-}
+#include "transport/wire/wire_qp.h"
 
 static void add_packets(struct rivet_burst *burst, const struct rivet_segment *seg)
 {
@@ -121,29 +59,29 @@ static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 }
 
 /* A netdev's queue can stand still, and a device's removal waits for its MADs. */
-static bool has_room(struct rivet_link *link)
+static bool has_room(struct rivet_wire_qp *wire)
 {
-	return rivet_txq_has_room(&link->requests) || rivet_qp_is_special(&link->qp->ibqp);
+	return rivet_txq_has_room(&wire->requests) || rivet_qp_is_special(&wire->ep.qp->ibqp);
 }
 
 static enum rivet_verdict wire_transmit(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	const struct rivet_gid *src = rivet_qp_source(qp, seg->av);
-	struct rivet_link *link = rivet_link_get(qp);
+	struct rivet_wire_qp *wire = rivet_wire_qp_get(qp);
 	bool reliable = rivet_is_reliable(seg->service);
 	struct rivet_burst burst;
 
 	rivet_assert_in_section();
 
 	seg->path = RIVET_PATH_WIRE;
-	if (unlikely(!link))
+	if (unlikely(!wire))
 		return rivet_segment_drop(seg, qp->counters, RIVET_NOT_SENT, 0);
-	if (!((reliable && seg->alone) || rivet_txq_in_order(&link->requests, true)) ||
-	    !(reliable || rivet_txq_backlog_is_short(&link->requests)) ||
-	    !has_room(link))
+	if (!((reliable && seg->alone) || rivet_txq_in_order(&wire->requests, true)) ||
+	    !(reliable || rivet_txq_backlog_is_short(&wire->requests)) ||
+	    !has_room(wire))
 		return RIVET_BLOCKED;
 
-	rivet_burst_begin(&burst, &link->requests, src, seg->av,
+	rivet_burst_begin(&burst, &wire->requests, src, seg->av,
 			  rdma_get_udp_sport(seg->av->flow_label, seg->src_qpn, seg->dest_qpn),
 			  true);
 	/* A datagram's receiver sees the traffic class, which must be the sender's. */

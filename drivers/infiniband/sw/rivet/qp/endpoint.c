@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* How a packet that has found its QP enters it. */
+#include "qp/endpoint.h"
+#include "qp/rc/pipeline.h"
+
+/* A connection's packet names neither its sender's QP nor its sender's MTU. */
+static void assume_peer(const struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	u32 mtu = rivet_mtu_bytes(qp->attrs.mtu);
+
+	seg->src_qpn = qp->attrs.dest_qpn;
+	seg->mtu = (seg->last ? seg->length <= mtu : seg->length == mtu) ? qp->attrs.mtu :
+									   RIVET_OTHER_MTU_CODE;
+}
+
+/* @seg is one packet. For a reliable QP the transport has tried to make the endpoint. */
+void rivet_qp_take_request(struct rivet_qp *qp, const struct rivet_gid *dest,
+			   struct rivet_segment *seg)
+{
+	struct rivet_endpoint *ep = READ_ONCE(qp->endpoint);
+
+	spin_lock(&qp->resp.lock);
+	if (qp->service != RIVET_UD)
+		assume_peer(qp, seg);
+	/* In a state that takes no requests, the responder only counts the drop. */
+	if (!rivet_is_reliable(qp->service) || !(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND))
+		rivet_respond_locked(qp, dest, seg);
+	else if (likely(ep))
+		rivet_rc_take_request(ep, dest, seg);
+	else
+		rivet_count(qp->counters, RIVET_C_drop_not_sent);
+	spin_unlock(&qp->resp.lock);
+}
+
+/* For an ACK, a NAK, or the response to a read or an atomic. It then runs the send queue. */
+void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from,
+			    const struct rivet_response *rsp)
+{
+	enum rivet_reason reason;
+
+	spin_lock(&qp->req.lock);
+	reason = rivet_check_sender(qp, from->dest, &from->sgid, from->pkey);
+	if (likely(!reason) && unlikely(!qp->req.pipeline))
+		reason = RIVET_OTHER_PEER;
+	if (likely(!reason))
+		rivet_pipeline_take_response(qp, rsp);
+	else
+		rivet_count(qp->counters, rivet_reasons[reason].drops);
+	spin_unlock(&qp->req.lock);
+
+	if (!reason)
+		rivet_task_run_for_packet(&qp->task);
+}
+
+/* For a packet that a router has marked as congested. @src_qpn matters only on UD. */
+void rivet_qp_take_ecn_mark(struct rivet_qp *qp, const struct rivet_origin *from, u32 src_qpn)
+{
+	struct rivet_endpoint *ep = READ_ONCE(qp->endpoint);
+
+	spin_lock(&qp->resp.lock);
+	if (!rivet_check_sender(qp, from->dest, &from->sgid, from->pkey)) {
+		rivet_count(qp->counters, RIVET_C_np_ecn_marked_roce_packets);
+		if (ep)
+			ep->ops->send_cnp(ep, from, src_qpn);
+	}
+	spin_unlock(&qp->resp.lock);
+}
+
+/* For a congestion notification packet. A QP without an endpoint has sent nothing yet. */
+void rivet_qp_take_cnp(struct rivet_qp *qp, const struct rivet_origin *from)
+{
+	struct rivet_endpoint *ep = READ_ONCE(qp->endpoint);
+	enum rivet_reason reason;
+
+	rivet_qp_lock(qp);
+	reason = rivet_check_sender(qp, from->dest, &from->sgid, from->pkey);
+	rivet_count(qp->counters, reason ? rivet_reasons[reason].drops : RIVET_C_rp_cnp_handled);
+	if (!reason && ep)
+		ep->ops->slow_down(ep);
+	rivet_qp_unlock(qp);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Where a QP meets a transport that has packets. The transport hands each packet to one of
+ * the functions here, which take the QP's locks. The QP sends its responses through the
+ * endpoint's operations.
+ */
+#ifndef RIVET_ENDPOINT_H
+#define RIVET_ENDPOINT_H
+
+#include "qp/rc/responder.h"
+
+struct rivet_response;
+
+/* Who has sent a packet, and to which address. */
+struct rivet_origin {
+	const struct rivet_gid *dest;
+	union ib_gid sgid;
+	u16 pkey;
+};
+
+/**
+ * struct rivet_endpoint_ops - what the transport does for a QP's responder
+ * @may_respond: Whether a response can go now: one with @data, or else an ACK or a NAK.
+ *	If it cannot, the responder's task is kicked when it can.
+ * @send_ack: sends an ACK or a NAK
+ * @send_atomic: sends the response to an atomic
+ * @send_read: sends the next @length bytes of the response to a read
+ * @max_read: the largest such @length, which is a multiple of every MTU
+ * @send_cnp: tells the sender of a packet that a router has marked it as congested
+ * @slow_down: lowers the QP's rate after a CNP. Both of the QP's locks are held.
+ * @free: stops the responder's task and frees the endpoint. It is called once no section
+ *	can find the QP, with no lock held, and may sleep.
+ *
+ * Unless it says otherwise, an operation is called in a section, under the responder's lock.
+ */
+struct rivet_endpoint_ops {
+	bool (*may_respond)(struct rivet_endpoint *ep, bool data);
+	void (*send_ack)(struct rivet_endpoint *ep, enum rivet_verdict verdict, u32 psn);
+	void (*send_atomic)(struct rivet_endpoint *ep, const struct rivet_reply *reply);
+	void (*send_read)(struct rivet_endpoint *ep, const struct rivet_reply *reply,
+			  const struct rivet_span *data, u32 length);
+	u32 max_read;
+	void (*send_cnp)(struct rivet_endpoint *ep, const struct rivet_origin *from, u32 src_qpn);
+	void (*slow_down)(struct rivet_endpoint *ep);
+	void (*free)(struct rivet_endpoint *ep);
+};
+
+/* The transport makes it for a QP's first packet. It lasts until the QP is destroyed. */
+struct rivet_endpoint {
+	const struct rivet_endpoint_ops *ops;
+	struct rivet_qp *qp;
+	struct rivet_rc_responder rc;
+};
+
+/* All of these are called in a section, with no lock held. */
+void rivet_qp_take_request(struct rivet_qp *qp, const struct rivet_gid *dest,
+			   struct rivet_segment *seg);
+void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from,
+			    const struct rivet_response *rsp);
+void rivet_qp_take_ecn_mark(struct rivet_qp *qp, const struct rivet_origin *from, u32 src_qpn);
+void rivet_qp_take_cnp(struct rivet_qp *qp, const struct rivet_origin *from);
+
+#endif

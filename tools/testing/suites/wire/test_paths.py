@@ -69,7 +69,7 @@ class OneHost(Paths, DeviceCase):
         self.assertEqual(rivet_json('show', self.device.name), [{
             'device': self.device.name, 'netdev': self.device.netdev, 'state': 'ACTIVE',
             'mtu': 4096, 'direct': 'cross-netns', 'ack_delay': 16, 'faults': 0,
-            'unplugged': False, 'model': 'rivet', 'model_changed': False,
+            'unplugged': False, 'added': False, 'model': 'rivet', 'model_changed': False,
             'limits': rivet_json('models', 'rivet')[0]['limits']}])
         self.assertEqual(run('rivet', 'show').splitlines()[1].split(),
                          [self.device.name, self.device.netdev, 'ACTIVE', '4096', 'cross-netns',
@@ -142,7 +142,7 @@ class Containers(Paths, CableCase):
         ip(f'link add mv0 link {self.cable.near.netdev} netns {container.path} type macvlan')
         with container.entered():
             ip('link set mv0 up', f'address add {address}/64 dev mv0 nodad')
-        inside = self.open(self.cable.near, address=address)
+            inside = self.open(self.cable.near, address=address)
         a, b = connect(Endpoint(inside, timeout=14, retry_cnt=1),
                        Endpoint(self.open(self.cable.far, address=self.cable.far_ipv6)))
         self.assert_delivers(a, b)

@@ -64,8 +64,8 @@ DEFAULT_PLAN = {
     Run("7.3"): (*QUICK_DEVICE, HARDENING, "kernel", "rings", "stock"),
     Run("7.3", part="second"): (
         "faults", "manage", "verbs", "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
-        "wire/test_bad_network.SlowReceiver", "wire/test_extensions", "wire/test_gsi",
-        "wire/test_priorities", "wire/test_boundaries"),
+        "wire/test_bad_network.SlowReceiver", "wire/test_bad_network.SlowLoopback",
+        "wire/test_extensions", "wire/test_gsi", "wire/test_priorities", "wire/test_boundaries"),
     Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "faults/test_strict",
                          "verbs"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),

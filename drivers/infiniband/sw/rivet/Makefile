@@ -20,7 +20,7 @@ rivet-y += $(addprefix qp/requester/,completion.o flush.o local.o post.o request
 	requester.o)
 rivet-y += $(addprefix qp/responder/,datagram.o grh.o receives.o refusals.o responder.o)
 rivet-y += $(addprefix transport/,choice.o direct.o)
-rivet-y += $(addprefix transport/wire/,burst.o byte_limit.o congestion.o icrc.o \
+rivet-y += $(addprefix transport/wire/,backlog.o burst.o byte_limit.o congestion.o icrc.o \
 	multicast.o packet.o receive.o responses.o route.o sockets.o txq.o wire.o)
 rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
 	doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)

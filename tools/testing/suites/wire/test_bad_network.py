@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Loss, congestion, and links that change under traffic."""
+import functools
+import hashlib
 import json
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from lib.case import next_completion
 from lib.endpoint import UC, UD, Endpoint, connect
 from lib.env import scaled, wait_for
 from lib.memory import KIB, MIB, PAGE
-from lib.net import NETDEV_MTU, ip, run, tc
+from lib.net import NETDEV_MTU, Device, ip, run, tc
 from lib.paging import OnDemand
 from lib.work import Read, Recv, Send, Write
 from manage.observe import rivet_json
@@ -106,26 +109,42 @@ class SlowReceiver(CableCase):
     """veth queues packets on the CPU that sends them, and here that CPU hardly gets to them."""
 
     def setUp(self):
-        super().setUp()
-        ip(f'link set {self.cable.near.netdev} gso_max_segs 1')
+        self.make_ends()
         self.assert_traffic(self.near, self.far)
         for name in ('dev_weight', 'netdev_budget'):
             setting = Path('/proc/sys/net/core', name)
             self.addCleanup(setting.write_text, setting.read_text())
             setting.write_text('1')
 
-    def post_and_hog_the_cpu(self, qp, *requests):
-        cpus = os.sched_getaffinity(0)
+    def make_ends(self):
+        super().setUp()
+        ip(f'link set {self.cable.near.netdev} gso_max_segs 1')
+
+    def post_and_hog_the_cpu(self, qp, *requests, meanwhile=lambda: None):
+        """A thread on another CPU calls `meanwhile` while the packets wait on this one."""
+        cpus, posted = os.sched_getaffinity(0), threading.Event()
+
+        def elsewhere():
+            os.sched_setaffinity(0, {max(cpus)})
+            posted.wait()
+            meanwhile()
+
+        other = threading.Thread(target=elsewhere)
+        other.start()
         os.sched_setaffinity(0, {min(cpus)})
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         try:
             qp.post_all(requests)
+            posted.set()
             end = time.monotonic() + 0.5
+            # Hashing releases the interpreter's lock, and so lets the other thread run.
             while time.monotonic() < end:
-                pass
+                hashlib.md5(bytes(64 * KIB))
         finally:
+            posted.set()
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
             os.sched_setaffinity(0, cpus)
+            other.join()
         self.assert_done(*requests)
 
     def test_ack_from_another_cpu_does_not_overtake_a_read(self):
@@ -137,14 +156,37 @@ class SlowReceiver(CableCase):
         self.post_and_hog_the_cpu(a, Read(a.blank(60 * KIB), b.filled(60 * KIB)),
                                   Send(a.filled(8)))
 
-    def test_unreliable_stream_neither_overflows_that_queue_nor_overtakes_it(self):
-        size = 512 * KIB
+    def assert_arrives_whole(self, source, target):
+        lost = functools.partial(self.far.device.counter, 'out_of_sequence')
+        wait_for(lambda: target.data == source.data or lost(), 'the written data')
+        self.assertEqual(lost(), 0)
+
+    def test_unreliable_stream_does_not_overflow_that_queue(self):
+        """The queue holds 1,000 packets, and the write has 2,048."""
         a, b = self.pair(UC, path_mtu=e.IBV_MTU_256)
-        source, target = a.filled(size), b.blank(size)
+        source, target = a.filled(512 * KIB), b.blank(512 * KIB)
         self.post_and_hog_the_cpu(a, Write(source, target))
-        wait_for(lambda: target.data == source.data or self.cable.far.counter('out_of_sequence'),
-                 'the written data')
-        self.assertEqual(self.cable.far.counter('out_of_sequence'), 0)
+        self.assert_arrives_whole(source, target)
+
+    def test_unreliable_write_from_another_cpu_does_not_overtake_that_queue(self):
+        a, b = self.pair(UC, path_mtu=e.IBV_MTU_256)
+        source, target = a.filled(64 * KIB), b.blank(64 * KIB)
+        second = Write(source[-256:], target[-256:])
+        self.post_and_hog_the_cpu(a, Write(source[:-256], target[:-256]),
+                                  meanwhile=lambda: a.post(second))
+        self.assert_done(second)
+        self.assert_arrives_whole(source, target)
+
+
+class SlowLoopback(SlowReceiver):
+    """lo does the same, and also hides its packets from the socket that has sent them."""
+
+    def make_ends(self):
+        device = self.enter(Device())
+        device.set_direct('off')
+        self.near, self.far = self.open(device), self.open(device)
+        ip('link set lo gso_max_segs 1')
+        self.addCleanup(ip, 'link set lo gso_max_segs 65535')
 
 
 class Changes(CableCase):

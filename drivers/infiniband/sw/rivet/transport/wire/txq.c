@@ -3,16 +3,6 @@
 
 #include "transport/wire/txq.h"
 
-/* How often a stream looks at a CPU's backlog, and how long at least it waits for it. */
-#define RIVET_BACKLOG_POLL_NS	(200 * NSEC_PER_USEC)
-#define RIVET_ORDER_PATIENCE	(HZ / 5)
-#define RIVET_ACK_PATIENCE	2
-
-/* Half of netdev_max_backlog's default, which leaves room for any one segment. */
-#define RIVET_BACKLOG_PACKETS	500
-/* A CPU counts a packet again for each bridge, bond or VLAN that it passes. */
-#define RIVET_PASSES		4
-
 /* From 4 GB/s down to 8 MB/s. A pace doubles or eases at most once in a period. */
 #define RIVET_PACE_FASTEST	256
 #define RIVET_PACE_SLOWEST	131072
@@ -26,66 +16,16 @@ void rivet_txq_init(struct rivet_txq *txq, struct rivet_task *task)
 {
 	txq->task = task;
 	txq->ip_id = get_random_u32();
-	txq->used = jiffies - RIVET_ORDER_PATIENCE;
+	rivet_backlog_user_init(&txq->backlog, task);
 }
 
 /* On return the transmit queue kicks its task no more. */
 void rivet_txq_close(struct rivet_txq *txq)
 {
+	rivet_backlog_leave(&txq->backlog);
 	rivet_route_drop(&txq->route);
 	if (txq->limit)
 		rivet_byte_limit_close(txq->limit);
-}
-
-static u32 backlog_length(int cpu)
-{
-	const struct softnet_data *sd = &per_cpu(softnet_data, cpu);
-
-	return skb_queue_len_lockless(&sd->input_pkt_queue) +
-	       skb_queue_len_lockless(&sd->process_queue);
-}
-
-/*
- * Whether the CPU that last sent data has surely received it by now. No time is
- * long enough for that: a virtual CPU can stand still.
- */
-static bool backlog_has_turned(const struct rivet_txq *txq)
-{
-	u32 processed = READ_ONCE(per_cpu(softnet_data, txq->cpu).processed);
-
-	return processed - txq->processed >= RIVET_PASSES * txq->backlog;
-}
-
-static bool ask_again(struct rivet_txq *txq)
-{
-	rivet_task_kick_by(txq->task, ktime_add_ns(ktime_get(), RIVET_BACKLOG_POLL_NS));
-	return false;
-}
-
-/*
- * veth and loopback queue a packet on the CPU that sends it. Packets from
- * another CPU would overtake it, and RoCE takes that for a loss. That CPU may
- * be busy with other packets, and the peer's timer runs while an ACK waits.
- */
-bool rivet_txq_in_order(struct rivet_txq *txq, bool data)
-{
-	unsigned long patience = data ? RIVET_ORDER_PATIENCE : RIVET_ACK_PATIENCE;
-
-	if (likely(txq->cpu == smp_processor_id()) ||
-	    !test_bit(NAPI_STATE_SCHED, &per_cpu(softnet_data, txq->cpu).backlog.state))
-		return true;
-	if (time_in_range_open(jiffies, txq->used, txq->used + patience) ||
-	    !backlog_has_turned(txq))
-		return ask_again(txq);
-	return true;
-}
-
-/* For a stream without a window. The byte limit sees nothing of that queue either. */
-bool rivet_txq_backlog_is_short(struct rivet_txq *txq)
-{
-	return likely(txq->backlog < RIVET_BACKLOG_PACKETS) ||
-	       backlog_length(txq->cpu) < RIVET_BACKLOG_PACKETS ||
-	       backlog_has_turned(txq) || ask_again(txq);
 }
 
 static bool is_due(struct rivet_txq *txq)
@@ -127,19 +67,10 @@ void rivet_txq_slow_down(struct rivet_txq *txq)
 	txq->slowed = now;
 }
 
-static void note_backlog(struct rivet_txq *txq, u32 before)
-{
-	u32 length = backlog_length(txq->cpu);
-
-	txq->backlog = length > before ? length : 0;
-	txq->processed = __this_cpu_read(softnet_data.processed);
-}
-
 /* Takes @skb. Only @data counts against the limits. False if the stack dropped it. */
 bool rivet_txq_send(struct rivet_txq *txq, struct net *net, struct sk_buff *skb,
 		    bool data)
 {
-	u32 before = 0;
 	int err;
 
 	if (data) {
@@ -150,9 +81,9 @@ bool rivet_txq_send(struct rivet_txq *txq, struct net *net, struct sk_buff *skb,
 			return false;
 		}
 		rivet_byte_limit_charge(txq->limit, skb);
-		txq->cpu = smp_processor_id();
-		txq->used = jiffies;
-		before = backlog_length(txq->cpu);
+		/* A netdev without a queue of its own may lead to veth or lo, and so to a backlog. */
+		if (READ_ONCE(skb_dst(skb)->dev)->priv_flags & IFF_NO_QUEUE)
+			rivet_backlog_add(&txq->backlog);
 		txq->resume = ktime_add_ns(txq->resume, (u64)txq->pace * skb->len / SZ_1K);
 	}
 #ifdef CONFIG_XPS
@@ -166,8 +97,6 @@ bool rivet_txq_send(struct rivet_txq *txq, struct net *net, struct sk_buff *skb,
 	else
 		err = ip_local_out(net, NULL, skb);
 	__this_cpu_write(sender, NULL);
-	if (data)
-		note_backlog(txq, before);
 	return !net_xmit_eval(err);
 }
 

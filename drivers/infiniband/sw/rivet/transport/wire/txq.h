@@ -7,6 +7,7 @@
 #ifndef RIVET_TXQ_H
 #define RIVET_TXQ_H
 
+#include "transport/wire/backlog.h"
 #include "transport/wire/byte_limit.h"
 #include "transport/wire/route.h"
 
@@ -16,10 +17,7 @@ struct rivet_txq {
 	struct rivet_byte_limit *limit;	/* from the first data on */
 	struct rivet_route route;
 	u16 ip_id;
-	int cpu;		/* where data last went out */
-	unsigned long used;	/* and when, in jiffies */
-	u32 backlog;		/* that CPU's then, if the data joined it; else 0 */
-	u32 processed;		/* and its count of received packets */
+	struct rivet_backlog_user backlog;
 
 	u32 pace;		/* in ns for a KiB; 0 is no limit */
 	ktime_t paced;		/* when @pace last changed */
@@ -30,9 +28,7 @@ struct rivet_txq {
 void rivet_txq_init(struct rivet_txq *txq, struct rivet_task *task);
 void rivet_txq_close(struct rivet_txq *txq);
 
-/* If one of these says no, the task will be kicked. */
-bool rivet_txq_in_order(struct rivet_txq *txq, bool data);
-bool rivet_txq_backlog_is_short(struct rivet_txq *txq);
+/* If it says no, the task will be kicked. */
 bool rivet_txq_has_room(struct rivet_txq *txq);
 
 void rivet_txq_slow_down(struct rivet_txq *txq);

@@ -58,10 +58,18 @@ static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 	seg->path = RIVET_PATH_WIRE;
 }
 
-/* A netdev's queue can stand still, and a device's removal waits for its MADs. */
-static bool has_room(struct rivet_wire_qp *wire)
+/* If it returns false, the QP's task will be kicked. */
+static bool may_send(struct rivet_wire_qp *wire, const struct rivet_segment *seg)
 {
-	return rivet_txq_has_room(&wire->requests) || rivet_qp_is_special(&wire->ep.qp->ibqp);
+	struct rivet_backlog_user *backlog = &wire->requests.backlog;
+
+	if (rivet_is_reliable(seg->service))
+		return (seg->alone || rivet_backlog_keeps_order(backlog)) &&
+		       rivet_txq_has_room(&wire->requests);
+
+	/* MADs ignore the byte limit: a netdev can stand still, and removal waits for them. */
+	return rivet_backlog_keeps_order(backlog) && rivet_backlog_has_room(backlog) &&
+	       (rivet_txq_has_room(&wire->requests) || rivet_qp_is_special(&wire->ep.qp->ibqp));
 }
 
 static enum rivet_verdict wire_transmit(struct rivet_qp *qp, struct rivet_segment *seg)
@@ -76,9 +84,7 @@ static enum rivet_verdict wire_transmit(struct rivet_qp *qp, struct rivet_segmen
 	seg->path = RIVET_PATH_WIRE;
 	if (unlikely(!wire))
 		return rivet_segment_drop(seg, qp->counters, RIVET_NOT_SENT, 0);
-	if (!((reliable && seg->alone) || rivet_txq_in_order(&wire->requests, true)) ||
-	    !(reliable || rivet_txq_backlog_is_short(&wire->requests)) ||
-	    !has_room(wire))
+	if (!may_send(wire, seg))
 		return RIVET_BLOCKED;
 
 	rivet_burst_begin(&burst, &wire->requests, src, seg->av,
@@ -106,10 +112,12 @@ const struct rivet_transport rivet_wire = {
 	.has_packets = true,
 };
 
-int rivet_wire_init(void)
+int __init rivet_wire_init(void)
 {
-	int err = rivet_sockets_init();
+	int err;
 
+	rivet_backlogs_init();
+	err = rivet_sockets_init();
 	if (err)
 		return err;
 	err = rivet_priority_init();
@@ -124,5 +132,6 @@ void rivet_wire_exit(void)
 	rivet_priority_exit();
 	rivet_sockets_exit();
 	rivet_byte_limits_wait();
+	rivet_backlogs_exit();
 	rivet_bursts_exit();
 }

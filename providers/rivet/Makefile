@@ -23,7 +23,8 @@ $(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-lay
 		-shared -Wl,--no-undefined $(LDFLAGS) -o $@ $(sources) \
 		$(shell $(PKG_CONFIG) --libs libibverbs) -pthread -ldl
 
-# A package's files keep their old times, so this is what shows an upgrade to make.
+# Packaged files keep their old timestamps, so make would miss an upgrade of libibverbs.
+# This stamp file has the release in its name, and forces a rebuild when that changes.
 $(O)/layout-$(verbs-layout)-$(verbs-release):
 	$(if $(verbs-library),,$(error libibverbs not found: install libibverbs-dev and pkg-config))
 	$(if $(and $(verbs-is-checked),$(filter $(verbs-layouts),$(verbs-layout))),,$(error \
@@ -37,7 +38,7 @@ install: $(O)/$(provider)
 	install -D -m 644 $< '$(DESTDIR)$(PROVIDERDIR)/$(provider)'
 	install -D -m 644 $(here)rivet.driver '$(driver-file)'
 
-# libibverbs-dev may be gone by now. Then only the usual folders are known.
+# If libibverbs-dev has been removed, PROVIDERDIR is unknown; uninstall tries the usual folders.
 provider-dirs = $(if $(filter /libibverbs,$(PROVIDERDIR)),\
 	/usr/lib*/libibverbs /usr/lib/*/libibverbs,'$(PROVIDERDIR)')
 

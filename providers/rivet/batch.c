@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The ibv_wr_* calls. A slot of the ring cannot be given back, and a batch can
- * be aborted, so it is built apart and copied when it is complete.
+ * The ibv_wr_*() interface for posting sends. A program can abort a batch, but a claimed
+ * slot of the send ring cannot be given back. The requests are therefore built in private
+ * memory, and ibv_wr_complete() copies them into the ring.
  */
 #include <string.h>
 
 #include "send.h"
 
-/* Where a bit of enum ibv_qp_create_send_ops_flags differs from its opcode's. */
+/*
+ * Most flags of enum ibv_qp_create_send_ops_flags are 1 << opcode. These two are not, so
+ * rivet_batch_init() translates them.
+ */
 #define WITH_FLUSH		(1 << 11)
 #define WITH_ATOMIC_WRITE	(1 << 12)
 
-/* The kinds of setter, as ibv_wr_post(3) has them. */
+/*
+ * ibv_wr_post(3) divides the ibv_wr_set_*() calls into two kinds. A DATA setter gives a
+ * request's payload, and a QP setter gives its UD address or XRC SRQ number.
+ */
 #define DATA_SETTER	1
 #define QP_SETTER	2
 
@@ -20,6 +27,7 @@ static struct rivet_qp *to_qp(struct ibv_qp_ex *ex)
 	return (struct rivet_qp *)ex;
 }
 
+/* Builders and setters return no error, so the first one is kept for ibv_wr_complete(). */
 static void spoil(struct rivet_batch *batch, int err)
 {
 	batch->error = batch->error ?: err;
@@ -215,7 +223,7 @@ static void wr_set_inline_data(struct ibv_qp_ex *ex, void *addr, size_t length)
 }
 
 #if VERBS_LAYOUT >= 44
-/* The kernel takes the value as inline data. */
+/* The kernel expects the 8-byte value of an atomic write as inline data. */
 static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, const void *value)
 {
 	begin_rdma(ex, RIVET_WR_ATOMIC_WRITE, rkey, addr);
@@ -237,7 +245,11 @@ static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, size_t 
 }
 #endif
 
-/* The calls' own state is in the QP, so threads must take turns here as on any adapter. */
+/*
+ * The ibv_wr_*() interface keeps the request under construction in the QP itself, so only
+ * one thread can build a batch at a time. That holds on any adapter, and is why this way
+ * of posting takes a lock.
+ */
 static void wr_start(struct ibv_qp_ex *ex)
 {
 	struct rivet_qp *qp = to_qp(ex);
@@ -310,12 +322,15 @@ static void offer_calls(struct ibv_qp_ex *ex)
 #endif
 }
 
-/* After a failure the caller still cleans up. */
+/* The caller must call rivet_batch_cleanup() even if this function fails. */
 int rivet_batch_init(struct rivet_qp *qp, uint64_t send_ops)
 {
 	uint64_t opcodes = send_ops & (WITH_FLUSH - 1), known = qp->opcodes;
 
-	/* ibv_wr_post(3) and mlx5 allow this on UC. It has no packet there, and so it fails. */
+	/*
+	 * ibv_wr_post(3) and mlx5 let a UC QP be created with SEND_WITH_INV. UC has no packet
+	 * opcode for that operation, so such a request completes with an error.
+	 */
 	if (qp->verbs.qp.qp_type == IBV_QPT_UC)
 		known |= IBV_QP_EX_WITH_SEND_WITH_INV;
 	if (VERBS_LAYOUT >= 44 && (send_ops & WITH_ATOMIC_WRITE))

@@ -7,13 +7,21 @@
 
 #include "rivet.h"
 
-/* These two are also for `rivet doctor`. */
+/* `rivet doctor` finds rivet_abi_version and rivet_fits_libibverbs() with dlsym(). */
 __attribute__((visibility("default"))) const unsigned int rivet_abi_version = RIVET_ABI_VERSION;
 
-/* The file's name tells private ABIs apart. Two of those have had several layouts. */
+/*
+ * Tests whether the running libibverbs has the structure layouts that this provider was
+ * built for. The library loads only a provider whose file name has its private ABI
+ * number. But rdma-core changed layouts within the numbers 34 and 59, so the name is not
+ * enough.
+ */
 __attribute__((visibility("default"))) bool rivet_fits_libibverbs(void)
 {
-	/* The library looks for the bit where its own layout has it. */
+	/*
+	 * ibv_qp_to_qp_ex() finds VERBS_QP_EX only if the library has comp_mask at the same
+	 * offset as the provider. The second element keeps a larger offset within bounds.
+	 */
 	struct verbs_qp qp[2] = { { .comp_mask = VERBS_QP_EX } };
 
 	if (VERBS_ABI == 59)
@@ -135,7 +143,10 @@ static int create(struct rivet_context *context)
 	err = ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp.core,
 				  sizeof(resp));
 	context->limits = resp.driver;
-	/* The module cannot say EPROTONOSUPPORT: the core keeps that for itself. */
+	/*
+	 * The module reports an ABI version that it does not support as EPROTO, because the RDMA
+	 * core reserves EPROTONOSUPPORT for unknown ioctl methods and attributes.
+	 */
 	return err == EPROTO ? EPROTONOSUPPORT : err;
 }
 
@@ -207,7 +218,10 @@ static const struct verbs_match_ent match_table[] = {
 	{}
 };
 
-/* Any version matches: the handshake can say what is wrong, and this cannot. */
+/*
+ * The provider matches a device of any ABI version. A mismatch here would only hide the
+ * device from the program, whereas open_context() can tell the user what is wrong.
+ */
 static const struct verbs_device_ops device_ops = {
 	.name = "rivet",
 	.match_min_abi_version = 0,

@@ -99,7 +99,10 @@ struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 		return NULL;
 
 	cq->pd = rivet_parent_get(has_parent ? attr->parent_domain : NULL);
-	/* Where overruns are ignored, the kernel takes completions as a second poller would. */
+	/*
+	 * A CQ that ignores overruns is never solo. When it is full, the kernel advances the
+	 * consumed count to drop the oldest completion, and so races with the program's poller.
+	 */
 	cq->solo = (flags || (cq->pd && cq->pd->parent.td)) &&
 		   !(flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
 	cq->stamped = attr->wc_flags & WC_STAMPS;
@@ -126,7 +129,11 @@ struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
 	return ibv_cq_ex_to_cq(rivet_create_cq_ex(context, &attr));
 }
 
-/* Pollers can reach @ring before the kernel moves to it. */
+/*
+ * Resizes the CQ into @ring. The new ring is mapped and linked behind the old one before
+ * the resize command, because pollers follow that link as soon as the kernel advances the
+ * generation, which is before the command returns.
+ */
 static int move_to(struct rivet_cq *cq, struct rivet_cq_ring *ring, int cqe)
 {
 	struct rivet_cq_ring *old = cq->ring;

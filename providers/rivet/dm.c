@@ -4,7 +4,10 @@
 
 #include "rivet.h"
 
-/* Hardware takes only whole words, and a program that works here should work there. */
+/*
+ * Hardware copies device memory only in aligned 4-byte words. rivet refuses other copies
+ * too, so that a program that works on rivet also works on hardware.
+ */
 #define DM_WORD 4
 
 struct rivet_dm {

@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Protection, parent, thread and XRC domains. The kernel knows of the first and the last. */
+/*
+ * Protection, parent, thread and XRC domains. Protection and XRC domains are kernel
+ * objects; parent and thread domains exist only in the provider.
+ */
 #include "rivet.h"
 
-/* Newer headers' ALLOW_CC_UNPROTECTED_ALLOC. It only permits what rivet never needs. */
+/*
+ * Newer rdma-core headers name this bit ALLOW_CC_UNPROTECTED_ALLOC. It permits a provider
+ * to allocate unprotected memory, which rivet never needs, so it is accepted and ignored.
+ */
 #define PARENT_MAY_UNPROTECT (1 << 2)
 
 #define PARENT_ATTRS (IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | \
@@ -94,7 +100,10 @@ void rivet_unimport_pd(struct ibv_pd *ibpd)
 	free(ibpd);
 }
 
-/* For a queue: the domain if it is a parent domain, and else NULL. */
+/*
+ * If @ibpd is a parent domain, returns it with a reference for a new queue, so that it
+ * cannot be deallocated while the queue may need its allocator. Returns NULL otherwise.
+ */
 struct rivet_pd *rivet_parent_get(struct ibv_pd *ibpd)
 {
 	if (!ibpd || !to_pd(ibpd)->base)

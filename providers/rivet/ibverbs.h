@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The part of libibverbs' provider interface that rivet uses. No package ships
- * that header. Layouts must match the library's: libibverbs.mk sets VERBS_ABI to
- * its private ABI, and VERBS_LAYOUT to the first release that has its layouts.
+ * The part of libibverbs' provider interface that rivet uses. Distributions do not ship
+ * rdma-core's private headers, so the declarations are repeated here, and their layouts
+ * must match the library's. libibverbs.mk sets VERBS_ABI to the library's private ABI
+ * number, and VERBS_LAYOUT to the first rdma-core release that has the same layouts as
+ * the library.
  */
 #ifndef RIVET_IBVERBS_H
 #define RIVET_IBVERBS_H
@@ -69,7 +71,7 @@ struct verbs_mr {
 	int access;
 };
 
-/* The library may take any QP for this, and any SRQ for the next. */
+/* libibverbs may cast any ibv_qp to struct verbs_qp, so every QP must embed one. */
 struct verbs_qp {
 	union {
 		struct ibv_qp qp;
@@ -79,6 +81,7 @@ struct verbs_qp {
 	void *xrcd;
 };
 
+/* libibverbs may cast any ibv_srq to struct verbs_srq, so every SRQ must embed one. */
 struct verbs_srq {
 	struct ibv_srq srq;
 	enum ibv_srq_type srq_type;
@@ -87,10 +90,17 @@ struct verbs_srq {
 	uint32_t srq_num;
 };
 
-/* How many slots an operation takes that a release added: one, or none before it. */
+/*
+ * The array length for an operation that rdma-core added in @release. It is 0 when
+ * building for an older release, so that the member then takes no space.
+ */
 #define SINCE(release) (VERBS_LAYOUT >= (release))
 
-/* Positional. Operations that rivet leaves to the library are untyped. */
+/*
+ * The members must have the same order as in libibverbs. Operations that rivet does not
+ * implement are untyped placeholders, which stay NULL so that the library uses its
+ * defaults.
+ */
 struct verbs_context_ops {
 	int (*advise_mr)(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
 			 struct ibv_sge *list, uint32_t count);
@@ -196,8 +206,9 @@ struct verbs_context_ops {
 };
 
 /*
- * Room for a command, which the library fills: a header, then the kernel's
- * structure. Driver data follows it, and follows the kernel's response.
+ * The size of the buffer in which libibverbs builds a command: a header, and then the
+ * kernel's structure. rivet's driver data goes directly behind that buffer in a request,
+ * and directly behind the kernel's structure in a response.
  */
 #define IBV_CMD_SIZE(name) \
 	(sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name))
@@ -246,7 +257,7 @@ int ibv_cmd_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 int ibv_cmd_rereg_mr(struct verbs_mr *mr, uint32_t flags, void *addr, size_t length,
 		     uint64_t iova, int access, struct ibv_pd *pd, void *cmd, size_t cmd_size,
 		     struct ib_uverbs_rereg_mr_resp *resp, size_t resp_size);
-/* Early releases take no last argument, and never see it. */
+/* Older rdma-core releases have no @driver parameter, and ignore the extra argument. */
 int ibv_cmd_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
 			  int fd, int access, struct verbs_mr *mr,
 			  struct ibv_command_buffer *driver);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet's own methods, for which libibverbs has no public call. */
+/* Calls to the kernel through RDMA_VERBS_IOCTL, for methods that libibverbs does not wrap. */
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -7,7 +7,7 @@
 
 #define MAX_ATTRS 4
 
-/* @data is a handle, with no @length; or the address of so many bytes. */
+/* For an object, @data is its handle and @length is 0. For a buffer, @data is its address. */
 struct ib_uverbs_attr rivet_attr(uint16_t id, uint64_t data, uint16_t length)
 {
 	return (struct ib_uverbs_attr){
@@ -51,7 +51,11 @@ int rivet_open_doorbell(struct ibv_context *context, int *fd)
 	return err;
 }
 
-/* @map is what rivet_reserve() has made of it. */
+/*
+ * Has the kernel allocate the new ring for a resize of a CQ or an SRQ. @map comes from
+ * rivet_reserve(); if it holds memory from a parent domain's allocator, the ring goes
+ * there.
+ */
 int rivet_stage(struct ibv_context *context, enum rivet_ring_methods method, uint32_t handle,
 		uint32_t depth, const struct rivet_mapping *map, void *resp, size_t size)
 {
@@ -63,7 +67,7 @@ int rivet_stage(struct ibv_context *context, enum rivet_ring_methods method, uin
 		rivet_attr(RIVET_ATTR_STAGE_MEMORY, (uintptr_t)&memory, sizeof(memory)),
 	};
 
-	/* A short value is passed in the attribute's first bytes. */
+	/* An input of up to 8 bytes is passed in the data field itself, from its first byte on. */
 	memcpy(&attrs[1].data, &depth, sizeof(depth));
 	return rivet_call(context, RIVET_OBJECT_RING, method, attrs, ARRAY_SIZE(attrs));
 }

@@ -15,10 +15,12 @@ SYSCONFDIR ?= $(or $(verbs-drivers:/libibverbs.d=),/etc)
 # The library names its private ABI in the symbol that registers a provider.
 verbs-abi := $(lastword $(subst _, ,$(call verbs-string,verbs_register_driver_[0-9]*)))
 
-# The releases with new layouts. 44 and 45 kept the number 34, and 62 kept 59.
+# The rdma-core releases that changed the provider interface's layouts. Releases 44 and 45
+# did so while keeping the private ABI number 34, and release 62 while keeping 59.
 verbs-layouts := 39 44 45 57 59 62 64 65
 
-# A later release may change the layouts and keep the number, so only these are taken.
+# A later release may change the layouts and keep the ABI number, so the build accepts only
+# the range of releases that has been checked.
 verbs-oldest := 39
 verbs-newest := 65
 verbs-release := $(word 3,$(subst ., ,$(shell $(PKG_CONFIG) --modversion libibverbs 2> /dev/null)))

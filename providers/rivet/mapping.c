@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The memory of rings. A queue first reserves it, which asks a parent domain's
- * allocator if there is one; then it is created; then it maps what the kernel
- * has allocated, if the allocator gave nothing.
+ * The memory that holds a queue's rings. Creating a queue takes three steps. First
+ * rivet_reserve() asks the parent domain's allocator for memory, if there is an
+ * allocator. Then the create command passes that memory to the kernel. If there was none,
+ * the kernel allocates its own, and rivet_map() maps it.
  */
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "rivet.h"
 
-/* What a work ring takes of a mapping, at most. */
+/* Returns an upper bound on the bytes that a work ring and its state words take in a mapping. */
 size_t rivet_ring_size(size_t header, uint32_t depth, size_t stride)
 {
 	size_t slots = (size_t)depth + 1;
@@ -29,7 +30,11 @@ static uint64_t resource_type(enum rivet_resource resource)
 	return (uint64_t)RIVET_DRIVER_ID << 32 | resource;
 }
 
-/* @pd is a parent domain, or NULL. @map is zeroed, and can then always be unmapped. */
+/*
+ * Asks the allocator of @pd, which is a parent domain or NULL, for a queue's memory. The
+ * caller passes a zeroed @map, which stays zero if no allocator supplies memory. It is
+ * safe to pass @map to rivet_unmap() afterwards, even after a failure.
+ */
 int rivet_reserve(struct rivet_pd *pd, enum rivet_resource resource, size_t size,
 		  struct rivet_mapping *map)
 {
@@ -80,9 +85,10 @@ void rivet_unmap(struct rivet_pd *pd, const struct rivet_mapping *map)
 }
 
 /*
- * Gives an old ring's memory back, and leaves zeros for a stalled thread to
- * find. If that fails, the ring just stays until its object is destroyed, as
- * one from an allocator does.
+ * Frees the memory of a ring that a resize has replaced. A stalled thread may still
+ * access the ring and would crash after munmap(), so zero pages are mapped over it
+ * instead. If that mmap() fails, or the memory came from a parent domain's allocator, the
+ * old ring stays until its queue is destroyed.
  */
 void rivet_retire(const struct rivet_mapping *map)
 {
@@ -91,7 +97,10 @@ void rivet_retire(const struct rivet_mapping *map)
 		     MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
 
-/* @first is a part of its queue. The later ones are freed. */
+/*
+ * Unmaps every generation of a queue's ring. @first is embedded in the queue, so only the
+ * later generations' structures are freed.
+ */
 void rivet_unmap_all(struct rivet_pd *pd, struct rivet_generation *first)
 {
 	struct rivet_generation *gen, *next;

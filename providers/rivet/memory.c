@@ -72,6 +72,7 @@ int rivet_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_
 	if (!(flags & IBV_ADVISE_MR_FLAG_FLUSH) || !count)
 		return ibv_cmd_advise_mr(pd, advice, flags, list, count);
 
+	/* The kernel refuses to wait for more than RIVET_MAX_PREFETCH bytes in one call. */
 	for (uint32_t i = 0; i < count && !err; i++) {
 		struct ibv_sge part = list[i];
 		uint32_t left = part.length;
@@ -95,7 +96,10 @@ int rivet_dereg_mr(struct verbs_mr *mr)
 	return err;
 }
 
-/* ibv_cmd_query_mr() has only a size_t for the length, which fails in 32-bit programs. */
+/*
+ * Replaces ibv_cmd_query_mr(), which fails in 32-bit programs because it gives the kernel
+ * only a size_t for the region's 64-bit length.
+ */
 static int query_mr(struct ibv_mr *mr)
 {
 	__u64 length = 0;

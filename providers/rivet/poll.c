@@ -7,13 +7,16 @@
 
 static_assert(RIVET_WC_WITH_INV == IBV_WC_WITH_INV, "completion flags differ");
 
-/* In place of a completion's QP number: it was taken back, so skip it. */
+/*
+ * rivet_cq_purge() writes this over the QP number of a completion whose QP was reset or
+ * destroyed. Pollers skip such a void entry.
+ */
 #define VOID_QPN UINT32_MAX
 
 /* The most completions that one compare-and-swap claims. */
 #define POLL_BATCH 16
 
-/* A completion on its way from the ring to the program. */
+/* A private copy of a CQ entry, which a poller makes before it claims the entry. */
 struct polled {
 	struct ib_uverbs_wc wc;
 	struct rivet_release release;
@@ -25,7 +28,11 @@ static struct rivet_cq *to_cq(struct ibv_cq *ibcq)
 	return (struct rivet_cq *)ibcq;
 }
 
-/* Copies from completion *@n on, and leaves it at the first one not taken. */
+/*
+ * Copies up to @count completions, from number *@n on, and skips void ones. Returns how
+ * many it copied, and leaves *@n at the first completion that it neither copied nor
+ * skipped.
+ */
 static __always_inline int copy_out(const struct rivet_cq_ring *ring, __u64 *n, int count,
 				    struct polled *copies, bool stamped)
 {
@@ -74,7 +81,12 @@ static __always_inline int take(struct rivet_cq *cq, int count, struct polled *c
 		__u64 end = start;
 		int copied = copy_out(ring, &end, count, copies, stamped);
 
-		/* What was read counts only if the ring was still the CQ's. */
+		/*
+		 * A resize may have moved the completions to a new ring, and the old one may now
+		 * read as zeros. The copies are valid only if the generation is unchanged after
+		 * they were made, and the fence orders the two. It pairs with the kernel's release
+		 * of the new generation.
+		 */
 		atomic_thread_fence(memory_order_acquire);
 		if (atomic_load(SHARED32(cq->ctl->generation)) != ring->generation) {
 			ring = ring->gen.next;
@@ -82,7 +94,10 @@ static __always_inline int take(struct rivet_cq *cq, int count, struct polled *c
 		}
 
 		if (end == start) {
-			/* A stale start can match the head a lap later. */
+			/*
+			 * The ring also looks empty if other pollers have advanced since start was
+			 * read, and the head has wrapped to the same index.
+			 */
 			if (atomic_load(consumed) != start)
 				continue;
 			return atomic_load(SHARED32(cq->ctl->gone)) ? -EIO : 0;
@@ -99,8 +114,10 @@ static __always_inline int take(struct rivet_cq *cq, int count, struct polled *c
 }
 
 /*
- * Frees the completion's slots, and writes those of its fields that mlx5 writes.
- * A program that reads any other would find there what it had left, on hardware too.
+ * Frees the work queue slots that the completion releases, and fills in the program's
+ * ibv_wc. Only the fields that mlx5 writes for this status and opcode are written. A
+ * program that wrongly reads another field thus finds stale data, as it would on
+ * hardware.
  */
 static __always_inline void deliver(struct rivet_cq *cq, struct ibv_wc *to,
 				    const struct polled *copy)
@@ -135,7 +152,7 @@ static __always_inline void deliver(struct rivet_cq *cq, struct ibv_wc *to,
 		to->imm_data = wc->ex.imm_data;
 }
 
-/* Many programs ask for one at a time. Its copy can stay in registers. */
+/* Many programs poll one completion at a time. This path lets the copy stay in registers. */
 static __hot noinline int poll_one(struct rivet_cq *cq, struct ibv_wc *wc)
 {
 	struct polled copy;
@@ -162,7 +179,11 @@ static __hot noinline int poll_many(struct rivet_cq *cq, int count, struct ibv_w
 	return done;
 }
 
-/* Some thread is between ibv_start_poll() and ibv_end_poll(). */
+/*
+ * Handles ibv_poll_cq() while a thread is between ibv_start_poll() and ibv_end_poll(). If
+ * that thread is the caller, mlx5 would deadlock on its CQ lock, so rivet reports the
+ * mistake.
+ */
 static noinline int poll_beside(struct rivet_cq *cq, int count, struct ibv_wc *wc)
 {
 	return rivet_is_caller(&cq->poller) ? -EDEADLK : poll_many(cq, count, wc);
@@ -178,7 +199,10 @@ int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
 	return count == 1 ? poll_one(cq, wc) : poll_many(cq, count, wc);
 }
 
-/* As rivet_poll_cq(), for one completion, which goes into the CQ with its time. */
+/*
+ * Polls one completion into cq->current and cq->stamp, where ibv_wc_read_*() finds it.
+ * Returns 1, 0 if the CQ is empty, or a negative errno.
+ */
 int rivet_poll_current(struct rivet_cq *cq)
 {
 	struct polled copy = {};
@@ -193,8 +217,10 @@ int rivet_poll_current(struct rivet_cq *cq)
 }
 
 /*
- * Takes back the unread completions of a QP that can add no more. A slot may be
- * polled and filled again meanwhile, but then with another QP's number.
+ * Marks void the unread completions of QP @qpn, which has been reset or destroyed. Other
+ * threads may poll meanwhile, and the kernel may then reuse a slot. The QP adds no more
+ * completions, so a reused slot has another QP's number, and the compare-and-swap leaves
+ * it alone.
  */
 void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn)
 {
@@ -219,11 +245,16 @@ void rivet_cq_purge(struct ibv_cq *ibcq, __u32 qpn)
 	}
 	pthread_mutex_unlock(&cq->resize_lock);
 
-	/* An empty poll frees the void entries at the front. */
+	/* A poll for 0 completions consumes the void entries at the front, freeing their slots. */
 	rivet_poll_cq(ibcq, 0, NULL);
 }
 
-/* Sequentially consistent, as is the load of the head in a poll that follows. */
+/*
+ * Arms the CQ. The fetch-or and the load of the head in a later poll are both
+ * sequentially consistent, and pair with the kernel's full barrier between storing the
+ * head and loading the arm word. Either that poll finds a new completion, or the kernel
+ * finds the CQ armed and sends an event.
+ */
 int rivet_req_notify_cq(struct ibv_cq *ibcq, int solicited_only)
 {
 	struct rivet_cq_ctl *ctl = to_cq(ibcq)->ctl;

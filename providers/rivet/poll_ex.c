@@ -15,7 +15,10 @@ static __u64 clock_ns(clockid_t clock)
 	return (__u64)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
-/* Programs expect all of the count in tv_nsec, where that is wide enough. */
+/*
+ * Programs treat raw_clock.tv_nsec as the device's whole clock count, so all nanoseconds
+ * go there. Only if tv_nsec has fewer than 64 bits are the seconds split off into tv_sec.
+ */
 int rivet_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
 	__u64 now = clock_ns(CLOCK_MONOTONIC);
@@ -34,7 +37,10 @@ static struct rivet_cq *from_ex(struct ibv_cq_ex *ex)
 	return (struct rivet_cq *)ex;
 }
 
-/* Each completion is taken when it is shown, so an early end loses none. */
+/*
+ * Consumes one completion for each call and reads none ahead, so a program that calls
+ * ibv_end_poll() before the CQ is empty loses nothing.
+ */
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct rivet_cq *cq = from_ex(ex);
@@ -57,7 +63,11 @@ static void end_poll(struct ibv_cq_ex *ex)
 	pthread_mutex_unlock(&cq->poll_lock);
 }
 
-/* The completion is shown in the CQ, so threads must take turns here as on any adapter. */
+/*
+ * The extended interface keeps the current completion in the CQ itself, so only one
+ * thread can use it at a time. That holds on any adapter, and is why this way of polling
+ * takes a lock.
+ */
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
 	struct rivet_cq *cq = from_ex(ex);
@@ -108,7 +118,10 @@ static uint32_t read_src_qp(struct ibv_cq_ex *ex)
 	return from_ex(ex)->current.src_qp;
 }
 
-/* mlx5 gives a sender IBV_WC_WITH_IMM only through ibv_poll_cq(). */
+/*
+ * mlx5 reports IBV_WC_WITH_IMM for a send completion in ibv_poll_cq(), but not in
+ * ibv_wc_read_wc_flags(). rivet does the same.
+ */
 static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
 {
 	const struct ibv_wc *wc = &from_ex(ex)->current;
@@ -143,7 +156,11 @@ static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ex)
 	return clock_ns(CLOCK_REALTIME) - age;
 }
 
-/* mlx5 has no function for a field that was not asked for, so there the program would crash. */
+/*
+ * Stands in for the reader of a field that was not in wc_flags when the CQ was created.
+ * mlx5 sets no function for such a field, so the program would crash there. rivet stops
+ * it too, but says why.
+ */
 static void read_unrequested(void)
 {
 	fputs("rivet: ibv_wc_read_*() reads a field that is not in the CQ's wc_flags\n",

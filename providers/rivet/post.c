@@ -1,25 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Posting work requests. A request is checked before it claims a slot, since a
- * claim cannot be taken back.
+ * ibv_post_send(), ibv_post_recv(), ibv_post_srq_recv() and ibv_bind_mw(). A request is
+ * checked before it claims a slot of the ring, because a claim cannot be undone.
  */
 #include <string.h>
 
 #include "send.h"
 
-/* From IBV_WR_RDMA_WRITE to IBV_WR_SEND_WITH_INV. */
+/* A bit for each opcode from IBV_WR_RDMA_WRITE (0) to IBV_WR_SEND_WITH_INV. */
 #define BASIC_OPCODES	((2U << IBV_WR_SEND_WITH_INV) - 1)
 
-/* In place of an errno: the request is posted, and the kernel fails it. */
+/* check_send() returns this for a request that must be posted and then complete in error. */
 #define FAILS_LATER	-1
 
-/* These have no data, and programs leave anything in its fields. */
+/*
+ * Local invalidations and window bindings carry no payload. Programs leave sg_list and
+ * num_sge uninitialized for them, so those fields must not be read.
+ */
 static bool is_local(const struct ibv_send_wr *wr)
 {
 	return wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW;
 }
 
-/* RC and XRC have all the basic opcodes, except those that a model takes away. */
+/*
+ * Decides how a request fails whose opcode the QP does not support. On UC and UD, a basic
+ * opcode that the QP type lacks is posted and completes in error, as on hardware. RC and
+ * XRC lack a basic opcode only if the device's model (the adapter that it imitates) does,
+ * and then the post itself fails.
+ */
 static int check_missing(const struct rivet_qp *qp, uint32_t opcode)
 {
 	enum ibv_qp_type type = qp->verbs.qp.qp_type;
@@ -28,13 +36,13 @@ static int check_missing(const struct rivet_qp *qp, uint32_t opcode)
 	       rivet_has_opcode(BASIC_OPCODES, opcode) ? FAILS_LATER : EINVAL;
 }
 
-/* Returns the errno that the adapter has for what is wrong with the request, or 0. */
+/* Returns 0, FAILS_LATER, or the errno with which the imitated adapter refuses @wr. */
 static int check_send(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
 	uint64_t length = 0;
 	int i;
 
-	/* struct ibv_send_wr has no fields for a flush. */
+	/* A flush needs ibv_wr_flush(), because struct ibv_send_wr has no fields for one. */
 	if (!rivet_has_opcode(qp->opcodes & ~(1 << RIVET_WR_FLUSH), wr->opcode))
 		return check_missing(qp, wr->opcode);
 	if (wr->send_flags & ~SEND_FLAGS)
@@ -115,8 +123,9 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 }
 
 /*
- * As on hardware, an opcode that the QP's type lacks is posted, and completes with
- * an error. The request's other fields may be those of any type, so none is read.
+ * Posts a request whose opcode the QP's type lacks, so that it completes with an error as
+ * on hardware. Only wr_id and the opcode are copied: the program may have filled the
+ * unions for another QP type, so that wr.ud.ah, for example, is no valid pointer.
  */
 static __attribute__((cold)) int post_foreign(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
@@ -154,10 +163,13 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 	int err = rivet_check_state(qp, IBV_QPS_RTS);
 	struct ibv_send_wr *first = wr;
 
-	/* Before RTS, mlx5 answers as it does for a full queue. */
+	/* mlx5 refuses a send before RTS with ENOMEM, as if the queue were full. */
 	if (unlikely(err == EINVAL))
 		err = ENOMEM;
-	/* It would wait for ever for the lock that ibv_wr_start() has taken. */
+	/*
+	 * Between ibv_wr_start() and ibv_wr_complete(), a post from the same thread would
+	 * deadlock on mlx5's send queue lock. rivet reports the mistake instead.
+	 */
 	if (unlikely(qp->batch) && rivet_is_caller(&qp->batch->builder))
 		err = EDEADLK;
 
@@ -174,7 +186,10 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 	return err;
 }
 
-/* mlx5 refuses these at the call. A window of type 1 cannot be zero-based. */
+/*
+ * Refuses the bindings that mlx5 refuses in ibv_bind_mw() itself, rather than with a
+ * completion: a zero-based type 1 window, and a null, imported or zero-based region.
+ */
 static int check_bind(const struct ibv_mw_bind_info *info)
 {
 	const struct verbs_mr *mr = (const struct verbs_mr *)info->mr;
@@ -247,7 +262,11 @@ int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 	if (err)
 		*bad_wr = wr;
 
-	/* In error no message will come to take these, so the kernel must flush them. */
+	/*
+	 * No message consumes a receive on a QP in the error state, so the doorbell asks the
+	 * kernel to flush the new receives. If the QP is only now entering that state, the
+	 * barrier ensures that this thread sees the state or the kernel sees the receives.
+	 */
 	rivet_ring_settle(&qp->rq);
 	if (wr != first && rivet_qp_state(qp) == IBV_QPS_ERR)
 		rivet_ring_doorbell(qp);

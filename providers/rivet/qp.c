@@ -2,10 +2,13 @@
 /* Creating, changing and destroying queue pairs. */
 #include "send.h"
 
-/* What the kernel is told of. */
+/* The only bits of comp_mask that are passed on to the kernel. */
 #define QP_OWNERS (IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD)
 
-/* An XRC target has no rings, and so a state that takes no post. */
+/*
+ * The control block of every QP that has no mapping, such as an XRC target. Its state is
+ * always RESET, so all posts are refused without a special case.
+ */
 static struct rivet_qp_ctl no_rings;
 
 static bool is_supported(const struct ibv_qp_init_attr_ex *attr)
@@ -21,9 +24,11 @@ static bool is_supported(const struct ibv_qp_init_attr_ex *attr)
 }
 
 /*
- * The smallest request of mlx5 has room for some inline bytes, and programs rely
- * on that. For ibv_wr_*() the room depends on the operations, so such a QP gets
- * only enough for the value of an atomic write. No receive has less than one entry.
+ * Returns the capabilities to ask the kernel for, rounded up as mlx5 rounds them. mlx5's
+ * smallest WQE has room for some inline bytes, and programs rely on that without asking
+ * for it. With the ibv_wr_*() interface that room depends on the enabled operations, so
+ * such a QP gets only the 8 bytes of an atomic write's value. A receive always gets at
+ * least one SGE.
  */
 static struct ibv_qp_cap caps_for(struct ibv_context *context,
 				  const struct ibv_qp_init_attr_ex *attr)
@@ -168,7 +173,7 @@ struct ibv_qp *rivet_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 
 	if (!is_supported(attr))
 		return rivet_fail(NULL, EOPNOTSUPP);
-	/* The library would follow these. */
+	/* libibverbs would dereference a missing CQ before the kernel could refuse it. */
 	if (!target && !(attr->send_cq && (attr->recv_cq || attr->qp_type == IBV_QPT_XRC_SEND)))
 		return rivet_fail(NULL, EINVAL);
 	qp = new_qp();
@@ -220,7 +225,10 @@ struct ibv_qp *rivet_open_qp(struct ibv_context *context, struct ibv_qp_open_att
 	return err ? rivet_fail(qp, err) : &qp->verbs.qp;
 }
 
-/* What an XRC target has received belongs to the SRQs, and stays. */
+/*
+ * Removes the QP's unread completions from its CQs. An XRC target is exempt, because the
+ * completions of its receives belong to the SRQs.
+ */
 static void purge_completions(struct ibv_qp *ibqp)
 {
 	if (ibqp->qp_type == IBV_QPT_XRC_RECV)
@@ -239,7 +247,10 @@ static void free_slots(struct rivet_qp *qp, struct rivet_slots *slots, atomic_ui
 		rivet_slots_free(slots_table(qp->verbs.qp.context), release, false);
 }
 
-/* The kernel discards requests on the way into RESET, and again on the way out of it. */
+/*
+ * Frees the slots of requests that the kernel discarded without a completion. It discards
+ * on entering RESET, and again on leaving RESET, in case a post raced with the reset.
+ */
 static void free_discarded_slots(struct rivet_qp *qp)
 {
 	free_slots(qp, qp->send_slots, SHARED32(qp->ctl->sends_discarded));
@@ -251,7 +262,11 @@ static bool is_polling(struct ibv_cq *cq)
 	return cq && rivet_is_caller(&((struct rivet_cq *)cq)->poller);
 }
 
-/* To purge the CQs, mlx5 would wait for ever for the lock that ibv_start_poll() has taken. */
+/*
+ * Refuses to reset or destroy a QP while the calling thread is between ibv_start_poll()
+ * and ibv_end_poll() on one of its CQs. mlx5 takes the CQ's lock to remove the QP's
+ * completions, and would deadlock.
+ */
 static int check_may_purge(struct ibv_qp *ibqp)
 {
 	if (ibqp->qp_type == IBV_QPT_XRC_RECV)
@@ -284,12 +299,15 @@ int rivet_query_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask,
 	return ibv_cmd_query_qp(ibqp, attr, mask, init, cmd, sizeof(cmd));
 }
 
-/* Order within a message slows the copy, so a QP keeps it once its program has asked. */
+/*
+ * Placing a message's bytes in ascending order makes the copy slower, so the kernel does
+ * not promise it by default. This query turns it on for the QP, and then answers yes.
+ */
 int rivet_query_qp_data_in_order(struct ibv_qp *ibqp, enum ibv_wr_opcode op, uint32_t flags)
 {
 	struct ib_uverbs_attr attr = rivet_attr(RIVET_ATTR_HANDLE, ibqp->handle, 0);
 
-	/* Those up to IBV_WR_SEND_WITH_IMM are the writes and the sends. */
+	/* The opcodes up to IBV_WR_SEND_WITH_IMM are the RDMA writes and the sends. */
 	return op <= IBV_WR_SEND_WITH_IMM &&
 	       rivet_qp_state((struct rivet_qp *)ibqp) == IBV_QPS_RTS &&
 	       !rivet_call(ibqp->context, UVERBS_OBJECT_QP, RIVET_METHOD_QP_KEEP_ORDER, &attr, 1);

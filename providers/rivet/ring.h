@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The posters' side of a work ring. rivet-abi.h has the protocol.
+ * The provider's side of a work ring (send queue, receive queue or SRQ): claiming a slot,
+ * and handing it to the kernel. rivet-abi.h describes the protocol.
  *
- * Every loop here repeats only because another thread, or the kernel, has made
- * progress. None waits for one that has not.
+ * A loop in this file repeats only because another thread or the kernel has made
+ * progress. No loop waits for a stalled thread, so posting is lock-free.
  */
 #ifndef RIVET_RING_H
 #define RIVET_RING_H
@@ -18,10 +19,10 @@
 #include "compiler.h"
 
 struct rivet_ring {
-	/* The first unclaimed position, or one that is behind it. */
+	/* The first unclaimed position. It may lag behind; posters then advance it. */
 	atomic_ullong next;
 
-	/* Constant. */
+	/* The remaining fields are constant after rivet_ring_init(). */
 	atomic_uint *head;
 	atomic_uint *tail;
 	atomic_ullong *state;
@@ -68,14 +69,22 @@ static inline __u64 rivet_ring_next(const struct rivet_ring *ring,
 	return pos + 1;
 }
 
-/* The kernel has moved requests to a new ring. Posters that share one find that out. */
+/*
+ * Called after an SRQ resize, in which the kernel has moved the outstanding receives into
+ * the first slots of @ring. Posters of a shared ring see from the state words that those
+ * slots are in use, and skip them. A solo poster reads no state words and would overwrite
+ * the receives, so its position is set from the head that the kernel wrote.
+ */
 static inline void rivet_ring_catch_up(struct rivet_ring *ring)
 {
 	if (ring->solo)
 		atomic_store(&ring->next, RIVET_POS_FIRST + atomic_load(ring->head) % ring->slots);
 }
 
-/* With nobody to get ahead of it, the slot need not be marked until it is ready. */
+/*
+ * Claims a slot without marking it BUSY. That mark keeps other posters out of the slot
+ * and lets the kernel pass it for their requests, and a solo ring has no other posters.
+ */
 static inline int rivet_ring_claim_solo(struct rivet_ring *ring, struct rivet_claim *claim)
 {
 	__u64 pos = atomic_load_explicit(&ring->next, memory_order_relaxed);
@@ -97,8 +106,8 @@ static inline int rivet_ring_claim_solo(struct rivet_ring *ring, struct rivet_cl
  * @ring: the ring
  * @claim: receives the slot
  *
- * Return: 0; ENOMEM if the ring is full; ESHUTDOWN if it is sealed; or EIO if
- * it has been overwritten.
+ * Return: 0; ENOMEM if the ring is full; ESHUTDOWN if an SRQ resize has sealed
+ * it; or EIO if the program has overwritten its state words.
  */
 static __always_inline int rivet_ring_claim(struct rivet_ring *ring, struct rivet_claim *claim)
 {
@@ -131,11 +140,17 @@ static __always_inline int rivet_ring_claim(struct rivet_ring *ring, struct rive
 			}
 			if (unlikely(!atomic_compare_exchange_strong(state, &word, busy)))
 				continue;
-			/* A passed slot is renewed for its stalled owner. */
+			/*
+			 * The stalled owner of a PASSED slot may still be writing to it. The swap above
+			 * only renewed the slot for that owner, and this thread must claim a later one.
+			 */
 			mine = (word & RIVET_SLOT_TAG_MASK) != RIVET_SLOT_PASSED;
 		}
 
-		/* Whoever claimed the slot may have stalled before this step. */
+		/*
+		 * Any poster that finds the slot claimed advances ring->next. If only the owner
+		 * did, an owner that stalled here would block all others.
+		 */
 		claim->entry = ring->entries +
 			       (size_t)rivet_pos_index(pos) * ring->stride;
 		if (atomic_compare_exchange_strong(&ring->next, &pos, after))
@@ -150,11 +165,11 @@ static __always_inline int rivet_ring_claim(struct rivet_ring *ring, struct rive
 }
 
 /**
- * rivet_ring_commit() - hand a filled slot over
+ * rivet_ring_commit() - hand a filled slot to the kernel
  * @claim: the slot
  *
- * Return: false if the kernel had passed the slot. The request must then be
- * posted again.
+ * Return: false if the kernel passed the slot while this thread was filling it.
+ * The caller must then claim another slot and write the request again.
  */
 static inline bool rivet_ring_commit(const struct rivet_claim *claim)
 {
@@ -173,9 +188,13 @@ static inline bool rivet_ring_commit(const struct rivet_claim *claim)
 }
 
 /*
- * After the last commit, and before a sequentially consistent load of what the
- * kernel has stored: the ring first, then the flag. A shared ring's commit is
- * that barrier already.
+ * Provides the full barrier between committing a slot and loading need_doorbell or the
+ * QP's state. The kernel stores those words, runs smp_mb(), and then loads the slot's
+ * state. Without both barriers each side could miss the other's store, and the request
+ * would stay in the ring unnoticed.
+ *
+ * Call it after the last commit, and make the load sequentially consistent. A shared ring
+ * needs no fence, because its commit is a sequentially consistent compare-and-swap.
  */
 static inline void rivet_ring_settle(const struct rivet_ring *ring)
 {

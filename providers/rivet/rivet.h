@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The rivet provider for libibverbs. */
+/*
+ * The provider's objects, and the functions that its files share.
+ *
+ * In this provider, "solo" marks a queue that the program has promised to use from one
+ * thread at a time, through a thread domain or IBV_CREATE_CQ_ATTR_SINGLE_THREADED. Such a
+ * queue needs no compare-and-swap and no mutex to post or poll.
+ */
 #ifndef RIVET_H
 #define RIVET_H
 
@@ -18,7 +24,7 @@ static inline size_t align_up(size_t size, size_t unit)
 	return (size + unit - 1) / unit * unit;
 }
 
-/* Views a word of a mapping as the atomic that it is. */
+/* rivet-abi.h declares shared words as plain integers. These casts make accesses atomic. */
 #define SHARED32(word) ((atomic_uint *)&(word))
 #define SHARED64(word) ((atomic_ullong *)&(word))
 
@@ -29,7 +35,11 @@ enum rivet_resource {
 	RIVET_RESOURCE_CQ,
 };
 
-/* The kernel's memory, or with @given that of a parent domain's allocator. */
+/*
+ * Memory that the provider shares with the kernel. Normally the kernel allocates it and
+ * the provider maps it. If @given is not 0, it came from a parent domain's allocator
+ * instead, which was asked for that kind of resource and must get the memory back.
+ */
 struct rivet_mapping {
 	void *base;
 	size_t length;
@@ -40,7 +50,7 @@ struct rivet_context {
 	int doorbell_fd;
 	struct rivet_alloc_context_resp limits;
 	struct rivet_slots_table slots;
-	struct verbs_context verbs;	/* ends with the public context */
+	struct verbs_context verbs;	/* its last member is the program's ibv_context */
 };
 
 struct rivet_td {
@@ -48,10 +58,10 @@ struct rivet_td {
 	atomic_uint users;
 };
 
-/* A protection domain, or with @base a parent domain. */
+/* A protection domain. If @base is set, this is a parent domain that wraps the PD @base. */
 struct rivet_pd {
 	struct ibv_pd ibv;
-	atomic_uint users;	/* the parent domains, or the queues, that need this */
+	atomic_uint users;	/* parent domains on this PD, or queues in this parent domain */
 	struct rivet_pd *base;
 	struct ibv_parent_domain_init_attr parent;
 };
@@ -62,18 +72,20 @@ struct rivet_ah {
 };
 
 /*
- * A resize adds a generation of the ring. A stalled thread may still look at an
- * old one, so their addresses stay reserved until the object is destroyed.
+ * Each resize of a CQ or an SRQ makes a new ring, called a generation, and links it
+ * behind the old one. Posters and pollers take no lock, so a stalled thread may still
+ * access an old ring. The addresses of all generations therefore stay reserved until the
+ * queue is destroyed.
  */
 struct rivet_generation {
-	void *_Atomic next;	/* a ring of the same kind, which begins with one of these */
+	void *_Atomic next;	/* the newer rivet_cq_ring or rivet_srq_ring, or NULL */
 	struct rivet_mapping map;
 };
 
 struct rivet_cq_ring {
 	struct rivet_generation gen;
 	struct rvt_cq_wc *queue;
-	const __u64 *stamps;	/* if the CQ has them */
+	const __u64 *stamps;	/* a timestamp for each slot, or NULL */
 	const struct rivet_release *releases;
 	uint32_t mask;
 	uint32_t generation;
@@ -92,9 +104,12 @@ struct rivet_cq {
 	struct rivet_pd *pd;			/* its parent domain, or NULL */
 	pthread_mutex_t resize_lock;
 
-	/* From ibv_start_poll() to ibv_end_poll(). */
+	/*
+	 * The state of an extended poll, from ibv_start_poll() to ibv_end_poll(). @poll_lock
+	 * guards it, unless the CQ is solo.
+	 */
 	pthread_mutex_t poll_lock;
-	_Atomic pthread_t poller;		/* that holds the lock */
+	_Atomic pthread_t poller;		/* the thread that holds @poll_lock, or 0 */
 	struct ibv_wc current;
 	__u64 stamp;
 };
@@ -114,20 +129,27 @@ struct rivet_srq {
 	pthread_mutex_t resize_lock;
 };
 
-/* The requests between ibv_wr_start() and ibv_wr_complete(), which can still be dropped. */
+/*
+ * The requests that a program builds between ibv_wr_start() and ibv_wr_complete(). They
+ * stay out of the send ring until then, because ibv_wr_abort() can still drop them. @lock
+ * guards the batch, unless the QP is solo.
+ */
 struct rivet_batch {
 	pthread_mutex_t lock;
-	_Atomic pthread_t builder;	/* the thread that is between the two calls */
-	char *entries;		/* room for a full ring, and for one to be thrown away */
+	_Atomic pthread_t builder;	/* the thread that is building the batch, or 0 */
+	char *entries;		/* max_send_wr requests, then a scratch entry for any excess */
 	struct rivet_swqe *last;
 	uint32_t count;
-	uint32_t opcodes;	/* that the program has asked for */
-	uint8_t setters;	/* the kinds that @last still takes */
-	uint8_t missing;	/* and those of them that it must have */
+	uint32_t opcodes;	/* a bit for each opcode that send_ops_flags enabled */
+	uint8_t setters;	/* the kinds of ibv_wr_set_*() call that @last still accepts */
+	uint8_t missing;	/* the kinds that @last needs and has not had yet */
 	int error;
 };
 
-/* Constant, but for the rings and the batch. An XRC target has none of them. */
+/*
+ * The fields are constant once the QP is created; only the rings, the slot counts and the
+ * batch change. An XRC target QP has none of those three.
+ */
 struct rivet_qp {
 	struct verbs_qp verbs;
 	struct rivet_mapping map;
@@ -155,7 +177,7 @@ static inline struct rivet_slots_table *slots_table(struct ibv_context *context)
 	return &to_context(context)->slots;
 }
 
-/* Whether the caller is the thread that @owner names. It is 0 while there is none. */
+/* Tests whether the calling thread is *@owner, which is 0 while nothing is owned. */
 static inline bool rivet_is_caller(_Atomic pthread_t *owner)
 {
 	pthread_t thread = atomic_load_explicit(owner, memory_order_relaxed);
@@ -173,7 +195,7 @@ static inline bool rivet_has_opcode(uint32_t opcodes, uint32_t opcode)
 	return opcode < 32 && (opcodes >> opcode & 1);
 }
 
-/* How a create call fails. */
+/* Ends a failed create call: frees @object, sets errno, and returns NULL. */
 static inline void *rivet_fail(void *object, int err)
 {
 	free(object);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* What the two ways of posting a send share. */
+/* Helpers that ibv_post_send() and the ibv_wr_*() calls share. */
 #ifndef RIVET_SEND_H
 #define RIVET_SEND_H
 
@@ -11,7 +11,7 @@
 #define SEND_FLAGS \
 	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
-/* Older headers lack these. */
+/* IBV_WR_FLUSH and IBV_WR_ATOMIC_WRITE, which older rdma-core headers lack. */
 #define RIVET_WR_FLUSH		14
 #define RIVET_WR_ATOMIC_WRITE	15
 
@@ -20,7 +20,10 @@ static inline uint32_t rivet_qp_state(const struct rivet_qp *qp)
 	return atomic_load(SHARED32(qp->ctl->state));
 }
 
-/* @first is the earliest state that takes the post. All later ones do too. */
+/*
+ * Returns 0 if the QP is in the state @first or a later one, EINVAL if it is in an
+ * earlier one, or EIO if the kernel has destroyed the QP (RIVET_QP_STATE_GONE).
+ */
 static inline int rivet_check_state(const struct rivet_qp *qp, enum ibv_qp_state first)
 {
 	uint32_t state = rivet_qp_state(qp);
@@ -31,8 +34,9 @@ static inline int rivet_check_state(const struct rivet_qp *qp, enum ibv_qp_state
 }
 
 /*
- * It fails only if the device is gone. The requests are posted by then, and the
- * program learns of it from its CQ and from IBV_EVENT_DEVICE_FATAL.
+ * Asks the kernel to run the QP's queues. The result is ignored, because the ioctl fails
+ * only if the device is gone. The requests are already in the ring by then, and the
+ * program learns of the removal from its CQ and from IBV_EVENT_DEVICE_FATAL.
  */
 static inline void rivet_ring_doorbell(const struct rivet_qp *qp)
 {
@@ -41,8 +45,11 @@ static inline void rivet_ring_doorbell(const struct rivet_qp *qp)
 }
 
 /*
- * A polling thread cannot ask for doorbells again when a hypervisor takes its CPU.
- * It takes about a microsecond to see that its pulse has stopped.
+ * Tests whether the kernel's polling thread (RIVET_POLL=1) watches this QP but is not
+ * running. The thread sets need_doorbell before it leaves its CPU, but cannot do so when
+ * a hypervisor takes the CPU away, and new requests would then wait for its return. A
+ * running thread keeps changing the pulse word; the loop watches it for about a
+ * microsecond.
  */
 static inline bool rivet_poller_stands_still(const struct rivet_qp *qp)
 {
@@ -56,6 +63,7 @@ static inline bool rivet_poller_stands_still(const struct rivet_qp *qp)
 	return true;
 }
 
+/* Called after the last request of a post. Rings the doorbell if the kernel needs it. */
 static inline void rivet_sends_posted(const struct rivet_qp *qp)
 {
 	rivet_ring_settle(&qp->sq);
@@ -63,20 +71,30 @@ static inline void rivet_sends_posted(const struct rivet_qp *qp)
 		rivet_ring_doorbell(qp);
 }
 
-/* Only an SRQ's ring is ever sealed. Any other has been overwritten. */
+/*
+ * Turns an error of rivet_ring_claim() into one for the program. ESHUTDOWN means a sealed
+ * ring, but the kernel seals only an SRQ's ring that has a successor. Any other seal
+ * means that the program has overwritten the ring.
+ */
 static inline int rivet_post_errno(int err)
 {
 	return err == ESHUTDOWN ? EIO : err;
 }
 
-/* A read may have fewer entries than other requests, so its limit is the quick test for all. */
+/*
+ * Tests whether a request may have @count SGEs. An RDMA read may have a lower limit than
+ * other requests, never a higher one, so the common case needs only the first comparison.
+ */
 static inline bool rivet_sges_fit(const struct rivet_qp *qp, uint32_t opcode, size_t count)
 {
 	return !unlikely(count > qp->max_read_sge) ||
 	       (count <= qp->cap.max_send_sge && opcode != IBV_WR_RDMA_READ);
 }
 
-/* Adapters differ in what a send with too many entries or inline bytes gets. */
+/*
+ * Returns the errno for a send with too many SGEs or inline bytes. Adapters differ in
+ * that errno, so it comes from the device's model.
+ */
 static inline int rivet_send_errno(const struct rivet_qp *qp)
 {
 	return to_context(qp->verbs.qp.context)->limits.send_errno;
@@ -121,7 +139,7 @@ static inline void rivet_write_sges(struct rvt_wqe_sge *to, const struct ibv_sge
 	}
 }
 
-/* Of @rkey only the low byte counts. */
+/* Only the low byte of @rkey is used, because the upper 24 bits identify the window. */
 static inline struct rivet_bind rivet_bind_of(const struct ibv_mw *mw, uint32_t rkey,
 					      const struct ibv_mw_bind_info *info)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The table of a context's slot counts. */
+/* Allocating entries in a context's table of slot counts, and freeing an SRQ's slots. */
 #include <stdlib.h>
 
 #include "slots.h"
@@ -18,7 +18,7 @@ void rivet_slots_table_cleanup(struct rivet_slots_table *table)
 	pthread_mutex_destroy(&table->lock);
 }
 
-/* Gives the place the tag that follows @tag, with no slot freed. */
+/* Gives the entry its next tag after @tag, never SLOTS_NO_TAG, and zeroes its freed count. */
 static void retag(struct rivet_slots *slots, uint32_t tag)
 {
 	atomic_store(&slots->freed, (__u64)(tag + PLACES ?: PLACES) << 32);
@@ -40,7 +40,11 @@ static struct rivet_slots *new_place(struct rivet_slots_table *table)
 	return slots;
 }
 
-/* Returns a count with no slot taken, or NULL if memory is short. */
+/*
+ * Returns the counts for a new queue, with no slot taken, or NULL if memory is short or
+ * the table is full. @srq_tag is the SRQ's tag if the counts are for a QP's receives from
+ * an SRQ, and SLOTS_NO_TAG otherwise.
+ */
 struct rivet_slots *rivet_slots_get(struct rivet_slots_table *table, uint32_t srq_tag)
 {
 	struct rivet_slots *slots;
@@ -60,7 +64,10 @@ struct rivet_slots *rivet_slots_get(struct rivet_slots_table *table, uint32_t sr
 	return slots;
 }
 
-/* Completions that still have the old tag free nothing from now on. @slots may be NULL. */
+/*
+ * Returns a destroyed queue's entry to the table. The entry gets a new tag, so
+ * completions that carry the old one free nothing from now on. @slots may be NULL.
+ */
 void rivet_slots_put(struct rivet_slots_table *table, struct rivet_slots *slots)
 {
 	if (!slots)
@@ -73,7 +80,11 @@ void rivet_slots_put(struct rivet_slots_table *table, struct rivet_slots *slots)
 	pthread_mutex_unlock(&table->lock);
 }
 
-/* Frees @count slots of a basic SRQ, whose receives have no numbers. A negative one undoes that. */
+/*
+ * Frees @count slots of the basic (non-XRC) SRQ that has @tag; a negative @count takes
+ * them again. Such an SRQ's receives complete on many CQs in no common order, so its
+ * slots are freed by amount and not up to a request's number.
+ */
 void rivet_slots_add(struct rivet_slots_table *table, uint32_t tag, int32_t count)
 {
 	struct rivet_slots *slots = rivet_slots_find(table, tag);
@@ -86,11 +97,13 @@ void rivet_slots_add(struct rivet_slots_table *table, uint32_t tag, int32_t coun
 }
 
 /*
- * rivet_slots_free() for a QP's receives from an SRQ.
+ * Does the work of rivet_slots_free() for a QP that receives from an SRQ: the slots by
+ * which the QP's count advances are freed in the SRQ.
  *
- * The SRQ gets its slots before the QP's count shows that, and loses them again
- * if another thread was first. In the other order, a thread that stalled in
- * between would keep slots from one whose poll has returned.
+ * The SRQ is credited before the QP's count advances, and the credit is undone if another
+ * poller changed that count first. In the other order, a thread could stall between the
+ * two steps. A second poller would then see the slots as freed and return, and its next
+ * post could fail with ENOMEM although the SRQ should have room.
  */
 void rivet_slots_free_srq(struct rivet_slots_table *table, struct rivet_slots *slots,
 			  struct rivet_release release)

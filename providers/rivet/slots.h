@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * How many of a work queue's slots are taken. rivet-abi.h has the protocol.
+ * Counting the taken slots of each work queue. As on hardware, a request counts against
+ * its queue's depth until the program has polled its completion or a later one.
+ * rivet-abi.h describes the protocol under "Taken slots".
  *
- * A thread can stall after it has polled a completion, and free that one's slots
- * only when their queue has long been destroyed. So the counts live in a table
- * that lasts as long as the context. A tag names a place in the table and also
- * the place's present use, and every change compares the tag.
+ * A thread can stall between polling a completion and freeing its slots, and the queue
+ * may be destroyed meanwhile. The counts therefore live in a table that lasts as long as
+ * the context, and a completion names its queue by a tag. The tag identifies a table
+ * entry and changes whenever that entry is reused. Freeing compares the tag, so a late
+ * poller cannot free the slots of another queue.
  */
 #ifndef RIVET_SLOTS_H
 #define RIVET_SLOTS_H
@@ -18,7 +21,10 @@
 
 #include "compiler.h"
 
-/* A tag has the place in its chunk, then the chunk, then the count of the place's uses. */
+/*
+ * The table is allocated in chunks. From its low bits up, a tag holds the entry's index
+ * in its chunk, the index of the chunk, and how often the entry has been used.
+ */
 #define SLOTS_CHUNK	1024
 #define SLOTS_CHUNKS	1024
 
@@ -28,16 +34,16 @@
 struct rivet_slots {
 	atomic_ullong freed;	/* the tag in the upper half; the slots freed so far in the lower */
 	atomic_uint posted;	/* the slots taken so far */
-	atomic_uint srq_tag;	/* for a QP's receives from an SRQ, whose slots they are */
+	atomic_uint srq_tag;	/* the tag of the SRQ that these receives come from, or 0 */
 	struct rivet_slots *next_unused;
-	char apart[40];		/* from another thread's queue, in the cache */
+	char apart[40];		/* keeps other queues' counts off this cache line */
 };
 
 struct rivet_slots_table {
 	struct rivet_slots *_Atomic chunks[SLOTS_CHUNKS];
-	pthread_mutex_t lock;	/* adding chunks, and the fields below */
+	pthread_mutex_t lock;	/* guards adding chunks, and the fields below */
 	struct rivet_slots *unused;
-	uint32_t count;		/* of the places that have ever been used */
+	uint32_t count;		/* how many entries have ever been used */
 };
 
 void rivet_slots_table_init(struct rivet_slots_table *table);
@@ -75,13 +81,17 @@ static inline bool rivet_slots_take(struct rivet_slots *slots, uint32_t count, i
 	return true;
 }
 
-/* For slots whose requests have not reached the ring after all. */
+/* Undoes rivet_slots_take() for requests that could not be put into the ring. */
 static inline void rivet_slots_give_back(struct rivet_slots *slots, uint32_t count)
 {
 	atomic_fetch_sub(&slots->posted, count);
 }
 
-/* Any number is safe to look up. The place may have another tag by now. */
+/*
+ * Returns the table entry for @tag, or NULL. Any tag is safe to look up, even one from an
+ * overwritten CQ. The entry may belong to another queue by now, so callers compare its
+ * tag.
+ */
 static inline struct rivet_slots *rivet_slots_find(struct rivet_slots_table *table, uint32_t tag)
 {
 	struct rivet_slots *chunk = table->chunks[tag / SLOTS_CHUNK % SLOTS_CHUNKS];
@@ -89,15 +99,18 @@ static inline struct rivet_slots *rivet_slots_find(struct rivet_slots_table *tab
 	return chunk ? &chunk[tag % SLOTS_CHUNK] : NULL;
 }
 
-/* How many slots @release frees beyond those in @freed. 0 or less if it is stale. */
+/*
+ * Returns how many slots @release frees beyond those that the word @freed counts. The
+ * result is 0 or less if the tags differ, or if those slots are free already.
+ */
 static inline int32_t rivet_slots_news(__u64 freed, struct rivet_release release)
 {
 	return freed >> 32 == release.tag ? release.number - (uint32_t)freed : 0;
 }
 
 /*
- * Frees a queue's slots up to a request, unless they are free already. With
- * @solo no other thread is polling that queue's CQ.
+ * Frees a queue's slots up to the request that @release names, unless they are free
+ * already. @solo means that no other thread is polling that queue's CQ.
  */
 static __always_inline void rivet_slots_free(struct rivet_slots_table *table,
 					     struct rivet_release release, bool solo)
@@ -107,7 +120,11 @@ static __always_inline void rivet_slots_free(struct rivet_slots_table *table,
 
 	if (unlikely(!slots))
 		return;
-	/* If the tag is still the place's below, this was the value for that tag. */
+	/*
+	 * The table entry may be reused at any time, so srq_tag is read before the tag in
+	 * slots->freed. If that tag still matches, srq_tag belonged to the same queue. If it does
+	 * not, neither path frees anything.
+	 */
 	if (unlikely(atomic_load(&slots->srq_tag))) {
 		rivet_slots_free_srq(table, slots, release);
 		return;

@@ -70,7 +70,7 @@ struct ibv_srq *rivet_create_srq_ex(struct ibv_context *context, struct ibv_srq_
 		return NULL;
 
 	srq->pd = rivet_parent_get(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL);
-	/* mlx5 grants one entry to those who ask for none. */
+	/* As on mlx5, a max_sge of 0 is rounded up to 1. */
 	attr->attr.max_sge = attr->attr.max_sge ?: 1;
 	srq->max_sge = attr->attr.max_sge;
 	atomic_init(&srq->ring, &srq->first);
@@ -118,7 +118,11 @@ static int modify(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 	return ibv_cmd_modify_srq(ibsrq, attr, mask, cmd, sizeof(cmd));
 }
 
-/* Posters can reach @ring before the kernel seals the old one. */
+/*
+ * Resizes the SRQ into @ring. The new ring is mapped and linked behind the old one before
+ * the modify command, because posters follow that link as soon as the kernel seals the
+ * old ring, which is before the command returns.
+ */
 static int move_to(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 		   struct ibv_srq_attr *attr, int mask)
 {
@@ -127,7 +131,10 @@ static int move_to(struct rivet_srq *srq, struct rivet_srq_ring *ring,
 	struct rivet_create_srq_resp staged;
 	int err;
 
-	/* The kernel does not know of the receives whose completions have not been polled. */
+	/*
+	 * A receive holds its slot until its completion is polled. Only the provider counts those
+	 * slots, so the kernel cannot check that they fit the new size.
+	 */
 	if (rivet_slots_taken(srq->slots, atomic_load(&srq->slots->posted)) > (int64_t)attr->max_wr)
 		return EINVAL;
 

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* For modules that offer an I/O controller in a rivet device's I/O unit. */
+/*
+ * The kernel API through which another module offers an I/O controller in a rivet
+ * device's I/O unit. The device's Device Management Agent then reports the controller to
+ * peers.
+ */
 #ifndef RDMA_RIVET_IOC_H
 #define RDMA_RIVET_IOC_H
 

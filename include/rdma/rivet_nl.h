@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* For modules that add a client to rivet's generic netlink family. */
+/*
+ * The kernel API through which another module adds a client to rivet's generic netlink
+ * family. A client is a numbered table of operations, each of which dumps records or
+ * makes a change.
+ */
 #ifndef RDMA_RIVET_NL_H
 #define RDMA_RIVET_NL_H
 
@@ -31,16 +35,17 @@ struct rivet_nl_dump {
 };
 
 /**
- * struct rivet_nl_op - an operation; its calls may sleep, and run in parallel
- * @dump: Puts records from the cursor on. Returns 0 after the device's last,
- *	-EMSGSIZE to be called again with an empty buffer, or another errno.
+ * struct rivet_nl_op - a client's operation; its callbacks may sleep and run in parallel
+ * @dump: Writes one device's records, starting at the dump's cursor. Returns 0
+ *	after the last record, -EMSGSIZE to be called again with an empty buffer,
+ *	or another negative errno.
  * @max_record: a record's size in bytes, if that can exceed 3 KiB
  * @change: Gets the request's data, checked against @policy, once the caller
  *	has proved CAP_NET_ADMIN. Returns 0 or an errno.
- * @policy: for @change
+ * @policy: validates the data for @change or @create
  * @max_attr: the highest type in @policy
- * @privileged: @dump needs CAP_NET_ADMIN too
- * @create: in place of @change, for a request that names a device to be made
+ * @privileged: set if @dump needs CAP_NET_ADMIN, as every change does
+ * @create: replaces @change in an operation that makes the device that the request names
  */
 struct rivet_nl_op {
 	int (*dump)(struct rivet_nl_dump *dump);

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause) */
 /*
- * What the rivet module and its provider share.
+ * The ABI between the rivet module and its libibverbs provider: the rings that
+ * both map, and the driver data of commands.
+ *
+ * A "poster" is a program's thread that posts a work request, and a "poller" is
+ * one that polls a CQ. Neither takes a lock. "CAS" is compare-and-swap.
  *
  * The ordering contract
  * =====================
@@ -12,10 +16,11 @@
  *
  * Work rings (send queue, receive queue, SRQ)
  * -------------------------------------------
- * A position is (lap << RIVET_POS_LAP_SHIFT | index), so it never repeats. The
- * first one is RIVET_POS_FIRST. Each slot has a state word, which is
- * (position << RIVET_SLOT_POS_SHIFT | tag). A slot whose word names an earlier
- * position is unclaimed.
+ * A position is (lap << RIVET_POS_LAP_SHIFT | index), where the lap counts the
+ * trips around the ring, so a position never repeats. The first one is
+ * RIVET_POS_FIRST. Each slot has a state word, which is
+ * (position << RIVET_SLOT_POS_SHIFT | enum rivet_slot_tag). A slot whose word
+ * holds a position of an earlier lap is unclaimed.
  *
  *  poster                               kernel
  *  ------                               ------
@@ -26,14 +31,17 @@
  *                                       copy the entry, check the copy
  *                                       store-release tail
  *
- * The kernel does not wait for a BUSY slot that has a READY one behind it: it
- * advances the tail, swaps BUSY for PASSED and goes on. The slot still belongs
- * to its poster. A poster that meets it on a later lap renews it as BUSY for
- * that lap and takes the next slot. An owner that finds PASSED gives the slot
- * up, by making it READY at the position that the kernel has left behind, and
- * posts again.
+ * A poster can stall while its slot is BUSY, and must not hold up the others.
+ * Once a later slot is READY, the kernel advances the tail, swaps BUSY for
+ * PASSED and goes on. The passed slot still belongs to the stalled poster, which
+ * may yet write to it. Another poster that meets the slot on a later lap
+ * therefore marks it BUSY for that lap, on the owner's behalf, and takes the next
+ * slot. When the owner resumes and finds PASSED, it gives the slot up by marking
+ * it READY at the position that the kernel has already left behind. It then
+ * posts its request again.
  *
- * RIVET_SLOT_SEALED ends an SRQ's ring: posts go on in the resized one.
+ * When an SRQ is resized, the kernel writes RIVET_SLOT_SEALED into the first
+ * unclaimed slot of the old ring. A poster that finds it moves to the new ring.
  *
  * Completion rings
  * ----------------
@@ -57,7 +65,7 @@
  * on hardware it counts against its queue's depth until the program has polled
  * a completion at or after it. The provider keeps that count in its own memory.
  *
- * It gives the kernel a tag for each queue. The kernel numbers a queue's
+ * The provider gives the kernel a tag for each queue. The kernel numbers a queue's
  * requests from 1 as it retires them, and writes the tag and the number beside
  * each completion, as struct rivet_release. Whoever polls that completion frees
  * the queue's slots up to that number. A reset frees them up to the numbers in
@@ -68,8 +76,10 @@
  *
  * Sleeping and waking
  * -------------------
- * Each side stores, runs a FULL barrier, then loads what the other side
- * stores. So at least one of them sees the other.
+ * In each row below, each side stores, runs a FULL barrier, and then loads what
+ * the other side stores. At least one of them therefore sees the other's store.
+ * Otherwise a send could stay unexecuted, a receive unflushed, or a completion
+ * without its event.
  *
  *  userspace stores, then loads         the kernel stores, then loads
  *  ----------------------------         -----------------------------
@@ -77,9 +87,11 @@
  *  receive slot READY; QP state         QP state ERR; receive slot state
  *  CQ arm; head                         head; CQ arm
  *
- * A polling thread clears need_doorbell, but a hypervisor can stop it at any time.
- * So while it waits it keeps changing pulse. A poster that finds a pulse waits a
- * moment for it to change, and rings the doorbell if it does not.
+ * While the kernel's optional polling thread watches a send queue, need_doorbell
+ * is clear. A hypervisor can stop that thread at any time, and posts would then
+ * go unnoticed. The thread therefore keeps changing the QP's pulse word while it
+ * waits for posts. A poster that reads a nonzero pulse waits a moment for it to
+ * change, and rings the doorbell if it does not.
  *
  * Userspace may write any mapped byte at any time. That can fail its own
  * queues, and nothing else.
@@ -115,7 +127,10 @@ enum rivet_slot_tag {
 	RIVET_SLOT_READY = 3,
 };
 
-/* A destination. Userspace copies it from an address handle as it is. */
+/*
+ * An address vector. The kernel returns it when it creates an address handle, and the
+ * provider copies it unchanged into each UD request.
+ */
 struct rivet_av {
 	__u8 dgid[16];
 	__u32 flow_label;
@@ -124,12 +139,12 @@ struct rivet_av {
 	__u8 hop_limit;
 	__u8 traffic_class;
 	__u8 sl;
-	__u16 dlid;		/* for InfiniBand, as is the next */
-	__u8 path;		/* RIVET_AV_* */
+	__u16 dlid;		/* InfiniBand only */
+	__u8 path;		/* InfiniBand only: RIVET_AV_* */
 	__u8 reserved;
 };
 
-#define RIVET_AV_PATH_BITS	0x7f	/* of the source LID */
+#define RIVET_AV_PATH_BITS	0x7f	/* the path bits of the source LID */
 #define RIVET_AV_GLOBAL		0x80	/* there is a GRH */
 
 /* The same values as enum ibv_send_flags. */
@@ -140,25 +155,29 @@ enum rivet_send_flags {
 	RIVET_SEND_INLINE = 8,
 };
 
-/* A flush's placement types and level, as its packet has them. */
+/*
+ * The bits of rdma.swap in a flush request: the placement types, and whether the flush
+ * covers the whole region. They have the same positions as in the flush's packet.
+ */
 #define RIVET_FLUSH_TYPES	0x3
 #define RIVET_FLUSH_WHOLE	0x10
 
-/* A window's binding. */
+/* The arguments of a request that binds a memory window. */
 struct rivet_bind {
 	__aligned_u64 addr;
-	__u32 rkey;		/* the window's, with its new low byte */
+	__u32 rkey;		/* the window's rkey, with its new low byte */
 	__u32 reserved;
 	__aligned_u64 length;
-	__u32 lkey;		/* the region's */
+	__u32 lkey;		/* the lkey of the region to bind to */
 	__u32 access;		/* enum ib_uverbs_access_flags */
 };
 
+/* An entry of the send ring. */
 struct rivet_swqe {
 	__aligned_u64 wr_id;
 	__u8 opcode;		/* enum ib_uverbs_wr_opcode */
 	__u8 flags;		/* enum rivet_send_flags */
-	__u16 count;		/* of SGEs, or of inline bytes */
+	__u16 count;		/* the number of SGEs, or of inline bytes */
 	union {
 		__be32 imm_data;
 		__u32 invalidate_rkey;
@@ -173,8 +192,8 @@ struct rivet_swqe {
 			__aligned_u64 addr;
 			__u32 rkey;
 			__u32 reserved;
-			__aligned_u64 compare_add;	/* or a flush's length */
-			__aligned_u64 swap;		/* or its RIVET_FLUSH_* */
+			__aligned_u64 compare_add;	/* for a flush: its length */
+			__aligned_u64 swap;		/* for a flush: RIVET_FLUSH_* */
 		} rdma;
 		struct rivet_bind bind;
 		struct {
@@ -194,14 +213,21 @@ struct rivet_swq {
 	__u8 wq[];
 };
 
-/* The values of enum ibv_qp_state, and one more. */
+/* rivet_qp_ctl.state is an enum ibv_qp_state, or this once the kernel has destroyed the QP. */
 #define RIVET_QP_STATE_GONE	0xff
 
-/* Starts a QP's mapping. The kernel writes it and never reads it. */
+/*
+ * The control block at the start of a QP's mapping. The kernel writes it and never reads
+ * it back from a program.
+ *
+ * A reset discards requests without completions. @sends_discarded and @recvs_discarded
+ * then give the number of each queue's last retired request, so that the provider can
+ * free the slots up to it. See "Taken slots" above.
+ */
 struct rivet_qp_ctl {
 	__u32 need_doorbell;
 	__u32 state;
-	__u32 sends_discarded;	/* the last request that a reset has retired */
+	__u32 sends_discarded;
 	__u32 recvs_discarded;
 	__u32 pulse;		/* not 0, and changing, while a polling thread waits for posts */
 	__u32 reserved[11];
@@ -219,8 +245,8 @@ enum rivet_cq_arm {
 
 /* Which slots of a work queue are free once a completion has been polled. */
 struct rivet_release {
-	__u32 tag;		/* the queue's */
-	__u32 number;		/* of the completion's request */
+	__u32 tag;		/* the tag that the provider gave the queue */
+	__u32 number;		/* the number of the request that completed */
 };
 
 /*
@@ -249,8 +275,9 @@ struct rivet_mmap_info {
 };
 
 /*
- * Starts the driver data for creating a QP, a CQ or an SRQ. If it is not all
- * zero, the rings live in these pages of the caller's, and there is nothing to map.
+ * The first member of the driver data for creating a QP, a CQ or an SRQ. If it is all
+ * zero, the kernel allocates the rings. Otherwise the kernel pins these pages of the
+ * caller's and puts the rings there, and there is nothing to mmap().
  */
 struct rivet_ring_memory {
 	__aligned_u64 addr;
@@ -265,7 +292,7 @@ struct rivet_create_qp_req {
 
 struct rivet_create_srq_req {
 	struct rivet_ring_memory memory;
-	__u32 tag;			/* used for XRC */
+	__u32 tag;			/* marks an XRC SRQ's completions; see "Taken slots" */
 	__u32 reserved;
 };
 
@@ -307,7 +334,10 @@ struct rivet_alloc_context_resp {
 	__u32 max_sge;
 	__u32 max_inline;
 	__u32 max_cqe;
-	/* These are the model's values of the same names, which the provider applies. */
+	/*
+	 * The provider enforces these values of the device's model. rivet-limits.h describes
+	 * them, with min_inline as min_inline_data.
+	 */
 	__u32 max_sge_rd;
 	__u16 send_errno;
 	__u16 recv_errno;
@@ -316,7 +346,7 @@ struct rivet_alloc_context_resp {
 };
 
 enum rivet_reg_mr_flags {
-	RIVET_REG_MR_NULL = 1,	/* it reads as zeros, and discards what is written */
+	RIVET_REG_MR_NULL = 1,	/* the region reads as zeros, and discards writes */
 };
 
 struct rivet_reg_mr_req {
@@ -324,7 +354,11 @@ struct rivet_reg_mr_req {
 	__u32 reserved;
 };
 
-/* The bytes of one call for advice that waits. */
+/*
+ * The most bytes that one advise_mr command may cover if it waits for the pages
+ * (IBV_ADVISE_MR_FLAG_FLUSH). Removing the device waits for the command, so it must be
+ * short.
+ */
 #define RIVET_MAX_PREFETCH	(1U << 26)
 
 struct rivet_query_dm_resp {
@@ -351,7 +385,7 @@ struct rivet_create_qp_resp {
 	struct rivet_mmap_info map;
 	struct rivet_ring_info sq;
 	struct rivet_ring_info rq;	/* all zero with an SRQ */
-	__u32 opcodes;			/* a bit for each that the QP takes */
+	__u32 opcodes;			/* a bit for each opcode that the QP supports */
 	__u32 inline_opcodes;
 };
 
@@ -387,29 +421,38 @@ enum rivet_stage_attrs {
 	RIVET_ATTR_STAGE_MEMORY,	/* optional: struct rivet_ring_memory */
 };
 
-/* For a process that has imported the context. */
+/*
+ * Methods for a process that has imported a context, and so has not seen it being
+ * created. RIVET_METHOD_CONTEXT_QUERY returns struct rivet_alloc_context_resp.
+ */
 enum rivet_context_methods {
-	RIVET_METHOD_CONTEXT_QUERY = (1U << UVERBS_ID_NS_SHIFT),  /* its creation's response */
-	RIVET_METHOD_CONTEXT_HAS_PD,	/* fails unless the handle is a domain's */
+	RIVET_METHOD_CONTEXT_QUERY = (1U << UVERBS_ID_NS_SHIFT),
+	RIVET_METHOD_CONTEXT_HAS_PD,	/* fails unless the handle names a PD */
 };
 
-/* Of UVERBS_OBJECT_DM. */
+/* A method of UVERBS_OBJECT_DM. It returns struct rivet_query_dm_resp. */
 enum rivet_dm_methods {
 	RIVET_METHOD_DM_QUERY = (1U << UVERBS_ID_NS_SHIFT),
 };
 
-/* Of UVERBS_OBJECT_QP: from now on, the peer's sends and writes land in ascending order. */
+/*
+ * A method of UVERBS_OBJECT_QP. After it, the QP places the bytes of each incoming send
+ * and RDMA write in ascending order.
+ */
 enum rivet_qp_methods {
 	RIVET_METHOD_QP_KEEP_ORDER = (1U << UVERBS_ID_NS_SHIFT),
 };
 
-/* Those methods take whichever of these they need. */
+/* The attributes of the context, DM and QP methods. Each method takes only those that it needs. */
 enum rivet_attrs {
 	RIVET_ATTR_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
 	RIVET_ATTR_RESP,
 };
 
-/* On a doorbell descriptor. The argument is the QP's number. */
+/*
+ * The doorbell, which has the kernel run a QP's queues. It is an ioctl on the descriptor
+ * from RIVET_METHOD_DOORBELL_OPEN, and its argument is the QP's number.
+ */
 #define RIVET_IOCTL_DOORBELL	_IO(0x1b, 0xd0)
 
 #endif /* RIVET_ABI_USER_H */

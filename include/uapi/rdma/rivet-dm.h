@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause) */
 /*
- * The Device Management attributes, as they lie in a MAD's data. The agent
- * writes them and the tool reads them. See IBA volume 1, section 16.3.3.
+ * The Device Management attributes, as they are laid out in a MAD's data. The module's
+ * agent writes them and `rivet ioc query` reads them. See IBA volume 1, section 16.3.3.
  */
 #ifndef RIVET_DM_USER_H
 #define RIVET_DM_USER_H
@@ -12,10 +12,10 @@ enum rivet_dm_attr {
 	RIVET_DM_CLASS_PORT_INFO = 0x01,
 	RIVET_DM_UNIT_INFO = 0x10,
 	RIVET_DM_PROFILE = 0x11,	/* modifier: the slot */
-	RIVET_DM_SERVICES = 0x12,	/* slot << 16 | last << 8 | first */
+	RIVET_DM_SERVICES = 0x12,	/* modifier: slot << 16 | last entry << 8 | first entry */
 };
 
-/* The slot is empty. */
+/* The MAD status for a request that names a slot without a controller. */
 #define RIVET_DM_STATUS_NO_IOC		0x0100
 
 #define RIVET_DM_VENDOR_SHIFT		8
@@ -31,7 +31,7 @@ struct rivet_dm_unit_info {
 	__be16 change_id;
 	__u8 max_controllers;
 	__u8 flags;
-	__u8 slots[128];		/* a nibble each; slot 1 is the first high one */
+	__u8 slots[128];		/* 4 bits each; slot 1 is the high half of byte 0 */
 };
 
 struct rivet_dm_profile {
@@ -40,7 +40,7 @@ struct rivet_dm_profile {
 	__be32 device_id;
 	__be16 device_version;
 	__be16 reserved0;
-	__be32 subsys_vendor_id;	/* likewise */
+	__be32 subsys_vendor_id;	/* in the upper 24 bits */
 	__be32 subsys_device_id;
 	__be16 io_class;
 	__be16 io_subclass;

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause) */
 /*
- * The values of a model: what a device reports and enforces in place of rivet's
- * own limits. Netlink carries them by name, and names are only ever added.
+ * The values that make up a model. A model describes another adapter, whose limits and
+ * features a device reports and enforces in place of rivet's own. Netlink identifies the
+ * values by name, so names are only ever added.
  *
- * This is a list for a file that defines RIVET_LIMIT(name, own, least, most) and has
- * the errnos. "own" is the value without a model. The last row has no comma, so that
- * the list can declare the members of a structure.
+ * A file that includes this list must define RIVET_LIMIT(name, own, least, most) and the
+ * errno constants. "own" is the value without a model, and "least" and "most" are the
+ * range that a model may set. The last row has no comma, so that the list can declare the
+ * members of a structure.
  *
- * A name that ibv_devinfo prints too has the same meaning here. A count of 0 means
- * that the adapter has no such object, and a feature is 0 or 1. A name that ends in
- * "_errno" is no limit, but says how the adapter refuses.
+ * A name that ibv_devinfo also prints has the same meaning here. A count of 0 means that
+ * the adapter has no such object, and a feature is 0 or 1. A name that ends in "_errno"
+ * is not a limit, but the errno with which the adapter refuses something.
  */
 
 RIVET_LIMIT(max_qp_wr, 32768, 1, 32768),
@@ -37,7 +39,7 @@ RIVET_LIMIT(max_srq, 262144, 0, 262144),
 RIVET_LIMIT(max_mcast_grp, 8192, 0, 8192),
 RIVET_LIMIT(max_mcast_qp_attach, 64, 0, 64),
 
-/* This is an enum ibv_atomic_cap. */
+/* atomic_cap is an enum ibv_atomic_cap. */
 RIVET_LIMIT(atomic_cap, 2, 0, 2),
 RIVET_LIMIT(atomic_write, 1, 0, 1),
 RIVET_LIMIT(flush, 1, 0, 1),
@@ -49,16 +51,16 @@ RIVET_LIMIT(mw_type2, 1, 0, 1),
 RIVET_LIMIT(odp, 1, 0, 1),
 RIVET_LIMIT(odp_implicit, 1, 0, 1),
 
-/* This is local_ca_ack_delay. ConnectX's 16 stands for 268 ms. */
+/* The local_ca_ack_delay, an exponent: ConnectX's 16 means 4.096 us * 2^16, or 268 ms. */
 RIVET_LIMIT(ack_delay, 16, 0, 31),
 
-/* A QP of a type that the adapter lacks gets this. */
+/* The errno for creating a QP of a type that the adapter lacks. */
 RIVET_LIMIT(qp_type_errno, EOPNOTSUPP, 1, EHWPOISON),
-/* One object too many gets this, unless it is a region. */
+/* The errno for creating more objects than a limit allows. Regions always get ENOMEM. */
 RIVET_LIMIT(count_errno, ENOMEM, 1, EHWPOISON),
-/* Too high a max_rd_atomic gets this, or with 0 is lowered. */
+/* The errno for too high a max_rd_atomic. With 0, the value is silently lowered instead. */
 RIVET_LIMIT(rd_atomic_errno, EINVAL, 0, EHWPOISON),
-/* A send with too many entries or inline bytes gets this. */
+/* The errno for posting a send with too many SGEs or inline bytes. */
 RIVET_LIMIT(send_errno, ENOMEM, 1, EHWPOISON),
-/* A program's receive with too many entries gets this. */
+/* The errno for posting a receive with too many SGEs from userspace. */
 RIVET_LIMIT(recv_errno, EINVAL, 1, EHWPOISON)

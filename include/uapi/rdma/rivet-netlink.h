@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause) */
 /*
- * rivet's generic netlink family. Its clients each have a table of operations.
+ * rivet's generic netlink family. The family is divided into clients, such as connections
+ * or counters, and each client has its own operations and attributes.
  *
- * A request names a client and one of its operations. RIVET_NL_CMD_DUMP needs
- * NLM_F_DUMP, and answers with a message for each record. Only the dump of
- * faults needs privilege.
- * RIVET_NL_CMD_CHANGE needs a device, and CAP_NET_ADMIN over the host.
+ * A request names a client and one of its operations. RIVET_NL_CMD_DUMP needs NLM_F_DUMP,
+ * and answers with a message for each record. Of the dumps, only that of the fault rules
+ * needs CAP_NET_ADMIN. RIVET_NL_CMD_CHANGE needs a device, and CAP_NET_ADMIN in the
+ * initial user namespace.
  *
- * In every nest type 0 is padding. Skip attributes that you do not know. Read
- * dumps into a buffer of 32 KiB.
+ * In every nest, type 0 is padding. Skip attributes that you do not know. Read dumps into
+ * a buffer of 32 KiB.
+ *
+ * An attribute marked "list", "incident" or "model" below is a nest of enum
+ * rivet_nl_list_attr, enum rivet_incident_attr or enum rivet_model_attr, respectively.
  */
 #ifndef RIVET_NETLINK_USER_H
 #define RIVET_NETLINK_USER_H
@@ -21,12 +25,12 @@ enum rivet_nl_cmd {
 	RIVET_NL_CMD_CHANGE,
 };
 
-/* Requests and records have the same ones. */
+/* The top-level attributes, both of a request and of each record of a dump. */
 enum rivet_nl_attr {
 	RIVET_NL_A_PAD,
 	RIVET_NL_A_CLIENT,		/* u32 */
 	RIVET_NL_A_OP,			/* u32 */
-	RIVET_NL_A_DEVICE,		/* string; a dump without it covers all */
+	RIVET_NL_A_DEVICE,		/* string; a dump without it covers all devices */
 	RIVET_NL_A_DATA,		/* nest of the client's own attributes */
 };
 
@@ -38,7 +42,7 @@ enum rivet_nl_client {
 	RIVET_NL_FAULTS,
 	RIVET_NL_FABRICS,
 
-	/* From here up to the limit they are for other modules. */
+	/* The numbers from here to below RIVET_NL_CLIENT_LIMIT are for other modules. */
 	RIVET_NL_FIRST_FOREIGN_CLIENT = 32,
 	RIVET_NL_CLIENT_LIMIT = 64,
 };
@@ -67,38 +71,39 @@ enum rivet_conn_attr {
 	RIVET_CONN_A_PORT,		/* u32 */
 	RIVET_CONN_A_PID,		/* u32; absent for a kernel consumer */
 	RIVET_CONN_A_OWNER,		/* string: the program or module */
-	RIVET_CONN_A_IFINDEX,		/* u32; absent if in another namespace */
-	RIVET_CONN_A_IFNAME,		/* string; likewise */
-	RIVET_CONN_A_SRC_GID,		/* 16 bytes; absent without a path */
-	RIVET_CONN_A_DST_GID,		/* likewise */
-	RIVET_CONN_A_PEER_QPN,		/* u32; likewise */
-	RIVET_CONN_A_FAILURE,		/* incident: why it is in SQE or ERR */
+	RIVET_CONN_A_IFINDEX,		/* u32; absent if the netdev is in another namespace */
+	RIVET_CONN_A_IFNAME,		/* string; absent if the netdev is in another namespace */
+	RIVET_CONN_A_SRC_GID,		/* 16 bytes; absent unless the QP is connected */
+	RIVET_CONN_A_DST_GID,		/* 16 bytes; absent unless the QP is connected */
+	RIVET_CONN_A_PEER_QPN,		/* u32; absent unless the QP is connected */
+	RIVET_CONN_A_FAILURE,		/* incident: why the QP is in SQE or ERR */
 
-	/* Only RIVET_CONN_OP_LIST has the rest. */
+	/* Only RIVET_CONN_OP_LIST has the attributes of this group. */
 	RIVET_CONN_A_STATE,		/* u32: enum ibv_qp_state */
 	RIVET_CONN_A_TRANSPORT,		/* string */
 	RIVET_CONN_A_SQ_FILL,		/* u32: requests in the send queue */
 	RIVET_CONN_A_RQ_FILL,		/* u32; absent with an SRQ */
 	RIVET_CONN_A_COUNTERS,		/* list */
 	RIVET_CONN_A_WAITING_FOR,	/* string: receive, answer, page, fault or rts */
-	RIVET_CONN_A_ENDLESS,		/* flag: no timer will end that wait */
-	RIVET_CONN_A_REFUSAL,		/* incident: why it waits, or its last loss */
+	RIVET_CONN_A_ENDLESS,		/* flag: no timeout or retry limit will end the wait */
+	RIVET_CONN_A_REFUSAL,		/* incident: why the QP waits, or its last lost message */
 
-	/* Both dumps have this. */
-	RIVET_CONN_A_DST_LID,		/* u32; only with a path on InfiniBand */
+	/* Both RIVET_CONN_OP_LIST and RIVET_CONN_OP_FAILURES have this attribute. */
+	RIVET_CONN_A_DST_LID,		/* u32; only for a connected QP on InfiniBand */
 };
 
+/* An incident records why a request failed, has to wait, or was dropped. */
 enum rivet_incident_attr {
 	RIVET_INCIDENT_A_AGE_NS = 1,	/* u64 */
 	RIVET_INCIDENT_A_REASON,	/* string */
-	RIVET_INCIDENT_A_DETAIL,	/* u32, for some reasons */
+	RIVET_INCIDENT_A_DETAIL,	/* u32; its meaning and presence depend on the reason */
 	RIVET_INCIDENT_A_PLACE,		/* string: request, target or receive */
 	RIVET_INCIDENT_A_INCOMING,	/* flag: the request was the peer's */
 	RIVET_INCIDENT_A_OPERATION,	/* string */
 	RIVET_INCIDENT_A_LENGTH,	/* u32; absent if 0 or not known */
 	RIVET_INCIDENT_A_PSN,		/* u32 */
 	RIVET_INCIDENT_A_STATUS,	/* u32: enum ibv_wc_status */
-	RIVET_INCIDENT_A_SERIAL,	/* u32: the same in both dumps */
+	RIVET_INCIDENT_A_SERIAL,	/* u32: identifies a failure across the two dumps */
 };
 
 /* The counters client */
@@ -109,7 +114,7 @@ enum rivet_counters_op {
 
 enum rivet_counters_attr {
 	RIVET_COUNTERS_A_PORT = 1,	/* u32 */
-	RIVET_COUNTERS_A_VALUES,	/* list; optional ones only while on */
+	RIVET_COUNTERS_A_VALUES,	/* list; has optional counters only while they are on */
 };
 
 /* The I/O units client */
@@ -118,7 +123,7 @@ enum rivet_unit_op {
 	RIVET_UNIT_OP_LIST,		/* dump: a record for each unit */
 	RIVET_UNIT_OP_CONTROLLERS,	/* dump: a record for each controller */
 	RIVET_UNIT_OP_ADD,		/* change: fields left out are zero */
-	RIVET_UNIT_OP_UPDATE,		/* change: fields left out stay */
+	RIVET_UNIT_OP_UPDATE,		/* change: fields left out keep their values */
 	RIVET_UNIT_OP_DELETE,		/* change: takes only the GUID */
 };
 
@@ -131,11 +136,11 @@ enum rivet_unit_attr {
 enum rivet_ioc_attr {
 	RIVET_IOC_A_GUID = 1,		/* u64 */
 	RIVET_IOC_A_SLOT,		/* u32, from 1; only in dumps */
-	RIVET_IOC_A_KERNEL,		/* flag: a module's; only in dumps */
+	RIVET_IOC_A_KERNEL,		/* flag: a kernel module registered it; only in dumps */
 	RIVET_IOC_A_ID,			/* string of up to 63 bytes */
 	RIVET_IOC_A_SERVICES,		/* list of up to 255; names of up to 39 bytes */
 
-	/* The profile's other fields: a u32 each, of this many bits. */
+	/* The other fields of IOControllerProfile. Each is a u32, with its width in bits. */
 	RIVET_IOC_A_VENDOR_ID,		/* 24 */
 	RIVET_IOC_A_DEVICE_ID,		/* 32 */
 	RIVET_IOC_A_DEVICE_VERSION,	/* 16 */
@@ -164,11 +169,14 @@ enum rivet_device_op {
 	RIVET_DEVICE_OP_ADD,		/* change: makes the device; takes a netdev and a model */
 };
 
-/* When a new connection, or a datagram, takes the direct path. */
+/*
+ * When a new connection or a datagram to a peer in the same kernel takes the direct path,
+ * which copies from memory to memory and sends no packets.
+ */
 enum rivet_direct_mode {
 	RIVET_DIRECT_ON,		/* within a network namespace */
 	RIVET_DIRECT_OFF,
-	RIVET_DIRECT_CROSS_NETNS,	/* to other namespaces too, if both ends say so */
+	RIVET_DIRECT_CROSS_NETNS,	/* across namespaces too, if both devices have this mode */
 };
 
 enum rivet_device_attr {
@@ -176,17 +184,18 @@ enum rivet_device_attr {
 	RIVET_DEVICE_A_STATE,		/* u32: enum ibv_port_state */
 	RIVET_DEVICE_A_MTU,		/* u32: the port's, in bytes */
 	RIVET_DEVICE_A_IFNAME,		/* string; absent without a GID in the reader's namespace */
-	RIVET_DEVICE_A_FAULTS,		/* u32: how many rules it has */
+	RIVET_DEVICE_A_FAULTS,		/* u32: how many fault rules the device has */
 	RIVET_DEVICE_A_UNPLUGGED,	/* flag: RIVET_EVENT_PORT_DOWN is in force */
 	RIVET_DEVICE_A_ACK_DELAY,	/* u32: the local_ca_ack_delay; a setting */
 	RIVET_DEVICE_A_MODEL,		/* model; a setting, for a device that is not in use */
 	RIVET_DEVICE_A_ADDED,		/* flag: RIVET_DEVICE_OP_ADD made it, not `rdma link add` */
 };
 
+/* A model gives a device another adapter's limits. rivet-limits.h has their names. */
 enum rivet_model_attr {
 	RIVET_MODEL_A_NAME = 1,		/* string */
-	RIVET_MODEL_A_CHANGED,		/* flag: some limits are not those of that name */
-	RIVET_MODEL_A_LIMITS,		/* list, of rivet-limits.h; the rest are rivet's own */
+	RIVET_MODEL_A_CHANGED,		/* flag: some limits differ from the named model's */
+	RIVET_MODEL_A_LIMITS,		/* list; a limit that is left out is rivet's own */
 };
 
 /* The faults client */
@@ -222,13 +231,13 @@ enum rivet_fault_attr {
 	RIVET_FAULT_A_TIME_NS,		/* u64; for DELAY, and optional for STRICT */
 	RIVET_FAULT_A_LIMIT,		/* u64: bits of payload a second; for RATE */
 
-	/* What it hits; each is optional. */
+	/* These optional attributes select the requests or calls that the rule hits. */
 	RIVET_FAULT_A_QPN,		/* u32 */
-	RIVET_FAULT_A_PID,		/* u32; 0 in a dump if the reader cannot see it */
+	RIVET_FAULT_A_PID,		/* u32; 0 in a dump if the reader cannot see the pid */
 	RIVET_FAULT_A_OPCODE,		/* string: as RIVET_INCIDENT_A_OPERATION, or recv */
 	RIVET_FAULT_A_PEER,		/* 16 bytes: a GID */
-	RIVET_FAULT_A_AFTER,		/* u64: matches to let pass first */
-	RIVET_FAULT_A_TIMES,		/* u64: the most hits */
+	RIVET_FAULT_A_AFTER,		/* u64: how many matches to skip before the first hit */
+	RIVET_FAULT_A_TIMES,		/* u64: the rule hits at most this many times */
 	RIVET_FAULT_A_PROBABILITY,	/* u32, up to RIVET_FAULT_CERTAIN */
 	RIVET_FAULT_A_SEED,		/* u64; by default a random one */
 
@@ -249,7 +258,11 @@ enum rivet_event_attr {
 	RIVET_EVENT_A_QPN,		/* u32; for RIVET_EVENT_QP_ERROR */
 };
 
-/* The fabrics client. RIVET_FAULT_OP_EVENT pulls a cable, and nldev deletes an adapter. */
+/*
+ * The fabrics client. It has no operation to unplug or delete an adapter:
+ * RIVET_FAULT_OP_EVENT does the first, and the RDMA core's RDMA_NLDEV_CMD_DELLINK the
+ * second.
+ */
 
 #define RIVET_MAX_FABRIC_NAME	31
 #define RIVET_DEFAULT_FABRIC	"default"
@@ -266,10 +279,10 @@ enum rivet_fabric_attr {
 	RIVET_FABRIC_A_SWITCH_PORT,	/* u32 */
 	RIVET_FABRIC_A_GUID,		/* u64 */
 	RIVET_FABRIC_A_LID,		/* u32; absent until a subnet manager sets it */
-	RIVET_FABRIC_A_SM_LID,		/* u32; likewise */
+	RIVET_FABRIC_A_SM_LID,		/* u32; absent until a subnet manager sets it */
 	RIVET_FABRIC_A_STATE,		/* u32: enum ibv_port_state */
 	RIVET_FABRIC_A_LINK,		/* u32: enum rivet_link_state */
-	RIVET_FABRIC_A_MANAGED,		/* flag: a manager runs on an adapter whose link is up */
+	RIVET_FABRIC_A_MANAGED,		/* flag: a subnet manager runs, and its link is up */
 	RIVET_FABRIC_A_MODEL,		/* model; only for RIVET_FABRIC_OP_ADD */
 };
 

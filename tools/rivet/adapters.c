@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The built-in models. No adapter was at hand, so each value names its public source:
- * the output of `ibv_devinfo -v` in a bug report, or the code that decides the value.
+ * The built-in models: the limits and features of real adapters, which a device can
+ * imitate. The values were not measured on hardware, so each names its public source: the
+ * output of `ibv_devinfo -v` in a bug report, or the code that decides the value.
  */
 #include <rdma/rivet-netlink.h>
 
@@ -24,7 +25,7 @@ static const struct model connectx = {
 	FACT(max_qp_wr, 32768, UCX(10317)),
 	FACT(max_sge, 30, OPEN_MPI),
 	FACT(max_sge_rd, 30, OPEN_MPI),
-	/* An entry of 1,024 bytes, less the 196 that an RC QP keeps for headers. */
+	/* A WQE has up to 1,024 bytes, of which an RC QP keeps 196 for headers. */
 	FACT(max_inline_data, 828, PROVIDER("mlx5/verbs.c")),
 	FACT(min_inline_data, 60, PROVIDER("mlx5/verbs.c")),
 	FACT(max_msg_sz, 0x40000000, UCX(10430)),
@@ -102,8 +103,9 @@ static const struct model e810 = {
 };
 
 /*
- * No public output of ibv_devinfo was found for these adapters. The values are the
- * driver's bounds on what the firmware says, the lowest over the chips that it drives.
+ * These values come from bnxt_re's source and not from the output of ibv_devinfo. Each is
+ * the bound that the driver puts on what the firmware reports. Where chips differ, it is
+ * the lowest.
  */
 static const struct model bnxt = {
 	.name = "bnxt",
@@ -125,12 +127,12 @@ static const struct model bnxt = {
 	FACT(max_cq, 65536, DRIVER("bnxt_re/bnxt_re.h")),
 	FACT(max_pd, 65536, DRIVER("bnxt_re/qplib_sp.c")),
 	FACT(max_mr, 262144, DRIVER("bnxt_re/main.c")),
-	/* The device reports windows, but has no verb that allocates one. */
+	/* The adapter reports memory windows, but its provider has no verb to allocate one. */
 	FACT(max_mw, 0, PROVIDER("bnxt_re/main.c")),
 	FACT(max_srq, 65535, DRIVER("bnxt_re/qplib_sp.c")),
 	FACT(max_mcast_grp, 0, DRIVER("bnxt_re/ib_verbs.c")),
 	FACT(max_mcast_qp_attach, 0, DRIVER("bnxt_re/ib_verbs.c")),
-	/* That takes a slot with PCIe atomics. In any other the adapter has none. */
+	/* The adapter supports atomics only in a PCIe slot that has PCIe atomics. */
 	FACT(atomic_cap, 2, DRIVER("bnxt_re/ib_verbs.c")),
 	FACT(atomic_write, 0, DRIVER("bnxt_re/ib_verbs.c")),
 	FACT(flush, 0, DRIVER("bnxt_re/ib_verbs.c")),
@@ -151,7 +153,10 @@ static const struct model bnxt = {
 
 static const struct model *const adapters[] = { &connectx, &e810, &bnxt };
 
-/* No errno is tighter than another, so those stay rivet's own. */
+/*
+ * Builds the model "portable" from the lowest value that any adapter has for each limit.
+ * Errnos have no such order, so they keep rivet's own values.
+ */
 static void make_portable(struct model *portable)
 {
 	*portable = (struct model){ "portable", "the tightest of these adapters' limits" };
@@ -168,7 +173,7 @@ static void make_portable(struct model *portable)
 	}
 }
 
-/* Returns false for an index beyond the last. */
+/* Copies the built-in model number @index. Returns false if there is no such model. */
 bool builtin_model(size_t index, struct model *model)
 {
 	if (!index)
@@ -182,7 +187,10 @@ bool builtin_model(size_t index, struct model *model)
 	return true;
 }
 
-/* Drivers report an IEEE or a PCI number. An unknown vendor gets rivet's own model. */
+/*
+ * Returns the built-in model for a vendor_id, which some drivers give as an IEEE OUI and
+ * others as a PCI vendor ID. An unknown vendor gets rivet's own model.
+ */
 const struct model *vendors_model(uint64_t vendor_id)
 {
 	switch (vendor_id) {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet cm: joins the RDMA core's rows, rivet's attributes on them and the QPs' counters. */
+/*
+ * rivet cm: lists rdma_cm ids. A row joins the RDMA core's record of an id, the driver
+ * attributes that rivet adds to it, and the state and counters of its QP.
+ */
 #include <errno.h>
 #include <rdma/rdma_netlink.h>
 #include <rdma/rdma_user_cm.h>
@@ -13,7 +16,7 @@
 struct listing {
 	struct json_object *rows;
 	struct json_object *device;
-	struct json_object *qps;	/* by device and number */
+	struct json_object *qps;	/* an index of the QPs, by device and QP number */
 };
 
 static const struct name port_spaces[] = {
@@ -30,7 +33,10 @@ static const struct name cm_states[] = {
 
 static const struct name node_types[] = { { 1, "CA" }, {} };
 
-/* A driver's attributes are names, each followed by its value. */
+/*
+ * Returns the driver attribute @name of an rdma_cm id, or 0. The core's nest of driver
+ * attributes is a sequence of pairs: a name, and then its value.
+ */
 static uint64_t driver_number(const struct nlattr *id, const char *name)
 {
 	const struct nlattr *nest = find_in_nest(id, RDMA_NLDEV_ATTR_DRIVER), *attr;
@@ -67,7 +73,10 @@ static void add_id(struct listing *listing, const struct nlattr *id)
 	read_fields(row, fields, id);
 	if (value_at(row, "pid"))
 		name_process(row);
-	/* That thread may have ended. */
+	/*
+	 * If the thread that made the id has exited, /proc has no name for it. Use the QP's
+	 * owner.
+	 */
 	if (qp && !value_at(row, "owner")) {
 		copy_value(row, "pid", qp, "pid");
 		copy_value(row, "owner", qp, "owner");

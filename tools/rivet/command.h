@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The command line, and the commands. */
+/* The parsed command line, the description of a command, and how commands report errors. */
 #ifndef RIVET_COMMAND_H
 #define RIVET_COMMAND_H
 
@@ -18,17 +18,17 @@ struct setting {
 struct args {
 	const char *device;		/* NULL if none was named */
 	const char *operand;		/* the word after the device */
-	const char *value;		/* and the one after that */
+	const char *value;		/* the word after the operand */
 	bool json;
 	bool pretty;
-	struct setting *settings;	/* in order; ends with an empty one */
+	struct setting *settings;	/* the options in order; ends with a NULL name */
 };
 
 struct command {
 	const char *name;
 	const char *summary;
 	const char *help;		/* what follows "Usage: rivet NAME " */
-	/* Each with a space behind it; "=" marks one that takes a value. */
+	/* The names of the options, each followed by a space. "name=" takes a value. */
 	const char *options;
 	int least_words, most_words;
 	int (*run)(const struct args *args);
@@ -41,10 +41,13 @@ extern const struct command cm_command, doctor_command, stats_command, top_comma
 	event_command, fabric_add_command, fabric_del_command, fabric_list_command,
 	fabric_link_command, models_command;
 
-/* Exit with 1 and 2. Any text in the message is made safe for a terminal. */
+/*
+ * These print a message and exit: fail() with the status 1, fail_usage() with 2. Control
+ * characters in the message are escaped, so it may quote untrusted text.
+ */
 __noreturn __printf(1, 2) void fail(const char *format, ...);
 __noreturn __printf(1, 2) void fail_usage(const char *format, ...);
-/* Writes such a message, and returns. */
+/* Prints an escaped message to standard error as fail() does, but does not exit. */
 __printf(1, 2) void remark(const char *format, ...);
 
 const char *setting_of(const struct args *args, const char *name);

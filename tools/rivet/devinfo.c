@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A model from the saved output of `ibv_devinfo -v`.
+ * Builds a model from the saved output of `ibv_devinfo -v`.
  *
- * Such files are pasted from terminals, mails and logs. So a field is looked for
- * anywhere in a line, as a known word with a colon behind it, and all else is skipped.
+ * Such files are often pasted from terminals, mails and logs, with prompts or quoting
+ * around each line. The parser therefore looks anywhere in a line for a known word
+ * followed by a colon, and skips everything else.
  */
 #include <ctype.h>
 #include <errno.h>
@@ -21,13 +22,13 @@
 #define CAP_FLUSH_GLOBAL	(1ULL << 38)
 #define CAP_ATOMIC_WRITE	(1ULL << 40)
 
-/* What follows one "hca_id:". */
+/* What the file says of one adapter, from its "hca_id:" line to the next. */
 struct adapter {
-	const char *name;		/* NULL if the text starts behind that line */
+	const char *name;		/* NULL if the file lacks the "hca_id:" line */
 	const char *guid;
 	uint64_t vendor_id;
 	bool iwarp;
-	bool in_tag_matching;		/* which has a max_sge of its own */
+	bool in_tag_matching;		/* the next max_sge is tag matching's, not the QPs' */
 	struct fact facts[LIMITS];
 };
 
@@ -35,12 +36,15 @@ struct reader {
 	const char *path;
 	unsigned int line;
 	struct adapter current;
-	struct adapter chosen;		/* the one that is listed with its limits */
+	struct adapter chosen;		/* the adapter whose limits the file lists */
 	const char *first_name;
 	bool several_names;
 };
 
-/* Returns the bytes with a NUL behind them. A pipe or a device has no size to ask for. */
+/*
+ * Returns the file's bytes, followed by a NUL. The file may be a pipe, whose size is not
+ * known in advance, so the buffer has the largest size that is accepted.
+ */
 static char *read_all(const char *path, bool is_stdin, size_t *size)
 {
 	FILE *file = is_stdin ? stdin : fopen(path, "re");
@@ -77,7 +81,11 @@ static __noreturn void fail_several(const struct reader *reader)
 	     differ(a, b) ? textf(", such as %s and %s", a, b) : "", a ?: b ?: "DEVICE");
 }
 
-/* A terminal may show an adapter more than once, and others without their limits. */
+/*
+ * Merges the adapter that has just been read into reader->chosen. A pasted terminal log
+ * may list one adapter several times, and others without their limits (without -v). Only
+ * two listings with limits that disagree are an error.
+ */
 static void end_adapter(struct reader *reader)
 {
 	struct adapter *chosen = &reader->chosen, *current = &reader->current;
@@ -98,7 +106,7 @@ static void end_adapter(struct reader *reader)
 	*current = (struct adapter){};
 }
 
-/* Cuts the line behind the value's first word. */
+/* Ends @value after its first word, in place, and returns it. */
 static char *first_word(char *value)
 {
 	char *end = value;
@@ -143,7 +151,10 @@ static void read_limit(struct reader *reader, enum limit limit, uint64_t value)
 	/* Some drivers leave a field at 0 although they do have a limit. */
 	if (value < limit_ranges[limit].least)
 		return;
-	/* Each port has a max_msg_sz. Any other field comes twice only for a second adapter. */
+	/*
+	 * Each port lists a max_msg_sz, and the lowest counts. If any other field comes again
+	 * with a different value, the file must describe a second adapter.
+	 */
 	if (known->source && limit == LIMIT_max_msg_sz && known->value < value)
 		return;
 	if (known->source && limit != LIMIT_max_msg_sz && known->value != value)
@@ -151,7 +162,10 @@ static void read_limit(struct reader *reader, enum limit limit, uint64_t value)
 	learn(adapter, limit, value);
 }
 
-/* The numbers count, because each release has names for a different part of the bits. */
+/*
+ * Reads the features from the numeric value of device_cap_flags. The names below it are
+ * not used, because each release of ibv_devinfo names a different subset of the bits.
+ */
 static void read_flags(struct adapter *adapter, uint64_t flags)
 {
 	learn(adapter, LIMIT_xrc, !!(flags & IBV_DEVICE_XRC));
@@ -179,7 +193,11 @@ static void start_adapter(struct reader *reader, const char *name)
 	reader->first_name = reader->first_name ?: name;
 }
 
-/* An adapter whose text goes on to its ports has none of the features that it did not name. */
+/*
+ * Called when the listing reaches the adapter's ports. ibv_devinfo prints some features
+ * only if the adapter has them, and before the ports. Any that has not appeared by now is
+ * absent, and not just cut off from the file.
+ */
 static void start_ports(struct adapter *adapter)
 {
 	static const enum limit named_if_there[] = {
@@ -190,7 +208,7 @@ static void start_ports(struct adapter *adapter)
 		learn_if_unknown(adapter, named_if_there[i], 0);
 }
 
-/* Returns false for a key that means nothing here. */
+/* Returns false if @key is not a field that the parser uses. */
 static bool read_field(struct reader *reader, const char *key, char *value)
 {
 	struct adapter *adapter = &reader->current;
@@ -204,7 +222,7 @@ static bool read_field(struct reader *reader, const char *key, char *value)
 	} else if (!strcmp(key, "transport")) {
 		adapter->iwarp = !strcasecmp(first_word(value), "iWARP");
 	} else if (!strcmp(key, "vendor_id")) {
-		/* People blank out what identifies their machine, and the limits are still good. */
+		/* People often blank out IDs before they share a file, so a bad one is no error. */
 		adapter->vendor_id = strtoull(value, NULL, 0);
 	} else if (!strcmp(key, "device_cap_flags")) {
 		read_flags(adapter, number_in(reader, key, value));
@@ -231,7 +249,7 @@ static bool read_field(struct reader *reader, const char *key, char *value)
 	return true;
 }
 
-/* Browsers and mail programs turn spaces into ones that are not ASCII. */
+/* Skips all non-ASCII bytes too, since browsers and mail programs make non-ASCII spaces. */
 static char *skip_blanks(char *text)
 {
 	while (*text && (!isascii(*text) || isspace((unsigned char)*text)))
@@ -272,7 +290,7 @@ static void read_lines(struct reader *reader, char *text, size_t size)
 		bool ends_line;
 
 		end = line + strcspn(line, "\r\n");
-		/* The CR of a CRLF leaves the counting to its LF. */
+		/* A CRLF counts as one line, at its LF. */
 		ends_line = *end == '\n' || (*end == '\r' && end[1] != '\n');
 		*end = '\0';
 		read_line_of(reader, line);
@@ -293,7 +311,7 @@ static __noreturn void fail_no_limits(const struct reader *reader)
 	     reader->path, "plain text, in ASCII or UTF-8.");
 }
 
-/* Fills in what follows from the fields that the adapter has. */
+/* Fills in the limits that the file does not list, but that other fields imply. */
 static void infer(struct adapter *adapter)
 {
 	const struct fact *facts = adapter->facts;
@@ -306,7 +324,10 @@ static void infer(struct adapter *adapter)
 		learn_if_unknown(adapter, LIMIT_max_sge_rd, facts[LIMIT_max_sge].value);
 }
 
-/* Says which limits the file leaves open. The sizes of SRQs are none if there are no SRQs. */
+/*
+ * Tells the user which limits the file does not give, and so come from @base. The SRQ
+ * sizes are not mentioned for an adapter that has no SRQs.
+ */
 static void note_unknown(const char *path, const struct adapter *adapter, const struct model *base)
 {
 	const struct fact *srqs = &adapter->facts[LIMIT_max_srq];
@@ -326,7 +347,7 @@ static void note_unknown(const char *path, const struct adapter *adapter, const 
 	free(names);
 }
 
-/* "-" is the standard input. The model is named after the file. */
+/* Reads a model from the file @path, or from standard input for "-", and names it after it. */
 void read_devinfo(const char *path, struct model *model)
 {
 	bool is_stdin = !strcmp(path, "-");

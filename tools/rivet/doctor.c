@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet doctor: looks at each thing that a program needs, as the user who asks. */
+/* rivet doctor: checks everything that an RDMA program needs, with the caller's privileges. */
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
@@ -21,8 +21,8 @@
 
 struct visit {
 	struct json_object *checks;
-	const char *device;		/* the one being looked at, or NULL */
-	struct ibv_device **list;	/* what libibverbs finds */
+	const char *device;		/* the device being checked, or NULL */
+	struct ibv_device **list;	/* the devices that libibverbs finds */
 	struct provider provider;
 	bool has_uverbs;
 };
@@ -56,7 +56,7 @@ static void note_finding(struct visit *v, const char *check, const char *status,
 	free(finding.fix);
 }
 
-/* For a device node that access() has just refused. */
+/* Returns advice for a device node that access() has just refused, going by errno. */
 static const char *node_fix(void)
 {
 	return errno == ENOENT ? "start udev, or pass the device into the container" :
@@ -112,7 +112,10 @@ static bool may_lock_any_memory(void)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3];
 
-	/* Root in a user namespace has the capability, but not where it counts. */
+	/*
+	 * CAP_IPC_LOCK lifts the memory-lock limit only in the initial user namespace. That
+	 * namespace is recognized by its uid_map, which covers all 4294967295 user IDs.
+	 */
 	return !syscall(SYS_capget, &header, caps) &&
 	       (caps[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
 	       (access("/proc/self/uid_map", F_OK) ||
@@ -230,7 +233,7 @@ static void check_fabric_port(struct visit *v, struct json_object *adapter)
 	free(plug);
 }
 
-/* Returns whether it is a RoCE port. */
+/* Checks the port's state and its fault rules. Returns true for RoCE, false for InfiniBand. */
 static bool check_port(struct visit *v)
 {
 	struct json_object *rows = dump_devices(v->device), *adapters = dump_adapters(v->device);
@@ -300,7 +303,11 @@ static bool has_roce_socket(const char *table)
 	return port == ROCE_PORT;
 }
 
-/* rivet holds the port in exactly those namespaces in which it has a GID. */
+/*
+ * rivet binds UDP port 4791 in exactly those network namespaces in which it has a GID.
+ * The dump names a device's netdev only in such a namespace, so a netdev shows that the
+ * port is rivet's.
+ */
 static void check_udp_port(struct visit *v)
 {
 	struct json_object *devices = dump_devices(NULL), *device;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Makes and deletes the dummy netdevs that `rivet up` uses when it is given no netdev. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
@@ -13,9 +14,12 @@
 #include "text.h"
 
 #define PREFIX		"rivet-dummy"
-/* Room for the largest path MTU and its headers. */
+/* Large enough for a path MTU of 4096 and the RoCEv2 headers. */
 #define MTU		4200
-/* 198.18.0.0/24, of the range that RFC 2544 sets aside. rdma_cm wants one subnet for all. */
+/*
+ * 198.18.0.0/24, from the range that RFC 2544 sets aside for benchmarks. All dummy
+ * netdevs share this subnet, which rdma_cm needs to connect one to another.
+ */
 #define NETWORK		0xc6120000
 #define NETWORK_BITS	24
 
@@ -24,7 +28,7 @@ char *dummy_name(unsigned int number)
 	return textf(PREFIX "%u", number);
 }
 
-/* Returns MAX_DUMMIES for any other name. */
+/* Returns N for the netdev "rivet-dummyN", and MAX_DUMMIES for any other name. */
 static unsigned int number_of(const char *netdev)
 {
 	unsigned int number;
@@ -49,7 +53,7 @@ static in_addr_t address_of(unsigned int number)
 	return htonl(NETWORK + number + 1);
 }
 
-/* By a netdev other than that dummy. */
+/* Tests whether some other netdev has the address that is meant for dummy @number. */
 bool dummy_address_is_taken(unsigned int number)
 {
 	struct ifaddrs *all, *it;
@@ -103,7 +107,7 @@ static bool add_address(const char *netdev, struct refusal *refusal)
 	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
 }
 
-/* Makes it, or puts right what is amiss with it. */
+/* Creates the dummy netdev if it is missing, brings it up, and gives it its address. */
 void dummy_set_up(const char *netdev)
 {
 	struct refusal refusal;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The dummy netdevs of `rivet up`, which it knows by their names. */
+/* The dummy netdevs of `rivet up`. The tool keeps no state, and recognizes them by name. */
 #ifndef RIVET_DUMMY_H
 #define RIVET_DUMMY_H
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet event */
+/* rivet event: takes a port down or up, or makes a device or a QP fail, on demand. */
 #include <rdma/rivet-netlink.h>
 
 #include "netlink.h"
 
-/* @qpn is the text of a number, or NULL. */
+/* @qpn is the argument of --qpn as the user typed it, or NULL. */
 void raise_event(const char *device, uint32_t event, const char *qpn)
 {
 	struct nlmsghdr *request = family_request(RIVET_NL_CMD_CHANGE, RIVET_NL_FAULTS,

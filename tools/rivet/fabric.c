@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet fabric */
+/* rivet fabric add, del, list and link: manages simulated InfiniBand adapters and their links. */
 #include <errno.h>
 #include <rdma/rivet-netlink.h>
 #include <string.h>
@@ -13,7 +13,7 @@ static const struct name link_names[] = {
 	{ RIVET_LINK_DISABLED, "disabled" }, {}
 };
 
-/* A row for each InfiniBand adapter, and none for a RoCE device. */
+/* Returns a row for each InfiniBand adapter. A RoCE device has no row. */
 struct json_object *dump_adapters(const char *device)
 {
 	static const struct field fields[] = {
@@ -42,7 +42,10 @@ static const char *fabric_of(const struct args *args)
 	return fabric;
 }
 
-/* Those that the device's name and --fabric leave. Fails if a named one is not among them. */
+/*
+ * Returns the adapters that match the device name and --fabric, where those are given.
+ * Fails if a named device is no InfiniBand adapter, or is on another fabric.
+ */
 static struct json_object *chosen_adapters(const struct args *args)
 {
 	const char *fabric = fabric_of(args);
@@ -101,7 +104,7 @@ static int run_add(const struct args *args)
 	return run_list(args);
 }
 
-/* Either the subnet manager's adapter, or all others. */
+/* With @managers, deletes the adapters that run a subnet manager; without, all the others. */
 static void delete_adapters(struct json_object *adapters, bool managers)
 {
 	struct json_object *devices = nldev_devices(), *adapter, *device;
@@ -124,7 +127,10 @@ static int run_del(const struct args *args)
 	adapters = chosen_adapters(args);
 	if (!json_object_array_length(adapters))
 		fail("there is no fabric '%s'. 'rivet fabric list' shows them.", fabric_of(args));
-	/* Without the manager, the kernel's requests to leave groups would have to time out. */
+	/*
+	 * The subnet manager's adapter goes last. Removing an adapter makes the kernel leave its
+	 * multicast groups, and with no manager to answer, those requests would have to time out.
+	 */
 	delete_adapters(adapters, false);
 	delete_adapters(adapters, true);
 	json_object_put(adapters);

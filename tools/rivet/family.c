@@ -69,7 +69,7 @@ static int take_id(const struct nlmsghdr *message, void *id)
 	return MNL_CB_OK;
 }
 
-/* Asked anew each time: the number changes when the module is loaded again. */
+/* Looks up the family's ID for every request, because reloading the module changes it. */
 static uint16_t family_id(void)
 {
 	struct nlmsghdr *request = generic_request(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK);
@@ -102,7 +102,7 @@ void family_fail(const struct refusal *refusal, const char *device, const struct
 	fail("%s.", refusal->reason);
 }
 
-/* @device may be NULL for a dump. */
+/* Starts a request to rivet's family. For a dump of all devices, @device is NULL. */
 struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const char *device)
 {
 	struct nlmsghdr *request;
@@ -119,7 +119,11 @@ struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const
 	return request;
 }
 
-/* Returns the ack's cookie. @advice, if any, says what to do about each errno. */
+/*
+ * Sends a change, and exits if the kernel refuses it. @advice is NULL, or maps errnos to
+ * hints for the user. Returns the cookie of the extended ack, such as the ID of a new
+ * fault rule.
+ */
 uint64_t family_change(struct nlmsghdr *request, const char *device, const struct name *advice)
 {
 	struct refusal refusal;
@@ -141,7 +145,7 @@ static int take_record(const struct nlmsghdr *message, void *data)
 	return MNL_CB_OK;
 }
 
-/* A row for each record, with its "device" and then @fields. */
+/* Runs a dump, and returns a row for each record, with the key "device" and then @fields. */
 struct json_object *family_dump(uint32_t client, uint32_t op, const char *device,
 				const struct field *fields)
 {

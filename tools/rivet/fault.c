@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet fault add, list, del and clear */
+/* rivet fault add, list, del and clear: manages a device's fault injection rules. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -49,14 +49,18 @@ static const struct field rule_fields[] = {
 
 enum kind { WORD, ERRNO, STATUS, QUANTITY, ADDRESS, NUMBER32, NUMBER64 };
 
-/* The kernel checks the same, but cannot name an option. */
+/*
+ * The options of `rivet fault add`. @taken_by and @needed_by have a bit for each action
+ * that allows or requires the option. The kernel makes the same checks, but its messages
+ * cannot name a command-line option.
+ */
 static const struct rule_option {
 	const char *name;
 	uint16_t type;
 	enum kind kind;
 	unsigned int taken_by, needed_by;
 	const struct quantity *quantity;
-	uint64_t least, most;		/* of a number */
+	uint64_t least, most;		/* the range of a NUMBER32 or NUMBER64 */
 } options[] = {
 	{ "--errno", RIVET_FAULT_A_ERRNO, ERRNO, FOR(FAIL) },
 	{ "--status", RIVET_FAULT_A_STATUS, STATUS, FOR(ERROR), FOR(ERROR) },
@@ -206,7 +210,11 @@ static void write_option(FILE *out, const struct rule_option *option, struct jso
 	free(text);
 }
 
-/* As 'add' takes it. The seed shows only where it matters. */
+/*
+ * Adds the key "rule", which spells the rule as arguments of `rivet fault add`. If the
+ * rule always hits, the probability is left out, and so is the seed unless the action is
+ * "corrupt", which also uses it.
+ */
 static void describe(struct json_object *rule)
 {
 	bool certain = number_at(rule, "probability_ppb") == RIVET_FAULT_CERTAIN;

@@ -33,7 +33,7 @@ const struct name status_names[] = {
 	{ 20, "IBV_WC_RESP_TIMEOUT_ERR" }, { 21, "IBV_WC_GENERAL_ERR" }, {}
 };
 
-/* NULL if @text is, or if it is none of them. */
+/* Returns the entry of @names for @text, or NULL if there is none or @text is NULL. */
 const struct name *find_name(const struct name *names, const char *text)
 {
 	for (; text && names->text; names++)
@@ -87,7 +87,7 @@ void set_hex(struct json_object *row, const char *key, uint64_t number)
 	json_object_object_add(row, key, hex_value(number));
 }
 
-/* As the IP address that it stands for. */
+/* Formats a GID as an IP address: IPv4 if the GID is IPv4-mapped, and IPv6 otherwise. */
 struct json_object *gid_value(const void *gid)
 {
 	char text[INET6_ADDRSTRLEN];
@@ -144,7 +144,7 @@ static struct json_object *list_value(const struct nlattr *list, enum field_kind
 	return value;
 }
 
-/* An attribute that is absent is null, so every row has the same keys. */
+/* An absent attribute becomes null (false for a flag), so every row has the same keys. */
 struct json_object *field_value(const struct field *field, const struct nlattr *attr)
 {
 	struct json_object *nest;

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The requests leave from a UD QP of our own. Through ib_umad they would reach
- * only IPv6 addresses: on RoCE the kernel matches no answer that came by IPv4.
+ * Sends management datagrams (MADs) to a peer's QP1, and waits for the responses.
+ *
+ * The requests are sent from a UD QP of the tool's own. ib_umad would work only with IPv6
+ * peers, because on RoCE the kernel's MAD layer does not match a response that came by
+ * IPv4 to its request.
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -71,7 +74,10 @@ static struct ibv_context *open_device(const char *name)
 	return context;
 }
 
-/* The address that shares the longest prefix with the peer's, in the same family. */
+/*
+ * Returns the index of the local GID that has the peer's address family, and shares the
+ * longest prefix with the peer's address.
+ */
 static uint8_t choose_source(struct gsi *gsi, const union ibv_gid *peer)
 {
 	struct ibv_gid_entry *gids = allocated(calloc(MAX_GIDS, sizeof(*gids)));
@@ -185,7 +191,10 @@ static void post_request(struct gsi *gsi)
 		fail("cannot send a request: %s", strerror(err));
 }
 
-/* Returns whether the answer came. One to an earlier request may come first. */
+/*
+ * Waits about a second for the response to gsi->request, and returns whether it came.
+ * Late responses to earlier requests are skipped.
+ */
 static bool await(struct gsi *gsi, struct mad *answer)
 {
 	struct ibv_wc wc;

@@ -12,7 +12,7 @@ struct gsi;
 struct gsi *gsi_open(const char *device, const union ibv_gid *peer, const char *peer_name);
 void gsi_close(struct gsi *gsi);
 
-/* Returns the answer's status. @data receives MAD_DATA_SIZE bytes. */
+/* Sends a Get, and returns the response's MAD status. @data receives MAD_DATA_SIZE bytes. */
 uint16_t gsi_get(struct gsi *gsi, uint8_t class, uint16_t attr, uint32_t modifier, void *data);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet ioc list, add, update and del */
+/* rivet ioc list, add, update and del: manages the I/O controllers that a device offers. */
 #include <errno.h>
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
@@ -92,7 +92,7 @@ static int run_list(const struct args *args)
 	return 0;
 }
 
-/* A number, or 16 hexadecimal digits with or without colons, as other tools print it. */
+/* Parses a GUID: a number, or 16 hex digits with or without colons, as other tools print. */
 static uint64_t parse_guid(const char *text)
 {
 	char digits[sizeof("0x0123456789abcdef")] = "0x";
@@ -143,11 +143,14 @@ static void put_services(struct nlmsghdr *request, const struct args *args)
 	mnl_attr_nest_end(request, list);
 }
 
-/* A field's option is its key, with dashes. */
+/* Adds a numeric field if its option was given. The key "io_class" has the option --io-class. */
 static void put_number(struct nlmsghdr *request, const struct field *field,
 		       const struct args *args)
 {
-	/* The profile's fields from vendor_id on. The kernel checks them too, but names none. */
+	/*
+	 * The width of each field, from RIVET_IOC_A_VENDOR_ID on. The kernel checks the widths
+	 * too, but its message does not say which field is too large.
+	 */
 	static const uint8_t bits[] = { 24, 32, 16, 24, 32, 16, 16, 16, 16, 16, 8, 32, 32, 8 };
 	uint64_t most = (1ULL << bits[field->type - RIVET_IOC_A_VENDOR_ID]) - 1;
 	char *option = textf("--%s", field->key), *c;

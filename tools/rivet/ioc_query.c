@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet ioc query: reads a unit by Device Management datagrams. Its answers are untrusted. */
+/*
+ * rivet ioc query: reads a peer's I/O unit with Device Management datagrams. The
+ * responses come from the network and are untrusted.
+ */
 #include <arpa/inet.h>
 #include <rdma/rivet-dm.h>
 
@@ -14,7 +17,10 @@
 #define STATUS_UNSUPPORTED_METHOD	0x0008
 #define STATUS_UNSUPPORTED_ATTR		0x000c
 
-/* How often a unit that changes meanwhile is read again. */
+/*
+ * Reading a unit takes many datagrams. If its change ID differs afterwards, the responses
+ * may be inconsistent, and the unit is read again, up to this many times in all.
+ */
 #define ATTEMPTS 4
 
 union answer {
@@ -101,7 +107,7 @@ static uint16_t read_controllers(struct gsi *gsi, const struct rivet_dm_unit_inf
 	return status;
 }
 
-/* A port that refuses the class has no controllers. */
+/* A port that does not support Device Management is treated as having no controllers. */
 static struct rivet_dm_unit_info read_unit_info(struct gsi *gsi, const char *peer)
 {
 	union answer answer;

@@ -9,7 +9,7 @@
 #include "model.h"
 #include "text.h"
 
-/* A built-in model hides a file of its name, which "./" then reaches. */
+/* A built-in model takes precedence over a file of the same name; "./NAME" selects the file. */
 static void find_model(const char *word, struct model *model)
 {
 	for (size_t i = 0; builtin_model(i, model); i++)
@@ -43,7 +43,11 @@ static void apply_limits(const struct args *args, struct model *model)
 	}
 }
 
-/* Only the user's own values are worth a message: `rivet models` shows the built-in ones capped. */
+/*
+ * Warns of the values from a file or from --limit that exceed what rivet supports.
+ * Built-in models are capped silently, since `rivet models` already lists their capped
+ * values.
+ */
 static void note_capped(const struct model *model)
 {
 	char *names = NULL;
@@ -58,7 +62,7 @@ static void note_capped(const struct model *model)
 	free(names);
 }
 
-/* The model that @word names, or rivet's own for NULL, with each --limit applied. */
+/* Fills @model from the model or file @word (rivet's own if NULL), then applies each --limit. */
 void choose_model(const struct args *args, const char *word, struct model *model)
 {
 	find_model(word ?: RIVET_OWN_MODEL, model);

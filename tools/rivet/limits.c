@@ -19,7 +19,7 @@ static bool spells(const char *text, size_t length, const char *name)
 	return strlen(name) == length && !memcmp(text, name, length);
 }
 
-/* Returns LIMITS if there is none of that name. */
+/* Returns the limit that has @name, or LIMITS if there is none. */
 enum limit find_limit(const char *name, size_t length)
 {
 	enum limit limit = 0;
@@ -36,7 +36,11 @@ bool is_errno_limit(enum limit limit)
 	return strstr(limit_ranges[limit].name, "_errno");
 }
 
-/* Too much of what rivet merely has less of is no mistake, and is capped later. */
+/*
+ * Parses a value for @limit. Where rivet's own value is also the highest that it
+ * supports, a real adapter may well have more. A larger value is then accepted, and
+ * model_value() caps it.
+ */
 uint64_t parse_limit(enum limit limit, const char *text)
 {
 	const struct limit_range *range = &limit_ranges[limit];
@@ -53,7 +57,7 @@ uint64_t parse_limit(enum limit limit, const char *text)
 			     range->own < range->most ? range->most : UINT64_MAX);
 }
 
-/* An errno goes by its name, and all else is a number. */
+/* Returns a limit's value as JSON: an errno by its name, and anything else as a number. */
 struct json_object *limit_value(enum limit limit, uint64_t value)
 {
 	const char *name = value && is_errno_limit(limit) ? strerrorname_np(value) : NULL;
@@ -66,7 +70,10 @@ bool is_capped(const struct model *model, enum limit limit)
 	return model->facts[limit].value > limit_ranges[limit].most;
 }
 
-/* What a device gets. */
+/*
+ * Returns the value that a device gets: the model's, capped at what rivet supports, or
+ * rivet's own if the model has none.
+ */
 uint64_t model_value(const struct model *model, enum limit limit)
 {
 	if (!model->facts[limit].source)

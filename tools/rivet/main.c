@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Finds the command, and checks its words and options. */
+/* The tool's entry point: finds the command, parses its arguments, and prints errors. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -69,7 +69,7 @@ void fail_usage(const char *format, ...)
 	exit(EXIT_USAGE);
 }
 
-/* The last one counts. NULL if the option was not given. */
+/* Returns the value of the option @name, the last if it was repeated, or NULL if not given. */
 const char *setting_of(const struct args *args, const char *name)
 {
 	const char *value = NULL;
@@ -80,7 +80,7 @@ const char *setting_of(const struct args *args, const char *name)
 	return value;
 }
 
-/* Decimal, or hexadecimal after 0x. */
+/* Parses a decimal number, or a hexadecimal one after 0x. Exits if it is out of range. */
 uint64_t parse_between(const char *what, const char *text, uint64_t least, uint64_t most)
 {
 	uint64_t value;
@@ -125,7 +125,7 @@ static bool is_help(const char *arg)
 	return is_option(arg, "-h", "--help");
 }
 
-/* Takes an option that every command has. */
+/* Handles --json and --pretty, which every command accepts. Returns false for anything else. */
 static bool take_common(const char *arg, struct args *args)
 {
 	if (is_option(arg, "-j", "--json"))
@@ -145,7 +145,7 @@ static const struct command *find(const char *name)
 	return NULL;
 }
 
-/* What the names of the group's commands begin with, or "". */
+/* If @word names a group of commands, returns their prefix, such as "ioc ". Otherwise "". */
 static const char *find_group(const char *word)
 {
 	static const char *const groups[] = { "ioc ", "fault ", "fabric " };
@@ -157,7 +157,7 @@ static const char *find_group(const char *word)
 	return "";
 }
 
-/* Returns what follows the command's name. */
+/* Sets the chosen command, and returns the arguments that follow its name. */
 static char **choose(char **argv, struct args *args)
 {
 	const char *group = "";

@@ -19,17 +19,17 @@ struct limit_range {
 	uint64_t own, least, most;
 };
 
-/* A value as the adapter has it, which may be more than rivet can give. */
+/* One limit of a model, as the real adapter has it. It may exceed what rivet supports. */
 struct fact {
 	uint64_t value;
-	const char *source;		/* NULL if nothing is known, so that rivet's own holds */
-	bool is_users;			/* it comes from a file or from --limit */
+	const char *source;		/* NULL if the value is unknown; rivet's own then applies */
+	bool is_users;			/* the value comes from a file or from --limit */
 };
 
 struct model {
 	const char *name;
 	const char *description;
-	bool changed;			/* by --limit */
+	bool changed;			/* --limit has changed a value */
 	struct fact facts[LIMITS];
 };
 

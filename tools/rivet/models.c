@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet models */
+/* rivet models: lists the built-in models, or one model's values with their sources. */
 #include <stdlib.h>
 
 #include "model.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Loads the kernel modules that a device needs, and finds out why one is not loaded. */
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -13,7 +14,10 @@
 
 #define NOT_RUN (-1)
 
-/* Runs a program of kmod, and keeps its first line. Returns its status, or NOT_RUN. */
+/*
+ * Runs modprobe or modinfo, and stores the first line of its output in @line. Returns its
+ * exit status, or NOT_RUN if it could not be started or did not exit normally.
+ */
 static int run_kmod(const char *const argv[], char *line, size_t size)
 {
 	char *path = textf("/sbin/%s", argv[0]);
@@ -56,7 +60,7 @@ bool module_is_loaded(const char *name)
 	return loaded;
 }
 
-/* Secure Boot turns on the first on Debian and the second on Ubuntu. */
+/* Secure Boot turns on sig_enforce on Debian, and lockdown on Ubuntu, so both are checked. */
 static bool signatures_are_enforced(void)
 {
 	const char *lockdown;

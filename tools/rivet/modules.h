@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Two phrases, for the caller to free. */
+/* What is wrong and how to fix it, as phrases for a message. The caller frees both. */
 struct finding {
 	char *cause;
 	char *fix;

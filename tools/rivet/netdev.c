@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Looks up netdevs and their addresses in the caller's network namespace. */
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>
 #include <stdio.h>
@@ -7,7 +8,7 @@
 #include "netdev.h"
 #include "netlink.h"
 
-/* ALTIFNAMSIZ, whose header clashes with the C library's. */
+/* ALTIFNAMSIZ less its NUL. <linux/if.h> defines that, but clashes with <net/if.h>. */
 #define MAX_ALTNAME 127
 
 static int take_link(const struct nlmsghdr *reply, void *data)
@@ -23,7 +24,7 @@ static int take_link(const struct nlmsghdr *reply, void *data)
 	return MNL_CB_OK;
 }
 
-/* By its name, or by any of its alternative names. */
+/* Finds a netdev by its name or by an alternative name. Returns false if there is none. */
 bool find_netdev(const char *name, struct netdev *found)
 {
 	struct nlmsghdr *request;
@@ -49,7 +50,11 @@ static bool is_gid_of(const struct sockaddr *address, const struct in6_addr *gid
 	       ipv4->sin_addr.s_addr == gid->s6_addr32[3];
 }
 
-/* A netdev has its link-local GID even without IPv6. */
+/*
+ * Tests whether the netdev @name is in this namespace and has the address @gid. A
+ * link-local GID is not looked for among the addresses, because a netdev has one even
+ * when IPv6 is off.
+ */
 bool netdev_has_address(const char *name, const struct in6_addr *gid)
 {
 	struct ifaddrs *all, *it;

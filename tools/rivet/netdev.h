@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The netdevs of this namespace. sysfs may show another's. */
+/*
+ * The netdevs of the caller's network namespace. These functions do not use sysfs, which
+ * may have been mounted in another namespace and then shows that one's netdevs.
+ */
 #ifndef RIVET_NETDEV_H
 #define RIVET_NETDEV_H
 

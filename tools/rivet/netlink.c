@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* One request and its answers. */
+/* Sends one netlink request, and reads the kernel's replies and extended ack. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "netlink.h"
 #include "text.h"
 
-/* It has room for NETLINK_BUFFER bytes, and netlink_exchange() frees it. */
+/* Allocates a request with room for NETLINK_BUFFER bytes. netlink_exchange() frees it. */
 struct nlmsghdr *netlink_request(uint16_t type, uint16_t flags)
 {
 	struct nlmsghdr *request = mnl_nlmsg_put_header(allocated(calloc(1, NETLINK_BUFFER)));
@@ -83,7 +83,11 @@ static int converse(struct mnl_socket *socket, struct nlmsghdr *buffer, mnl_cb_t
 	return -1;
 }
 
-/* @request asks for a dump or an ack. Returns false if the kernel refuses it. */
+/*
+ * Sends @request, frees it, and calls @take for each reply. Returns false if the kernel
+ * refuses the request. @request must have NLM_F_DUMP or NLM_F_ACK, or no final message
+ * would come and this function would wait for ever.
+ */
 bool netlink_exchange(int bus, struct nlmsghdr *request, mnl_cb_t take, void *data,
 		      struct refusal *refusal)
 {

@@ -10,34 +10,34 @@
 #define NETLINK_BUFFER	32768
 #define MAX_DEVICE_NAME	63
 
-/* How the kernel has ended an exchange. */
+/* The outcome of a netlink request. If the kernel accepted the request, @error is 0. */
 struct refusal {
 	int error;
 	uint64_t cookie;
 	char reason[256];		/* the extended ack, or else the errno in words */
 };
 
-/* A list of them ends with a NULL text. */
+/* A number and its name. An array of these ends with a NULL text. */
 struct name {
 	unsigned int number;
 	const char *text;
 };
 
 enum field_kind {
-	FIELD_NUMBER,			/* of any width */
-	FIELD_HEX,			/* as text, for JSON readers round 64 bits */
-	FIELD_NAMED,			/* a number, of which @names knows the name */
+	FIELD_NUMBER,			/* an unsigned integer of 8, 32 or 64 bits */
+	FIELD_HEX,			/* a hex string, since JSON readers round 64-bit numbers */
+	FIELD_NAMED,			/* a number, shown by its name in the field's @names */
 	FIELD_ERRNO,
 	FIELD_TEXT,
 	FIELD_FLAG,
 	FIELD_GID,
 	FIELD_SOCKADDR,
-	FIELD_NEST,			/* of @fields */
+	FIELD_NEST,			/* a nest, described by the field's @fields */
 	FIELD_COUNTERS,
 	FIELD_SERVICES,
 };
 
-/* An attribute and its key. A list of them ends with a NULL key. */
+/* Maps a netlink attribute to a key of a JSON row. An array of these ends with a NULL key. */
 struct field {
 	uint16_t type;
 	const char *key;

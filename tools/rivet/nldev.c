@@ -29,7 +29,7 @@ static int take_device(const struct nlmsghdr *message, void *rows)
 	return MNL_CB_OK;
 }
 
-/* A row for each device, with its "device", "index" and "guid". */
+/* Returns a row for each RDMA device, with the keys "device", "index" and "guid". */
 struct json_object *nldev_devices(void)
 {
 	struct json_object *rows = allocated(json_object_new_array());
@@ -50,7 +50,7 @@ static int take_netdev(const struct nlmsghdr *message, void *row)
 	return MNL_CB_OK;
 }
 
-/* Adds "netdev" to such a row, if the port has one in this network namespace. */
+/* Adds "netdev" to a row from nldev_devices(), if the port has one in this network namespace. */
 void nldev_find_netdev(struct json_object *device)
 {
 	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_PORT_GET, NLM_F_ACK);
@@ -61,7 +61,7 @@ void nldev_find_netdev(struct json_object *device)
 	netlink_exchange(NETLINK_RDMA, request, take_netdev, device, &refusal);
 }
 
-/* Returns the bytes read, with a NUL behind them. */
+/* Reads /proc/PID/@name for the row's "pid" into @text, adds a NUL, and returns the length. */
 static size_t read_proc(struct json_object *row, const char *name, char *text, size_t size)
 {
 	char *path = textf("/proc/%s/%s", text_at(row, "pid"), name);
@@ -75,7 +75,11 @@ static size_t read_proc(struct json_object *row, const char *name, char *text, s
 	return length;
 }
 
-/* The core names the thread that made an object, and rivet's commands name processes. */
+/*
+ * The RDMA core reports the ID of the thread that made an object, but the tool shows
+ * processes. This replaces the row's "pid" by that of the thread's process, and adds its
+ * name as "owner".
+ */
 void name_process(struct json_object *row)
 {
 	char text[512];

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Finds rivet's libibverbs provider, and checks that it fits the installed library. */
 #include <dlfcn.h>
 #include <glob.h>
 #include <link.h>
@@ -14,7 +15,10 @@
 #define REBUILD_FIX	"build it against this libibverbs, with 'make install-provider'"
 #define MAX_VERBS_ABI	999
 
-/* The number in the name of every provider that the library loads. */
+/*
+ * Returns libibverbs' private ABI number, or 0. The library loads only providers that
+ * have this number in their file names, and reveals it in the name of a symbol.
+ */
 static int library_abi(void)
 {
 	char symbol[32];
@@ -36,7 +40,7 @@ static int find_loaded(struct dl_phdr_info *object, __attribute__((unused)) size
 	return 1;
 }
 
-/* Returns the file that libibverbs would load, or NULL with a finding. */
+/* Returns the file that libibverbs would load, or NULL with the cause and a fix in @finding. */
 static char *find_installed(struct finding *finding)
 {
 	int abi = library_abi();
@@ -63,7 +67,7 @@ static char *find_installed(struct finding *finding)
 	return NULL;
 }
 
-/* Call it after libibverbs has listed the devices: only then has that loaded any. */
+/* Call this after ibv_get_device_list(), because libibverbs loads no provider before that. */
 struct provider examine_provider(void)
 {
 	struct provider provider = {};
@@ -77,7 +81,7 @@ struct provider examine_provider(void)
 	if (!provider.path)
 		return provider;
 
-	/* It stays open, since it has registered with libibverbs. */
+	/* The provider is never closed: its constructor gives libibverbs pointers into it. */
 	library = dlopen(provider.path, RTLD_NOW);
 	if (!library) {
 		provider.finding.cause = textf("it is for another rdma-core or system: %s",

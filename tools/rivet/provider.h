@@ -10,9 +10,9 @@
 #define INSTALL_FIX "install rivet-provider, or run 'make install-provider' in rivet's source"
 
 struct provider {
-	char *path;			/* NULL if there is none that fits */
+	char *path;			/* NULL if no provider fits the library */
 	unsigned int abi_version;
-	struct finding finding;		/* why there is none */
+	struct finding finding;		/* why @path is NULL */
 };
 
 struct provider examine_provider(void);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Builds and searches rows of JSON values, and prints them as JSON or as a table. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +44,7 @@ struct json_object *new_row(struct json_object *rows)
 	return row;
 }
 
-/* json-c escapes control characters, but passes bad UTF-8 on. */
+/* Makes a JSON string of any bytes. json-c would pass invalid UTF-8 on, so it is replaced. */
 struct json_object *text_value(const char *bytes, size_t size)
 {
 	char *text = valid_utf8(bytes, size);
@@ -115,7 +116,7 @@ struct json_object *index_find(struct json_object *index, const char *text, uint
 	return row;
 }
 
-/* The title, if there is no row. */
+/* Returns a cell's text for the caller to free. A NULL @row stands for the line of titles. */
 static char *cell_text(struct json_object *row, const struct column *column)
 {
 	struct json_object *value = row ? value_at(row, column->path) : NULL;
@@ -175,7 +176,10 @@ void print_table(struct json_object *rows, const struct column *columns, size_t 
 	free(widths);
 }
 
-/* JSON allows DEL and the C1 controls as they are, and a terminal may obey those. */
+/*
+ * JSON allows DEL and the C1 control characters unescaped, but a terminal may act on
+ * them. Names come from other users, so this function escapes those characters too.
+ */
 void print_json(const struct args *args, struct json_object *value)
 {
 	int flags = JSON_C_TO_STRING_NOSLASHESCAPE;
@@ -194,7 +198,7 @@ void print_json(const struct args *args, struct json_object *value)
 	putchar('\n');
 }
 
-/* Takes the rows over. */
+/* Prints @rows as JSON or as a table, and drops the caller's reference to them. */
 void print_listing(const struct args *args, struct json_object *rows,
 		   const struct column *columns)
 {

@@ -24,7 +24,10 @@ void set_number(struct json_object *row, const char *key, uint64_t number);
 void copy_value(struct json_object *to, const char *key, struct json_object *from,
 		const char *path);
 
-/* Finds rows by a text and a number. Put the index after use. */
+/*
+ * An index finds a row by a text and a number, such as a device's name and a QP number.
+ * Release an index with json_object_put().
+ */
 struct json_object *index_rows(struct json_object *rows, const char *text_key,
 			       const char *number_key);
 void index_add(struct json_object *index, const char *text, uint64_t number,
@@ -38,7 +41,7 @@ struct column {
 	char *(*format)(struct json_object *value);	/* optional; never gets NULL */
 };
 
-/* @columns ends with an empty one. */
+/* @columns ends with a NULL title. */
 void print_table(struct json_object *rows, const struct column *columns, size_t most_rows);
 void print_json(const struct args *args, struct json_object *value);
 void print_listing(const struct args *args, struct json_object *rows,

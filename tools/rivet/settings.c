@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet show, rivet set */
+/* rivet show and rivet set: list the devices, and change their settings. */
 #include <rdma/rivet-netlink.h>
 #include <string.h>
 
@@ -11,7 +11,10 @@ static const struct name direct_names[] = {
 	{ RIVET_DIRECT_CROSS_NETNS, "cross-netns" }, {}
 };
 
-/* Lifts the fields of the model's nest into the row, and names the errnos among its limits. */
+/*
+ * Moves the fields of the nested "model" up into the row itself, and replaces the errno
+ * numbers among the limits by their names.
+ */
 static void flatten_model(struct json_object *row)
 {
 	struct json_object *limits = value_at(row, "model.limits");

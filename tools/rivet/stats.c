@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet stats */
+/* rivet stats: prints each port's counters as a table, as JSON, or for Prometheus. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -18,7 +18,7 @@ static void print_label(const char *text)
 	}
 }
 
-/* The format wants all of a metric's samples together. */
+/* Prometheus' text format requires all samples of one metric to be adjacent. */
 static void print_metric(struct json_object *ports, const char *name)
 {
 	struct json_object *port, *value;
@@ -43,7 +43,7 @@ static void print_prometheus(struct json_object *ports)
 	struct json_object_iter counter;
 	struct json_object *port;
 
-	/* Ports differ in which optional counters are on. */
+	/* Ports differ in which optional counters are on, so the names come from all ports. */
 	for_each_row(port, ports) {
 		json_object_object_foreachC(value_at(port, "counters"), counter) {
 			if (!value_at(printed, counter.key))

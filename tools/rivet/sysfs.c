@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Reads a device's port state, uverbs node and GID table from sysfs. */
 #include <arpa/inet.h>
 #include <glob.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 #define PORT		"/sys/class/infiniband/%s/ports/1"
 #define MAX_GIDS	256
 
-/* The file's first line, or "". It lasts until the next call. */
+/* Returns the first line of a file, or "". The next call overwrites the returned buffer. */
 const char *read_line(const char *format, ...)
 {
 	static char line[128];
@@ -66,7 +67,11 @@ static enum gid_rank rank_of(const struct in6_addr *gid)
 	return IN6_IS_ADDR_LINKLOCAL(gid) ? GID_LINK_LOCAL : GID_IPV6;
 }
 
-/* The first of the best GIDs in this namespace: of those on @netdev, unless that is NULL. */
+/*
+ * Returns the GID of the highest rank, and among equals the one with the lowest index. On
+ * RoCE only addresses of this network namespace count. If @netdev is not NULL, only its
+ * GIDs count.
+ */
 struct gid_choice choose_gid(const char *device, const char *netdev)
 {
 	struct gid_choice best = {};

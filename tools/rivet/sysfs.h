@@ -7,7 +7,10 @@
 
 #include "command.h"
 
-/* From worst to best. Most programs want IPv4, and a link-local address reaches no other link. */
+/*
+ * Kinds of GID, from the least to the most useful. Most programs expect IPv4, and a
+ * link-local address cannot reach other links.
+ */
 enum gid_rank { GID_NONE, GID_LINK_LOCAL, GID_IPV6, GID_IPV4 };
 
 struct gid_choice {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Formats strings, and makes untrusted text safe for JSON and for a terminal. */
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
@@ -66,7 +67,7 @@ static size_t utf8_length(const unsigned char *s, size_t left)
 	return length;
 }
 
-/* The bytes up to a NUL or @size, with U+FFFD for each that is not UTF-8. */
+/* Copies @bytes up to a NUL or @size, with U+FFFD for each byte that is not valid UTF-8. */
 char *valid_utf8(const char *bytes, size_t size)
 {
 	const char *end = bytes + strnlen(bytes, size);
@@ -83,7 +84,7 @@ char *valid_utf8(const char *bytes, size_t size)
 	return text;
 }
 
-/* These have no width, and reorder the rest of the line. */
+/* Unicode's bidirectional controls are invisible, and can reorder the rest of a line. */
 static bool changes_direction(wchar_t c)
 {
 	return c == 0x061c || c == 0x200e || c == 0x200f || (c >= 0x202a && c <= 0x202e) ||
@@ -91,8 +92,8 @@ static bool changes_direction(wchar_t c)
 }
 
 /*
- * Writes what a terminal could take for a command as \xNN. Returns the columns
- * that the text takes. With no @out it only measures.
+ * Prints @text, but writes as \xNN each byte that a terminal could take for a command.
+ * Returns how many columns the output takes. If @out is NULL, it only measures.
  */
 int print_text(FILE *out, const char *text)
 {

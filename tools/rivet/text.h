@@ -16,7 +16,7 @@ __printf(1, 0) char *vtextf(const char *format, va_list values);
 char *valid_utf8(const char *bytes, size_t size);
 char *duration_text(uint64_t nanoseconds);
 
-/* Adds an item to a list with commas. *@list starts as NULL, and is the caller's to free. */
+/* Appends an item to a comma-separated string. *@list starts as NULL; the caller frees it. */
 __printf(2, 3) void list_add(char **list, const char *format, ...);
 
 int print_text(FILE *out, const char *text);

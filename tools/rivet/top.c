@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet top: the difference between two dumps of the QPs, again and again. */
+/* rivet top: dumps the QPs' counters at intervals, and shows rates by process and by QP. */
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -12,7 +12,7 @@
 #define SHORTEST_INTERVAL	0.01
 #define LONGEST_INTERVAL	86400
 
-/* Of a frame's lines, those that are no row. */
+/* How many lines of the screen are kept for titles, blank lines and "(N more)" notes. */
 #define FRAME_LINES 7
 
 struct sample {
@@ -96,7 +96,7 @@ static void add_rates(struct json_object *row, struct json_object *qp,
 		uint64_t now = number_at(qp, rates[i].counter);
 		uint64_t then = number_at(before, rates[i].counter);
 
-		/* Less than before means a new QP that has the old one's number. */
+		/* If a counter has fallen, a new QP has reused the number, and started from 0. */
 		add_real(row, rates[i].key, (now >= then ? now - then : now) / seconds);
 	}
 	set_number(row, "errors", number_at(row, "errors") + number_at(qp, "counters.errors"));
@@ -119,7 +119,7 @@ static struct json_object *process_of(struct json_object *processes,
 	return row;
 }
 
-/* The busiest first; among the idle, those in trouble. */
+/* Sorts the busiest rows first. Among equally busy rows, retries and errors come first. */
 static int compare(const void *left, const void *right)
 {
 	static const char *const keys[][2] = {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Parses and formats times, rates and probabilities with their units, and parses GIDs. */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <inttypes.h>
@@ -17,7 +18,7 @@ static const struct unit time_units[] = {
 	{ "ns", 1 }, { "us", 1000 }, { "ms", 1000000 }, { "s", SECOND }, {}
 };
 
-/* tc's, and the micro sign and the Greek letter. */
+/* Other spellings that are accepted: those of tc(8), and "us" with a micro sign or Greek mu. */
 static const struct unit other_time_units[] = {
 	{ "nsec", 1 }, { "nsecs", 1 }, { "usec", 1000 }, { "usecs", 1000 }, { "\u00b5s", 1000 },
 	{ "\u03bcs", 1000 }, { "msec", 1000000 }, { "msecs", 1000000 }, { "sec", SECOND },
@@ -31,7 +32,7 @@ static const struct unit rate_units[] = {
 	{ "KiB/s", 8ULL << 10 }, { "MiB/s", 8ULL << 20 }, { "GiB/s", 8ULL << 30 }, {}
 };
 
-/* A prefix comes before any that begins it. */
+/* The first match wins, so "Ki" must come before "k", and the empty prefix last. */
 static const struct unit prefixes[] = {
 	{ "Ki", 1ULL << 10 }, { "Mi", 1ULL << 20 }, { "Gi", 1ULL << 30 }, { "Ti", 1ULL << 40 },
 	{ "k", 1000 }, { "M", 1000000 }, { "G", 1000000000 }, { "T", 1000000000000 }, { "", 1 }
@@ -47,7 +48,7 @@ static const struct unit probability_units[] = {
 	{ "%", RIVET_FAULT_CERTAIN / 100 }, { "", RIVET_FAULT_CERTAIN }, {}
 };
 
-/* In any case. 0 if it is none of them. */
+/* Returns the size of the unit @name, ignoring case, or 0 if it is not among @units. */
 static uint64_t size_among(const struct unit *units, const char *name)
 {
 	while (units->name && strcasecmp(units->name, name))
@@ -56,8 +57,10 @@ static uint64_t size_among(const struct unit *units, const char *name)
 }
 
 /*
- * B is a byte and b a bit, but "mb/s" shows that its writer did not mind the case.
- * "Mbps" means bits to most people, and bytes to tc.
+ * Returns the bits per second that @unit stands for, or 0 if it is no unit of rate. "B"
+ * is a byte and "b" a bit. Ambiguous units are refused: the lower-case "m" of "mb/s"
+ * suggests that its writer ignored case, and "Mbps" means bits to most people but bytes
+ * to tc(8).
  */
 static uint64_t size_of_rate(const char *unit, const char *what, const char *text)
 {
@@ -96,7 +99,7 @@ const struct quantity probability_quantity = {
 	probability_units, probability_units, "0.05 or 5%", 1, RIVET_FAULT_CERTAIN, true
 };
 
-/* A decimal number and its unit, with or without a space between. */
+/* Parses a decimal number and its unit, with or without a space between them. */
 uint64_t parse_quantity(const char *what, const char *text, const struct quantity *kind)
 {
 	const char *digits_end = text + strspn(text, DIGITS), *unit;
@@ -119,7 +122,10 @@ uint64_t parse_quantity(const char *what, const char *text, const struct quantit
 	return rounded;
 }
 
-/* In the last unit that divides it, or else as a fraction of the first. */
+/*
+ * Formats @quantity in the last of the kind's units that divides it evenly, or else as a
+ * decimal fraction of the first unit. The caller frees the result.
+ */
 char *quantity_text(uint64_t quantity, const struct quantity *kind)
 {
 	const struct unit *best = NULL, *first = kind->units;
@@ -132,7 +138,7 @@ char *quantity_text(uint64_t quantity, const struct quantity *kind)
 	if (best)
 		return textf("%" PRIu64 "%s", quantity / best->size, best->name);
 
-	/* Without an exponent, which the command line does not take. */
+	/* %g could print an exponent, which parse_quantity() would not accept back. */
 	digits = textf("%.9f", (double)quantity / first->size);
 	for (length = strlen(digits); digits[length - 1] == '0';)
 		length--;
@@ -141,7 +147,7 @@ char *quantity_text(uint64_t quantity, const struct quantity *kind)
 	return text;
 }
 
-/* It may be written as an IP address. */
+/* Parses a GID, which may be written as an IPv6 or an IPv4 address. */
 void parse_gid(const char *text, void *gid)
 {
 	struct in6_addr address = { .s6_addr = { [10] = 0xff, [11] = 0xff } };

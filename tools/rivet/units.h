@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Quantities on the command line, and back in a form that it takes. */
+/* Quantities with units: parsing them from the command line, and printing them in that form. */
 #ifndef RIVET_UNITS_H
 #define RIVET_UNITS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A list of them ends with a NULL name. */
+/* A unit and its size in the quantity's base unit. An array of these ends with a NULL name. */
 struct unit {
 	const char *name;
 	uint64_t size;
 };
 
 struct quantity {
-	const struct unit *units;	/* in which it is shown */
-	const struct unit *other_units;	/* that are taken too; a rate has its own grammar */
+	const struct unit *units;	/* the units for printing, which are also parsed */
+	const struct unit *other_units;	/* further units to parse; rates have their own parser */
 	const char *examples;
 	uint64_t least, most;
-	bool takes_zero;		/* if it is written so, and not only rounds to it */
+	bool takes_zero;		/* 0 is valid, but not a value that only rounds to 0 */
 };
 
 extern const struct quantity time_quantity;		/* in nanoseconds */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet up, rivet down */
+/* rivet up and rivet down: make and remove a RoCE device, with a dummy netdev if needed. */
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
@@ -17,15 +17,19 @@
 #include "sysfs.h"
 #include "text.h"
 
-/* It stays empty, and is only locked. */
+/* An empty directory, which exists only to be locked with flock(). */
 #define LOCK		"/run/rivet"
 #define NAME_LETTERS	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
-/* The kernel makes the GID of a new address a moment later. */
+/* The kernel adds the GID of a new address asynchronously, so `rivet up` polls for it. */
 #define GID_WAIT_US	10000
 #define GID_WAITS	500
 
-/* Keeps other runs of `up` and `down` waiting until the process ends. */
+/*
+ * Makes other runs of `rivet up` and `rivet down` wait until this process exits, so that
+ * two of them cannot choose the same free name, or delete a dummy netdev that the other
+ * has just made.
+ */
 static void take_turn(void)
 {
 	int folder;
@@ -48,7 +52,10 @@ static struct json_object *find(struct json_object *rows, const char *key, const
 	return row;
 }
 
-/* Every RDMA device. Only rivet's have "ours", and a "netdev" if that is in this namespace. */
+/*
+ * Returns a row for every RDMA device. Only rivet's devices have the key "ours", and they
+ * have "netdev" if their netdev is in this network namespace.
+ */
 static struct json_object *list_devices(void)
 {
 	struct json_object *devices = nldev_devices(), *ours = dump_devices(NULL), *device;
@@ -66,7 +73,11 @@ static struct json_object *list_devices(void)
 	return devices;
 }
 
-/* The port of a VLAN belongs to its real netdev. Any device here serves NULL. */
+/*
+ * Returns the rivet device that serves @netdev, or NULL. A VLAN is served by the device
+ * of its underlying netdev, which has the VLAN's GIDs. If @netdev is NULL, any rivet
+ * device in this network namespace will do.
+ */
 static struct json_object *find_serving(struct json_object *devices, const char *netdev)
 {
 	struct json_object *device = netdev ? find(devices, "netdev", netdev) : NULL;
@@ -103,7 +114,10 @@ static char *free_dummy(struct json_object *devices)
 	fail("all %d dummy netdevs are in use. Name a netdev of your own.", MAX_DUMMIES);
 }
 
-/* The device that already is what was asked for, or NULL. Fails if one is in the way. */
+/*
+ * Returns the existing device that matches @name and @netdev, or NULL if one must be
+ * made. Exits if another device has that name or that netdev.
+ */
 static struct json_object *find_existing(struct json_object *devices, const char *name,
 					 const char *netdev)
 {
@@ -251,6 +265,10 @@ static int run_up(const struct args *args)
 	return 0;
 }
 
+/*
+ * Tests whether `rivet down` should remove @device. @word is the device or netdev that
+ * the user named; NULL means every device that `rivet up` made in this network namespace.
+ */
 static bool is_meant(struct json_object *device, const char *word)
 {
 	struct netdev netdev;
@@ -265,7 +283,7 @@ static bool is_meant(struct json_object *device, const char *word)
 	return true;
 }
 
-/* Also those that 'rdma link delete' or rmmod left behind. */
+/* Deletes each dummy netdev that has no device, even if `rdma link delete` or rmmod left it. */
 static void delete_unused_dummies(struct json_object *devices)
 {
 	struct if_nameindex *netdevs = allocated(if_nameindex());

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Who keeps a device from changing its model. */
+/* Names the programs and modules that use a device, and so keep its model from changing. */
 #include <rdma/rdma_netlink.h>
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
@@ -57,7 +57,10 @@ static void find_programs(struct json_object *users, const char *name)
 	json_object_put(devices);
 }
 
-/* A model does not apply to the QPs of the MAD layer and of IPoIB, so those are not in its way. */
+/*
+ * Adds the kernel modules that have QPs on the device. The MAD layer and IPoIB are left
+ * out: a model does not apply to their QPs, so those do not prevent a change of model.
+ */
 static void find_modules(struct json_object *users, const char *name)
 {
 	struct json_object *qps = dump_connections(RIVET_CONN_OP_LIST, name), *qp;
@@ -69,7 +72,7 @@ static void find_modules(struct json_object *users, const char *name)
 	json_object_put(qps);
 }
 
-/* Returns a phrase, for the caller to free. */
+/* Returns a phrase that lists the device's users, for the caller to free. */
 char *describe_users(const char *device)
 {
 	struct json_object *users = allocated(json_object_new_object());

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet why */
+/* rivet why: explains in words each QP that has failed, is stalled, or is losing messages. */
 #include <inttypes.h>
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "text.h"
 #include "words.h"
 
-/* An unreliable QP's last loss is news for this long. */
+/* How long a UC or UD QP is reported after it last lost a message. */
 #define RECENT_LOSS_NS (60 * 1000000000ULL)
 
 static const char *finding_of(struct json_object *qp)
@@ -153,7 +153,12 @@ static void print_finding(struct json_object *qp, struct json_object *by_address
 	puts(".");
 }
 
-/* Namespaces can reuse an address. Such a key finds something that is no QP. */
+/*
+ * Indexes the QPs by source address and QP number, to find a QP's peer. Network
+ * namespaces can reuse an address, so two QPs may have the same key. Such a key maps to
+ * the array itself, which has no "owner", so that print_finding() names no owner rather
+ * than a wrong one.
+ */
 static struct json_object *index_by_address(struct json_object *qps)
 {
 	struct json_object *index = allocated(json_object_new_object()), *qp;
@@ -169,14 +174,17 @@ static struct json_object *index_by_address(struct json_object *qps)
 
 static int run(const struct args *args)
 {
-	/* The log comes first, so that a failure in between shows as current. */
+	/*
+	 * The failure log is dumped before the QPs. In the other order, a QP that failed between
+	 * the two dumps would be reported as destroyed or reset since.
+	 */
 	struct json_object *log = dump_connections(RIVET_CONN_OP_FAILURES, args->device);
 	struct json_object *qps = dump_connections(RIVET_CONN_OP_LIST, args->device);
 	struct json_object *by_serial = index_rows(qps, "device", "failure.serial");
 	struct json_object *by_address = index_by_address(qps);
 	struct json_object *findings = allocated(json_object_new_array()), *qp;
 
-	/* What matters now comes last, next to the prompt. */
+	/* Past failures go first, so that the current findings end up next to the prompt. */
 	for_each_row(qp, log)
 		if (!index_find(by_serial, text_at(qp, "device"), number_at(qp, "failure.serial")))
 			add_finding(findings, qp, false);

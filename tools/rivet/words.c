@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The sentences with which `rivet why` explains each reason that the module reports. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,12 +7,15 @@
 #include "words.h"
 
 /*
- * In a sentence:
+ * write_mark() replaces these marks in a sentence:
  *   $R  the responder: "the peer", or "this QP"
  *   $B  the memory at fault, or the request that named it
  *   $K  that memory's key
  *   $Q  the queue at fault
- *   $D  the detail, $N it as bytes, $S it as a QP state, $X it in hexadecimal
+ *   $D  the incident's detail, as a decimal number
+ *   $N  the detail as a count of bytes
+ *   $S  the detail as a QP state
+ *   $X  the detail in hexadecimal
  *   $P  the request's PSN
  */
 static const struct {
@@ -113,7 +117,7 @@ static void write_bytes(FILE *out, uint64_t count)
 	fprintf(out, "%" PRIu64 " byte%s", count, count == 1 ? "" : "s");
 }
 
-/* Such as "Its send of 100 bytes". */
+/* Writes the subject of a sentence about the request, such as "Its send of 100 bytes". */
 void write_request(FILE *out, struct json_object *incident)
 {
 	fprintf(out, "%s %s", number_at(incident, "incoming") ? "The peer's" : "Its",
@@ -161,7 +165,10 @@ static void write_mark(FILE *out, char mark, struct json_object *incident)
 	}
 }
 
-/* A newer module's reason is given by its name. */
+/*
+ * Writes the sentence for the incident's reason. A newer module may report a reason that
+ * has no sentence here, and then the reason's name is written.
+ */
 void write_reason(FILE *out, struct json_object *incident)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sentences); i++) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* An incident in words. */
+/* Describes an incident (why a request failed, waits or was dropped) in English. */
 #ifndef RIVET_WORDS_H
 #define RIVET_WORDS_H
 

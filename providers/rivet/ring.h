@@ -141,8 +141,9 @@ static __always_inline int rivet_ring_claim(struct rivet_ring *ring, struct rive
 			if (unlikely(!atomic_compare_exchange_strong(state, &word, busy)))
 				continue;
 			/*
-			 * The stalled owner of a PASSED slot may still be writing to it. The swap above
-			 * only renewed the slot for that owner, and this thread must claim a later one.
+			 * The stalled owner of a PASSED slot may still be writing to
+			 * it. The swap above only renewed the slot for that owner,
+			 * and this thread must claim a later one.
 			 */
 			mine = (word & RIVET_SLOT_TAG_MASK) != RIVET_SLOT_PASSED;
 		}

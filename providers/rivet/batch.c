@@ -28,7 +28,7 @@ static struct rivet_qp *to_qp(struct ibv_qp_ex *ex)
 }
 
 /* Builders and setters return no error, so the first one is kept for ibv_wr_complete(). */
-static void spoil(struct rivet_batch *batch, int err)
+static void set_error(struct rivet_batch *batch, int err)
 {
 	batch->error = batch->error ?: err;
 }
@@ -55,7 +55,7 @@ static void expect_setters(struct rivet_batch *batch, enum ibv_qp_type type, uin
 static struct rivet_swqe *use_setter(struct rivet_batch *batch, uint8_t kind)
 {
 	if (!(batch->setters & kind))
-		spoil(batch, EINVAL);
+		set_error(batch, EINVAL);
 	batch->setters &= ~kind;
 	batch->missing &= ~kind;
 	return batch->last;
@@ -68,13 +68,13 @@ static struct rivet_swqe *begin(struct ibv_qp_ex *ex, uint8_t opcode)
 
 	if (batch->missing || !rivet_has_opcode(batch->opcodes, opcode) ||
 	    (ex->wr_flags & ~SEND_FLAGS))
-		spoil(batch, EINVAL);
+		set_error(batch, EINVAL);
 
 	batch->last = entry_at(qp, batch->count);
 	if (batch->count < qp->cap.max_send_wr)
 		batch->count++;
 	else
-		spoil(batch, ENOMEM);
+		set_error(batch, ENOMEM);
 
 	expect_setters(batch, ex->qp_base.qp_type, opcode);
 	*batch->last = (struct rivet_swqe){
@@ -149,7 +149,7 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 {
 	begin(ex, IBV_WR_BIND_MW)->bind = rivet_bind_of(mw, rkey, info);
 	if (mw->type != IBV_MW_TYPE_2)
-		spoil(to_qp(ex)->batch, EINVAL);
+		set_error(to_qp(ex)->batch, EINVAL);
 }
 
 static void wr_send_tso(struct ibv_qp_ex *ex, void *header, uint16_t size, uint16_t mss)
@@ -163,7 +163,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	struct rivet_swqe *wqe = use_setter(batch, QP_SETTER);
 
 	if (!ah || ex->qp_base.qp_type != IBV_QPT_UD) {
-		spoil(batch, EINVAL);
+		set_error(batch, EINVAL);
 		return;
 	}
 	wqe->ud.qpn = qpn;
@@ -175,7 +175,7 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
 {
 	use_setter(to_qp(ex)->batch, QP_SETTER)->srqn = srqn;
 	if (ex->qp_base.qp_type != IBV_QPT_XRC_SEND)
-		spoil(to_qp(ex)->batch, EINVAL);
+		set_error(to_qp(ex)->batch, EINVAL);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
@@ -184,7 +184,7 @@ static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv
 	struct rivet_swqe *wqe = use_setter(qp->batch, DATA_SETTER);
 
 	if (!rivet_sges_fit(qp, wqe->opcode, count)) {
-		spoil(qp->batch, rivet_send_errno(qp));
+		set_error(qp->batch, rivet_send_errno(qp));
 		return;
 	}
 	wqe->count = count;
@@ -203,12 +203,12 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 	struct rivet_swqe *wqe = use_setter(qp->batch, DATA_SETTER);
 
 	if (!rivet_has_opcode(qp->inline_opcodes, wqe->opcode))
-		spoil(qp->batch, EINVAL);
+		set_error(qp->batch, EINVAL);
 
 	wqe->flags |= RIVET_SEND_INLINE;
 	for (wqe->count = 0; count--; list++) {
 		if (list->length > qp->cap.max_inline_data - wqe->count) {
-			spoil(qp->batch, rivet_send_errno(qp));
+			set_error(qp->batch, rivet_send_errno(qp));
 			return;
 		}
 		if (list->length)
@@ -241,7 +241,7 @@ static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, size_t 
 	wqe->rdma.swap = types | (level == IBV_FLUSH_MR ? RIVET_FLUSH_WHOLE : 0);
 	if (!types || (types & ~RIVET_FLUSH_TYPES) || level > IBV_FLUSH_MR ||
 	    wqe->rdma.compare_add > UINT32_MAX)
-		spoil(to_qp(ex)->batch, EINVAL);
+		set_error(to_qp(ex)->batch, EINVAL);
 }
 #endif
 

@@ -184,7 +184,7 @@ static __hot noinline int poll_many(struct rivet_cq *cq, int count, struct ibv_w
  * that thread is the caller, mlx5 would deadlock on its CQ lock, so rivet reports the
  * mistake.
  */
-static noinline int poll_beside(struct rivet_cq *cq, int count, struct ibv_wc *wc)
+static noinline int poll_during_extended(struct rivet_cq *cq, int count, struct ibv_wc *wc)
 {
 	return rivet_is_caller(&cq->poller) ? -EDEADLK : poll_many(cq, count, wc);
 }
@@ -195,7 +195,7 @@ int rivet_poll_cq(struct ibv_cq *ibcq, int count, struct ibv_wc *wc)
 	struct rivet_cq *cq = to_cq(ibcq);
 
 	if (unlikely(atomic_load_explicit(&cq->poller, memory_order_relaxed)))
-		return poll_beside(cq, count, wc);
+		return poll_during_extended(cq, count, wc);
 	return count == 1 ? poll_one(cq, wc) : poll_many(cq, count, wc);
 }
 

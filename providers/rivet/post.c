@@ -127,7 +127,8 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
  * on hardware. Only wr_id and the opcode are copied: the program may have filled the
  * unions for another QP type, so that wr.ud.ah, for example, is no valid pointer.
  */
-static __attribute__((cold)) int post_foreign(struct rivet_qp *qp, const struct ibv_send_wr *wr)
+static __attribute__((cold))
+int post_unsupported(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
 	const struct rivet_swqe wqe = { .wr_id = wr->wr_id, .opcode = wr->opcode };
 
@@ -140,7 +141,7 @@ static int post_one_send(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 	struct rivet_claim claim;
 
 	if (unlikely(err))
-		return err == FAILS_LATER ? post_foreign(qp, wr) : err;
+		return err == FAILS_LATER ? post_unsupported(qp, wr) : err;
 	if (unlikely(rivet_take_slots(qp->send_slots, &qp->sq, 1)))
 		return ENOMEM;
 

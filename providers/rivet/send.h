@@ -51,7 +51,7 @@ static inline void rivet_ring_doorbell(const struct rivet_qp *qp)
  * running thread keeps changing the pulse word; the loop watches it for about a
  * microsecond.
  */
-static inline bool rivet_poller_stands_still(const struct rivet_qp *qp)
+static inline bool rivet_poll_thread_stalled(const struct rivet_qp *qp)
 {
 	uint32_t pulse = atomic_load(SHARED32(qp->ctl->pulse));
 
@@ -67,7 +67,7 @@ static inline bool rivet_poller_stands_still(const struct rivet_qp *qp)
 static inline void rivet_sends_posted(const struct rivet_qp *qp)
 {
 	rivet_ring_settle(&qp->sq);
-	if (atomic_load(SHARED32(qp->ctl->need_doorbell)) || rivet_poller_stands_still(qp))
+	if (atomic_load(SHARED32(qp->ctl->need_doorbell)) || rivet_poll_thread_stalled(qp))
 		rivet_ring_doorbell(qp);
 }
 

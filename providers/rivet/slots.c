@@ -4,7 +4,7 @@
 
 #include "slots.h"
 
-#define PLACES (SLOTS_CHUNK * SLOTS_CHUNKS)
+#define TABLE_SIZE (SLOTS_CHUNK * SLOTS_CHUNKS)
 
 void rivet_slots_table_init(struct rivet_slots_table *table)
 {
@@ -21,20 +21,20 @@ void rivet_slots_table_cleanup(struct rivet_slots_table *table)
 /* Gives the entry its next tag after @tag, never SLOTS_NO_TAG, and zeroes its freed count. */
 static void retag(struct rivet_slots *slots, uint32_t tag)
 {
-	atomic_store(&slots->freed, (__u64)(tag + PLACES ?: PLACES) << 32);
+	atomic_store(&slots->freed, (__u64)(tag + TABLE_SIZE ?: TABLE_SIZE) << 32);
 }
 
-static struct rivet_slots *new_place(struct rivet_slots_table *table)
+static struct rivet_slots *new_table_entry(struct rivet_slots_table *table)
 {
-	uint32_t place = table->count;
+	uint32_t index = table->count;
 	struct rivet_slots *slots;
 
-	if (place == PLACES)
+	if (index == TABLE_SIZE)
 		return NULL;
-	if (!table->chunks[place / SLOTS_CHUNK])
-		table->chunks[place / SLOTS_CHUNK] = calloc(SLOTS_CHUNK, sizeof(*slots));
+	if (!table->chunks[index / SLOTS_CHUNK])
+		table->chunks[index / SLOTS_CHUNK] = calloc(SLOTS_CHUNK, sizeof(*slots));
 
-	slots = rivet_slots_find(table, place);
+	slots = rivet_slots_find(table, index);
 	if (slots)
 		retag(slots, table->count++);
 	return slots;
@@ -54,7 +54,7 @@ struct rivet_slots *rivet_slots_get(struct rivet_slots_table *table, uint32_t sr
 	if (slots)
 		table->unused = slots->next_unused;
 	else
-		slots = new_place(table);
+		slots = new_table_entry(table);
 	pthread_mutex_unlock(&table->lock);
 
 	if (slots) {
@@ -113,7 +113,7 @@ void rivet_slots_free_srq(struct rivet_slots_table *table, struct rivet_slots *s
 	int32_t count;
 
 	old = atomic_load(&slots->freed);
-	while (srq_tag && (count = rivet_slots_news(old, release)) > 0) {
+	while (srq_tag && (count = rivet_slots_newly_freed(old, release)) > 0) {
 		rivet_slots_add(table, srq_tag, count);
 		if (atomic_compare_exchange_strong(&slots->freed, &old, new))
 			return;

@@ -36,7 +36,7 @@ struct rivet_slots {
 	atomic_uint posted;	/* the slots taken so far */
 	atomic_uint srq_tag;	/* the tag of the SRQ that these receives come from, or 0 */
 	struct rivet_slots *next_unused;
-	char apart[40];		/* keeps other queues' counts off this cache line */
+	char padding[40];	/* keeps other queues' counts off this cache line */
 };
 
 struct rivet_slots_table {
@@ -103,7 +103,7 @@ static inline struct rivet_slots *rivet_slots_find(struct rivet_slots_table *tab
  * Returns how many slots @release frees beyond those that the word @freed counts. The
  * result is 0 or less if the tags differ, or if those slots are free already.
  */
-static inline int32_t rivet_slots_news(__u64 freed, struct rivet_release release)
+static inline int32_t rivet_slots_newly_freed(__u64 freed, struct rivet_release release)
 {
 	return freed >> 32 == release.tag ? release.number - (uint32_t)freed : 0;
 }
@@ -131,7 +131,7 @@ static __always_inline void rivet_slots_free(struct rivet_slots_table *table,
 	}
 
 	old = atomic_load(&slots->freed);
-	while (rivet_slots_news(old, release) > 0) {
+	while (rivet_slots_newly_freed(old, release) > 0) {
 		if (unlikely(solo)) {
 			atomic_store_explicit(&slots->freed, new, memory_order_release);
 			return;

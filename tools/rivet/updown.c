@@ -30,7 +30,7 @@
  * two of them cannot choose the same free name, or delete a dummy netdev that the other
  * has just made.
  */
-static void take_turn(void)
+static void lock_out_other_runs(void)
 {
 	int folder;
 
@@ -233,7 +233,7 @@ static int run_up(const struct args *args)
 		fail_usage("--name takes 1 to %d letters, digits, '_', '-' and '.', not '%s'",
 			   MAX_DEVICE_NAME, wanted);
 	choose_model(args, setting_of(args, "like"), &model);
-	take_turn();
+	lock_out_other_runs();
 	if (given) {
 		check_netdev(given, &found);
 		given = found.name;
@@ -269,7 +269,7 @@ static int run_up(const struct args *args)
  * Tests whether `rivet down` should remove @device. @word is the device or netdev that
  * the user named; NULL means every device that `rivet up` made in this network namespace.
  */
-static bool is_meant(struct json_object *device, const char *word)
+static bool should_remove(struct json_object *device, const char *word)
 {
 	struct netdev netdev;
 
@@ -299,10 +299,10 @@ static int run_down(const struct args *args)
 	const char *word = setting_of(args, "name") ?: args->device;
 	struct json_object *devices, *device;
 
-	take_turn();
+	lock_out_other_runs();
 	devices = module_is_loaded("rivet") ? list_devices() : allocated(json_object_new_array());
 	for_each_row(device, devices) {
-		if (is_meant(device, word)) {
+		if (should_remove(device, word)) {
 			nldev_delete_link(device);
 			set_text(device, "netdev", NULL);
 		}

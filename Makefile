@@ -4,6 +4,7 @@
 
 define HELP
 make                 build rivet.ko, the provider and the tool         [KDIR=]
+make module          build only rivet.ko     [CONFIG_RDMA_RIVET_FAULT=n CONFIG_RDMA_RIVET_FABRIC=n]
 make install         build and install them                            [KDIR= DESTDIR=]
 make install-provider, make install-tool
                      only that part, which needs no kernel headers     [DESTDIR=]

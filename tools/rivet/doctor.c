@@ -236,7 +236,9 @@ static void check_fabric_port(struct visit *v, struct json_object *adapter)
 /* Checks the port's state and its fault rules. Returns true for RoCE, false for InfiniBand. */
 static bool check_port(struct visit *v)
 {
-	struct json_object *rows = dump_devices(v->device), *adapters = dump_adapters(v->device);
+	struct json_object *rows = dump_devices(v->device);
+	struct json_object *adapters = family_is_built_with(RIVET_NL_FABRICS) ?
+				       dump_adapters(v->device) : allocated(json_object_new_array());
 	struct json_object *port = json_object_array_get_idx(rows, 0);
 	bool roce = !json_object_array_length(adapters);
 	uint64_t rules = number_at(port, "faults");

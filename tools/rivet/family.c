@@ -158,6 +158,16 @@ struct json_object *family_dump(uint32_t client, uint32_t op, const char *device
 	return dump.rows;
 }
 
+/* Whether the module has an optional client. It refuses any request to one that it lacks. */
+bool family_is_built_with(uint32_t client)
+{
+	struct nlmsghdr *request = family_request(RIVET_NL_CMD_DUMP, client, UINT32_MAX, NULL);
+	struct refusal refusal;
+
+	return netlink_exchange(NETLINK_GENERIC, request, NULL, NULL, &refusal) ||
+	       refusal.error != ENOPKG;
+}
+
 struct json_object *dump_ports(const char *device)
 {
 	static const struct field fields[] = {

@@ -68,6 +68,7 @@ void set_hex(struct json_object *row, const char *key, uint64_t number);
 
 /* family.c */
 struct nlmsghdr *family_request(uint8_t cmd, uint32_t client, uint32_t op, const char *device);
+bool family_is_built_with(uint32_t client);
 struct json_object *family_dump(uint32_t client, uint32_t op, const char *device,
 				const struct field *fields);
 uint64_t family_change(struct nlmsghdr *request, const char *device, const struct name *advice);

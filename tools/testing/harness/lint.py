@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Callable, Iterable
 
-from . import build, files, kernels
+from . import build, files, kernels, structure
 from .files import File, Files
 from .process import Command, HarnessError, capture, say
 from .trees import TRIXIE, inside
@@ -16,9 +16,6 @@ PACKAGES = ("flake8", "mypy", "perl", "shellcheck", "sparse")
 SOURCES = (".ci", ".flake8", ".checkpatch.conf", ".checkpatch.types", "Kbuild", "Makefile",
            "compat", "debian", "drivers", "include", "kunit", "providers", "tools")
 TYPED = ("tools/testing/bench", "tools/testing/harness", "tools/testing/host")
-
-MODULE = Path("drivers/infiniband/sw/rivet")
-LAYERS = ("base", "objects", "qp", "transport", "front")
 
 # With Debian's headers for 7.3, kbuild skips sparse.
 SPARSE_KERNEL = "6.12"
@@ -34,6 +31,8 @@ _NOISE = re.compile(r"^(WARNING: modpost: .*(undefined|unresolved)|Skipping BTF 
 _USERSPACE = ("--ignore=PREFER_KERNEL_TYPES,CAMELCASE,USE_NEGATIVE_ERRNO,BIT_MACRO,"
               "PREFER_DEFINED_ATTRIBUTE_MACRO,ENOSYS",
               "--typedefsfile=.checkpatch.types")
+
+_EVERYTHING = ("CONFIG_RIVET_KUNIT_TEST=y", "CONFIG_RIVET_TEST_MODULES=m", "KBUILD_MODPOST_WARN=1")
 
 _SPARSE_MUST_REFUSE = b"""
 #include <linux/module.h>
@@ -65,13 +64,22 @@ def _compile(name: str, sources: Files, kernel: str, *options: str) -> str:
         # An object that was built with warnings would be silent the next time.
         for stale in work.glob("src/**/*.o"):
             stale.unlink()
-        return _findings(build.kbuild(kernels.get(kernel), work / "src", *options,
-                                      "CONFIG_RIVET_KUNIT_TEST=y", "CONFIG_RIVET_TEST_MODULES=m",
-                                      "KBUILD_MODPOST_WARN=1"))
+        return _findings(build.kbuild(kernels.get(kernel), work / "src", *options, *_EVERYTHING))
 
 
 def _warnings(sources: Files) -> str:
     return _compile("warnings", sources, WARNING_KERNEL, "W=1")
+
+
+def _loops(sources: Files) -> str:
+    """This shares its objects with the check for warnings."""
+    objects = [path.relative_to(structure.MODULE).with_suffix(".o")
+               for path in _named(sources, ".c") if path.is_relative_to(structure.MODULE)]
+    with build.workspace("lint-warnings", sources) as work:
+        capture(build.kbuild(kernels.get(WARNING_KERNEL), work / "src", "W=1", *_EVERYTHING))
+        done = capture(TRIXIE.command(["env", "-C", inside(work / "src" / structure.MODULE),
+                                       "nm", "--print-file-name", "--portability", *objects]))
+    return done.stdout[-2000:] if done.returncode else structure.loops(done.stdout)
 
 
 def _sparse(sources: Files) -> str:
@@ -115,25 +123,10 @@ def _licence(sources: Files) -> str:
                      and b"SPDX-License-Identifier:" not in file.data[:200])
 
 
-def _may_include(user: Path, header: Path) -> bool:
-    if LAYERS.index(header.parts[0]) != LAYERS.index(user.parts[0]):
-        return LAYERS.index(header.parts[0]) < LAYERS.index(user.parts[0])
-    # Transports know nothing of each other.
-    return (user.parts[0] != "transport" or user.stem == "choice"
-            or Path(user.parts[1]).stem == Path(header.parts[1]).stem)
-
-
-def layers(sources: Files) -> str:
-    return "\n".join(
-        f"{path}: its layer may not use {header}"
-        for path in _named(sources, ".c", ".h") if path.is_relative_to(MODULE)
-        for header in re.findall(r'^#include "(\w+/.*)"', sources[path].data.decode(), re.MULTILINE)
-        if not _may_include(path.relative_to(MODULE), Path(header)))
-
-
 CHECKS: dict[str, Callable[[Files], str]] = {
-    "licence": _licence, "layers": layers, "flake8": _flake8, "mypy": _mypy,
-    "shellcheck": _shellcheck, "checkpatch": _checkpatch, "warnings": _warnings, "sparse": _sparse,
+    "licence": _licence, "layers": structure.layers, "flake8": _flake8, "mypy": _mypy,
+    "shellcheck": _shellcheck, "checkpatch": _checkpatch, "warnings": _warnings, "loops": _loops,
+    "sparse": _sparse,
 }
 
 

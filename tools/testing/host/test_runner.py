@@ -11,9 +11,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
-from harness import lint, machine
+from harness import machine
 from harness.cache import TESTING
-from harness.files import File
 from harness.guest import kunit
 from harness.results import FAIL, PASS, SKIP, Result
 from harness.runner import Runner
@@ -70,19 +69,6 @@ class Files(unittest.TestCase):
         done = subprocess.run([TESTING / "run", "test", "no_such_suite"], capture_output=True,
                               text=True)
         self.assertEqual((done.returncode, done.stdout.splitlines()[-1]), (1, "0 passed, 1 failed"))
-
-
-class Layers(unittest.TestCase):
-    def test_lint_refuses_an_include_against_the_layers(self) -> None:
-        for user, header, allowed in (
-                ("qp/qp.c", "base/ring.h", True), ("objects/queue/cq.c", "qp/qp.h", False),
-                ("qp/state.c", "qp/requester/request.h", True),
-                ("transport/choice.c", "transport/wire/wire.h", True),
-                ("transport/direct.c", "transport/direct.h", True),
-                ("transport/direct.c", "transport/wire/wire.h", False)):
-            with self.subTest(f"{user} {header}"):
-                said = lint.layers({lint.MODULE / user: File(f'#include "{header}"\n'.encode())})
-                self.assertEqual(not said, allowed)
 
 
 class KUnit(unittest.TestCase):

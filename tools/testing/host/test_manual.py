@@ -7,10 +7,13 @@ Other files run those that install rivet, and its messaging recipes.
 from __future__ import annotations
 
 import re
+import subprocess
+import tempfile
 from pathlib import Path
 
 from harness import build, files, kernels
 from harness.cache import CHECKOUT
+from harness.shell import caller_environment
 from host import guest
 
 SOURCES = Path("/srv/rivet")
@@ -54,6 +57,33 @@ class Case(guest.Case):
         return self.in_guest(kernel, PROLOGUE + script, {
             **build.driver(kernel, "rivet"),
             **files.under(SOURCES, files.sources("tools/examples"))})
+
+
+class Tutorial(Case):
+    maxDiff = None
+
+    @staticmethod
+    def steady(lines: list[str]) -> list[str]:
+        """Hides the pids and the ages, which differ from run to run."""
+        return [re.sub(r"pid \d+\) failed .*? ago", "pid) failed", line) for line in lines]
+
+    def test_the_program_and_the_commands_print_what_the_page_shows(self) -> None:
+        page = (CHECKOUT / "Documentation/tutorial.md").read_text()
+        [program], [boot], consoles = (re.findall(rf"^```{kind}\n(.*?)^```", page, re.M | re.S)
+                                       for kind in ("c", "sh", "console"))
+        lines = "".join(consoles).splitlines()
+        typed = "".join(f"{line[2:]}\n" for line in lines if line.startswith("# "))
+        shown = [line for line in lines if not line.startswith("# ")]
+
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "hello.c").write_text(program)
+            # `make test` exports its own variables, and a reader has none of them.
+            done = subprocess.run(
+                [*boot.replace("~/hello", folder).split(), "KERNEL=", "DRIVER="], cwd=CHECKOUT,
+                env={**caller_environment(), "SHELL": "/bin/bash"}, input=f"exec 2>&1\n{typed}",
+                capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.assertEqual(self.steady(done.stdout.splitlines()), self.steady(shown))
 
 
 class Storage(Case):
@@ -140,6 +170,7 @@ class Pages(Case):
             await sh -c 'rdma resource show qp link rivet0/1 lqpn 17 | grep RTS'
             {top}
             {commands("observing.md", "Port counters")}
+            {commands("observing.md", "Optional counters")}
             {commands("observing.md", "Counters for QPs and regions")}
             {trace}
             rivet stats""")
@@ -157,7 +188,10 @@ class Pages(Case):
             rivet up eth1 --name rivet1
             {commands("agent.md", "The Device Management Agent")}
             {commands("wire.md", "Choosing the path")}
+            {commands("devices.md", "Timeouts and retries")}
             {commands("faults.md", "Faults on demand")}
+            {commands("faults.md", "Choosing what is hit")}
+            {commands("faults.md", "Events")}
             {commands("README.md", "Failures on demand")}
             rivet fault list""")
         self.assertEqual(output.count("disk shelf"), 2, output)

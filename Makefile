@@ -12,7 +12,8 @@ make uninstall       remove what those installed, for every kernel     [DESTDIR=
 make deb             build Debian packages in build/deb                [VERSION=]
 make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
 make test            run the tests                                     [T= KERNEL= LINK= DRIVER= JOBS=]
-make test-all        run the whole matrix of kernels and links         [T= DRIVER= JOBS=]
+make test-all        run the whole matrix of kernels and links         [T= DRIVER= JOBS= FRESH=1]
+                     skips the runs that have passed on this very tree; FRESH=1 starts afresh
 make test-rdma-core  run the stock programs on newer rdma-cores        [T= RELEASES= JOBS=]
 make soak            the long random and hostile runs                  [T= MINUTES= SEED= JOBS=]
 make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=

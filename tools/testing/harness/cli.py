@@ -22,7 +22,7 @@ COMMAND_SECONDS = 3600
 def _test(options: argparse.Namespace) -> int:
     return testrun.main(lambda: plan.make(options.selectors, options.kernel, options.link,
                                           options.all, options.driver),
-                        options.driver, options.jobs)
+                        options.driver, options.jobs, resume=options.all, fresh=options.fresh)
 
 
 def _test_rdma_core(options: argparse.Namespace) -> int:
@@ -78,7 +78,12 @@ def _parser() -> argparse.ArgumentParser:
                          default=[])
     command.add_argument("--link", choices=plan.LINKS, action="append", default=[],
                          help="what joins the two ends of a test")
-    command.add_argument("--all", action="store_true", help="every suite, kernel and link")
+    command.add_argument("--all", action="store_true",
+                         help="every suite, kernel and link, but for runs that have passed")
+    # make puts the variables of its command line into the environment.
+    command.add_argument("--fresh", action="store_true",
+                         default=os.environ.get("FRESH", "") not in ("", "0"),
+                         help="with --all, forget the runs that have passed; so does FRESH=1")
 
     command = commands.add_parser("test-rdma-core", parents=[tests],
                                   help="run the stock programs on newer rdma-cores")

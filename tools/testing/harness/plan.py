@@ -78,7 +78,7 @@ DEFAULT_PLAN = {
                  "device/test_cpu_time.Jobs.test_a_long_list_keeps_to_the_jobs_limit_and_cpus"),
     Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand", f"{HOST}/test_handshakes",
                 f"{HOST}/test_libfuzzer", f"{HOST}/test_report", f"{HOST}/test_reasons",
-                f"{HOST}/test_releases", f"{HOST}/test_structure"),
+                f"{HOST}/test_releases", f"{HOST}/test_structure", f"{HOST}/test_resume"),
 }
 
 # What `make test-all` runs. Each link has what LINKS says.

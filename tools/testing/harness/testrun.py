@@ -10,6 +10,7 @@ from typing import Callable
 from . import build, files, kernels, layout, plan, rdma_core
 from .machine import Machine, boot
 from .process import HarnessError, say
+from .progress import Progress
 from .results import FAIL, Report, Result
 from .runner import Runner
 from .trees import TRIXIE
@@ -56,6 +57,10 @@ PAYLOADS: dict[str, Callable[[kernels.Kernel], files.Files]] = {
 GRACE_SECONDS = 60
 
 
+def _environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in (SEED, SECONDS) if name in os.environ}
+
+
 def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Report) -> None:
     kernel = kernels.get(run.place)
     users = {run.link, *selection.files, *(file.partition("/")[0] for file in selection.files)}
@@ -63,8 +68,7 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
     limit = DEBUG_TEST_SECONDS if kernel.debug else TEST_SECONDS
     job = {"kind": "tests", "driver": driver, "debug": kernel.debug, "time_limit": limit,
            "files": selection.files, "kunit": selection.kunit, "link": run.link,
-           "environment": {name: os.environ[name] for name in (SEED, SECONDS)
-                           if name in os.environ}}
+           "environment": _environment()}
     machine = Machine(kernel, job, {}, kernel.cpus, has_peer=run.link == plan.GUESTS,
                       kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}"
                       + POISON * kernel.debug)
@@ -104,7 +108,16 @@ def _run(run: plan.Run, selection: plan.Selection, driver: str) -> Report:
     return report
 
 
-def main(make_plan: Callable[[], dict[plan.Run, plan.Selection]], driver: str, jobs: int) -> int:
+def _watched(run: plan.Run, selection: plan.Selection, driver: str,
+             progress: Progress | None) -> Report:
+    if not progress:
+        return _run(run, selection, driver)
+    return progress.watch(run, lambda: _run(run, selection, driver))
+
+
+def main(make_plan: Callable[[], dict[plan.Run, plan.Selection]], driver: str, jobs: int,
+         resume: bool = False, fresh: bool = False) -> int:
+    """With `resume`, runs that have passed are not repeated, unless `fresh` forgets them."""
     report = Report()
     selections = {}
     try:
@@ -114,8 +127,20 @@ def main(make_plan: Callable[[], dict[plan.Run, plan.Selection]], driver: str, j
     except HarnessError as error:
         report.add("plan", Result("choosing tests", FAIL, str(error)))
 
-    with multiprocessing.get_context("fork").Pool(max(jobs, 1)) as pool:
-        for part in pool.starmap(_run, [(*item, driver) for item in selections.items()],
-                                 chunksize=1):
-            report.merge(part)
+    progress = None
+    if resume and selections:
+        progress = Progress(selections, (driver, _environment()), fresh)
+        for run, earlier in progress.recall().items():
+            del selections[run]
+            report.merge(earlier)
+        progress.tell()
+
+    try:
+        with multiprocessing.get_context("fork").Pool(max(jobs, 1)) as pool:
+            for part in pool.starmap(_watched, [(*item, driver, progress)
+                                                for item in selections.items()], chunksize=1):
+                report.merge(part)
+    finally:
+        if progress:
+            progress.tell()
     return report.finish()

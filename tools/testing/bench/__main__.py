@@ -55,6 +55,9 @@ MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     "idle": (lambda column: idle.measure(adapter(column)), table.JUDGED),
     "faults": (lambda column: faults.measure(adapter(column)), ("rivet",)),
     "scale": (lambda column: scale.measure(adapter(column)), ("rivet",)),
+    # Few iterations, because each can take a time slice of the host's.
+    table.CONFINED: (lambda column: {table.CONFINED: adapter(column).latency(iterations=1000)},
+                     table.JUDGED),
     "veth": (lambda column: on_the_wire("veth", veth(column)), table.ROCE),
     "loss": (lambda column: {"loss": veth(column, "1%").bandwidth(seconds=4)}, table.ROCE),
     "nvme": (nvme.measure, table.DRIVERS),

@@ -53,7 +53,7 @@ class Report:
         return verdict
 
     def _verdicts(self) -> list[tuple[Target, dict[str, Verdict]]]:
-        judged = ((target, {column: verdict for column in JUDGED
+        judged = ((target, {column: verdict for column in target.columns()
                             if (verdict := self._verdict(target, column))}) for target in TARGETS)
         return [(target, verdicts) for target, verdicts in judged if verdicts]
 

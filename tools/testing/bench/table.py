@@ -15,13 +15,14 @@ DRIVERS = (*ROCE, "siw")
 # What ONLY= chooses from. A measure fills one or more rows.
 TWO_GUESTS = "guests"
 COST = "cost"
+CONFINED = "confined"
 POSSIBLE_CPUS = {"cpus2": 2, "cpus128": 128}
 COUNTED = (COST, *POSSIBLE_CPUS)
 MEASURES = (*COUNTED, "lat", "rate", "lists", "bw", "pairs", "sizes", "idle", "faults", "scale",
-            "veth", "loss", "nvme", "fabric", TWO_GUESTS)
-# These get a guest each: they take a clock that counts instructions, much memory, the initial
-# namespace, or a second guest.
-APART = (*COUNTED, "scale", "nvme", "fabric", TWO_GUESTS)
+            CONFINED, "veth", "loss", "nvme", "fabric", TWO_GUESTS)
+# These get a guest each: they take a clock that counts instructions, much memory, a single
+# host CPU, the initial namespace, or a second guest.
+APART = (*COUNTED, "scale", CONFINED, "nvme", "fabric", TWO_GUESTS)
 LINKS = ("veth", TWO_GUESTS)
 SIZES = {"qps": "50,000 QPs", "regions": "100,000 regions", "message": "a 1 GiB message"}
 GROWTH = {f"{case} {kind}": f"{title}: {kind} for each, over that at a tenth"
@@ -69,6 +70,7 @@ ROWS = {
     "idle rule": "64 B writes beside a rule for another QP (M/s)",
     "rule gone": "64 B writes after the rule has gone (M/s)",
     **GROWTH,
+    CONFINED: "all CPUs on one host CPU: ib_send_lat, 2 B (us)",
     **{f"{link} {row}": f"{link}: {title}" for link in LINKS for row, title in (
         ("lat", "ib_send_lat, 2 B (us)"), ("write", "ib_write_bw, 1 MiB (MiB/s)"),
         ("read", "ib_read_bw, 1 MiB (MiB/s)"), ("tcp", "one TCP stream (MiB/s)"))},
@@ -95,6 +97,10 @@ class Target(NamedTuple):
     bound: float | None     # None for a ratio that is only reported
     at_least: bool
     either: str = ""        # of the targets that share this, one is enough
+
+    def columns(self) -> tuple[str, ...]:
+        """Those that it judges. A value from one of rivet's own columns judges only that."""
+        return (self.value[1],) if self.value[1] in JUDGED else JUDGED
 
 
 TARGETS = (
@@ -123,6 +129,8 @@ TARGETS = (
            None, True),
     # Growth by the square would give 10.
     *(Target(title, (row, OURS), None, 1.5, False) for row, title in GROWTH.items()),
+    Target("latency on one host CPU, over the default mode's", (CONFINED, "poll"),
+           (CONFINED, "rivet"), 2, False),
     *(target for link in LINKS for target in (
         Target(f"{link}: latency, times lower than rxe", (f"{link} lat", "rxe"),
                (f"{link} lat", OURS), 1.4, True),

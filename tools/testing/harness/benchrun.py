@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bench import plot
 from bench.report import Report
-from bench.table import (APART, COLUMNS, COUNTED, MEASURES, POSSIBLE_CPUS, SAMPLES_FILE,
-                         TWO_GUESTS)
+from bench.table import (APART, COLUMNS, CONFINED, COUNTED, MEASURES, POSSIBLE_CPUS,
+                         SAMPLES_FILE, TWO_GUESTS)
 
 from . import build, layout, shell
 from .cache import CHECKOUT
@@ -28,12 +28,12 @@ RESULTS = CHECKOUT / "build/bench"
 
 def _run(kernel: Kernel, driver: str, payload: Files, timeout: int, *arguments: str,
          has_peer: bool = False, workdir: Path | None = None, counting: bool = False,
-         possible_cpus: int = 0) -> int:
+         possible_cpus: int = 0, confined: bool = False) -> int:
     return shell.run(shell.Session(kernel, ["python3", "-um", *arguments], driver=driver,
                                    device=False, payload=payload, timeout=timeout,
                                    has_peer=has_peer, workdir=workdir,
                                    cpus=1 if counting else CPUS, counting=counting,
-                                   possible_cpus=possible_cpus,
+                                   possible_cpus=possible_cpus, confined=confined,
                                    environment={"PYTHONPATH": str(layout.TESTING)}))
 
 
@@ -94,7 +94,8 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
                           ROUND_SECONDS * rounds, "bench", str(1 if counting else rounds),
                           ",".join(columns), ",".join(chosen), has_peer=TWO_GUESTS in chosen,
                           workdir=Path(work), counting=counting,
-                          possible_cpus=POSSIBLE_CPUS.get(chosen[0], 0))
+                          possible_cpus=POSSIBLE_CPUS.get(chosen[0], 0),
+                          confined=CONFINED in chosen)
             if status:
                 break
             report.samples.update(json.loads(Path(work, SAMPLES_FILE).read_text()))

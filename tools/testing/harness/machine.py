@@ -49,6 +49,7 @@ class Machine:
     disk: Path | None = None    # an ext4 image, in which writes to the root outlast the guest
     possible_cpus: int = 0      # with empty sockets for those beyond `cpus`
     counting: bool = False      # a nanosecond of its clock is one instruction; it needs one CPU
+    confined: bool = False      # all of its CPUs share one of the host's
 
 
 class Guest:
@@ -84,6 +85,7 @@ def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
                                     layout.JOB: File(json.dumps(job).encode())}, bool(machine.disk))
     accelerator = qemu.counting(kernel) if machine.counting else qemu.accelerator(kernel, image)
     command = [
+        *(qemu.on_one_host_cpu() if machine.confined else []),
         *qemu.command(kernel, image, run / "console.log", machine.kernel_arguments),
         *accelerator, "-smp", f"{machine.cpus},maxcpus={max(machine.cpus, machine.possible_cpus)}",
         "-m", machine.memory,

@@ -49,6 +49,11 @@ def cable(fd: int, number: int) -> list[str]:
             f"virtio-net-pci,netdev=cable,mac=52:54:00:00:00:{number:02x},romfile="]
 
 
+def on_one_host_cpu() -> list[str]:
+    """Goes before a command. All of QEMU's threads inherit the affinity."""
+    return ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+
+
 def command(kernel: Kernel, initramfs: Path, console: Path, arguments: str) -> list[str]:
     """A machine with a serial console and nothing else: above all, no network.
 

@@ -44,8 +44,9 @@ class Session:
     shares: dict[Path, Path] = field(default_factory=dict)
     disk: Path | None = None
     output: BinaryIO | None = None  # for both streams, in place of the caller's
-    possible_cpus: int = 0          # see Machine, as for the next
+    possible_cpus: int = 0          # see Machine, as for the next two
     counting: bool = False
+    confined: bool = False
 
 
 def caller_environment() -> dict[str, str]:
@@ -77,7 +78,7 @@ def _machine(session: Session) -> Machine:
     }
     return Machine(session.kernel, job, payload, session.cpus, session.memory, "kunit.enable=0",
                    devices, terminal, session.has_peer, session.shares, session.disk,
-                   session.possible_cpus, session.counting)
+                   session.possible_cpus, session.counting, session.confined)
 
 
 def _feed(channel: Channel) -> None:

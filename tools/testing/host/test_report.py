@@ -40,6 +40,12 @@ class Verdicts(unittest.TestCase):
                                "veth tcp": {"kernel": [tcp]}})
             self.assertEqual([it["met"] for it in judged.values()], expected)
 
+    def test_polling_on_one_host_cpu_is_judged_against_the_default_mode(self) -> None:
+        for poll, met in ((20, True), (21, False)):
+            report = Report("7.3", 2, 1, {"confined": {"rivet": [10], "poll": [poll]}})
+            self.assertEqual([target["columns"] for target in report.json()["targets"]],
+                             [{"poll": {"value": poll / 10, "met": met}}])
+
     def test_text_shows_a_miss_and_a_lost_sample(self) -> None:
         text = Report("7.3", 2, 3, {"rate": {"rivet": [3, 5], "rxe": [1, 2, 4]}}).text()
         self.assertRegex(text, r"64 B \(M/s\) +4 \[3\.\.5\] of 2 +2 \[1\.\.4\]\n")

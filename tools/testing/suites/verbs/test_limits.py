@@ -2,6 +2,7 @@
 """The limits that the device reports are the ones that it keeps."""
 import errno
 import mmap
+import os
 
 import pyverbs.enums as e
 from pyverbs.addr import AH
@@ -166,16 +167,32 @@ class HugeMessages(LinkCase):
     part = 4 * MIB if DEBUG_KERNEL or LINK == 'lossy' else GIB // 32
 
     def test_gigabyte_message_arrives_while_other_qps_go_on(self):
-        a, b = self.pair(max_send_sge=32, max_recv_sge=32)
+        """A write that is posted later, and is a 32nd as long, completes first.
+
+        It is too long for its doorbell to finish, so it needs the worker that has the gigabyte.
+        """
+        # A context whose first QP is made on one CPU never gets a second worker. Nor can the
+        # worker run on while the host keeps the test's CPU from making the second post.
+        cpus = os.sched_getaffinity(0)
+        self.addCleanup(os.sched_setaffinity, 0, cpus)
+        os.sched_setaffinity(0, {min(cpus)})
+
+        shared = dict(send_cq=self.near.cq())
+        a, b = self.pair(max_send_sge=32, max_recv_sge=32, near=shared)
         source, sink = a.filled(self.part), b.blank(self.part)
-        tail = b.blank(self.part)
+        tail, target = b.blank(self.part), b.blank(self.part)
+        rival, _ = self.pair(near=shared)
         bystanders = self.pair()
         recv = b.post(Recv([sink] * 31 + [tail]))
         send = a.post(Send([source] * 32))
+        write = rival.post(Write(source, target))
         self.assert_delivers(*bystanders)
-        # In packets it takes longer than the usual wait.
-        wc = next_completion(send.cq, deadline=self.time_limit)
-        self.assertEqual((wc.wr_id, wc.status), (send.wr_id, e.IBV_WC_SUCCESS))
+        # In packets they take longer than the usual wait.
+        done = [next_completion(send.cq, deadline=self.time_limit) for _ in range(2)]
+        self.assertEqual([wc.status for wc in done], [e.IBV_WC_SUCCESS] * 2)
+        self.assertEqual([wc.wr_id for wc in done], [write.wr_id, send.wr_id],
+                         'the write had to wait for the whole gigabyte')
+        self.assert_data(target.data, source.data)
         wc = self.assert_status(recv, e.IBV_WC_SUCCESS)
         self.assertEqual(wc.byte_len, 32 * self.part)
         self.assert_data(sink.data, source.data)

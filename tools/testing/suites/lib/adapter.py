@@ -3,11 +3,13 @@
 import contextlib
 import os
 import select
+import weakref
 
 from pyverbs.addr import AH, GID, AHAttr, GlobalRoute
 from pyverbs.cq import CQ, CompChannel
 from pyverbs.device import Context
 from pyverbs.pd import PD
+from pyverbs.qp import QP
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 
 from harness.guest.netns import Namespace
@@ -35,6 +37,8 @@ class Adapter:
     in the namespace of the device's netdev, unless the caller has entered one.
     """
 
+    instances = weakref.WeakSet()
+
     def __init__(self, device, address=None, polling=False):
         self.device = device
         self.gid = gid_of(address or device.ip)
@@ -54,6 +58,7 @@ class Adapter:
         self._objects = []
         self._events = []
         self.pd = self.new_pd()
+        self.instances.add(self)
 
     def __enter__(self):
         return self
@@ -77,6 +82,10 @@ class Adapter:
         """For a long run: let go of the objects that are destroyed, and of old events."""
         self._objects = [it for it in self._objects if native.pointer(it)]
         self.events().clear()
+
+    def qps(self):
+        """Those that have been kept, and are not destroyed."""
+        return [it for it in self._objects if isinstance(it, QP) and native.pointer(it)]
 
     def port(self):
         return self.context.query_port(PORT)

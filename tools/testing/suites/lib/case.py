@@ -4,7 +4,6 @@ import contextlib
 import errno
 import functools
 import os
-import time
 import unittest
 
 import pyverbs.enums as e
@@ -13,13 +12,11 @@ from pyverbs.pyverbs_error import PyverbsRDMAError
 
 from lib.adapter import Adapter
 from lib.endpoint import RC, UD, Endpoint, connect, introduce
+from lib.engine import settle, waiting_for
 from lib.env import wait_for
 from lib.link import Link
 from lib.memory import BLANK, data_of
 from lib.work import Atomic, Read, Send, Write
-
-# Seconds that a test gives something to show that it does not happen.
-SETTLE = 0.05
 
 
 def poll(cq, limit=1):
@@ -123,11 +120,18 @@ class Case(unittest.TestCase):
             self.assert_delivers(b, a, size)
 
     def assert_empty(self, *cqs):
-        """No completion is there, nor comes in a while."""
-        time.sleep(SETTLE)
+        """No completion is there, even once the engine has caught up."""
+        settle()
         for cq in cqs:
             self.assertEqual([(hex(wc.wr_id), cqe_status_to_str(wc.status))
                               for wc in poll(cq, 8)], [])
+
+    def assert_waits_for_receive(self, endpoint):
+        """The peer has refused its message for want of a receive, and nothing has completed."""
+        # rxe does not report what a QP waits for.
+        if endpoint.adapter.device.driver == 'rivet':
+            wait_for(lambda: waiting_for(endpoint) == 'receive', 'the RNR NAK')
+        self.assert_empty(endpoint.send_cq)
 
     def assert_state(self, endpoint, state):
         wait_for(lambda: endpoint.state == state, f'QP state {state!r}')
@@ -136,7 +140,7 @@ class Case(unittest.TestCase):
         wait_for(lambda: adapter.take_event(kind, about), f'event {kind!r}')
 
     def assert_no_events(self, *adapters):
-        time.sleep(SETTLE)
+        settle()
         for adapter in adapters:
             self.assertEqual(adapter.events(), [])
 

@@ -12,7 +12,7 @@ VACANT_LID = 0x3fff
 class Hca(Device):
     """An adapter of a Fabric, which removes it. `ip` is its GID."""
 
-    netdev, namespace, gid_index = None, None, 0
+    driver, netdev, namespace, gid_index = 'rivet', None, None, 0
 
     def __init__(self, home, *options):
         self.name, self.fabric = unique_name('hca'), home

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Completion queues: events, resizing and overrun."""
 import errno
-import time
 
 import pyverbs.enums as e
 
 from lib import native, rxe
 from lib.adapter import readable
-from lib.case import SETTLE, LinkCase, poll
+from lib.case import LinkCase, poll
 from lib.endpoint import ERR, RTS, TYPES
+from lib.engine import settle
 from lib.env import not_on_rxe, wait_for
 from lib.work import IMM, Recv, Send, Write
 
@@ -43,7 +43,7 @@ class Events(CqCase):
         self.channel.get_cq_event(cq or self.cq)
 
     def assert_silent(self):
-        time.sleep(SETTLE)
+        settle()
         self.assertFalse(self.has_event(), 'a CQ event came')
 
     def test_unarmed_cq_is_silent(self):

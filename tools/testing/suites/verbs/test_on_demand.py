@@ -17,6 +17,7 @@ from pyverbs.wr import SGE
 from lib import native, paging
 from lib.case import LinkCase
 from lib.endpoint import RESET, UC, UD
+from lib.engine import catch_up
 from lib.env import not_on_rxe, not_when_lossy, only_64_bit, scaled, wait_for
 from lib.memory import (ALL_ACCESS, LOCAL_WRITE, MIB, MW_BIND, ON_DEMAND, PAGE, REMOTE_READ, Span,
                         noise, reserve_huge_pages)
@@ -325,6 +326,8 @@ class SlowFaults(Paging):
         requests = [self.pair()[0].post(Write(region[at:at + 8], sink))
                     for at in range(0, region.length, PAGE)]
         wait_for(lambda: gate.count_faults() >= USER_FAULTS, 'the faults')
+        catch_up()
+        # Every QP has met its page by now. A fault that is held back leaves no marker.
         time.sleep(0.2)
         self.assertEqual(gate.count_faults(), USER_FAULTS)
         gate.open()

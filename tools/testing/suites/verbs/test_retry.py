@@ -8,6 +8,7 @@ import pyverbs.enums as e
 from lib.case import LinkCase
 from lib.endpoint import (ERR, INIT, MTU, PSN_COUNT, RESET, RTR, RTS, UC,
                           Endpoint, connect)
+from lib.engine import catch_up
 from lib.env import not_on_rxe, not_when_lossy
 from lib.memory import KIB, data_of, noise
 from lib.net import run
@@ -50,7 +51,7 @@ class ReceiverNotReady(RetryCase):
     def test_seven_retries_are_endless(self):
         a, b = self.pair(min_rnr_timer=1)
         send = a.post(Send(a.filled(100 * KIB)))
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         self.assert_received(b.expect(100 * KIB), send)
         self.assert_done(send)
 
@@ -58,7 +59,7 @@ class ReceiverNotReady(RetryCase):
         a, b = self.pair()
         source, target = a.filled(100 * KIB), b.blank(100 * KIB)
         write = a.post(Write(source, target, imm=IMM))
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         self.assert_received(b.post(Recv([])), write)
         self.assert_done(write)
         self.assert_data(target.data, source.data)
@@ -67,7 +68,7 @@ class ReceiverNotReady(RetryCase):
         a, b = self.pair()
         source, target = a.filled(8), b.blank(8)
         send, write = a.post_all([Send(source), Write(source, target)])
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         self.assert_blank(target)
         self.assert_received(b.expect(8), send)
         self.assert_done(send, write)
@@ -79,14 +80,14 @@ class ReceiverNotReady(RetryCase):
         message = source.data
         send = a.post(Send(source, inline=True))
         source.data = noise(64)
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         self.assert_received(b.expect(64), send, message)
 
     @not_when_lossy('a QP without retries fails')
     def test_waiting_spends_no_transport_retry(self):
         a, b = self.pair(retry_cnt=0, min_rnr_timer=1)
         send = a.post(Send(a.filled(8)))
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         self.assert_received(b.expect(8), send)
         self.assert_done(send)
 
@@ -98,7 +99,7 @@ class ReceiverNotReady(RetryCase):
     def test_waiting_send_fails_when_the_peer_goes(self):
         a, b = self.pair(timeout=16, retry_cnt=1)
         send = a.post(Send(a.filled(8)))
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         b.destroy()
         self.assert_status(send, e.IBV_WC_RETRY_EXC_ERR)
 
@@ -191,7 +192,9 @@ class LostPackets(RetryCase):
     def test_timeout_zero_waits_for_ever(self):
         a, _ = self.lonely(timeout=0, retry_cnt=0)
         send = a.post(Send(a.filled(8)))
+        # A timer that must never fire leaves no marker, so only time can show that.
         time.sleep(0.3)
+        catch_up()
         self.assertEqual(a.state, RTS)
         a.move_to(ERR)
         self.assert_flushed(send)

@@ -87,7 +87,7 @@ class Sharing(SrqCase):
     def test_sender_waits_while_the_srq_is_empty(self):
         a, b = self.sharing()
         send = a.post(Send(a.filled(8)))
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         self.assert_taken_by(b, *self.stock(1), send)
         self.assert_done(send)
 

@@ -257,7 +257,7 @@ class Draining(StateCase):
     def test_drain_waits_for_the_send_that_has_begun(self):
         a, b = self.pair()
         send = a.post(Send(a.filled(8)))
-        self.assert_empty(a.send_cq)
+        self.assert_waits_for_receive(a)
         a.move_to(SQD, en_sqd_async_notify=1)
         self.assert_no_events(self.near)
         self.assertTrue(a.query().sq_draining)

@@ -191,7 +191,7 @@ class Type2(EitherType, Windows):
         blocked, *local = self.b.post_all([
             Send(self.b.filled(8)), first, Invalidate(first.remote.rkey),
             Write(self.b.filled(100 * KIB), self.a.blank(100 * KIB)), Bind(self.mw, self.region)])
-        self.assert_empty(self.b.send_cq)
+        self.assert_waits_for_receive(self.b)
         self.a.expect(8)
         self.assert_done(blocked, *local)
         self.assert_writes(local[-1].remote)

@@ -86,7 +86,7 @@ class Xrc(LinkCase):
 
     def test_send_waits_for_a_receive(self):
         send = self.a.post(Send(self.a.filled(100)))
-        self.assert_empty(self.a.send_cq)
+        self.assert_waits_for_receive(self.a)
         self.assert_received(self.box.expect(100), send)
         self.assert_done(send)
 

@@ -7,8 +7,9 @@ import unittest
 
 import pyverbs.enums as e
 
-from lib.case import SETTLE, Case
+from lib.case import Case
 from lib.endpoint import QKEY, RC, UD, Endpoint
+from lib.engine import SETTLE, catch_up
 from lib.env import DEADLINE, not_on_rxe, wait_for
 from lib.mad import GSI_QKEY
 from lib.net import (NETDEV_MTU, Device, Netdev, ip, neighbour, unique_ipv4, unique_ipv6,
@@ -101,13 +102,20 @@ class PuppetCase(Case):
 
     def _next(self, seconds):
         self.socket.settimeout(seconds)
-        with contextlib.suppress(TimeoutError):
+        with contextlib.suppress(TimeoutError, BlockingIOError):
             while True:
                 data, (_, protocol, kind, *_) = self.socket.recvfrom(1 << 16)
                 if ((kind == socket.PACKET_OUTGOING) == self._at_sender
                         and protocol in (ETH_P_IP, ETH_P_IPV6) and (packet := roce.parse(data))):
                     return packet
         return None
+
+    def _straggler(self, seconds):
+        """The next packet, if one comes in that time or when the engine has caught up."""
+        if packet := self._next(seconds):
+            return packet
+        catch_up()
+        return self._next(0)
 
     def hear(self, count=1):
         """The next packets."""
@@ -117,10 +125,10 @@ class PuppetCase(Case):
 
     def hear_all(self):
         """At least one packet, and those that follow it without a pause."""
-        return [*self.hear(), *iter(lambda: self._next(4 * SETTLE), None)]
+        return [*self.hear(), *iter(lambda: self._straggler(4 * SETTLE), None)]
 
     def assert_silence(self):
-        self.assertIsNone(self._next(2 * SETTLE))
+        self.assertIsNone(self._straggler(2 * SETTLE))
 
     def assert_hear(self, *expected):
         """Each is an opcode and a PSN. Nothing else follows."""

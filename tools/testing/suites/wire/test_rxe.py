@@ -72,7 +72,7 @@ class Rxe(CableCase):
     def test_naks_are_understood(self):
         for a, b in self.both_ways():
             send = a.post(Send(a.filled(8)))
-            self.assert_empty(a.send_cq)
+            self.assert_waits_for_receive(a)
             self.assert_received(b.expect(8), send)
             self.assert_done(send)
             self.assert_status(a.post(Write(a.filled(8), b.blank(8).but(rkey=0xbad00))),

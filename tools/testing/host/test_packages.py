@@ -20,8 +20,9 @@ from host import guest
 
 CLEAN = Tree("clean", "trixie", TRIXIE.extra_suites,
              (*GUEST, *BOOTING, "ccache", "dkms", "git", "ibverbs-utils"))
-SOURCES = ("CHANGELOG.md", "COPYING", "Documentation", "Kbuild", "LICENSES", "Makefile",
-           "README.md", "compat", "debian", "drivers", "include", "providers", "tools/rivet")
+SOURCES = ("CHANGELOG.md", "CONTRIBUTING.md", "COPYING", "Documentation", "Kbuild", "LICENSES",
+           "Makefile", "README.md", "compat", "debian", "drivers", "include", "providers",
+           "tools/rivet")
 PACKAGES = ("rivet-dkms", "rivet-provider", "rivet-tools")
 PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin"
 APT = f"DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends -o DPkg::Path={PATH}"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Adding, changing and removing the I/O controllers that the device management agent reports. */
 #include <linux/slab.h>
 #include <linux/string.h>
 
@@ -74,7 +75,7 @@ static int check(const struct rivet_ioc_profile *profile,
 	return 0;
 }
 
-/* @services may be the controller's own. */
+/* Sets the profile and the services. @services may be @ioc->services, so it is copied first. */
 static int describe(struct rivet_ioc *ioc, const struct rivet_ioc_profile *profile,
 		    const struct rivet_ioc_service *services)
 {
@@ -185,7 +186,10 @@ void rivet_unit_init(struct rivet_unit *unit)
 	mutex_init(&unit->lock);
 }
 
-/* A module's controllers stay until it unregisters them. */
+/*
+ * Removes the controllers that were added through netlink. One that a module has registered
+ * stays until the module unregisters it, because the module still has a pointer to it.
+ */
 void rivet_unit_close(struct rivet_unit *unit)
 {
 	unsigned int i;

@@ -11,25 +11,28 @@
 #define RIVET_UNIT_SLOTS 16
 
 struct rivet_unit {
-	struct mutex lock;		/* all fields, and its controllers' */
+	struct mutex lock;		/* guards all fields, and those of its controllers */
 	struct rivet_ioc *slots[RIVET_UNIT_SLOTS];
 	unsigned int count;		/* also read with READ_ONCE() */
 	u16 change_id;
 	bool closed;			/* the device is gone */
-	void (*count_changed)(struct rivet_unit *unit);	/* optional; not once it is closed */
+
+	/* Optional. Called under @lock when @count changes, unless the unit is closed. */
+	void (*count_changed)(struct rivet_unit *unit);
 };
 
 struct rivet_ioc {
 	/* Constant. */
 	struct rivet_unit *unit;
-	struct device *held;		/* for a module's: keeps @unit's memory */
-	u8 slot;			/* from 1 */
+	struct device *held;		/* if a module registered it: keeps @unit allocated */
+	u8 slot;			/* numbered from 1 */
 
+	/* Under the unit's lock. */
 	struct rivet_ioc_profile profile;
 	struct rivet_ioc_service *services;
 };
 
-/* A profile's plain numbers, in the order of their netlink attributes. */
+/* rivet_profile_field() indexes a profile's numeric fields in the order of their attributes. */
 #define RIVET_PROFILE_FIELDS (RIVET_IOC_A_OP_CAP_MASK - RIVET_IOC_A_VENDOR_ID + 1)
 
 u32 *rivet_profile_field(struct rivet_ioc_profile *profile, unsigned int n);

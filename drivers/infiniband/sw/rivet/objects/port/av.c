@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Conversion between the RDMA core's address attributes and rivet's address vectors. */
 #include "objects/port/av.h"
 #include "objects/port/port.h"
 
@@ -37,8 +38,8 @@ int rivet_av_from_attr(struct rivet_av *av, const struct rivet_port *port,
 }
 
 /*
- * False if the vector sends from another namespace's address. The caller is in a
- * section, or else the core holds that GID.
+ * Returns false if the source GID of @av belongs to a network namespace outside @nets. To keep
+ * that GID alive, the caller must be in a section, or the core must hold a reference to it.
  */
 bool rivet_av_is_within(const struct rivet_av *av, const struct rivet_port *port,
 			const struct rivet_nets *nets)

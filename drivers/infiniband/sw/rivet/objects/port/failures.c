@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* A circular log of a port's QP failures, which readers walk by serial number. */
 #include <linux/pid.h>
 
 #include "objects/port/failures.h"
@@ -22,7 +23,7 @@ void rivet_failure_log_cleanup(struct rivet_failure_log *log)
 		put_pid(log->entries[i].qp.owner.pid);
 }
 
-/* Takes over the reference to the owner. Returns the serial number, never 0. */
+/* Takes over the caller's reference to the owner's pid. Returns the serial number, never 0. */
 u32 rivet_failure_log_add(struct rivet_failure_log *log,
 			  const struct rivet_failure *failure)
 {
@@ -47,7 +48,7 @@ u32 rivet_failure_log_add(struct rivet_failure_log *log,
  * rivet_failure_log_next() - read the log, oldest first
  * @log: the log
  * @after: the serial number of the last failure read, or 0
- * @failure: receives the next that is kept, with a reference to its owner
+ * @failure: receives the next failure in the log; the caller must put its owner's pid
  *
  * Return: whether there is one.
  */

@@ -10,14 +10,14 @@
 
 #define RIVET_KEPT_FAILURES 64
 
-/* Who made a QP. */
+/* The process or kernel module that created a QP. */
 struct rivet_owner {
 	struct pid *pid;		/* a reference; NULL for the kernel */
 	u64 net_cookie;
 	char name[TASK_COMM_LEN];	/* of the program or module */
 };
 
-/* Whose a QP is, and where it leads. */
+/* A snapshot of a QP's owner, addresses and peer, for reports. */
 struct rivet_identity {
 	struct rivet_owner owner;
 	u32 qpn;
@@ -40,7 +40,7 @@ struct rivet_failure {
 };
 
 struct rivet_failure_log {
-	spinlock_t lock;		/* all fields; bottom halves off */
+	spinlock_t lock;		/* guards all fields; taken with bottom halves off */
 	u32 last_serial;
 	struct rivet_failure entries[RIVET_KEPT_FAILURES];
 };

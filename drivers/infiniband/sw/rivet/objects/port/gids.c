@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The hash tables that find a RoCE port's GID entry from an IP address. */
 #include "objects/port/gids.h"
 
 #define RIVET_GID_HASH_BITS 10
 
-/* Containers reuse addresses, so the table of the data path keeps them apart. */
+/*
+ * Many containers can have the same address, and would share a bucket of by_address. So the data
+ * path uses by_namespace, whose key includes the network namespace.
+ */
 static DEFINE_READ_MOSTLY_HASHTABLE(by_namespace, RIVET_GID_HASH_BITS);
 static DEFINE_READ_MOSTLY_HASHTABLE(by_address, RIVET_GID_HASH_BITS);
-static DEFINE_MUTEX(tables_lock);	/* for changes */
+static DEFINE_MUTEX(tables_lock);	/* serialises changes; readers use RCU */
 
 static u32 key_of(u64 net_cookie, const void *addr)
 {
@@ -32,9 +36,9 @@ void rivet_gid_withdraw(struct rivet_gid *gid)
 }
 
 /*
- * Several ports can hold one address: a macvlan's is also in the table of its
- * lower device. One that is up comes first, then one that the caller prefers,
- * then the address's own.
+ * Several ports can have the same address: a macvlan's address is also in the GID table of its
+ * lower device. The best entry is one that is up. Among equals it is one on @port (or on
+ * @ifindex, if @port is NULL), and then one whose address is on the port's own netdev.
  */
 static __always_inline const struct rivet_gid *
 find(u64 net_cookie, int vrf, const void *addr, const struct rivet_port *port, int ifindex)
@@ -57,21 +61,25 @@ find(u64 net_cookie, int vrf, const void *addr, const struct rivet_port *port, i
 	return best;
 }
 
-/* The entry that a sender on the port @from reaches. It may be down. */
+/* Returns the entry that a sender on port @from reaches at @addr, or NULL. It may be down. */
 const struct rivet_gid *rivet_gid_find(u64 net_cookie, int vrf, const void *addr,
 				       const struct rivet_port *from)
 {
 	return find(net_cookie, vrf, addr, from, 0);
 }
 
-/* Likewise for a packet that came in through the netdev @ifindex. */
+/* Returns the entry for a packet to @addr that came in on netdev @ifindex, or NULL. */
 const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, int vrf, const void *addr,
 					  int ifindex)
 {
 	return find(net_cookie, vrf, addr, NULL, ifindex);
 }
 
-/* An open port's entry in no VRF outside the namespace, if only one namespace has such. */
+/*
+ * Looks for @addr outside the namespace @net_cookie. Only ports in RIVET_DIRECT_CROSS_NETNS mode
+ * count, and no address in a VRF or on a loopback netdev. Returns NULL if several namespaces
+ * have the address, because the destination is then ambiguous.
+ */
 const struct rivet_gid *rivet_gid_find_in_other_net(u64 net_cookie, const void *addr)
 {
 	const struct rivet_gid *gid, *found = NULL;
@@ -88,7 +96,7 @@ const struct rivet_gid *rivet_gid_find_in_other_net(u64 net_cookie, const void *
 	return found;
 }
 
-/* The entries with an address, in any namespace: the one behind @after, or with NULL the first. */
+/* Iterates over the entries for @addr in all namespaces. Pass NULL as @after to get the first. */
 const struct rivet_gid *rivet_gid_next_with(const struct rivet_gid *after, const void *addr)
 {
 	struct hlist_head *bucket = &by_address[hash_min(key_of(0, addr), RIVET_GID_HASH_BITS)];
@@ -103,8 +111,8 @@ const struct rivet_gid *rivet_gid_next_with(const struct rivet_gid *after, const
 }
 
 /*
- * One of the port's entries in a namespace and a VRF: on the netdev @ifindex, or
- * with 0 on any. The port's own netdev comes first.
+ * Returns one of the port's entries in a namespace and a VRF, or NULL. It must be on netdev
+ * @ifindex, unless that is 0. Then an entry on the port's own netdev is preferred.
  */
 const struct rivet_gid *rivet_port_gid_in(const struct rivet_port *port,
 					  u64 net_cookie, int vrf, int ifindex)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Attaching QPs to multicast groups, and on RoCE joining those groups in the IP stack. */
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <linux/rtnetlink.h>
@@ -10,9 +11,12 @@
 #define RIVET_GROUP_HASH_BITS 10
 
 static DEFINE_READ_MOSTLY_HASHTABLE(members, RIVET_GROUP_HASH_BITS);
-static DEFINE_MUTEX(members_lock);	/* for changes; inside the RTNL */
+static DEFINE_MUTEX(members_lock);	/* serialises changes; nests inside the RTNL */
 
-/* Only RoCE needs the RTNL, and IPoIB holds it when it leaves its groups. */
+/*
+ * Joining an IP group on RoCE needs the RTNL. An InfiniBand port must not take it, because IPoIB
+ * already holds it when it leaves its groups.
+ */
 static void lock_members(const struct rivet_port *port)
 {
 	if (port->ndev)
@@ -27,7 +31,7 @@ static void unlock_members(const struct rivet_port *port)
 		rtnl_unlock();
 }
 
-/* Users choose groups, and must not be able to choose their buckets. */
+/* Programs choose group addresses. The hash is keyed, so that they cannot fill one bucket. */
 static struct hlist_head *bucket_of(const void *group)
 {
 	static u32 secret __read_mostly;
@@ -36,7 +40,7 @@ static struct hlist_head *bucket_of(const void *group)
 	return &members[hash_min(__ipv6_addr_jhash(group, secret), RIVET_GROUP_HASH_BITS)];
 }
 
-/* The group's member behind @after, or with NULL its first. */
+/* Iterates over a group's members, in a section. Pass NULL as @after to get the first. */
 const struct rivet_member *rivet_group_next(const struct rivet_member *after,
 					    u64 net_cookie, const void *group)
 {
@@ -50,7 +54,7 @@ const struct rivet_member *rivet_group_next(const struct rivet_member *after,
 	return member;
 }
 
-/* Has the IP stack take the group's packets, and tell the network so. */
+/* Joins the IP group on @ndev, so that the stack accepts its packets and sends IGMP or MLD. */
 static int join(struct rivet_member *member, struct net_device *ndev)
 {
 	struct in_device *in_dev = __in_dev_get_rtnl(ndev);
@@ -59,7 +63,10 @@ static int join(struct rivet_member *member, struct net_device *ndev)
 	if (!rivet_addr_is_ipv4(&member->group)) {
 		err = IS_ENABLED(CONFIG_IPV6) ? ipv6_dev_mc_inc(ndev, (void *)&member->group) :
 						-EINVAL;
-		/* Without IPv6 on the netdev there are still this host's senders. */
+		/*
+		 * -EINVAL means that the netdev has no IPv6. That is no error, because the
+		 * member can still receive from senders on this host.
+		 */
 		if (err)
 			return err == -EINVAL ? 0 : err;
 	} else if (in_dev) {
@@ -95,7 +102,7 @@ static struct net_device *netdev_in(const struct rivet_port *port, u64 net_cooki
 
 	rivet_section_enter();
 	gid = rivet_port_gid_in(port, net_cookie, RIVET_ANY_VRF, 0);
-	/* A GID outlasts its netdev's removal or move for a moment. */
+	/* The core deletes a GID only some time after its netdev has been removed or moved. */
 	if (gid && gid->ndev->reg_state == NETREG_REGISTERED &&
 	    dev_net(gid->ndev)->net_cookie == net_cookie)
 		ndev = gid->ndev;
@@ -103,8 +110,12 @@ static struct net_device *netdev_in(const struct rivet_port *port, u64 net_cooki
 	return dev_net(ndev)->net_cookie == net_cookie ? ndev : NULL;
 }
 
-/* A program's group is that of its own namespace. */
-static int settle(struct rivet_member *member, struct rivet_nets nets)
+/*
+ * Chooses the member's network namespace and netdev, and joins the group there. A program gets
+ * its own namespace, or else the one in which it opened the device. A kernel consumer gets that
+ * of the port's netdev.
+ */
+static int join_in_namespace(struct rivet_member *member, struct rivet_nets nets)
 {
 	const struct rivet_port *port = member->port;
 	struct net_device *ndev = !nets.own ? port->ndev :
@@ -119,7 +130,10 @@ static int settle(struct rivet_member *member, struct rivet_nets nets)
 	return join(member, ndev);
 }
 
-/* Also counts the port's other QPs in the group. */
+/*
+ * Returns the QP's membership, or NULL. *@others counts the port's other QPs in the group, but
+ * is complete only if the result is NULL.
+ */
 static struct rivet_member *find(const struct rivet_port *port, u32 qpn,
 				 const union ib_gid *group, u32 *others)
 {
@@ -164,7 +178,7 @@ static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
 	member->qpn = qpn;
 	member->attachments = 1;
 	member->net_cookie = RIVET_NO_NET;
-	err = port->ndev ? settle(member, nets) : 0;
+	err = port->ndev ? join_in_namespace(member, nets) : 0;
 	if (err) {
 		kfree(member);
 		return err;

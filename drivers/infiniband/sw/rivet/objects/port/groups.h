@@ -5,10 +5,13 @@
 
 #include "objects/port/gids.h"
 
-/* In place of a namespace, for InfiniBand. No namespace has this cookie. */
+/* The net_cookie of a member on InfiniBand. No network namespace has this cookie. */
 #define RIVET_NO_NET 0
 
-/* Found in sections. */
+/*
+ * One QP's membership of one multicast group. The data path looks members up in sections.
+ * @attachments and @joined are under members_lock, and the other fields are constant.
+ */
 struct rivet_member {
 	struct hlist_node node;
 	union ib_gid group;
@@ -16,7 +19,7 @@ struct rivet_member {
 	struct rivet_port *port;
 	u32 qpn;
 	u32 attachments;		/* a QP can attach again, with another LID */
-	struct net_device *joined;	/* NULL once that netdev has gone */
+	struct net_device *joined;	/* where the IP group was joined, or NULL */
 };
 
 int rivet_group_attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,

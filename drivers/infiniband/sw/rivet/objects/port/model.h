@@ -6,9 +6,9 @@
 #include <linux/types.h>
 
 /*
- * A port's are written under its device's model_lock. They are constant while the
- * device has a context or a counted QP, except for ack_delay, which can change at
- * any time. A reader that has neither such an object nor the lock uses READ_ONCE().
+ * A port's limits are written under its device's model_lock. They are constant while the device
+ * has a context, or a QP that counts against the limits. Only ack_delay can change at any time.
+ * A reader that has neither such an object nor the lock uses READ_ONCE().
  */
 struct rivet_limits {
 #define RIVET_LIMIT(name, ...) name

@@ -30,28 +30,29 @@ struct rivet_sockets;
 struct rivet_transport;
 
 /*
- * An entry of the GID table. Found in sections, and on RoCE constant while it can
- * be. On InfiniBand it has only @addr and @port.
+ * An entry of the GID table, which the data path looks up in sections. A RoCE entry is constant
+ * for as long as it can be found, except for its list nodes. An InfiniBand entry uses only @addr
+ * and @port, and the subnet manager can change @addr.
  */
 struct rivet_gid {
 	struct hlist_node namespace_node;
 	union ib_gid addr;
 	u64 net_cookie;			/* the namespace of @ndev */
 	struct rivet_port *port;
-	struct net_device *ndev;	/* the core holds it */
-	const struct ib_gid_attr *attr;	/* the core's entry, which lasts as long */
-	bool on_upper;			/* @ndev is stacked on the port's */
+	struct net_device *ndev;	/* the RDMA core holds a reference */
+	const struct ib_gid_attr *attr;	/* the core's entry, which outlives this one */
+	bool on_upper;			/* @ndev is stacked on the port's netdev */
 	bool tagged;			/* its packets leave through a VLAN */
 
 	struct hlist_node address_node;
-	struct rivet_sockets *sockets;	/* of that namespace */
+	struct rivet_sockets *sockets;	/* the UDP sockets of @ndev's namespace */
 	struct list_head sockets_node;
 };
 
 /* The fault rules of a port. Only fault/ changes them. */
 struct rivet_rules {
-	struct mutex lock;		/* changes, and the fields below */
-	struct list_head list;		/* by id */
+	struct mutex lock;		/* guards the fields below; @list is read under RCU */
+	struct list_head list;		/* sorted by id */
 	u32 count;
 	u32 last_id;
 };
@@ -60,7 +61,7 @@ struct rivet_rules {
  * struct rivet_port_ops - what differs between a RoCE port and an InfiniBand port
  * @ah_type: the form of the port's address vectors
  * @pkeys: the length of its P_Key table
- * @choose_transport: Returns the transport that leads along @av. For a peer in this
+ * @choose_transport: Returns the transport for the destination of @av. For a peer in this
  *	kernel it also sets *@peer_net to the peer's network namespace.
  * @check_sender: Returns the reason why @qp must drop @seg for its P_Key or its source
  *	address, if there is one. If it is NULL, the responder compares GIDs as on RoCE.
@@ -93,31 +94,32 @@ struct rivet_port_ops {
 };
 
 struct rivet_port {
-	const struct rivet_port_ops *ops;
+	const struct rivet_port_ops *ops;	/* constant, like @ndev and @node */
 	struct net_device *ndev;	/* for RoCE; the core holds it while there are QPs */
 	struct rivet_node *node;	/* for InfiniBand; only fabric/ uses it */
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
 	struct rivet_limits limits;
-	struct xarray qps;		/* by number; read in sections */
-	u32 first_place;		/* keeps ports with the same numbers apart in caches */
+	struct xarray qps;		/* by QPN; looked up in sections */
+	u32 first_place;		/* constant; a random offset into the CPUs' QP caches */
 	u32 next_qpn;			/* under the lock of @qps */
-	struct xarray srqs;		/* those of XRC, likewise */
-	u32 next_srqn;
-	atomic_t parked;		/* packets that wait for a page */
+	struct xarray srqs;		/* XRC SRQs by number; looked up in sections */
+	u32 next_srqn;			/* under the lock of @srqs */
+	atomic_t parked;		/* RC packets that wait for a page fault */
 
 	/* Written under the RTNL or the subnet's lock, read with READ_ONCE(). */
 	bool active;
-	bool enabled;
-	bool unplugged;			/* on demand, whatever the netdev does */
+	bool enabled;			/* on RoCE: the netdev is administratively up */
+	bool unplugged;			/* held down by ops->unplug, whatever the netdev does */
 	enum ib_mtu mtu;
 	u32 times_down;
 
-	u32 members;			/* of multicast groups, under their lock */
-	u32 groups;			/* that have members; under the same lock */
+	/* Under members_lock in groups.c. */
+	u32 members;			/* memberships of its QPs in multicast groups */
+	u32 groups;			/* groups in which it has a member */
 
 	struct rivet_port_counters counters;
 
-	/* For RoCE. The core serialises changes. */
+	/* The GID table of a RoCE port. The RDMA core serialises changes. */
 	struct rivet_gid __rcu *gids[RIVET_MAX_GIDS];
 
 	struct rivet_failure_log failures;
@@ -129,7 +131,7 @@ static inline bool rivet_is_smp_class(u8 class)
 	return class == IB_MGMT_CLASS_SUBN_LID_ROUTED || class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE;
 }
 
-/* The same valid partition, and at least one full member. */
+/* Two P_Keys match if they name the same valid partition, and at least one is a full member. */
 static inline bool rivet_pkeys_match(u16 a, u16 b)
 {
 	return !((a ^ b) & ~RIVET_PKEY_FULL) && ((a | b) & RIVET_PKEY_FULL) &&
@@ -141,11 +143,11 @@ static inline bool rivet_pkeys_match(u16 a, u16 b)
  * cookies. A kernel consumer has zeros, and may use any.
  */
 struct rivet_nets {
-	u64 own;	/* that of the thread which made the object */
-	u64 opened_in;	/* that of its context, which keeps it as a socket does */
+	u64 own;	/* the namespace of the thread that created the object */
+	u64 opened_in;	/* where its context was opened; stays usable, as with a socket */
 };
 
-/* An InfiniBand address is in no namespace. */
+/* Whether an object with @nets may use @gid. An InfiniBand GID is in no namespace, so any may. */
 static inline bool rivet_gid_is_within(const struct rivet_gid *gid, struct rivet_nets nets)
 {
 	return !nets.own || !gid->ndev || gid->net_cookie == nets.own ||

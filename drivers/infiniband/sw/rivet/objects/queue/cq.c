@@ -8,7 +8,7 @@
 #include "base/trace.h"
 #include "objects/queue/cq_ring.h"
 
-/* Makes a ring of at least @cqe entries, with whatever @cq keeps beside each. */
+/* Allocates a ring for at least @cqe completions, with timestamps and releases if @cq has them. */
 int rivet_cq_ring_alloc(struct rivet_cq_ring *ring, const struct rivet_cq *cq,
 			const struct rivet_shm_source *source, u32 cqe)
 {
@@ -46,7 +46,7 @@ struct rivet_create_cq_resp rivet_cq_describe(const struct rivet_cq_ring *ring)
 	};
 }
 
-/* @cq is zeroed, but for what the core sets, its counters and its options. */
+/* @cq must be zeroed, except for @cq->ibcq, its counters and its creation options. */
 int rivet_cq_init(struct rivet_cq *cq, const struct rivet_shm_source *source, u32 cqe)
 {
 	int err = rivet_cq_ring_alloc(&cq->ring, cq, source, cqe);
@@ -93,14 +93,20 @@ static noinline __cold void drop_oldest(struct rivet_cq *cq)
 	s64 old;
 
 	spin_lock_irqsave(&cq->poll_lock, flags);
-	/* If a program's poller changes the count first, that has made room. */
+	/*
+	 * A program polls without @poll_lock. If its update of @consumed wins, that has made
+	 * room.
+	 */
 	old = atomic64_read_acquire(consumed);
 	if (cq->produced - (u32)old >= cq->ring.mask &&
 	    atomic64_try_cmpxchg(consumed, &old, old + 1))
 		rivet_count(cq->counters, RIVET_C_cq_overruns);
 	spin_unlock_irqrestore(&cq->poll_lock, flags);
 
-	/* A failed compare-and-swap orders nothing, and the poller must be done with the slot. */
+	/*
+	 * Read the counter again with acquire semantics. A failed compare-and-swap gives no
+	 * ordering, and the entry must not be overwritten while the poller is reading it.
+	 */
 	cq->consumed = rivet_cq_consumed(cq);
 }
 
@@ -142,7 +148,7 @@ static void write_user_entry(struct ib_uverbs_wc *to, const struct ib_wc *wc)
 	to->vendor_err = wc->vendor_err;
 	to->byte_len = wc->byte_len;
 	to->ex.imm_data = wc->ex.imm_data;
-	/* In one store: the provider voids old entries by swapping this word. */
+	/* Store @qp_num whole: the provider swaps this word to void a QP's old completions. */
 	WRITE_ONCE(to->qp_num, wc->qp->qp_num);
 	to->src_qp = wc->src_qp;
 	to->wc_flags = (wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM)) |
@@ -160,8 +166,8 @@ static void write_user_entry(struct ib_uverbs_wc *to, const struct ib_wc *wc)
  * @cq: the queue; bottom halves must be off
  * @wc: the completion
  * @solicited: whether its message asked for an event
- * @slots: of the work queue that its request is from
- * @number: of that request
+ * @slots: the slot accounting of the work queue that the request came from
+ * @number: the request's number in @slots
  *
  * Return: false if the CQ has overrun. It then stays in error.
  */

@@ -12,18 +12,22 @@
 #include "objects/queue/slots.h"
 
 /*
- * One generation of a CQ's ring. A kernel consumer's ring is not mapped, and
- * its entries are struct rivet_kernel_entry.
+ * A CQ's ring, which a resize replaces. A kernel consumer's ring is not mapped, and its entries
+ * are struct rivet_kernel_entry.
  */
 struct rivet_cq_ring {
 	struct rivet_shm *shm;
 	struct rvt_cq_wc *queue;
-	u64 *stamps;			/* one for each slot, or NULL */
-	struct rivet_release *releases;	/* likewise */
+	u64 *stamps;			/* a timestamp for each entry, or NULL */
+	struct rivet_release *releases;	/* one for each entry, or NULL */
 	u32 mask;
 };
 
-/* An event waits for @count completions, or until @period_us after the first of them. */
+/*
+ * Moderation delays a completion event until @count completions have been added, or until
+ * @period_us after the first of them. The CQ's lock guards all fields; @period_us is also read
+ * with READ_ONCE().
+ */
 struct rivet_cq_moderation {
 	u16 count;			/* 0 for no such limit */
 	u16 period_us;			/* 0 turns moderation off */
@@ -35,32 +39,32 @@ struct rivet_cq {
 	struct ib_cq ibcq;
 
 	/* Constant. */
-	struct rivet_shm *home;		/* the first ring, which holds @ctl */
+	struct rivet_shm *home;		/* the first ring; kept after a resize, as it holds @ctl */
 	struct rivet_cq_ctl *ctl;
 	struct rivet_counter_set __percpu *counters;
-	bool user;
-	bool has_listener;
-	bool stamped;
-	bool has_releases;
+	bool user;			/* it belongs to a program */
+	bool has_listener;		/* somebody can receive its completion events */
+	bool stamped;			/* completions have timestamps */
+	bool has_releases;		/* completions have a struct rivet_release */
 	bool ignores_overrun;
 	ktime_t clock_offset;		/* of its creator's time namespace */
 
-	spinlock_t lock;		/* producers, and the fields below */
+	spinlock_t lock;		/* guards adding completions, and the fields below */
 	struct rivet_cq_ring ring;	/* changes under @resize_lock too */
-	u32 produced;
+	u32 produced;			/* completions added so far; wraps */
 	u32 consumed;			/* ctl->consumed when last read */
-	u32 generation;
+	u32 generation;			/* resizes so far */
 	struct rivet_cq_moderation moderation;
 	bool overrun;
-	bool destroyed;			/* older cores can still ask about it */
+	bool destroyed;			/* older RDMA cores can report on a destroyed CQ */
 
-	struct mutex resize_lock;	/* resizing, and @staged */
-	struct rivet_cq_ring staged;
+	struct mutex resize_lock;	/* serialises resizes, and guards @staged */
+	struct rivet_cq_ring staged;	/* the ring that the next resize moves to */
 
 	/* For kernel consumers, which may poll from any context. */
-	spinlock_t poll_lock;
+	spinlock_t poll_lock;		/* serialises pollers; nests inside @lock */
 	struct work_struct notify_work;
-	int cpu;			/* where that runs, by the completion vector */
+	int cpu;			/* runs @notify_work; constant, from the vector */
 };
 
 struct rivet_cq_report {

@@ -4,7 +4,10 @@
 #include "base/limits.h"
 #include "objects/queue/cq_ring.h"
 
-/* Handlers expect what an interrupt gives them: one at a time, and atomic. */
+/*
+ * A kernel consumer's completion handler expects to be called as from an interrupt: in atomic
+ * context, and never twice at once for one CQ.
+ */
 static void notify_work(struct work_struct *work)
 {
 	struct rivet_cq *cq = container_of(work, struct rivet_cq, notify_work);
@@ -25,7 +28,10 @@ static void raise_event(struct rivet_cq *cq)
 	if (!xchg(&cq->ctl->arm, 0))
 		return;
 
-	/* uverbs' handler only queues an event; a consumer's may post. */
+	/*
+	 * For a program the handler only queues an event, so it can be called here. A kernel
+	 * consumer's may poll and post, so it must run where none of rivet's locks is held.
+	 */
 	if (cq->user)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 	else if (cq->ibcq.comp_handler)
@@ -48,7 +54,10 @@ static enum hrtimer_restart period_timer(struct hrtimer *timer)
 	struct rivet_cq *cq = container_of(timer, struct rivet_cq, moderation.timer);
 
 	spin_lock(&cq->lock);
-	/* A timer that is queued again belongs to a later period. */
+	/*
+	 * If moderate() has restarted the timer while this callback waited for the lock, a new
+	 * period has begun, and must not be ended early.
+	 */
 	if (!hrtimer_is_queued(timer))
 		end_period(cq);
 	spin_unlock(&cq->lock);
@@ -78,7 +87,11 @@ void rivet_cq_notify(struct rivet_cq *cq, bool solicited)
 	if (solicited)
 		wanted |= RIVET_CQ_ARM_SOLICITED;
 
-	/* Pairs with the barrier after arming: head first, then arm. */
+	/*
+	 * Order the store to the head before the load of @arm. Pairs with the barrier in
+	 * rivet_cq_arm() or the provider: either this CPU sees that the CQ is armed, or the
+	 * consumer's next poll sees the completion.
+	 */
 	smp_mb();
 	if (!(READ_ONCE(cq->ctl->arm) & wanted))
 		return;
@@ -120,7 +133,7 @@ void rivet_cq_events_flush(struct rivet_cq *cq)
 	flush_work(&cq->notify_work);
 }
 
-/* No QP uses the CQ any more. */
+/* Cancels pending events. No QP may use the CQ any more, or it could start new ones. */
 void rivet_cq_events_stop(struct rivet_cq *cq)
 {
 	hrtimer_cancel(&cq->moderation.timer);

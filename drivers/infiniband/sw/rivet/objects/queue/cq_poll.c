@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The reading end of a kernel consumer's CQ. A program's is in the provider. */
+/* Polling, arming and purging a kernel consumer's CQ. For a program the provider does these. */
 #include "objects/queue/cq_ring.h"
 #include "objects/queue/srq.h"
 
@@ -82,7 +82,7 @@ int rivet_cq_arm(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 
 	atomic_or(solicited ? RIVET_CQ_ARM_SOLICITED : RIVET_CQ_ARM_NEXT,
 		  (atomic_t *)&cq->ctl->arm);
-	/* Pairs with rivet_cq_notify(): arm first, then head. */
+	/* Order the store to @arm before later loads of the head. Pairs with rivet_cq_notify(). */
 	smp_mb__after_atomic();
 
 	return (flags & IB_CQ_REPORT_MISSED_EVENTS) &&
@@ -105,9 +105,9 @@ static void void_entries(struct rivet_cq *cq, const struct ib_qp *qp, u32 n,
 }
 
 /*
- * Takes back the unread completions of a QP that can add no more. A provider
- * does that for its own CQs: here, a program could make device removal scan
- * millions of entries for each of its QPs.
+ * Removes the unread completions of a QP, which must not be adding any more. For a program the
+ * provider does this: in the kernel, a program could make device removal scan millions of
+ * entries for each of its QPs.
  */
 void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp)
 {
@@ -126,12 +126,12 @@ void rivet_cq_purge(struct rivet_cq *cq, const struct ib_qp *qp)
 		void_entries(cq, qp, n, count);
 		cond_resched();
 	}
-	/* An empty poll frees the void entries at the front. */
+	/* A poll for no completions consumes the purged entries at the front of the ring. */
 	rivet_cq_poll(&cq->ibcq, 0, NULL);
 
 	/*
-	 * ib_free_cq() stops its own poller before it tells the driver, so no
-	 * handler may be pending once the last QP is gone.
+	 * ib_free_cq() stops the core's poller before it calls the driver, and a late completion
+	 * handler would restart that poller. So none may be pending once the last QP is gone.
 	 */
 	rivet_cq_events_flush(cq);
 }

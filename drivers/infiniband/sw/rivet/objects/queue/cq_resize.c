@@ -2,7 +2,10 @@
 /* Resizing a program's CQ while it is in use. */
 #include "objects/queue/cq_ring.h"
 
-/* Allocates the ring that the next resize of a user's CQ moves to. */
+/*
+ * Allocates the ring that the next resize moves to. This is a step of its own so that the
+ * provider can map the new ring before completions go there.
+ */
 int rivet_cq_stage(struct rivet_cq *cq, const struct rivet_shm_source *source, u32 cqe,
 		   struct rivet_create_cq_resp *resp)
 {
@@ -23,8 +26,9 @@ int rivet_cq_stage(struct rivet_cq *cq, const struct rivet_shm_source *source, u
 }
 
 /*
- * Copies a batch of the entries from *@next on. When none is left it swaps
- * @ring with the CQ's. Returns -EAGAIN until then.
+ * Copies a batch of unread entries into @ring, starting at number *@next. Returns -EAGAIN while
+ * more are left, or -EINVAL if they do not fit. After the last batch it swaps @ring with the
+ * CQ's, and returns 0. The caller holds the CQ's lock.
  */
 static int move_batch(struct rivet_cq *cq, struct rivet_cq_ring *ring, u32 *next)
 {
@@ -49,12 +53,15 @@ static int move_batch(struct rivet_cq *cq, struct rivet_cq_ring *ring, u32 *next
 	rivet_cq_publish(ring, cq->produced);
 	swap(cq->ring, *ring);
 	cq->ibcq.cqe = cq->ring.mask;
-	/* Pairs with the poller, which reads the new ring once it sees this. */
+	/*
+	 * Pairs with the provider's poll, which moves to the new ring when the generation
+	 * changes.
+	 */
 	smp_store_release(&cq->ctl->generation, ++cq->generation);
 	return 0;
 }
 
-/* Moves to the staged ring, while completions come and go. */
+/* Moves the CQ to the staged ring. Completions can be added and polled meanwhile. */
 int rivet_cq_resize(struct rivet_cq *cq, u32 cqe)
 {
 	struct rivet_cq_ring ring = {};

@@ -5,12 +5,12 @@
 
 #include "objects/queue/cq.h"
 
-/* Entries that a purge or a resize handles before it lets producers in. */
+/* A purge or a resize drops the CQ's lock after this many entries, so that producers can run. */
 #define RIVET_CQ_BATCH 2048
 
 /* A kernel consumer's completion, and the slots that are free once it has been polled. */
 struct rivet_kernel_entry {
-	struct ib_wc wc;		/* void if it names no QP */
+	struct ib_wc wc;		/* @wc.qp is NULL once it has been purged */
 	struct rivet_slots *slots;
 	u32 number;
 };
@@ -37,7 +37,10 @@ static inline struct rivet_kernel_entry *rivet_cq_kernel_entry(const struct rive
 
 static inline void rivet_cq_publish(const struct rivet_cq_ring *ring, u32 produced)
 {
-	/* Pairs with the poller: entries and their payload come first. */
+	/*
+	 * Pairs with the poller's acquire of the head, so that it sees the entries and their
+	 * data.
+	 */
 	smp_store_release(&ring->queue->head.val, produced & ring->mask);
 }
 
@@ -46,7 +49,10 @@ static inline u32 rivet_cq_consumed(const struct rivet_cq *cq)
 	return atomic64_read_acquire((atomic64_t *)&cq->ctl->consumed);
 }
 
-/* How many entries are unread, whatever userspace has put in its counter. */
+/*
+ * Returns the number of unread entries. A program can write any value to its counter, so the
+ * result is limited to the ring's capacity.
+ */
 static inline u32 rivet_cq_unread(const struct rivet_cq *cq)
 {
 	lockdep_assert_held(&cq->lock);

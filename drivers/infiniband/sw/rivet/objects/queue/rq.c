@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Taking receives from a receive queue, and posting a kernel consumer's receives to it. */
 #include "objects/queue/rq.h"
 
 static_assert(sizeof(struct ib_sge) == sizeof(struct rvt_wqe_sge));
@@ -21,8 +22,8 @@ void rivet_rq_init(struct rivet_rq *rq, void *base,
 /**
  * rivet_rq_take() - take the oldest receive out of the ring
  * @rq: the queue
- * @recv: receives it
- * @least: the length that it must have
+ * @recv: is filled with a private copy of the receive
+ * @least: the smallest buffer length that is acceptable
  *
  * Return: 0; -EAGAIN if there is none; -EINVAL if it is malformed, and then
  * only its wr_id is set; -EMSGSIZE if it is too short, and then it stays in the
@@ -64,7 +65,7 @@ static int post_one(struct rivet_rq *rq, const struct ib_recv_wr *wr)
 	return 0;
 }
 
-/* A kernel consumer's post. */
+/* Posts a kernel consumer's receives. The caller holds the lock that serialises posts. */
 int rivet_rq_post(struct rivet_rq *rq, const struct ib_recv_wr *wr,
 		  const struct ib_recv_wr **bad_wr)
 {

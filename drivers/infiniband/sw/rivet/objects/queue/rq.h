@@ -6,7 +6,10 @@
 #include "objects/memory/region.h"
 #include "objects/queue/slots.h"
 
-/* Its owner serialises consumers, and separately the kernel's posters. */
+/*
+ * The QP's responder lock, or the SRQ's lock, serialises taking receives. A separate lock of the
+ * QP or SRQ serialises a kernel consumer's posts. @max_sge is constant.
+ */
 struct rivet_rq {
 	struct rivet_ring ring;
 	struct rivet_slots slots;

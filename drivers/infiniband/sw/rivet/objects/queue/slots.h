@@ -9,19 +9,26 @@
 
 #include "base/ring.h"
 
-/* Requests are numbered from 1, in the order in which they are retired. Numbers wrap. */
+/*
+ * A request is retired when it completes or is discarded. Requests are numbered from 1 in that
+ * order, and the numbers wrap. @retired is under the lock of the requester or responder that
+ * retires them. @tag is constant.
+ */
 struct rivet_slots {
-	u32 retired;		/* the last number; under the lock of the queue's consumer */
+	u32 retired;		/* the number of the last request that was retired */
 	union {
-		u32 tag;	/* a program's queue: what its provider calls it */
-		atomic_t freed;	/* a kernel consumer's: the last number whose slot is free */
+		u32 tag;	/* for a program: the provider's name for the queue */
+		atomic_t freed;	/* for a kernel consumer: the last number whose slot is free */
 	};
 };
 
-/* How many more requests a kernel consumer may post. The posters' lock is held. */
+/* Returns how many more requests a kernel consumer may post. The caller serialises posts. */
 static inline int rivet_slots_room(const struct rivet_slots *slots, const struct rivet_ring *ring)
 {
-	/* Pairs with rivet_slots_free(), so that the ring's tail has moved as well. */
+	/*
+	 * Pairs with rivet_slots_free(): a poster that sees a free slot also sees the ring's
+	 * tail.
+	 */
 	return rivet_ring_depth(ring) -
 	       (rivet_ring_posted(ring) - atomic_read_acquire(&slots->freed));
 }

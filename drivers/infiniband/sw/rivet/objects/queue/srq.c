@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Shared receive queues: taking and posting receives, the limit event, and resizing. */
 #include "base/limits.h"
 #include "objects/queue/srq.h"
 
@@ -58,7 +59,7 @@ static void srq_event(struct rivet_srq *srq, enum ib_event_type type)
 		srq->ibsrq.event_handler(&event, srq->ibsrq.srq_context);
 }
 
-/* As rivet_rq_take(). Bottom halves must be off. */
+/* Takes a receive, with the results of rivet_rq_take(). Bottom halves must be off. */
 int rivet_srq_take(struct rivet_srq *srq, struct rivet_recv *recv, u32 least)
 {
 	int err;
@@ -110,7 +111,7 @@ int rivet_srq_stage(struct rivet_srq *srq, const struct rivet_shm_source *source
 	return 0;
 }
 
-/* On success @new->shm becomes the ring that was left. */
+/* On success @new->shm is the old ring's memory, which the caller frees. */
 static int srq_move(struct rivet_srq *srq, struct rivet_srq_ring *new)
 {
 	int err = rivet_ring_move(&new->ring, &srq->rq.ring);
@@ -134,7 +135,10 @@ static int srq_move_with_slots(struct rivet_srq *srq, struct rivet_srq_ring *new
 	if (posted - atomic_read(&rq->slots.freed) > rivet_ring_depth(&new->ring))
 		return -EINVAL;
 
-	/* The new ring counts its posts from the receives that it starts with. */
+	/*
+	 * rivet_ring_posted() starts again in the new ring. Shift slots.freed by the same
+	 * amount, so that their difference, which is the number of taken slots, stays the same.
+	 */
 	err = srq_move(srq, new);
 	atomic_add(rivet_ring_posted(&rq->ring) - posted, &rq->slots.freed);
 	return err;
@@ -147,7 +151,10 @@ static int srq_resize(struct rivet_srq *srq, struct rivet_srq_ring *new)
 
 	lockdep_assert_held(&srq->lock);
 
-	/* Only the kernel's posters need to be kept out. */
+	/*
+	 * rivet_ring_move() copes with a program's posts. A kernel consumer's must be locked
+	 * out.
+	 */
 	if (srq->ibsrq.uobject)
 		return srq_move(srq, new);
 
@@ -157,7 +164,10 @@ static int srq_resize(struct rivet_srq *srq, struct rivet_srq_ring *new)
 	return err;
 }
 
-/* A resize needs a staged ring of that depth. A failure changes nothing. */
+/*
+ * To resize, first stage a ring of depth @attr->max_wr. A failure leaves the SRQ's ring and
+ * limit as they were.
+ */
 int rivet_srq_modify(struct rivet_srq *srq, const struct ib_srq_attr *attr,
 		     enum ib_srq_attr_mask mask)
 {

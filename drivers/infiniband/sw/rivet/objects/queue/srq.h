@@ -6,7 +6,7 @@
 #include "base/shm.h"
 #include "objects/queue/rq.h"
 
-/* One generation of an SRQ's ring. */
+/* An SRQ's ring and its memory, which a resize replaces. */
 struct rivet_srq_ring {
 	struct rivet_shm *shm;
 	struct rivet_ring ring;
@@ -15,14 +15,14 @@ struct rivet_srq_ring {
 struct rivet_srq {
 	struct ib_srq ibsrq;
 
-	spinlock_t post_lock;		/* kernel posters, in any context */
-	spinlock_t lock;		/* consumers, and the fields below */
+	spinlock_t post_lock;		/* serialises kernel posts; nests inside @lock */
+	spinlock_t lock;		/* guards taking receives, and the fields below */
 	struct rivet_rq rq;		/* resized under @post_lock too */
 	struct rivet_shm *shm;
-	struct rivet_srq_ring staged;
+	struct rivet_srq_ring staged;	/* the ring that the next resize moves to */
 	u32 limit;			/* 0 when not armed */
-	bool failed;
-	bool destroyed;			/* older cores can still ask about it */
+	bool failed;			/* its ring was found corrupt */
+	bool destroyed;			/* older RDMA cores can report on a destroyed SRQ */
 };
 
 struct rivet_srq_report {
@@ -37,7 +37,10 @@ static inline struct rivet_srq *to_rivet_srq(struct ib_srq *ibsrq)
 	return container_of(ibsrq, struct rivet_srq, ibsrq);
 }
 
-/* For a kernel consumer's SRQ. Its receives complete in any order, so they are only counted. */
+/*
+ * Frees @count slots of a kernel consumer's SRQ. Its receives complete on several QPs and in any
+ * order, so slots.freed is a plain count here, and not a request's number.
+ */
 static inline void rivet_srq_free_slots(struct ib_srq *ibsrq, int count)
 {
 	atomic_add_return_release(count, &to_rivet_srq(ibsrq)->rq.slots.freed);

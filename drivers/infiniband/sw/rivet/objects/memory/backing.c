@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Acquiring and releasing the memory behind a program's region. */
 #include <linux/dma-buf.h>
 #include <linux/module.h>
 #include <linux/uaccess.h>
@@ -33,7 +34,7 @@ static int pin(struct rivet_backing *backing, struct ib_device *ibdev, u64 addr,
 	return 0;
 }
 
-/* An implicit region is one whose range is all that there is. */
+/* Sets up on-demand paging. An implicit region is no special case: its range is all addresses. */
 static int mirror(struct rivet_backing *backing, unsigned long addr, u64 length)
 {
 	unsigned long start = untagged_addr(addr);
@@ -60,15 +61,18 @@ int rivet_backing_from_user(struct rivet_backing *backing, struct ib_device *ibd
 }
 
 /*
- * A mapping for the CPU pins nothing, and a GPU's driver may move and free the
- * pages under it. Only a DMA device can pin them.
+ * Whether the exporter never moves the buffer's pages. A CPU mapping pins nothing, and only an
+ * attached DMA device can pin a dma-buf, so a GPU's driver could free the pages during a copy.
  */
 static bool stays_put(const struct dma_buf *dmabuf)
 {
 	return !strcmp(dmabuf->exp_name, "udmabuf") || !strcmp(dmabuf->exp_name, "system");
 }
 
-/* The core's helper maps a dma-buf for a DMA device, and here the CPU is that device. */
+/*
+ * ib_umem_dmabuf_get() maps a dma-buf for a DMA device. rivet copies with the CPU, so it needs a
+ * kernel mapping instead.
+ */
 int rivet_backing_from_dmabuf(struct rivet_backing *backing, int fd, u64 offset, u64 length,
 			      int access)
 {

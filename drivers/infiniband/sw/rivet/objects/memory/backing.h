@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The memory behind a program's region: pinned pages, a mirror or a dma-buf. */
+/* The memory behind a program's region: pinned pages, on-demand pages or a dma-buf. */
 #ifndef RIVET_BACKING_H
 #define RIVET_BACKING_H
 
@@ -7,7 +7,10 @@
 
 #include "objects/memory/region.h"
 
-/* Starts zeroed. It must be released, whether or not filling it has succeeded. */
+/*
+ * It starts zeroed, and must be released even if filling it has failed. It needs no lock: only
+ * the verbs on its region change it, and the data path uses the copies in struct rivet_region.
+ */
 struct rivet_backing {
 	/* As in struct rivet_region. */
 	enum rivet_region_kind kind;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Copying payload between spans, so that the last bytes of a copy become visible last. */
 #include <linux/unaligned.h>
 
 #include "objects/memory/copy.h"
@@ -57,7 +58,10 @@ static noinline void copy_in_pieces(const struct rivet_span *to, const struct ri
 	store_last(addr + length - last, &word, last);
 }
 
-/* Pages of another size than the kernel's are rare, and so take the general way. */
+/*
+ * Whether @length bytes are contiguous. Page sizes other than PAGE_SIZE are rare, so they are
+ * left to copy_in_pieces(), and the fast path can use a constant shift.
+ */
 static __always_inline bool is_one_piece(const struct rivet_span *span, u32 length)
 {
 	return length <= span->length &&
@@ -75,7 +79,7 @@ static __always_inline void *piece_addr(const struct rivet_span *span)
 /**
  * rivet_copy() - copy between two lists of spans, and count it for their regions
  * @to: a list of at least @length bytes
- * @from: likewise
+ * @from: a list of at least @length bytes
  * @length: in bytes
  */
 void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
@@ -100,7 +104,7 @@ void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,
 	store_last(dst + body, src + body, length - body);
 }
 
-/* Likewise, but whoever sees one byte can rely on all before it. */
+/* Like rivet_copy(), but a reader that sees one byte also sees all bytes before it. */
 void rivet_copy_in_order(const struct rivet_span *to, const struct rivet_span *from, u32 length)
 {
 	struct rivet_cursor dst = { .span = to };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The one routine that moves payload. */
+/* Spans of checked memory, and the routines that copy payload between them. */
 #ifndef RIVET_COPY_H
 #define RIVET_COPY_H
 
@@ -8,7 +8,10 @@
 #include <linux/sizes.h>
 #include <linux/string.h>
 
-/* The most bytes whose memory is looked up at once, and the pages that they can touch. */
+/*
+ * A part is the piece of a message whose memory is looked up in one step. These are its largest
+ * size, and the most pages that it can touch.
+ */
 #define RIVET_MAX_PART		SZ_64K
 #define RIVET_PART_PAGES	(DIV_ROUND_UP(RIVET_MAX_PART, PAGE_SIZE) + 1)
 
@@ -17,10 +20,10 @@
  * @pages: the kernel addresses of its pages, or NULL if it is linear
  * @start: its offset from the first page, or its address if it is linear
  * @length: in bytes; never zero in a list
- * @page_shift: gives the size of @pages, which a kernel consumer can choose
- * @cached: whether @own or @shared counts it
- * @own: this CPU's count for its region and this kind of access
- * @shared: the region's own such count, or NULL if it has no region
+ * @page_shift: log2 of the size of its pages, which a fast registration can choose
+ * @cached: true if copied bytes are added to @own, false if to @shared
+ * @own: the byte counter for this kind of access in this CPU's cache of regions
+ * @shared: that counter in the region itself, or NULL if the span has no region
  */
 struct rivet_span {
 	void *const *pages;
@@ -81,13 +84,13 @@ static __always_inline void rivet_spans_count(const struct rivet_span *span, u32
 	}
 }
 
-/* A place in a list of spans. */
+/* A position in a list of spans. */
 struct rivet_cursor {
 	const struct rivet_span *span;
 	u32 offset;
 };
 
-/* Finds the next byte, and cuts *@length down to what is contiguous with it. */
+/* Returns the next byte's address, and reduces *@length to the bytes that are contiguous there. */
 static __always_inline void *rivet_cursor_peek(struct rivet_cursor *cur, u32 *length)
 {
 	void *addr;

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The work requests that bind a memory window, fast-register a region, or invalidate either. */
 #include "objects/memory/mw_frmr.h"
 
 /* IB_ACCESS_LOCAL_WRITE means nothing in a window, but programs give it. */
 #define RIVET_WINDOW_ACCESS (RIVET_REMOTE_ACCESS | IB_ACCESS_LOCAL_WRITE | IB_ZERO_BASED)
 
-/* With bottom halves off readers pass a waiting writer, so they are told to stay out. */
+/*
+ * An rwlock lets readers that have bottom halves off overtake a waiting writer, so a stream of
+ * accesses could starve an invalidation. enter_mw_or_frmr() therefore waits while @writers is
+ * not zero.
+ */
 static void begin_change(struct rivet_region *region)
 	__acquires(&region->lock)
 {
@@ -30,7 +35,10 @@ static void make_valid(struct rivet_region *region, const struct rivet_bind *bin
 	region->valid = true;
 }
 
-/* Under the grant's lock, or once it has been revoked. */
+/*
+ * Invalidates the key, and unbinds a window from its region. The caller holds @region->lock for
+ * writing, or has revoked @region.
+ */
 void rivet_key_make_free(struct rivet_region *region)
 {
 	region->valid = false;
@@ -72,7 +80,10 @@ struct rivet_why rivet_frmr_register(const struct rivet_pd *pd, const struct riv
 	return why;
 }
 
-/* On success the region counts the window, and cannot go. */
+/*
+ * Finds and checks the region that a window is to be bound to. On success the window is counted
+ * in the region's @windows, which prevents its deregistration.
+ */
 static struct rivet_why hold_parent(const struct rivet_pd *pd, const struct rivet_bind *bind,
 				    struct rivet_region **found)
 {
@@ -84,6 +95,7 @@ static struct rivet_why hold_parent(const struct rivet_pd *pd, const struct rive
 	why = rivet_region_find(pd, bind->lkey, &region);
 	if (why.reason)
 		return why;
+	/* The region must allow binding (C10-73), and local writes if a peer may write (C10-74). */
 	if (bind->access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
 		needs |= IB_ACCESS_LOCAL_WRITE;
 	if (rivet_region_is_mw_or_frmr(region) || region->kind == RIVET_REGION_DMA ||
@@ -104,6 +116,10 @@ static struct rivet_why hold_parent(const struct rivet_pd *pd, const struct rive
 	return why;
 }
 
+/*
+ * A window of type 1 cannot be zero-based (o10-36.2.2). One of type 2 must be free
+ * (o10-37.2.30), and cannot be bound with a length of zero (o10-37.2.40).
+ */
 static enum rivet_reason check_bind(const struct rivet_region *window,
 				    const struct rivet_bind *bind)
 {
@@ -148,7 +164,10 @@ struct rivet_why rivet_mw_bind(const struct rivet_pd *pd, u32 qpn,
 static enum rivet_reason check_invalidation(const struct rivet_region *region, u32 qpn, u32 key,
 					    enum rivet_role role)
 {
-	/* The owner may choose a new low byte before it has ever used the old one. */
+	/*
+	 * A local invalidation of a free key ignores the low byte, because the consumer may
+	 * already have chosen a new one that no bind or registration has stored in @region->key.
+	 */
 	if (region->key != key && (region->valid || role == RIVET_RESPONDER))
 		return RIVET_BAD_KEY;
 	if (region->valid && region->kind == RIVET_REGION_WINDOW_2 && region->qpn != qpn)
@@ -156,7 +175,10 @@ static enum rivet_reason check_invalidation(const struct rivet_region *region, u
 	return RIVET_NO_REASON;
 }
 
-/* On return no peer's access to it goes on. One that is not granted stays so. */
+/*
+ * On success no remote access through @key is still copying, because each holds the region's
+ * lock for reading. Invalidating a key that is already free succeeds.
+ */
 struct rivet_why rivet_key_invalidate(const struct rivet_pd *pd, u32 qpn, u32 key,
 				      enum rivet_role role)
 {

@@ -1,18 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Grants: fast-registered regions and memory windows. Their keys stand for
- * memory only between the work request that grants it and an invalidation.
+ * Memory windows (MWs) and fast-registered regions (FRMRs). The key of either gives access to
+ * memory only from a bind or a registration until the next invalidation.
  *
- * The calls that return a reason run in a section, and a refusal changes nothing.
+ * The functions that return a struct rivet_why run in a section, and change nothing if they
+ * fail.
  */
 #ifndef RIVET_MW_FRMR_H
 #define RIVET_MW_FRMR_H
 
 #include "objects/memory/region.h"
 
-/* What a kernel consumer has mapped for its next registration. The consumer serialises. */
+/*
+ * The pages that ib_map_mr_sg() has listed for the next IB_WR_REG_MR, which copies them into the
+ * region. There is no lock: the consumer must not map again until that request has run.
+ */
 struct rivet_page_list {
-	u32 capacity;		/* also that of the region's own list */
+	u32 capacity;		/* of @pages, and also of the region's page list */
 	u32 count;
 	u32 page_shift;
 	u32 offset;		/* of the first byte in the first page */

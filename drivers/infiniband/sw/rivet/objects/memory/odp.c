@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Filling the page table mirror of an on-demand region, and invalidating it for the kernel. */
 #include <linux/cred.h>
 #include <linux/memcontrol.h>
 #include <linux/module.h>
@@ -43,7 +44,10 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 
 	xas_lock(&xas);
 	mmu_interval_set_seq(notifier, sequence);
-	/* Another call may have taken these pages out, and still be waiting. */
+	/*
+	 * A concurrent invalidation may have removed these pages and still be waiting for the
+	 * sections that use them. Then this one must wait too, even if it removes nothing.
+	 */
 	in_use = odp->draining++;
 	count = clear(&xas, (range->end - 1) >> PAGE_SHIFT);
 	xas_unlock(&xas);
@@ -62,7 +66,7 @@ static const struct mmu_interval_notifier_ops notifier_ops = {
 	.invalidate = invalidate,
 };
 
-/* For a range of the calling process. Returns an error pointer if it fails. */
+/* Creates an empty mirror of a range of the calling process, or returns an error pointer. */
 struct rivet_odp *rivet_odp_create(unsigned long start, unsigned long length)
 {
 	struct rivet_odp *odp = kzalloc(sizeof(*odp), RIVET_GFP);
@@ -84,7 +88,10 @@ struct rivet_odp *rivet_odp_create(unsigned long start, unsigned long length)
 	odp->user = current_uid();
 	odp->limit = TASK_SIZE_MAX >> PAGE_SHIFT;
 
-	/* Unloading is refused, rather than wait for a blocked fault. */
+	/*
+	 * Hold the module, so that rmmod fails and does not hang on a page fault that is
+	 * blocked.
+	 */
 	__module_get(THIS_MODULE);
 	return odp;
 }
@@ -106,7 +113,7 @@ void rivet_odp_put(struct rivet_odp *odp)
 	kref_put(&odp->ref, release);
 }
 
-/* Drops the region's reference, and cuts short what is being brought in for it. */
+/* Drops the region's reference, and makes page faults in progress stop early. */
 void rivet_odp_abandon(struct rivet_odp *odp)
 {
 	if (!odp)
@@ -115,7 +122,11 @@ void rivet_odp_abandon(struct rivet_odp *odp)
 	rivet_odp_put(odp);
 }
 
-/* Lists up to @count pages, valid until the section ends. Returns how many there are. */
+/*
+ * Puts the kernel addresses of up to @count pages from @first on into @pages, and returns how
+ * many. It stops at a page that is absent, or read-only if @write is set. The addresses are
+ * valid until the section ends.
+ */
 u32 rivet_odp_find(struct rivet_odp *odp, unsigned long first, u32 count, bool write,
 		   void **pages)
 {
@@ -132,7 +143,10 @@ u32 rivet_odp_find(struct rivet_odp *odp, unsigned long first, u32 count, bool w
 	return i;
 }
 
-/* Returns 0, -ENOMEM, or -EAGAIN if the pages may be the process's no more. */
+/*
+ * Adds @pages to the mirror. Returns 0, -ENOMEM, or -EAGAIN if an invalidation has begun since
+ * @sequence was read, so that the pages may no longer be mapped.
+ */
 static int record(struct rivet_odp *odp, unsigned long sequence, unsigned long first,
 		  struct page **pages, int count, u32 flags)
 {
@@ -163,8 +177,8 @@ static int record(struct rivet_odp *odp, unsigned long sequence, unsigned long f
 }
 
 /*
- * Returns how many pages it has added, or an errno. Unlike hmm_range_fault(),
- * this waits for userfaultfd, and does not hold the process's lock meanwhile.
+ * Returns how many pages it has brought in, or an errno. It uses get_user_pages_remote() because
+ * that, unlike hmm_range_fault(), waits for userfaultfd and drops the mmap lock meanwhile.
  */
 static int fill_batch(struct rivet_odp *odp, unsigned long first, int count, u32 flags)
 {
@@ -192,8 +206,9 @@ static int fill_batch(struct rivet_odp *odp, unsigned long first, int count, u32
 }
 
 /*
- * Workers that overlap keep an address space alive after its exit or exec, and
- * its new pages would then be charged to nobody.
+ * Whether the region still exists, and a thread of its process still uses the address space.
+ * mmget_not_zero() does not tell: overlapping page faults can keep the address space alive after
+ * an exit or exec, and its new pages would then be charged to nobody.
  */
 static bool is_wanted(const struct rivet_odp *odp)
 {
@@ -217,12 +232,13 @@ static bool is_wanted(const struct rivet_odp *odp)
  * rivet_odp_fill() - bring pages in
  * @odp: the mirror
  * @first: the number of the first user page
- * @end: that of the one behind the last
+ * @end: the number of the page after the last
  * @flags: enum rivet_odp_flags
  *
- * It can block for as long as the process likes, but not once that is killed.
+ * The process can make this block indefinitely, for instance with userfaultfd, but only
+ * until it is killed.
  *
- * Return: the first page that cannot be had, or @end.
+ * Return: the first page that could not be brought in, or @end.
  */
 unsigned long rivet_odp_fill(struct rivet_odp *odp, unsigned long first, unsigned long end,
 			     u32 flags)
@@ -236,7 +252,11 @@ unsigned long rivet_odp_fill(struct rivet_odp *odp, unsigned long first, unsigne
 	owner = get_mem_cgroup_from_mm(mm);
 	before = set_active_memcg(owner);
 
-	/* A tagged address would find its page, and no invalidation would ever name it. */
+	/*
+	 * get_user_pages_remote() ignores an address's tag bits, but invalidations name untagged
+	 * addresses. A page mirrored under a tagged address would never be removed, so stop at
+	 * the end of user space.
+	 */
 	end = min(end, odp->limit);
 	while (first < end && is_wanted(odp) && !fatal_signal_pending(current)) {
 		done = fill_batch(odp, first, min_t(unsigned long, end - first, RIVET_FILL_BATCH),

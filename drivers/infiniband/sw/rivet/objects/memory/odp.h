@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * On-demand paging: a mirror of a part of a process's page table. It holds no
- * reference to a page. The process's memory manager takes a page out before it
- * lets it go, and then waits for the sections that may have found it.
+ * On-demand paging. A struct rivet_odp is a mirror of part of a process's page table, which
+ * sections can read. It holds no page references. Instead, before the kernel unmaps a page, an
+ * MMU notifier removes it from the mirror and waits for the sections that may have found it.
  */
 #ifndef RIVET_ODP_H
 #define RIVET_ODP_H
@@ -12,7 +12,7 @@
 #include <linux/uidgid.h>
 #include <linux/xarray.h>
 
-/* In pages. */
+/* Each of these counts pages. */
 enum rivet_odp_counter {
 	RIVET_ODP_PAGE_FAULTS,
 	RIVET_ODP_INVALIDATIONS,
@@ -23,25 +23,28 @@ enum rivet_odp_counter {
 enum rivet_odp_flags {
 	RIVET_ODP_WRITE = BIT(0),
 	RIVET_ODP_PREFETCH = BIT(1),
-	RIVET_ODP_NO_FAULT = BIT(2),	/* take only the pages that the process has */
-	RIVET_ODP_NO_WAIT = BIT(3),	/* stop at a page that waits for a disk or a handler */
+	RIVET_ODP_NO_FAULT = BIT(2),	/* take only the pages that are already present */
+	RIVET_ODP_NO_WAIT = BIT(3),	/* stop at a page that needs a disk or userfaultfd */
 };
 
-/* A fault can block for good, so this may outlive its region and its device. */
+/*
+ * A page fault holds a reference and can block indefinitely, so the mirror may outlive its
+ * region and its device.
+ */
 struct rivet_odp {
 	struct kref ref;
 	struct mmu_interval_notifier notifier;
-	struct xarray pages;	/* by user page: a kernel address, tagged if writable */
+	struct xarray pages;	/* user page number -> kernel address, tagged if writable */
 	u32 draining;		/* invalidations under way; under the lock of @pages */
 	atomic64_t counts[RIVET_ODP_COUNTERS];
-	atomic_t faults;	/* under way */
-	bool abandoned;		/* by its region */
+	atomic_t page_faults;	/* page faults and prefetches in progress */
+	bool abandoned;		/* its region has dropped it; read with READ_ONCE() */
 
-	/* Constant, and of the process that made it. */
+	/* These are constant, and describe the process that registered the region. */
 	struct rivet_workers *workers;	/* with a reference; NULL for a kernel consumer */
 	struct pid *process;
 	kuid_t user;
-	unsigned long limit;	/* the first page that is no user address */
+	unsigned long limit;	/* the first page number above user space */
 };
 
 struct rivet_odp *rivet_odp_create(unsigned long start, unsigned long length);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Page faults. A section cannot take one, so a worker of the region's program takes
- * it and then kicks the QP. Only pages that must be waited for are left to a kernel
- * worker, since that wait may never end.
+ * Page faults in on-demand regions. A section cannot sleep, so a worker of the region's program
+ * brings the pages in and then wakes the QP. A page that needs a disk or userfaultfd is left to
+ * a kernel workqueue, because that wait may never end and would stall the program's other QPs.
  */
 #ifndef RIVET_PAGE_FAULT_H
 #define RIVET_PAGE_FAULT_H
@@ -13,14 +13,14 @@
 #include "objects/memory/odp.h"
 
 /**
- * struct rivet_accessor - one end of a QP, as far as it reaches for memory
- * @held: the lock of the grant that a peer's access is using, or NULL
- * @page_fault: its latest, or NULL
- * @task: is kicked when a fault is over; may be NULL
+ * struct rivet_accessor - the state of a requester's or a responder's accesses to memory
+ * @held: the lock of the MW or FRMR that a remote access holds for reading, or NULL
+ * @page_fault: the latest page fault that it has started, or NULL
+ * @task: is kicked when that page fault is over; may be NULL
  * @qpn: its QP's number
- * @role: which end it is
+ * @role: whether it is the requester or the responder
  *
- * All under that end's lock.
+ * The lock of that requester or responder guards all fields.
  */
 struct rivet_accessor {
 	rwlock_t *held;
@@ -30,7 +30,7 @@ struct rivet_accessor {
 	enum rivet_role role;
 };
 
-/* The spans of a peer's access are used no more. */
+/* Ends a remote access. Its MW or FRMR can now be invalidated, so its spans must not be used. */
 static inline void rivet_accessor_let_go(struct rivet_accessor *who)
 {
 	if (likely(!who->held))
@@ -40,7 +40,11 @@ static inline void rivet_accessor_let_go(struct rivet_accessor *who)
 	who->held = NULL;
 }
 
-/* How far a fault goes past its part: further, the longer the transfer has proved to be. */
+/*
+ * Returns how many bytes to bring in beyond the @length that are needed now. @before and @after
+ * are the bytes of the access on either side. The amount grows as the transfer goes on, so a
+ * long one takes few page faults.
+ */
 static inline u32 rivet_page_fault_ahead(u32 before, u32 length, u32 after)
 {
 	return min3(max(before, 4 * length), after, (u32)SZ_2M);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The table of keys: adding, finding and revoking regions and memory windows. */
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 
 #include "objects/memory/region_cache.h"
 
+/* rivet_counter_of_access() relies on the order of the counters. */
 static_assert(BIT(RIVET_REGION_REMOTE_ATOMIC - 1) == IB_ACCESS_REMOTE_ATOMIC);
 
 static inline int key_compare(struct rhashtable_compare_arg *arg,
@@ -56,7 +58,10 @@ void rivet_region_revoke(struct rivet_region *region)
 	rivet_region_settle(region);
 }
 
-/* Likewise, but it keeps its index and may be changed. -EBUSY if it has windows. */
+/*
+ * Stops all access to a region, as rivet_region_revoke() does, but leaves it in the table. The
+ * caller may then change it, and call rivet_region_open(). Returns -EBUSY if a window is bound.
+ */
 int rivet_region_close(struct rivet_region *region)
 {
 	if (!rivet_region_bar_windows(region))
@@ -92,7 +97,10 @@ static struct rivet_region *look_up(const struct rivet_pd *pd, u32 key)
 	return rhashtable_lookup(pd->keys, &index, key_params);
 }
 
-/* A grant is found whatever the key's low byte is. Returns why nothing is. */
+/*
+ * Finds the region or window that has @key in @pd, or returns why there is none. For an MW or an
+ * FRMR it ignores the key's low byte, which the caller must check under the region's lock.
+ */
 struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 				   struct rivet_region **found)
 {

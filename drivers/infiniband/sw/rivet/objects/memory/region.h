@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Protection domains, and all that has a key: its rights, its bounds and its memory. */
+/* Protection domains, and regions and memory windows with their keys, rights and bounds. */
 #ifndef RIVET_REGION_H
 #define RIVET_REGION_H
 
@@ -11,38 +11,38 @@
 #include "objects/memory/copy.h"
 #include "objects/memory/page_fault.h"
 
-/* A key's low byte is the consumer's, where the key can change. */
+/* A key's upper 24 bits are its index. For an MW or an FRMR the consumer chooses the low byte. */
 #define RIVET_KEY_INDEX_SHIFT 8
 
 #define RIVET_REMOTE_ACCESS \
 	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
-/* Constant. */
+/* Constant, except that @for_mads is set when QP0 or QP1 is created in the PD. */
 struct rivet_pd {
 	struct ib_pd ibpd;
-	struct rhashtable *keys;	/* the device's */
+	struct rhashtable *keys;	/* the device's table of regions, by index */
 	u32 id;
-	bool for_mads;			/* the port's own QPs are in it */
+	bool for_mads;			/* it is the PD of the core's MAD layer */
 };
 
 enum rivet_region_kind {
-	/* These are plain: they simply hold their memory. */
+	/* Plain regions have fixed memory, so rivet_resolve() can serve them from the cache. */
 	RIVET_REGION_PINNED,
 	RIVET_REGION_DEVICE,
 	RIVET_REGION_DMABUF,
 
 	RIVET_REGION_DMA,		/* an address is a kernel address */
-	RIVET_REGION_NULL,
+	RIVET_REGION_NULL,		/* reads as zeros, and discards writes */
 	RIVET_REGION_ON_DEMAND,
 
-	/* These are grants: work requests make and end what they stand for. */
+	/* FRMRs and MWs: work requests give them their memory, and invalidate them. */
 	RIVET_REGION_FAST,
 	RIVET_REGION_WINDOW_1,
 	RIVET_REGION_WINDOW_2,
 	RIVET_REGION_KINDS,
 };
 
-/* The bytes come in the order of the access flags that they need. */
+/* The byte counters are in the order of the access flags; see rivet_counter_of_access(). */
 enum rivet_region_counter {
 	RIVET_REGION_LOCAL_READ,
 	RIVET_REGION_LOCAL_WRITE,
@@ -54,9 +54,13 @@ enum rivet_region_counter {
 };
 
 /*
- * Found by key in sections. It is constant while @pd is set, but for a grant:
- * there all from @key on is under @lock. A search for another key may pass it
- * after it has been revoked, so its memory must outlast an RCU grace period.
+ * A memory region or a memory window, which the data path looks up by key in sections.
+ *
+ * An ordinary region is constant while @pd is set; reregistration clears @pd first. In an MW or
+ * an FRMR, @lock guards the fields from @key to @valid.
+ *
+ * A lookup of another key can still walk through @node after rivet_region_revoke(), so the
+ * structure must be freed only after an RCU grace period.
  */
 struct rivet_region {
 	struct rhash_head node;
@@ -70,22 +74,22 @@ struct rivet_region {
 	u64 length;
 
 	/*
-	 * Where @iova is: an offset in @pages, or in @parent; a user address with
-	 * @odp; and else a kernel address.
+	 * @origin locates the byte at @iova. It is an offset into @pages, an offset into @parent
+	 * for a window, a user address if @odp is set, and otherwise a kernel address.
 	 */
 	unsigned long origin;
 	void **pages;
 	u16 page_shift;
 	struct rivet_odp *odp;
-	struct rivet_region *parent;	/* of a bound window */
-	u32 qpn;			/* that a window of type 2 serves */
-	bool valid;
+	struct rivet_region *parent;	/* the region that a window is bound to */
+	u32 qpn;			/* the only QP that may use a window of type 2 */
+	bool valid;			/* an MW is bound, or an FRMR is registered */
 
 	rwlock_t lock;
-	atomic_t writers;	/* that hold @lock or wait for it */
-	atomic_t windows;	/* bound to it; negative while none can be */
+	atomic_t writers;	/* CPUs that hold or await @lock for writing */
+	atomic_t windows;	/* windows bound to it; negative while binding is barred */
 
-	/* Without what the CPUs have cached; see rivet_region_settle(). */
+	/* These lack the bytes that are still in the CPUs' caches; see rivet_region_settle(). */
 	atomic64_t counts[RIVET_REGION_COUNTERS];
 	struct rcu_head rcu;
 };
@@ -100,7 +104,7 @@ static inline bool rivet_region_is_mw_or_frmr(const struct rivet_region *region)
 	return region->kind >= RIVET_REGION_FAST;
 }
 
-/* No window can be bound to it from now on. Fails if one is. */
+/* Prevents windows from being bound to @region. Returns false if one is already bound. */
 static inline bool rivet_region_bar_windows(struct rivet_region *region)
 {
 	return !atomic_cmpxchg(&region->windows, 0, -1);
@@ -116,7 +120,7 @@ struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 __cold struct rivet_why rivet_region_refuse(struct rivet_region *region,
 					    enum rivet_reason reason, u32 detail);
 
-/* Whether @length bytes at @addr are the region's, and it has the rights. */
+/* Checks that @length bytes at @addr lie within @region, and that it allows @access. */
 static __always_inline struct rivet_why
 rivet_region_check(struct rivet_region *region, u64 addr, u32 length, u32 access)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Filling and evicting the entries of each CPU's cache of regions. */
 #include "objects/memory/region_cache.h"
 
 struct rivet_cached_region __percpu *rivet_region_cache __read_mostly;
@@ -14,9 +15,9 @@ static void evict(struct rivet_cached_region *cached)
 }
 
 /*
- * Caches a region that this section has found in @pd. If another region has the
- * place, this section's spans may still point at that region's counts. So the
- * place is only marked as wanted, and a later section evicts the other region.
+ * Caches a region that this section has found in @pd. If another region occupies the entry, this
+ * section's spans may still point at the entry's byte counters, and evicting it now would credit
+ * their bytes to the wrong region. So the entry is only marked, and a later section evicts it.
  */
 void rivet_region_remember(struct rivet_region *region, const struct rivet_pd *pd)
 {

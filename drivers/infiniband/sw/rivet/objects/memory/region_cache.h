@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Each CPU's cache of regions. It spares the search for a key, and counts the
- * bytes that the CPU moves, so that a region needs no memory on every CPU.
+ * Each CPU's cache of regions. It saves the hash lookup of a key. It also counts the bytes that
+ * the CPU copies, so that a region needs no per-CPU counters of its own.
  */
 #ifndef RIVET_REGION_CACHE_H
 #define RIVET_REGION_CACHE_H
@@ -9,13 +9,18 @@
 #include "base/section.h"
 #include "objects/memory/region.h"
 
-/* One for each group of regions. Under its CPU's section lock. */
+/*
+ * A CPU has one entry for each group of regions (see base/section.h), under its section lock.
+ *
+ * rivet_resolve() takes its fast path if @pd and @key match. So @pd is NULL if the region is not
+ * a plain one, or if the entry is to be evicted.
+ */
 struct rivet_cached_region {
-	const struct rivet_pd *pd;	/* with @key, if those two are all to check; else NULL */
+	const struct rivet_pd *pd;
 	u32 key;
-	u32 wanted_in;			/* the section in which another region missed, or 0 */
+	u32 wanted_in;			/* the last section that wanted to evict it, or 0 */
 	struct rivet_region *region;
-	u64 bytes[RIVET_REGION_REFUSED];
+	u64 bytes[RIVET_REGION_REFUSED];	/* not yet added to @region->counts */
 };
 
 extern struct rivet_cached_region __percpu *rivet_region_cache;

@@ -4,7 +4,7 @@
 
 #define RIVET_LOCAL_ACCESS IB_ACCESS_LOCAL_WRITE
 
-/* The null region reads from the first list, and writes to the second. */
+/* Page lists for the null region: zeros for reads at index 0, and a sink for writes at index 1. */
 static void *null_pages[2][RIVET_PART_PAGES] __ro_after_init;
 static u8 sink[PAGE_SIZE] __aligned(PAGE_SIZE);
 
@@ -18,7 +18,10 @@ void __init rivet_null_init(void)
 	}
 }
 
-/* For any region that the section holds. @start counts from its first byte. */
+/*
+ * Makes a span of a region that this section has found, without any check. @start is an offset
+ * from the region's first byte.
+ */
 struct rivet_span rivet_region_span(struct rivet_region *region, u64 start, u32 length, u32 access)
 {
 	struct rivet_cached_region *cached =
@@ -36,17 +39,20 @@ struct rivet_span rivet_region_span(struct rivet_region *region, u64 start, u32 
 	};
 }
 
-/* A part of a checked access. */
+/* The piece of an SGE that is being resolved. */
 struct part {
-	u64 start;	/* in its region */
+	u64 start;	/* its offset in the region */
 	u32 length;
-	u32 before;	/* how much of the access lies on each side of it */
-	u32 after;
+	u32 before;	/* the bytes of the SGE before it */
+	u32 after;	/* the bytes of the SGE after it */
 	u32 checked;	/* see rivet_checked_length() */
 	u32 access;
 };
 
-/* A kernel consumer's own addresses are trusted. Those from its peer are not. */
+/*
+ * With a DMA region's rkey a peer can name any address, and copying from an unmapped one would
+ * crash the kernel. So a peer's addresses are checked. A kernel consumer's own are trusted.
+ */
 static bool is_kernel_memory(u64 addr, u32 length)
 {
 	u64 page;
@@ -114,8 +120,9 @@ static enum rivet_reason check_mw_or_frmr(const struct rivet_accessor *who,
 }
 
 /*
- * A peer's access keeps the grant's lock, so that none goes on once the end of
- * the grant has been reported. The owner's own accesses end with their requests.
+ * A remote access keeps the MW's or FRMR's lock for reading until rivet_accessor_let_go(), so
+ * that no copy is still running when an invalidation completes. A local access drops the lock at
+ * once: the consumer knows from its completions when its own accesses have ended.
  */
 static struct rivet_why enter_mw_or_frmr(struct rivet_accessor *who, struct rivet_region *region,
 					 const struct rvt_wqe_sge *sge, struct part *part,
@@ -125,7 +132,10 @@ static struct rivet_why enter_mw_or_frmr(struct rivet_accessor *who, struct rive
 	enum rivet_reason reason;
 	struct rivet_why why;
 
-	/* This CPU holds no grant's lock, so they cannot be waiting for it. */
+	/*
+	 * Let waiting writers go first; see begin_change(). This cannot deadlock, because this
+	 * CPU holds no MW's or FRMR's lock that a writer could be waiting for.
+	 */
 	atomic_cond_read_relaxed(&region->writers, !VAL);
 	read_lock(&region->lock);
 	reason = check_mw_or_frmr(who, region, sge->lkey, remote);
@@ -157,7 +167,10 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 	why = rivet_region_find(pd, sge->lkey, &region);
 	if (why.reason)
 		return why;
-	/* A grant's key is judged under its lock. But a guess must not show in its counters. */
+	/*
+	 * check_mw_or_frmr() checks the key's low byte under the lock. It is also checked here,
+	 * so that a wrongly guessed key does not count as a refusal by this region.
+	 */
 	if (rivet_region_is_mw_or_frmr(region))
 		return READ_ONCE(region->key) != sge->lkey ? rivet_why(RIVET_BAD_KEY, 0) :
 		       enter_mw_or_frmr(who, region, sge, &part, span);

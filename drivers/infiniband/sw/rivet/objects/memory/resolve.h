@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* From a key and a range to checked memory. */
+/* Turning a key and an address range into a span of checked memory. */
 #ifndef RIVET_RESOLVE_H
 #define RIVET_RESOLVE_H
 
 #include "objects/memory/region_cache.h"
 
 /*
- * Added to the access: only the bytes up to the end of the part must be the region's.
- * ConnectX checks no more of a receive's entry than the message fills.
+ * A flag for @access: check the SGE against the region's bounds only up to the end of the part
+ * that is being resolved. ConnectX likewise checks only as much of a receive's SGE as the
+ * message fills.
  */
 #define RIVET_AS_FAR_AS_USED BIT(31)
 
@@ -17,7 +18,7 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 struct rivet_span rivet_region_span(struct rivet_region *region, u64 start, u32 length, u32 access);
 void rivet_null_init(void);
 
-/* How many bytes of the range must be its region's. */
+/* Returns how many bytes of @sge must lie within its region. */
 static __always_inline u32 rivet_checked_length(const struct rvt_wqe_sge *sge, u32 access, u32 used)
 {
 	return access & RIVET_AS_FAR_AS_USED ? used : sge->length;
@@ -28,7 +29,7 @@ static __always_inline enum rivet_region_counter rivet_counter_of_access(u32 acc
 	return fls(access & (IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS));
 }
 
-/* @start counts from the first byte of the region that is in @cached. */
+/* Makes a span of the region in @cached. @start is an offset from the region's first byte. */
 static __always_inline struct rivet_span
 rivet_cached_span(struct rivet_cached_region *cached, u64 start, u32 length, u32 access, u16 shift)
 {
@@ -44,18 +45,19 @@ rivet_cached_span(struct rivet_cached_region *cached, u64 start, u32 length, u32
 
 /**
  * rivet_resolve() - check an access, and find the memory of a part of it
- * @who: the end of a QP that asks; its lock is held
+ * @who: the requester or responder that makes the access; its lock is held
  * @pd: the domain that the key must be in
  * @sge: the key and the whole range
  * @access: the right needed; none for a local read
  * @offset: where the part starts in the range
  * @length: its length, at most RIVET_MAX_PART; it must end within the range
- * @span: receives the part. A new list for the same role may spoil it.
+ * @span: receives the part. An on-demand span lasts only until this CPU resolves another
+ *	list for the same role, which may reuse its page array.
  *
  * After a remote access the caller must call rivet_accessor_let_go().
  *
- * Return: the reason for refusing, or RIVET_NO_REASON. RIVET_PAGE_ABSENT is no
- * refusal: the page is on its way, and the same call will then succeed.
+ * Return: the reason for refusing, or RIVET_NO_REASON. RIVET_PAGE_ABSENT is not a
+ * refusal: a page must be brought in first, and the caller should try again later.
  */
 static __always_inline struct rivet_why
 rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
@@ -80,7 +82,7 @@ rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
 
 /**
  * rivet_sgl_resolve() - rivet_resolve() for a scatter list
- * @who: the end of a QP that asks
+ * @who: the requester or responder that makes the access
  * @pd: the domain that the regions must be in
  * @sge: a private list of at least @offset + @length bytes
  * @access: the rights needed

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The management agents' answers to any MAD. */
+/* The management agents' responses to valid and invalid MADs. */
 #include <linux/prandom.h>
 #include <rdma/ib_pma.h>
 #include <rdma/rivet-dm.h>
@@ -46,7 +46,7 @@ static struct fixture *one_controller(struct kunit *test)
 	struct rivet_ioc *ioc;
 	int i;
 
-	/* What lies behind a text's end must not be sent. */
+	/* Fill the names with junk after their NUL, which the agent must not send. */
 	memset(services, 'x', sizeof(services));
 	for (i = 0; i < SERVICES; i++) {
 		services[i].name[1] = 0;
@@ -59,8 +59,8 @@ static struct fixture *one_controller(struct kunit *test)
 	return f;
 }
 
-/* The answer's status, or PASSED_ON. */
-static int ask(struct fixture *f, u16 attr, u32 modifier)
+/* Gives the agents a request. Returns the response's status, or PASSED_ON if none took it. */
+static int query(struct fixture *f, u16 attr, u32 modifier)
 {
 	const struct rivet_pma pma = rivet_roce_pma(f->port);
 
@@ -82,10 +82,10 @@ static void an_empty_unit_leaves_the_class_to_others(struct kunit *test)
 {
 	struct fixture *f = empty_unit(test, IB_MGMT_CLASS_DEVICE_MGMT);
 
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_UNIT_INFO, 0), PASSED_ON);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_UNIT_INFO, 0), PASSED_ON);
 }
 
-static void only_requests_are_answered(struct kunit *test)
+static void only_requests_get_a_response(struct kunit *test)
 {
 	struct fixture *f = one_controller(test);
 	int method, status;
@@ -100,7 +100,7 @@ static void only_requests_are_answered(struct kunit *test)
 			status = PASSED_ON;
 
 		f->request.mad_hdr.method = method;
-		KUNIT_EXPECT_EQ_MSG(test, ask(f, RIVET_DM_UNIT_INFO, 0), status, "%#x", method);
+		KUNIT_EXPECT_EQ_MSG(test, query(f, RIVET_DM_UNIT_INFO, 0), status, "%#x", method);
 	}
 }
 
@@ -115,7 +115,8 @@ static void a_range_of_services_must_exist_and_fit(struct kunit *test)
 		for (last = 0; last <= U8_MAX; last += last < 2 * SERVICES ? 1 : 27) {
 			good = first <= last && last < SERVICES && last - first < 4;
 			range = 1 << 16 | last << 8 | first;
-			KUNIT_ASSERT_EQ(test, ask(f, RIVET_DM_SERVICES, range), good ? 0 : INVALID);
+			KUNIT_ASSERT_EQ(test, query(f, RIVET_DM_SERVICES, range),
+					good ? 0 : INVALID);
 			if (!good)
 				continue;
 			KUNIT_EXPECT_EQ(test, be64_to_cpu(entries[last - first].id), last);
@@ -128,15 +129,15 @@ static void a_slot_is_used_empty_or_invalid(struct kunit *test)
 {
 	struct fixture *f = one_controller(test);
 
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_PROFILE, 0), INVALID);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_PROFILE, 1), 0);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_PROFILE, 2), RIVET_DM_STATUS_NO_IOC);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_PROFILE, 16), RIVET_DM_STATUS_NO_IOC);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_PROFILE, 17), INVALID);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_PROFILE, 0x10001), INVALID);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_SERVICES, 0), INVALID);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_SERVICES, 2 << 16), RIVET_DM_STATUS_NO_IOC);
-	KUNIT_EXPECT_EQ(test, ask(f, RIVET_DM_SERVICES, 0xffff << 16), INVALID);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_PROFILE, 0), INVALID);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_PROFILE, 1), 0);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_PROFILE, 2), RIVET_DM_STATUS_NO_IOC);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_PROFILE, 16), RIVET_DM_STATUS_NO_IOC);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_PROFILE, 17), INVALID);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_PROFILE, 0x10001), INVALID);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_SERVICES, 0), INVALID);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_SERVICES, 2 << 16), RIVET_DM_STATUS_NO_IOC);
+	KUNIT_EXPECT_EQ(test, query(f, RIVET_DM_SERVICES, 0xffff << 16), INVALID);
 }
 
 static void a_refusal_carries_no_data(struct kunit *test)
@@ -150,7 +151,7 @@ static void a_refusal_carries_no_data(struct kunit *test)
 	for (i = 0; i < 1000; i++) {
 		prandom_bytes_state(&random, f->request.data, sizeof(f->request.data));
 		modifier = prandom_u32_state(&random) | BIT(31);
-		KUNIT_ASSERT_GT(test, ask(f, RIVET_DM_PROFILE + i % 3, modifier), 0);
+		KUNIT_ASSERT_GT(test, query(f, RIVET_DM_PROFILE + i % 3, modifier), 0);
 		KUNIT_ASSERT_NULL(test, memchr_inv(f->reply.data, 0, sizeof(f->reply.data)));
 	}
 }
@@ -160,24 +161,24 @@ static void narrow_counters_stop_and_wide_ones_go_on(struct kunit *test)
 	struct fixture *f = empty_unit(test, IB_MGMT_CLASS_PERF_MGMT);
 	const struct ib_pma_portcounters_ext *wide = data_of(&f->reply);
 	const struct ib_pma_portcounters *narrow = data_of(&f->reply);
-	struct ib_pma_portcounters *asked = data_of(&f->request);
+	struct ib_pma_portcounters *requested = data_of(&f->request);
 
 	f->port->counters.retired.value[RIVET_C_port_xmit_bytes] = (4ULL << 32) + 11;
 	f->port->counters.retired.value[RIVET_C_drop_bad_pkey] = 256;
 
-	KUNIT_ASSERT_EQ(test, ask(f, be16_to_cpu(IB_PMA_PORT_COUNTERS), 0), 0);
+	KUNIT_ASSERT_EQ(test, query(f, be16_to_cpu(IB_PMA_PORT_COUNTERS), 0), 0);
 	KUNIT_EXPECT_EQ(test, be32_to_cpu(narrow->port_xmit_data), U32_MAX);
 	KUNIT_EXPECT_EQ(test, narrow->port_rcv_constraint_errors, U8_MAX);
-	KUNIT_ASSERT_EQ(test, ask(f, be16_to_cpu(IB_PMA_PORT_COUNTERS_EXT), 0), 0);
+	KUNIT_ASSERT_EQ(test, query(f, be16_to_cpu(IB_PMA_PORT_COUNTERS_EXT), 0), 0);
 	KUNIT_EXPECT_EQ(test, be64_to_cpu(wide->port_xmit_data), (1ULL << 32) + 2);
 
-	asked->port_select = 2;
-	KUNIT_EXPECT_EQ(test, ask(f, be16_to_cpu(IB_PMA_PORT_COUNTERS), 0), INVALID);
+	requested->port_select = 2;
+	KUNIT_EXPECT_EQ(test, query(f, be16_to_cpu(IB_PMA_PORT_COUNTERS), 0), INVALID);
 }
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(an_empty_unit_leaves_the_class_to_others),
-	KUNIT_CASE(only_requests_are_answered),
+	KUNIT_CASE(only_requests_get_a_response),
 	KUNIT_CASE(a_range_of_services_must_exist_and_fit),
 	KUNIT_CASE(a_slot_is_used_empty_or_invalid),
 	KUNIT_CASE(a_refusal_carries_no_data),

@@ -8,7 +8,7 @@
 #define SIZE	(PAGES * PAGE_SIZE)
 #define BLANK	0xa5
 
-/* A list as offsets into an area. An empty piece ends it. */
+/* One entry of a scatter list, as a range of the test's pages. An empty piece ends the list. */
 struct piece {
 	u32 start, length;
 };
@@ -27,7 +27,7 @@ static struct fixture *new_fixture(struct kunit *test)
 	struct fixture *f = rivet_test_alloc(test, sizeof(*f));
 	int i;
 
-	/* A prime period shows a misplaced page, and no byte is blank. */
+	/* The pattern's period is prime, so a misplaced page shows. No byte of it equals BLANK. */
 	for (i = 0; i < SIZE; i++)
 		f->source[i] = i % 163;
 	for (i = 0; i < PAGES; i++) {

@@ -6,15 +6,15 @@ struct fixture {
 	struct rivet_cq *cq;
 	struct ib_qp qps[2];
 	struct rivet_slots slots[2];
-	int notices;
+	int events;
 	int errors;
 };
 
-static void count_notice(struct ib_cq *cq, void *context)
+static void count_event(struct ib_cq *cq, void *context)
 {
 	struct fixture *f = context;
 
-	f->notices++;
+	f->events++;
 }
 
 static void count_error(struct ib_event *event, void *context)
@@ -29,7 +29,7 @@ static struct fixture *kernel_cq(struct kunit *test, u32 cqe)
 	struct fixture *f = rivet_test_alloc(test, sizeof(*f));
 
 	f->cq = rivet_test_cq(test, cqe);
-	f->cq->ibcq.comp_handler = count_notice;
+	f->cq->ibcq.comp_handler = count_event;
 	f->cq->ibcq.event_handler = count_error;
 	f->cq->ibcq.cq_context = f;
 	f->qps[0].qp_num = 16;
@@ -37,7 +37,7 @@ static struct fixture *kernel_cq(struct kunit *test, u32 cqe)
 	return f;
 }
 
-/* A program's entries are the smaller ones, so they fit the same memory. */
+/* Makes a kernel CQ act as a program's. A program's entries are smaller, so they fit the ring. */
 static struct fixture *user_cq(struct kunit *test, u32 cqe)
 {
 	struct fixture *f = kernel_cq(test, cqe);
@@ -47,7 +47,7 @@ static struct fixture *user_cq(struct kunit *test, u32 cqe)
 	return f;
 }
 
-/* Even numbers come from the first QP, and odd ones from the second. */
+/* Adds a completion with wr_id @id: for the first QP if @id is even, and else for the second. */
 static bool push_as(struct fixture *f, u64 id, enum ib_wc_status status,
 		    bool solicited)
 {
@@ -76,7 +76,7 @@ static void fill(struct kunit *test, struct fixture *f, u64 count)
 		KUNIT_ASSERT_TRUE(test, push(f, id));
 }
 
-/* The oldest completion's number, or 0. */
+/* Polls one completion and returns its wr_id, or 0 if there is none. */
 static u64 take(struct fixture *f)
 {
 	struct ib_wc wc;
@@ -181,7 +181,7 @@ static void a_purge_frees_the_slots_at_the_front(struct kunit *test)
 	expect_exactly(test, f, 3);
 }
 
-/* Its size and fill are the program's to choose, so a scan has no fair bound. */
+/* A program chooses how large and how full its CQ is, so the kernel must not scan it. */
 static void a_purge_leaves_a_programs_ring_alone(struct kunit *test)
 {
 	struct fixture *f = user_cq(test, 3);
@@ -194,16 +194,16 @@ static void a_purge_leaves_a_programs_ring_alone(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, f->cq->ctl->consumed, 0);
 }
 
-static void arming_gives_one_notice_for_a_later_completion(struct kunit *test)
+static void arming_gives_one_event_for_a_later_completion(struct kunit *test)
 {
 	struct fixture *f = kernel_cq(test, 7);
 
 	fill(test, f, 1);
 	KUNIT_EXPECT_EQ(test, rivet_cq_arm(&f->cq->ibcq, IB_CQ_NEXT_COMP), 0);
 	flush_work(&f->cq->notify_work);
-	KUNIT_EXPECT_EQ(test, f->notices, 0);
+	KUNIT_EXPECT_EQ(test, f->events, 0);
 	fill(test, f, 2);
-	KUNIT_EXPECT_EQ(test, f->notices, 1);
+	KUNIT_EXPECT_EQ(test, f->events, 1);
 }
 
 static void solicited_arming_waits_for_a_request_or_an_error(struct kunit *test)
@@ -212,13 +212,13 @@ static void solicited_arming_waits_for_a_request_or_an_error(struct kunit *test)
 
 	rivet_cq_arm(&f->cq->ibcq, IB_CQ_SOLICITED);
 	push(f, 1);
-	KUNIT_EXPECT_EQ(test, f->notices, 0);
+	KUNIT_EXPECT_EQ(test, f->events, 0);
 	push_as(f, 2, IB_WC_SUCCESS, true);
-	KUNIT_EXPECT_EQ(test, f->notices, 1);
+	KUNIT_EXPECT_EQ(test, f->events, 1);
 
 	rivet_cq_arm(&f->cq->ibcq, IB_CQ_SOLICITED);
 	push_as(f, 3, IB_WC_WR_FLUSH_ERR, false);
-	KUNIT_EXPECT_EQ(test, f->notices, 2);
+	KUNIT_EXPECT_EQ(test, f->events, 2);
 }
 
 static void solicited_arming_does_not_narrow_an_armed_queue(struct kunit *test)
@@ -228,9 +228,9 @@ static void solicited_arming_does_not_narrow_an_armed_queue(struct kunit *test)
 	rivet_cq_arm(&f->cq->ibcq, IB_CQ_NEXT_COMP);
 	rivet_cq_arm(&f->cq->ibcq, IB_CQ_SOLICITED);
 	push(f, 1);
-	KUNIT_EXPECT_EQ(test, f->notices, 1);
+	KUNIT_EXPECT_EQ(test, f->events, 1);
 	push_as(f, 2, IB_WC_SUCCESS, true);
-	KUNIT_EXPECT_EQ(test, f->notices, 1);
+	KUNIT_EXPECT_EQ(test, f->events, 1);
 }
 
 static int resize(struct fixture *f, u32 cqe)
@@ -269,7 +269,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_purge_reaches_the_end_of_a_long_queue),
 	KUNIT_CASE(a_purge_frees_the_slots_at_the_front),
 	KUNIT_CASE(a_purge_leaves_a_programs_ring_alone),
-	KUNIT_CASE(arming_gives_one_notice_for_a_later_completion),
+	KUNIT_CASE(arming_gives_one_event_for_a_later_completion),
 	KUNIT_CASE(solicited_arming_waits_for_a_request_or_an_error),
 	KUNIT_CASE(solicited_arming_does_not_narrow_an_armed_queue),
 	KUNIT_CASE(a_resize_carries_the_unread_entries),

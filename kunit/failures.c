@@ -2,7 +2,7 @@
 /* The log of failures, and the names of their reasons. */
 #include "fixture.h"
 
-/* Adds failures of the QPs 0, 1 and so on, and expects the newest back. */
+/* Adds @added failures with QPNs from 0 up, and expects to read back the newest @kept. */
 static void expect_kept(struct kunit *test, u32 last_serial, u32 added, u32 kept)
 {
 	struct rivet_failure_log *log = &rivet_test_port(test)->failures;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Builds the ports, PDs, regions, CQs and QPs that the unit tests share. */
 #include <linux/rhashtable.h>
 
 #include "fault/rules.h"
@@ -49,7 +50,7 @@ static void destroy_keys(void *keys)
 	rhashtable_destroy(keys);
 }
 
-/* A domain with a key table of its own. */
+/* Returns a PD with a key table of its own, as if it were on a separate device. */
 struct rivet_pd *rivet_test_pd(struct kunit *test)
 {
 	struct rivet_pd *pd = rivet_test_alloc(test, sizeof(*pd));
@@ -65,7 +66,7 @@ static void revoke_mr(void *mr)
 	rivet_region_revoke(mr);
 }
 
-/* A zeroed region. Each of its pages is an allocation of its own. */
+/* Returns a region of zeros. Its pages are separate allocations, so that KASAN sees an overrun. */
 struct rivet_region *rivet_test_mr(struct kunit *test, struct rivet_pd *pd, u64 iova,
 				   u32 length, u32 page_offset, u32 access)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Objects that belong to no device. Each lives until its test ends. */
+/* Test fixtures: verbs objects that belong to no device. Each is freed when its test ends. */
 #ifndef RIVET_KUNIT_FIXTURE_H
 #define RIVET_KUNIT_FIXTURE_H
 

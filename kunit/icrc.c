@@ -6,7 +6,7 @@
 #include "transport/wire/icrc.h"
 #include "transport/wire/packet.h"
 
-/* An RC send of "rivet". Their last four bytes come from zlib's CRC-32. */
+/* Two packets with an RC send of "rivet". Their ICRCs were computed with zlib's CRC-32. */
 static const u8 ipv4_packet[] = {
 	0x45, 0x00, 0x00, 0x34, 0x12, 0x34, 0x40, 0x00, 0x40, 0x11, 0xa4, 0x81,
 	0xc0, 0x00, 0x02, 0x01, 0xc0, 0x00, 0x02, 0x02, 0xc1, 0x23, 0x12, 0xb7,
@@ -35,7 +35,7 @@ static bool holds(const u8 *packet, u32 size, bool ipv4)
 	return !memcmp(&icrc, packet + size - sizeof(icrc), sizeof(icrc));
 }
 
-/* @variant has the bits that may change on the way. */
+/* Flips each bit in turn. The ICRC must still match exactly if the bit is set in @variant. */
 static void check_every_bit(struct kunit *test, const u8 *good, const u8 *variant, u32 size,
 			    bool ipv4)
 {

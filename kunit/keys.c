@@ -6,7 +6,7 @@
 #define IOVA	0x10000
 #define LENGTH	10000
 
-/* One for all cases, so that they meet regions that were just used, and others. */
+/* The accessor that the cases share. None of them takes a page fault or uses an MW or an FRMR. */
 static struct rivet_accessor who;
 
 static enum rivet_reason resolve(const struct rivet_pd *pd,
@@ -141,7 +141,10 @@ static void the_whole_range_is_checked_for_any_part(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, resolve(mr->pd, &sge, 0, 0, 1, &span), RIVET_PAST_END);
 }
 
-/* Any other distance, with the address that was tried, would give the region's. */
+/*
+ * Only an access that starts inside the region reports by how much it overruns. For any other,
+ * the distance together with the address that was tried would reveal where the region is.
+ */
 static void only_an_overrun_from_inside_is_measured(struct kunit *test)
 {
 	static const struct {
@@ -275,8 +278,8 @@ static void a_lists_length_does_not_wrap(struct kunit *test)
 	KUNIT_EXPECT_MEMEQ(test, copy, list, sizeof(list));
 }
 
-/* More regions than the cache has places, so that many meet there, also within a section. */
-static void counts_are_exact_when_regions_share_a_place(struct kunit *test)
+/* There are more regions than cache entries, so some must share an entry within one section. */
+static void counts_are_exact_when_regions_share_a_cache_entry(struct kunit *test)
 {
 	const u32 count = RIVET_REGION_GROUPS + 1, rounds = 3;
 	struct rivet_region **mrs = rivet_test_alloc(test, count * sizeof(*mrs));
@@ -309,7 +312,7 @@ static void counts_are_exact_when_regions_share_a_place(struct kunit *test)
 }
 
 static struct kunit_case cases[] = {
-	KUNIT_CASE(counts_are_exact_when_regions_share_a_place),
+	KUNIT_CASE(counts_are_exact_when_regions_share_a_cache_entry),
 	KUNIT_CASE(every_bit_of_a_key_counts),
 	KUNIT_CASE(a_key_works_only_in_its_domain),
 	KUNIT_CASE(no_right_implies_another),

@@ -5,8 +5,9 @@
 #include "qp/opcode.h"
 
 /*
- * Bit 0 up: write, with immediate, send, with immediate, read, swap, add,
- * invalidate, bind, send with invalidate. 14 and 15: flush, atomic write.
+ * A mask has one bit for each opcode. From bit 0 up they are: write, write with immediate, send,
+ * send with immediate, read, compare and swap, fetch and add, local invalidate, bind, and send
+ * with invalidate. Bit 14 is flush, and bit 15 is atomic write.
  */
 static void each_service_takes_its_opcodes(struct kunit *test)
 {

@@ -20,7 +20,7 @@ static bool is_reliable(u8 opcode)
 	return opcode < 0x20 || (opcode >= 0xa0 && opcode < 0xc0);
 }
 
-/* 0 for an opcode that is reserved, or that rivet lacks. */
+/* Returns the size of the headers, or 0 for an opcode that is reserved or that rivet lacks. */
 static u32 expected_size(u8 opcode)
 {
 	if (opcode < 0x20)
@@ -29,13 +29,13 @@ static u32 expected_size(u8 opcode)
 		return rc_sizes[opcode - 0x20];
 	if (opcode == 0x64 || opcode == 0x65)
 		return rc_sizes[opcode - 0x60] + 8;
-	/* XRC's requests name an SRQ. */
+	/* An XRC request has 4 more bytes, for the XRCETH that names its SRQ. */
 	if (opcode >= 0xa0 && rc_size(opcode - 0xa0))
 		return rc_size(opcode - 0xa0) + (opcode < 0xad || opcode > 0xb2 ? 4 : 0);
 	return opcode == 0x81 ? 28 : 0;
 }
 
-/* From a buffer of just the size that the parser may read, for KASAN to watch. */
+/* Parses a copy that has only the bytes that the parser may read, so that KASAN sees any more. */
 static int parse(struct kunit *test, struct rivet_packet *pkt, const u8 *bytes, u32 size)
 {
 	u32 readable = min_t(u32, size, RIVET_MAX_HEADERS);

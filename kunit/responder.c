@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The responder's answer to segments that rivet's own requester never sends. */
+/* The responder's verdicts on segments that rivet's own requester never sends. */
 #include "fabric/deliver.h"
 #include "fixture.h"
 
@@ -95,7 +95,7 @@ static void expect_received(struct kunit *test, struct fixture *f, u32 length)
 	KUNIT_EXPECT_EQ(test, wc[0].byte_len, length);
 }
 
-/* The segment stops the QP, and only @written bytes have landed before it. */
+/* Expects an Invalid Request NAK and the error state, with only @written bytes in the region. */
 static void expect_invalid(struct kunit *test, struct fixture *f,
 			   enum ib_wr_opcode opcode, enum place place, u32 length,
 			   u32 written)
@@ -147,7 +147,7 @@ static void pkeys_need_one_partition_and_a_full_member(struct kunit *test)
 	for (type = 0; type < ARRAY_SIZE(types); type++) {
 		for (i = 0; i < ARRAY_SIZE(rows); i++) {
 			f = new_fixture(test, types[type]);
-			/* Only on InfiniBand can a port have another. */
+			/* Only an InfiniBand port can have a P_Key other than the default. */
 			if (rows[i].own != IB_DEFAULT_PKEY_FULL) {
 				node->end.pkeys[0] = rows[i].own;
 				f->t->port->node = node;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Work rings. The test plays the posters, and an entry is a positive number. */
+/* Work rings. The tests act as the posters, and each request is just a positive number. */
 #include <linux/prandom.h>
 
 #include "fixture.h"
 
 #define NONE 0
 
-/* The mapping has its exact size, so that KASAN sees a step beyond it. */
+/* The ring's memory has exactly the planned size, so that KASAN sees any access beyond it. */
 static struct rivet_ring *new_ring(struct kunit *test, u32 depth)
 {
 	struct rivet_ring *ring = rivet_test_alloc(test, sizeof(*ring));
@@ -46,7 +46,7 @@ static bool kernel_post(struct rivet_ring *ring, s64 id)
 	return true;
 }
 
-/* The oldest request, NONE or an errno. */
+/* Takes the oldest request and returns it, or returns NONE or an errno. */
 static s64 take(struct rivet_ring *ring)
 {
 	const s64 *entry = rivet_ring_peek(ring);
@@ -189,7 +189,7 @@ static void a_renewed_slot_is_passed_on_every_lap(struct kunit *test)
 	}
 	KUNIT_EXPECT_EQ(test, word(ring, 0), 0xc0002);
 
-	/* Its owner gives it up, which must not look like a request. */
+	/* The stalled poster marks its passed slot READY to free it. That is not a request. */
 	user_post(ring, 0x30000, 99);
 	KUNIT_EXPECT_EQ(test, take(ring), NONE);
 	user_post(ring, 0x40000, 1);
@@ -339,13 +339,16 @@ static void a_move_needs_room_for_every_request(struct kunit *test)
 	expect_exactly(test, exact, 4);
 }
 
-/* For a ring of 8 slots: how many lie before a position. */
+/* Returns how many slots come before @pos over all laps, in a ring of 8 slots. */
 static u64 ordinal(u64 pos)
 {
 	return (pos >> 16) * 8 + (pos & 0xffff);
 }
 
-/* Pure noise fails the first check, so most words are nearly right. */
+/*
+ * Overwrites the ring's shared words as a broken program might. Most state words are nearly
+ * valid, because purely random ones would all fail the first check.
+ */
 static void scribble(struct rivet_ring *ring, struct rnd_state *random)
 {
 	u64 pos = ring->take_pos;

@@ -3,12 +3,13 @@
 #include "fixture.h"
 #include "qp/state.h"
 
-static void expect_rule(struct kunit *test, enum rivet_state_permission rule, u32 states)
+static void expect_permission(struct kunit *test, enum rivet_state_permission permission,
+			      u32 states)
 {
 	int state;
 
 	for (state = IB_QPS_RESET; state <= IB_QPS_ERR; state++)
-		KUNIT_EXPECT_EQ_MSG(test, !!(rivet_state_permissions[state] & rule),
+		KUNIT_EXPECT_EQ_MSG(test, !!(rivet_state_permissions[state] & permission),
 				    !!(states & BIT(state)), "state %d", state);
 }
 
@@ -21,28 +22,28 @@ static void expect_rule(struct kunit *test, enum rivet_state_permission rule, u3
 
 static void receives_are_posted_from_init_on(struct kunit *test)
 {
-	expect_rule(test, RIVET_MAY_POST_RECV, INIT | RTR | RTS | SQD | SQE | ERR);
+	expect_permission(test, RIVET_MAY_POST_RECV, INIT | RTR | RTS | SQD | SQE | ERR);
 }
 
 static void sends_are_posted_from_rts_on(struct kunit *test)
 {
-	expect_rule(test, RIVET_MAY_POST_SEND, RTS | SQD | SQE | ERR);
+	expect_permission(test, RIVET_MAY_POST_SEND, RTS | SQD | SQE | ERR);
 }
 
-static void packets_are_answered_from_rtr_until_an_error(struct kunit *test)
+static void the_responder_runs_from_rtr_until_an_error(struct kunit *test)
 {
-	expect_rule(test, RIVET_MAY_RESPOND, RTR | RTS | SQD | SQE);
+	expect_permission(test, RIVET_MAY_RESPOND, RTR | RTS | SQD | SQE);
 }
 
 static void sends_start_only_in_rts(struct kunit *test)
 {
-	expect_rule(test, RIVET_MAY_START_SEND, RTS);
+	expect_permission(test, RIVET_MAY_START_SEND, RTS);
 }
 
 static void sqe_flushes_sends_and_err_flushes_both(struct kunit *test)
 {
-	expect_rule(test, RIVET_FLUSH_SEND, SQE | ERR);
-	expect_rule(test, RIVET_FLUSH_RECV, ERR);
+	expect_permission(test, RIVET_FLUSH_SEND, SQE | ERR);
+	expect_permission(test, RIVET_FLUSH_RECV, ERR);
 }
 
 static enum rivet_verdict enter_error(struct rivet_test_qp *t, enum rivet_cause cause)
@@ -115,7 +116,7 @@ static void only_the_first_error_is_reported(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(receives_are_posted_from_init_on),
 	KUNIT_CASE(sends_are_posted_from_rts_on),
-	KUNIT_CASE(packets_are_answered_from_rtr_until_an_error),
+	KUNIT_CASE(the_responder_runs_from_rtr_until_an_error),
 	KUNIT_CASE(sends_start_only_in_rts),
 	KUNIT_CASE(sqe_flushes_sends_and_err_flushes_both),
 	KUNIT_CASE(each_cause_has_its_status_event_and_nak),

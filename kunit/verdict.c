@@ -50,7 +50,7 @@ static int rnr_retries(struct kunit *test, struct requester *r)
 	return count_retries(test, r, RIVET_NOT_READY, IB_WC_RNR_RETRY_EXC_ERR);
 }
 
-static void answers_take_effect_at_once(struct kunit *test)
+static void acks_and_fatal_naks_take_effect_at_once(struct kunit *test)
 {
 	static const struct {
 		enum rivet_verdict verdict;
@@ -78,15 +78,15 @@ static void retry_cnt_is_exact_and_7_is_seven(struct kunit *test)
 
 	for (count = 0; count <= 7; count++) {
 		struct requester lost = { .limits = { .timeout = 14, .retry_cnt = count } };
-		struct requester astray = lost;
+		struct requester out_of_sequence = lost;
 
 		KUNIT_EXPECT_EQ(test, lost_retries(test, &lost), count);
-		KUNIT_EXPECT_EQ(test, count_retries(test, &astray, RIVET_BAD_SEQUENCE,
+		KUNIT_EXPECT_EQ(test, count_retries(test, &out_of_sequence, RIVET_BAD_SEQUENCE,
 						    IB_WC_RETRY_EXC_ERR), count);
 	}
 }
 
-/* Without retries: the last attempt too is given its time. */
+/* Returns the ACK timeout. retry_cnt is 0 here, but even the last attempt waits that long. */
 static u64 ack_timeout(u8 timeout)
 {
 	struct requester r = { .limits.timeout = timeout };
@@ -136,7 +136,7 @@ static void rnr_retry_below_7_is_exact(struct kunit *test)
 	}
 }
 
-/* It runs longer than an 8-bit count of retries could. */
+/* The loop runs 300 times, so that an 8-bit count of retries would wrap. */
 static void rnr_retry_7_is_endless_and_slows_to_128_ms(struct kunit *test)
 {
 	struct rivet_outcome outcome;
@@ -184,8 +184,11 @@ static void an_rnr_nak_restores_only_the_transport_count(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rnr_retries(test, &r), 1);
 }
 
-/* Each wait of a silent peer's requester, until it gives up. */
-static void early_tries_leave_the_time_to_fail_as_it_is(struct kunit *test)
+/*
+ * The peer never responds. The requester probes at the QP's own timeout, but its waits must add
+ * up to the same time as without probes: retry_cnt + 1 timeouts, each at least ack_delay.
+ */
+static void probes_do_not_change_the_time_to_fail(struct kunit *test)
 {
 	struct rivet_retry_limits limits = { .ack_delay = 16 };
 	struct rivet_retries retries;
@@ -212,7 +215,7 @@ static void early_tries_leave_the_time_to_fail_as_it_is(struct kunit *test)
 }
 
 static struct kunit_case cases[] = {
-	KUNIT_CASE(answers_take_effect_at_once),
+	KUNIT_CASE(acks_and_fatal_naks_take_effect_at_once),
 	KUNIT_CASE(retry_cnt_is_exact_and_7_is_seven),
 	KUNIT_CASE(the_ack_timeout_doubles_from_8_microseconds),
 	KUNIT_CASE(timeout_0_waits_forever),
@@ -221,7 +224,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(rnr_retry_7_is_endless_and_slows_to_128_ms),
 	KUNIT_CASE(progress_restores_both_counts),
 	KUNIT_CASE(an_rnr_nak_restores_only_the_transport_count),
-	KUNIT_CASE(early_tries_leave_the_time_to_fail_as_it_is),
+	KUNIT_CASE(probes_do_not_change_the_time_to_fail),
 	{}
 };
 

@@ -50,7 +50,7 @@ static void a_loss_halves_it_and_it_then_grows_slowly(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, window.size, 5);
 }
 
-static void patience_follows_the_round_trip_and_backs_off(struct kunit *test)
+static void the_probe_delay_follows_the_round_trip_and_backs_off(struct kunit *test)
 {
 	struct rivet_window window;
 	int i;
@@ -60,7 +60,7 @@ static void patience_follows_the_round_trip_and_backs_off(struct kunit *test)
 	rivet_window_back_off(&window);
 	KUNIT_EXPECT_EQ(test, rivet_window_patience(&window), 64 * NSEC_PER_MSEC);
 
-	/* Twice the mean, four times the deviation of a half, and the slack. */
+	/* 2 x the 1 ms mean, 4 x the initial deviation of 0.5 ms, and RIVET_PROBE_SLACK_NS. */
 	rivet_window_measure(&window, NSEC_PER_MSEC);
 	KUNIT_EXPECT_EQ(test, rivet_window_patience(&window), 6 * NSEC_PER_MSEC);
 
@@ -75,7 +75,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(it_doubles_up_to_its_limit),
 	KUNIT_CASE(an_unused_one_stays),
 	KUNIT_CASE(a_loss_halves_it_and_it_then_grows_slowly),
-	KUNIT_CASE(patience_follows_the_round_trip_and_backs_off),
+	KUNIT_CASE(the_probe_delay_follows_the_round_trip_and_backs_off),
 	{}
 };
 

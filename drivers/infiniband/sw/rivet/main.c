@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Loads and unloads the module. */
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
@@ -42,7 +43,7 @@ static int __init rivet_init(void)
 		goto exit_qps;
 	err = rivet_wire_init();
 	if (err)
-		goto exit_faults;
+		goto exit_page_faults;
 	err = rivet_netdev_init();
 	if (err)
 		goto exit_wire;
@@ -55,7 +56,7 @@ exit_devices:
 	rivet_netdev_exit();
 exit_wire:
 	rivet_wire_exit();
-exit_faults:
+exit_page_faults:
 	rivet_page_faults_exit();
 exit_qps:
 	rivet_qp_cache_exit();
@@ -68,7 +69,7 @@ exit_engine:
 
 static void __exit rivet_exit(void)
 {
-	/* First, since it can make devices. */
+	/* Netlink goes first, because its requests can create devices. */
 	rivet_nl_exit();
 	rivet_netdev_exit();
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * When vmalloc() fails half way, newer kernels leave it to a worker to free the
- * half. Until then the caller's cgroup is full, and its next page fault calls
- * the OOM killer. Here a refused buffer is gone before the refusal is seen.
+ * Allocates large buffers page by page, in place of vmalloc().
+ *
+ * When vmalloc() fails part way, newer kernels leave it to a worker to free the pages that
+ * it got. Until that worker runs, the caller's cgroup is at its limit, and the caller's
+ * next page fault invokes the OOM killer. This code frees the pages before it reports the
+ * failure.
  */
 #include <linux/mm.h>
 #include <linux/slab.h>
@@ -11,7 +14,7 @@
 #include "base/bulk.h"
 #include "base/limits.h"
 
-/* Whole pages, each of which can be mapped into a program. */
+/* Returns whole zeroed pages, each of which can be mapped into a program, or NULL. */
 void *rivet_vzalloc(size_t size)
 {
 	size_t count = DIV_ROUND_UP(size, PAGE_SIZE), got;

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Every counter, for a file that defines COUNTER() and OPTIONAL(). A name that
- * mlx5 has too means the same there. Documentation/observing.md describes each.
+ * The list of all counters. A file that includes it defines COUNTER() and OPTIONAL(). A
+ * counter that has the name of an mlx5 counter also has its meaning.
+ * Documentation/observing.md describes each one.
  *
- * The RDMA core answers with all of them in one page, which holds about 75. For
- * a bound counter that page must hold the numbers of its QPs too.
+ * The RDMA core reports all counters in a netlink message of one page, which has room for
+ * about 75. For a counter that QPs are bound to, their numbers must fit into that page too.
  */
 
-/* By role, then by enum rivet_kind. */
+/* Traffic by enum rivet_role, then by enum rivet_kind. add_flow() relies on this order. */
 COUNTER(tx_send_requests), COUNTER(tx_send_bytes),
 COUNTER(tx_write_requests), COUNTER(tx_write_bytes),
 COUNTER(tx_read_requests), COUNTER(tx_read_bytes),
@@ -17,7 +18,7 @@ COUNTER(rx_write_requests), COUNTER(rx_write_bytes),
 COUNTER(rx_read_requests), COUNTER(rx_read_bytes),
 COUNTER(rx_atomic_requests), COUNTER(rx_atomic_bytes),
 
-/* The same traffic by role, then by enum rivet_path. */
+/* The same traffic by enum rivet_role, then by enum rivet_path. */
 COUNTER(tx_direct_requests), COUNTER(tx_direct_bytes),
 COUNTER(tx_wire_requests), COUNTER(tx_wire_bytes),
 COUNTER(rx_direct_requests), COUNTER(rx_direct_bytes),
@@ -77,6 +78,6 @@ COUNTER(drop_misaddressed),
 COUNTER(drop_page_absent),
 COUNTER(injected),
 
-/* These read the clock. The core wants them last. */
+/* These are optional because they read the clock. The RDMA core wants optional ones last. */
 OPTIONAL(busy_time_ns),
 OPTIONAL(request_time_ns),

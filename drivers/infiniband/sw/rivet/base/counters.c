@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Allocates a port's counter sets, and sums them for readers. */
 #include <linux/sched.h>
 #include <linux/slab.h>
 
@@ -13,7 +14,7 @@ const struct rdma_stat_desc rivet_counter_descs[RIVET_COUNTERS] = {
 static_assert(RIVET_C_rx_send_requests == RIVET_C_tx_send_requests + 2 * RIVET_KINDS);
 static_assert(RIVET_C_rx_direct_requests == RIVET_C_tx_direct_requests + 2 * RIVET_PATHS);
 
-/* A per-CPU pointer need not be one that an XArray can hold. */
+/* This wrapper exists because an XArray could mistake a per-CPU pointer for a special entry. */
 struct bound_set {
 	struct rivet_counter_set __percpu *set;
 };
@@ -25,7 +26,7 @@ static void add_flow(u64 *value, const struct rivet_flow *flow,
 	u64 *by_kind = &value[RIVET_C_tx_send_requests + 2 * (role * RIVET_KINDS + kind)];
 	u64 *by_path = &value[RIVET_C_tx_direct_requests + 2 * (role * RIVET_PATHS + path)];
 	bool rd_atomic = kind == RIVET_KIND_READ || kind == RIVET_KIND_ATOMIC;
-	bool leaves = (role == RIVET_REQUESTER) != rd_atomic;
+	bool outbound = (role == RIVET_REQUESTER) != rd_atomic;
 	u64 requests = local64_read(&flow->requests);
 	u64 bytes = local64_read(&flow->bytes);
 
@@ -34,12 +35,15 @@ static void add_flow(u64 *value, const struct rivet_flow *flow,
 	by_path[0] += requests;
 	by_path[1] += bytes;
 
-	value[leaves ? RIVET_C_port_xmit_bytes : RIVET_C_port_rcv_bytes] += bytes;
-	value[leaves ? RIVET_C_port_xmit_packets : RIVET_C_port_rcv_packets] +=
+	value[outbound ? RIVET_C_port_xmit_bytes : RIVET_C_port_rcv_bytes] += bytes;
+	value[outbound ? RIVET_C_port_xmit_packets : RIVET_C_port_rcv_packets] +=
 		local64_read(&flow->packets);
-	/* The packet that asks goes the other way. */
+	/*
+	 * The request packet of a read or an atomic travels in the opposite direction to
+	 * the data.
+	 */
 	if (rd_atomic)
-		value[leaves ? RIVET_C_port_rcv_packets : RIVET_C_port_xmit_packets] +=
+		value[outbound ? RIVET_C_port_rcv_packets : RIVET_C_port_xmit_packets] +=
 			requests;
 }
 
@@ -65,7 +69,7 @@ void rivet_counts_add(struct rivet_counts *counts,
 		add_copy(counts->value, per_cpu_ptr(set, cpu));
 }
 
-/* All that the port has ever counted, in whichever set. */
+/* Sums all that the port has ever counted: in its own set, in bound sets and in retired ones. */
 void rivet_counts_total(struct rivet_counts *counts,
 			struct rivet_port_counters *port)
 {
@@ -92,7 +96,10 @@ static u64 event_sum(struct rivet_counter_set __percpu *set, enum rivet_counter 
 	return sum;
 }
 
-/* Likewise, and far cheaper, for one counter that is not of traffic. */
+/*
+ * Returns the port's total for one counter, far more cheaply than rivet_counts_total(). It
+ * does not work for traffic counters, which have to be derived from the flows.
+ */
 u64 rivet_event_total(struct rivet_port_counters *port, enum rivet_counter counter)
 {
 	struct bound_set *bound;
@@ -115,7 +122,7 @@ static void free_bound(struct bound_set *bound)
 	kfree(bound);
 }
 
-/* Makes a set, and gives it an @id that is not 0. */
+/* Allocates a set for a struct rdma_counter, and stores its number, never 0, in @id. */
 int rivet_counter_set_add(struct rivet_port_counters *port, u32 *id)
 {
 	struct bound_set *bound = kmalloc(sizeof(*bound), GFP_KERNEL_ACCOUNT);
@@ -137,7 +144,7 @@ int rivet_counter_set_add(struct rivet_port_counters *port, u32 *id)
 	return err;
 }
 
-/* The caller keeps the set from being retired. */
+/* The set must exist, and the caller must keep it from being retired while it is in use. */
 struct rivet_counter_set __percpu *
 rivet_counter_set_find(struct rivet_port_counters *port, u32 id)
 {
@@ -146,7 +153,7 @@ rivet_counter_set_find(struct rivet_port_counters *port, u32 id)
 	return bound->set;
 }
 
-/* Nothing may count in the set any more. Its counts stay in the total. */
+/* Frees a set in which nothing counts any more. Its counts stay in the port's total. */
 void rivet_counter_set_retire(struct rivet_port_counters *port, u32 id)
 {
 	struct bound_set *bound;
@@ -169,7 +176,10 @@ int rivet_counters_init(struct rivet_port_counters *port)
 	return 0;
 }
 
-/* Some cores lose a counter that is bound while its QP is being destroyed. */
+/*
+ * Sets can be left over here, because some versions of the RDMA core leak a counter that is
+ * being bound to a QP while that QP is destroyed.
+ */
 void rivet_counters_cleanup(struct rivet_port_counters *port)
 {
 	struct bound_set *bound;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Counters. An event is counted once, in one set: that of the counter which its
- * QP is bound to, or else the port's own. Each CPU has its own copy of a set.
+ * Counters. A set holds every counter, and has a copy for each CPU. An event is counted in
+ * exactly one set: that of the struct rdma_counter to which its QP is bound, or else the
+ * port's own.
  */
 #ifndef RIVET_COUNTERS_H
 #define RIVET_COUNTERS_H
@@ -20,7 +21,7 @@ enum rivet_counter {
 #undef OPTIONAL
 	RIVET_COUNTERS,
 
-	/* For the performance agent alone: by the way that the data goes. */
+	/* Only the performance agent reports these. They count by the direction of the data. */
 	RIVET_C_port_xmit_bytes = RIVET_COUNTERS,
 	RIVET_C_port_xmit_packets,
 	RIVET_C_port_rcv_bytes,
@@ -50,35 +51,40 @@ enum rivet_path {
 	RIVET_PATHS,
 };
 
+/* The traffic of one combination of role, path and kind of operation. */
 struct rivet_flow {
 	local64_t requests;
 	local64_t bytes;
-	local64_t packets;	/* that the bytes take at the path's MTU */
+	local64_t packets;	/* how many packets the bytes need at the path MTU */
 };
 
-/* A segment adds to one flow. Readers work the traffic counters out of those. */
+/*
+ * A segment updates just one entry of @flows, and readers derive the traffic counters from
+ * those. Each CPU writes only its own copy of a set, so there is no lock.
+ */
 struct rivet_counter_set {
 	struct rivet_flow flows[RIVET_ROLES][RIVET_PATHS][RIVET_KINDS];
 	local64_t events[RIVET_COUNTERS];
 };
 
+/* Counter values, summed over all CPUs. */
 struct rivet_counts {
 	u64 value[RIVET_ALL_COUNTERS];
 };
 
 struct rivet_port_counters {
 	struct rivet_counter_set __percpu *own;	/* constant */
-	unsigned long optional;		/* atomic: a bit for each that is on */
+	unsigned long optional;		/* atomic: a bit for each enabled optional counter */
 
-	struct mutex lock;		/* the fields below */
-	struct xarray sets;		/* of the core's counters, by id */
+	struct mutex lock;		/* guards the fields below */
+	struct xarray sets;		/* a set for each struct rdma_counter, by its id */
 	u32 next_id;
-	struct rivet_counts retired;	/* the sum of the sets that are gone */
+	struct rivet_counts retired;	/* the sum of the sets that have been freed */
 };
 
 extern const struct rdma_stat_desc rivet_counter_descs[RIVET_COUNTERS];
 
-/* Bottom halves must be off. */
+/* The caller must stay on its CPU, as it does in a section or with preemption off. */
 static inline void rivet_count_many(struct rivet_counter_set __percpu *set,
 				    enum rivet_counter counter, u64 amount)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Runs, kicks and stops tasks, and owns the workqueues that serve kernel consumers. */
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
@@ -9,7 +10,10 @@ struct workqueue_struct *rivet_kernel_wq;
 struct workqueue_struct *rivet_event_wq;
 struct workqueue_struct *rivet_vector_wq;
 
-/* Runs the task for a turn. The caller may sleep, and keeps the task alive. */
+/*
+ * Runs the task for up to RIVET_TURN slices, and leaves any more work to a worker. The
+ * caller must be able to sleep, and must keep the task alive.
+ */
 void rivet_task_run(struct rivet_task *task)
 {
 	enum rivet_progress progress;
@@ -27,9 +31,12 @@ void rivet_task_run(struct rivet_task *task)
 }
 
 /*
- * Runs the task in the section that has taken a packet for it. Between local ends
- * each answer brings on the next packets, so a stream could live in softirq for
- * good, ahead of every thread and at nobody's expense.
+ * Runs the task in the section that has received a packet for it.
+ *
+ * When both QPs are on this host, each response triggers the next requests. A transfer
+ * could then stay in softirq for ever, ahead of every thread and charged to nobody. So the
+ * task goes to a worker when a thread needs the CPU, or when a program's task has used up
+ * its credit.
  */
 void rivet_task_run_for_packet(struct rivet_task *task)
 {
@@ -68,8 +75,9 @@ void rivet_task_init(struct rivet_task *task, struct rivet_workers *workers,
 }
 
 /*
- * Waits for the sections that have declared the task's group. No other may find
- * the task any more, and running it must set no timer.
+ * Ensures that the task neither runs nor is kicked any more. The caller must have made the
+ * task impossible to look up, and a run that is still to come must not start its timer.
+ * This waits only for sections that have declared rivet_group_of(@task).
  */
 void rivet_task_stop(struct rivet_task *task)
 {
@@ -81,13 +89,16 @@ void rivet_task_stop(struct rivet_task *task)
 		cancel_work_sync(&task->work);
 }
 
-/* Charges accounted memory to the task's program. Give the result to set_active_memcg() after. */
+/*
+ * Charges the accounted allocations that follow to the task's program. Returns the previous
+ * memory cgroup, which the caller must restore with set_active_memcg().
+ */
 struct mem_cgroup *rivet_task_charge(const struct rivet_task *task)
 {
 	return set_active_memcg(task->workers ? rivet_workers_memcg(task->workers) : NULL);
 }
 
-/* For a section. The task's program is charged, whoever is running. */
+/* Allocates in a section, and charges the task's program whichever thread is running. */
 void *rivet_task_zalloc(const struct rivet_task *task, size_t size)
 {
 	struct mem_cgroup *before = rivet_task_charge(task);
@@ -112,9 +123,10 @@ int rivet_engine_init(void)
 	int err = -ENOMEM;
 
 	/*
-	 * Storage consumers write dirty pages back through "rivet" and "rivet-comp".
-	 * "rivet" is unbound, because the CPU that posts may go on to spin on its CQ.
-	 * "rivet-comp" stands for an interrupt, and so is bound and has high priority.
+	 * "rivet" and "rivet-comp" need WQ_MEM_RECLAIM, because storage consumers write
+	 * dirty pages back through them. "rivet" is unbound, because the CPU that posts may
+	 * go on to spin on its CQ. "rivet-comp" takes the place of an interrupt, so it is
+	 * bound to a CPU and has high priority.
 	 */
 	rivet_kernel_wq = alloc_workqueue("rivet", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	rivet_event_wq = alloc_workqueue("rivet-event", WQ_UNBOUND, 0);

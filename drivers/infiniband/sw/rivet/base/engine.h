@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The work engine: where and for how long the data path runs. It runs in sections. */
+/*
+ * The engine decides on which thread, and for how long, the data path runs. What it runs is
+ * a task, such as a QP's send queue. Each run of a task is one section.
+ */
 #ifndef RIVET_ENGINE_H
 #define RIVET_ENGINE_H
 
@@ -10,33 +13,35 @@
 #include "base/section.h"
 #include "base/workers.h"
 
-/* Work is priced in bytes copied. Any step costs this much besides. */
+/* Budgets are in bytes copied. Each step of a task costs this much on top of its bytes. */
 #define RIVET_STEP_COST		SZ_2K
-/* The work of one section. */
+/* The budget of one section, which is called a slice. */
 #define RIVET_SLICE		SZ_256K
-/* The sections that a caller runs before it leaves the rest to a worker. */
+/* How many slices a caller runs before it leaves the rest of the work to a worker. */
 #define RIVET_TURN		8
-/* The runs that packets may give a program's task in softirq, for each one that it pays for. */
+/*
+ * How often arriving packets may run a program's task in softirq, where nobody is charged
+ * for the time, before a doorbell or a worker must run it again.
+ */
 #define RIVET_CREDIT		3
 
 enum rivet_progress {
 	RIVET_IDLE,	/* there was nothing to do */
-	RIVET_WORKED,	/* there was, and it is done or waiting */
+	RIVET_WORKED,	/* there was work, and it is done or has to wait */
 	RIVET_MORE,	/* the budget ran out */
 };
 
 /**
  * struct rivet_task - something that the engine runs
  * @run: Called in a section, maybe on several CPUs at once, to do about
- *	@budget of work. If @watched, the caller will call again unasked, so
+ *	@budget of work. If @watched, the polling thread will keep calling, so
  *	the task need not ask for doorbells.
- * @workers: those of its program, which run it when no caller does; NULL for a
- *	kernel consumer
+ * @workers: its program's workers, which run it after a kick; NULL for a kernel consumer
  * @work: runs a kernel consumer's task
- * @turn: the state of a program's task, under the lock of @workers
+ * @turn: how a program's task stands with its workers, under the lock of @workers
  * @timer: kicks the task
- * @watch_slot: the task's place in a poller, from 1, under that poller's lock
- * @credit: see RIVET_CREDIT. It is only a hint, so no lock guards it.
+ * @watch_slot: 1 + the index of the task's slot in a poller, or 0; under that poller's lock
+ * @credit: the softirq runs that are left of RIVET_CREDIT. It is a hint, so it has no lock.
  */
 struct rivet_task {
 	enum rivet_progress (*run)(struct rivet_task *task, int budget,
@@ -46,9 +51,9 @@ struct rivet_task {
 		struct work_struct work;
 		struct {
 			struct list_head node;	/* listed while @kicked and not @running */
-			bool kicked;
-			bool running;
-			bool dropped;
+			bool kicked;		/* a worker has yet to run it */
+			bool running;		/* a worker is running it */
+			bool dropped;		/* it is stopped, so kicks are ignored */
 		} turn;
 	};
 	struct hrtimer timer;
@@ -56,9 +61,11 @@ struct rivet_task {
 	u8 credit;
 };
 
-/* Kernel consumers' tasks; their event handlers, which may block; their completion handlers. */
+/* Runs the tasks of kernel consumers. */
 extern struct workqueue_struct *rivet_kernel_wq;
+/* Runs event handlers, which may block. */
 extern struct workqueue_struct *rivet_event_wq;
+/* Runs kernel consumers' completion handlers, on the CPU of the CQ's completion vector. */
 extern struct workqueue_struct *rivet_vector_wq;
 
 void rivet_task_init(struct rivet_task *task, struct rivet_workers *workers,
@@ -69,7 +76,7 @@ void rivet_task_stop(struct rivet_task *task);
 struct mem_cgroup *rivet_task_charge(const struct rivet_task *task);
 void *rivet_task_zalloc(const struct rivet_task *task, size_t size);
 
-/* For an allocation in a section, after rivet_task_charge(). */
+/* The flags for an allocation in a section. Call rivet_task_charge() before allocating. */
 static inline gfp_t rivet_task_gfp(const struct rivet_task *task)
 {
 	return GFP_ATOMIC | __GFP_NOWARN | (task->workers ? __GFP_ACCOUNT : 0);
@@ -84,7 +91,10 @@ static inline void rivet_task_kick(struct rivet_task *task)
 		queue_work(rivet_kernel_wq, &task->work);
 }
 
-/* For a caller that runs the task at its program's expense. */
+/*
+ * Allows more runs in softirq. A doorbell, a worker or the polling thread calls this when
+ * it runs the task.
+ */
 static inline void rivet_task_refill_credit(struct rivet_task *task)
 {
 	WRITE_ONCE(task->credit, RIVET_CREDIT);
@@ -96,8 +106,9 @@ static inline void rivet_task_kick_at(struct rivet_task *task, ktime_t when)
 }
 
 /*
- * Likewise, but the kick may come sooner, so that a deadline which keeps moving
- * away costs nothing. The task asks again whenever it runs, under one lock.
+ * Has the task kicked at @when or sooner. An earlier timer is left alone, so a deadline
+ * that keeps moving later does not reprogram the timer each time. The task must therefore
+ * repeat this call whenever it runs, and callers must serialise their calls with one lock.
  */
 static inline void rivet_task_kick_by(struct rivet_task *task, ktime_t when)
 {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The thread runs at the lowest priority, and takes only CPU time that is spare.
- * Before it leaves the CPU it hands its tasks back to their doorbells, so no
- * request waits for it to be scheduled.
+ * The thread of polling mode. It runs at the lowest priority, so it takes only spare CPU
+ * time. Before it leaves the CPU it makes its tasks ask for doorbells again, so no request
+ * has to wait until the thread is next scheduled.
  *
- * A hypervisor takes the CPU away without notice. A poster then sees the pulse
- * stop, and rings after all. If it happens often, the CPU was not spare, and the
- * thread rests.
+ * A hypervisor can take the CPU away without notice. A poster then sees that the QP's pulse
+ * word has stopped changing, and rings the doorbell after all. If that happens often, the
+ * CPU was not really spare, and the thread stops polling for RIVET_REST_MS.
  */
 #include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
@@ -17,17 +17,21 @@
 #include "base/poller.h"
 #include "base/thread.h"
 
-/* Tasks beyond these go on using their doorbells. */
+/* A poller watches at most this many tasks. Any others go on using their doorbells. */
 #define RIVET_MAX_WATCHED	64
+/* A task that has been idle for this long is no longer watched. */
 #define RIVET_WATCH_IDLE_MS	20
 
-/* A sweep that finds nothing and takes this long has lost its CPU meanwhile. */
+/* If a sweep finds no work and still takes this long, the thread has lost its CPU meanwhile. */
 #define RIVET_GAP_NS		(500 * NSEC_PER_USEC)
-/* The thread rests once it has lost a third of such a period. */
+/* The thread rests once it has lost its CPU for a third of a period of this length. */
 #define RIVET_PERIOD_NS		(60 * NSEC_PER_MSEC)
 #define RIVET_REST_MS		500
 
-/* Written under the poller's lock. The thread reads @task in a section. */
+/*
+ * @task is written under the poller's lock, and the thread reads it in a section. @expires
+ * is the time in jiffies at which the watch ends. The thread extends it without the lock.
+ */
 struct rivet_watch {
 	struct rivet_task *task;
 	unsigned long expires;
@@ -36,17 +40,18 @@ struct rivet_watch {
 struct rivet_poller {
 	struct rivet_thread thread;
 	rivet_poll_fn poll;
-	refcount_t holds;		/* the context's and the thread's */
+	refcount_t holds;		/* one for the context, one for the thread */
 
-	/* The thread's own. */
-	u32 pulse;
+	/* Only the thread writes these. */
+	u32 pulse;			/* always odd, so never 0 */
 	u64 period_began;
-	u64 lost;
+	u64 lost;			/* nanoseconds without the CPU in this period */
 
-	spinlock_t lock;		/* changes all below */
+	/* Guards changes to the fields below, except @rests_until. Readers may go without it. */
+	spinlock_t lock;
 	bool closed;
 	bool gone;			/* the thread has left */
-	u64 rests_until;		/* in jiffies */
+	u64 rests_until;		/* in jiffies; only the thread writes it */
 	DECLARE_BITMAP(used, RIVET_MAX_WATCHED);
 	struct rivet_watch slots[RIVET_MAX_WATCHED];
 };
@@ -66,7 +71,10 @@ static bool is_resting(const struct rivet_poller *poller)
 	return time_before64(get_jiffies_64(), READ_ONCE(poller->rests_until));
 }
 
-/* No section that declares the task's group from now on finds it here. */
+/*
+ * Stops watching the task. The thread may still be running it, so before the task is freed
+ * the caller must wait for the sections of its group.
+ */
 void rivet_poller_forget(struct rivet_poller *poller, struct rivet_task *task)
 {
 	spin_lock_bh(&poller->lock);
@@ -78,6 +86,10 @@ void rivet_poller_forget(struct rivet_poller *poller, struct rivet_task *task)
 	spin_unlock_bh(&poller->lock);
 }
 
+/*
+ * Polls one slot's task. If @leaving, the thread is about to give up its CPU, and the task
+ * must ask for doorbells again. Returns whether the task had work or its watch has ended.
+ */
 static bool visit(struct rivet_poller *poller, struct rivet_watch *slot, bool leaving)
 {
 	struct rivet_task *task = READ_ONCE(slot->task);
@@ -86,7 +98,11 @@ static bool visit(struct rivet_poller *poller, struct rivet_watch *slot, bool le
 	if (!task)
 		return false;
 	rivet_section_use(rivet_group_of(task));
-	/* Pairs with rivet_poller_watch(). The task may have been freed before that call. */
+	/*
+	 * Read the slot again, because the task may have been forgotten and freed before
+	 * its group was declared. The acquire pairs with the release in
+	 * rivet_poller_watch(), in case a new task has the same address.
+	 */
 	if (smp_load_acquire(&slot->task) != task)
 		return false;
 
@@ -103,14 +119,14 @@ static bool visit(struct rivet_poller *poller, struct rivet_watch *slot, bool le
 	return expired;
 }
 
-/* With lazy preemption, a task that wakes up sets only the second flag. */
+/* With lazy preemption, a thread that wants this CPU sets only TIF_NEED_RESCHED_LAZY. */
 static bool cpu_is_wanted(void)
 {
 	return need_resched() || test_thread_flag(TIF_NEED_RESCHED_LAZY) ||
 	       task_work_pending(current) || signal_pending(current);
 }
 
-/* Returns whether it has found anything to do. */
+/* Visits each watched task once, and returns whether there was anything to do. */
 static bool sweep(struct rivet_poller *poller, bool leaving)
 {
 	bool worked = false;
@@ -132,7 +148,7 @@ static bool has_tasks(const struct rivet_poller *poller)
 	return !bitmap_empty(poller->used, RIVET_MAX_WATCHED);
 }
 
-/* Counts a time without the CPU, which has just ended. Returns true if the thread is to rest. */
+/* Records that the thread had no CPU from @began to @now. Returns true if it must now rest. */
 static bool count_loss(struct rivet_poller *poller, u64 began, u64 now)
 {
 	if (now - poller->period_began > RIVET_PERIOD_NS) {
@@ -147,7 +163,11 @@ static bool count_loss(struct rivet_poller *poller, u64 began, u64 now)
 	return true;
 }
 
-/* On PREEMPT_RT a section's locks can sleep, so the thread stays preemptible. */
+/*
+ * Preemption is off, so that the thread cannot leave the CPU before its last sweep has
+ * turned the doorbells back on. On PREEMPT_RT a section's locks can sleep, so there it
+ * stays on.
+ */
 static void poll_until_needed_elsewhere(struct rivet_poller *poller)
 {
 	u64 began, now;
@@ -207,7 +227,7 @@ static const struct rivet_thread_ops poller_ops = {
 	.release = poller_release,
 };
 
-/* Called after a doorbell. */
+/* Starts to watch a task whose doorbell has rung, unless the thread rests or has no free slot. */
 void rivet_poller_watch(struct rivet_poller *poller, struct rivet_task *task)
 {
 	unsigned int i;
@@ -221,7 +241,7 @@ void rivet_poller_watch(struct rivet_poller *poller, struct rivet_task *task)
 	if (i < RIVET_MAX_WATCHED && !task->watch_slot && !poller->gone) {
 		WRITE_ONCE(task->watch_slot, i + 1);
 		WRITE_ONCE(poller->slots[i].expires, idle_deadline());
-		/* Pairs with visit(), which goes on to use the task. */
+		/* Pairs with visit(), which must see the task fully initialised. */
 		smp_store_release(&poller->slots[i].task, task);
 		set_bit(i, poller->used);
 		rivet_thread_wake(&poller->thread);
@@ -229,7 +249,7 @@ void rivet_poller_watch(struct rivet_poller *poller, struct rivet_task *task)
 	spin_unlock(&poller->lock);
 }
 
-/* For the calling program. Returns an error pointer if it fails. */
+/* Starts a polling thread in the calling process. Returns an error pointer if that fails. */
 struct rivet_poller *rivet_poller_create(rivet_poll_fn poll)
 {
 	struct rivet_poller *poller = kzalloc(sizeof(*poller), RIVET_GFP);
@@ -248,7 +268,7 @@ struct rivet_poller *rivet_poller_create(rivet_poll_fn poll)
 	return poller;
 }
 
-/* It watches no task any more. This does not wait for the thread. */
+/* Tells the thread to end, without waiting for it. Every task must have been forgotten. */
 void rivet_poller_close(struct rivet_poller *poller)
 {
 	spin_lock_bh(&poller->lock);

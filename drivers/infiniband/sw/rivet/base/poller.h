@@ -8,9 +8,9 @@
 struct rivet_poller;
 
 /*
- * Runs a task if it has work, as a watched one. @pulse differs from call to call,
- * and tells posters that the thread is alive. It is 0 for the last call before the
- * thread leaves the CPU, and the task must then ask for doorbells again.
+ * Runs a watched task if it has work. @pulse changes with each call for the task, and shows
+ * posters that the polling thread is running. It is 0 in the last call before the thread
+ * leaves the CPU or stops watching the task, which must then ask for doorbells again.
  */
 typedef enum rivet_progress (*rivet_poll_fn)(struct rivet_task *task, u32 pulse);
 

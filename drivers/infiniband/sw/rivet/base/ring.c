@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Work rings: their layout, passing stalled posts, resizing, and posting from the kernel. */
 #include <linux/align.h>
 #include <linux/string.h>
 
@@ -6,8 +7,9 @@
 #include "base/ring.h"
 
 /*
- * How many stalled posts in a row the kernel sees past. A sender pays for the
- * look into its peer's ring, so it must be short.
+ * How many consecutive BUSY slots the kernel looks past for a READY one. A sender's CPU
+ * does this search in its peer's receive ring, so the peer must not be able to make it
+ * long.
  */
 #define RIVET_RING_LOOKAHEAD 256
 
@@ -22,7 +24,7 @@ static_assert(offsetof(struct rvt_rwq, tail) == offsetofend(struct rvt_rwq, head
  * @depth: how many requests it holds, at most RIVET_MAX_WR
  * @stride: the size of an entry
  *
- * Return: the first free byte behind the ring.
+ * Return: the offset of the first free byte after the ring.
  */
 size_t rivet_ring_plan(struct rivet_ring_info *info, size_t offset,
 		       size_t header, u32 depth, u32 stride)
@@ -63,10 +65,12 @@ static bool slot_is(const struct rivet_ring *ring, u64 pos,
 }
 
 /*
- * Passes the slot at @pos if it is still busy. Its poster will post again in
- * @again, maybe at once, so room for that comes first: the tail there goes one
- * past @oldest. If the poster finishes after all, the tail stays ahead until the
- * next pop. That is safe, for the slot behind the tail is the spare one.
+ * Marks the slot at @pos as PASSED if it is still BUSY, and returns whether it did.
+ *
+ * The slot's poster will post again in the ring @again, perhaps at once, and must not find
+ * that ring full. So the tail of @again moves one past @oldest before the slot is marked.
+ * If the poster finishes first, the tail stays one ahead until the next pop. No poster can
+ * overwrite the unread entry then, because the slot before the tail is the spare one.
  */
 static bool pass_slot(struct rivet_ring *ring, u64 pos, struct rivet_ring *again,
 		      u64 oldest)
@@ -82,8 +86,10 @@ static bool pass_slot(struct rivet_ring *ring, u64 pos, struct rivet_ring *again
 }
 
 /*
- * The oldest slot is neither ready nor unclaimed, so a poster should be writing
- * it. A request whose post has returned may wait behind it.
+ * The slow path of rivet_ring_peek(). The oldest slot, whose state is @word, is neither
+ * READY nor unclaimed, so it must be BUSY. If a later slot is READY, its post may have
+ * returned already, and must not wait for a stalled poster. The BUSY slots before it are
+ * then passed.
  */
 const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word)
 {
@@ -106,7 +112,7 @@ const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word)
 	return rivet_ring_entry(ring, ring->take_pos);
 }
 
-/* The entry of the @i-th oldest slot, if that is ready. It is untrusted. */
+/* Returns the untrusted entry of the @i-th oldest slot, or NULL if that slot is not READY. */
 const void *rivet_ring_peek_ahead(const struct rivet_ring *ring, u32 i)
 {
 	u64 pos = rivet_ring_pos(ring, i);
@@ -116,7 +122,7 @@ const void *rivet_ring_peek_ahead(const struct rivet_ring *ring, u32 i)
 	return rivet_ring_entry(ring, pos);
 }
 
-/* Whether @count slots, from 1 to the ring's depth, are claimed. */
+/* Whether at least @count slots are claimed. @count must be from 1 to the ring's depth. */
 bool rivet_ring_holds(const struct rivet_ring *ring, u32 count)
 {
 	u64 pos = rivet_ring_pos(ring, count - 1);
@@ -125,7 +131,7 @@ bool rivet_ring_holds(const struct rivet_ring *ring, u32 count)
 	return word >> RIVET_SLOT_POS_SHIFT == pos;
 }
 
-/* How many slots are claimed. They lie in a row, so bisection finds the end. */
+/* Counts the claimed slots. They are consecutive, so a binary search finds the last one. */
 u32 rivet_ring_fill(const struct rivet_ring *ring)
 {
 	u32 least = 0, most = rivet_ring_depth(ring);
@@ -153,13 +159,19 @@ u32 rivet_ring_discard(struct rivet_ring *ring)
 }
 
 /*
- * Closes @from at its first unclaimed slot. A poster that meets the seal goes
- * on in @to at once, so its first slots are taken beforehand.
+ * Writes RIVET_SLOT_SEALED into the first unclaimed slot of @from, and returns the number
+ * of claimed slots, or an errno. A poster that finds the seal posts in @to at once. So
+ * before the seal is written, one slot of @to is reserved for each request that has yet to
+ * move.
  */
 static int seal(struct rivet_ring *to, struct rivet_ring *from)
 {
 	u32 most = min(rivet_ring_depth(to), rivet_ring_depth(from));
-	/* A slot changes once when it is given up, once when it is claimed. */
+	/*
+	 * Each slot takes one try, and posters can force two more: one by giving up a
+	 * passed slot, and one by claiming it. Any more changes mean that the program is
+	 * overwriting the ring.
+	 */
 	u32 tries = 3 * from->slots;
 	u32 count = 0;
 
@@ -186,7 +198,7 @@ static int seal(struct rivet_ring *to, struct rivet_ring *from)
 
 /**
  * rivet_ring_move() - move all requests to a new ring while posts go on
- * @to: an unused ring of the same stride; spoilt if the move fails
+ * @to: an unused ring of the same stride; it cannot be used again if the move fails
  * @from: the ring to leave
  *
  * Return: 0, -EINVAL if the requests do not fit, or -EIO if @from is being
@@ -201,8 +213,9 @@ int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from)
 		return count;
 
 	/*
-	 * An unfinished post is passed and starts again in the new ring. Copy
-	 * from the back, so that the slots left over are the oldest ones.
+	 * An unfinished post is passed, and its poster repeats it in the new ring. That
+	 * leaves a reserved slot of @to unused. Copying from the newest request down makes
+	 * the unused slots the oldest ones, which can simply be popped.
 	 */
 	while (count--) {
 		u64 pos = rivet_ring_pos(from, count);
@@ -218,12 +231,18 @@ int rivet_ring_move(struct rivet_ring *to, struct rivet_ring *from)
 	return 0;
 }
 
-/* For a ring that is not mapped: the entry to fill, or NULL if it is full. */
+/*
+ * Starts a kernel consumer's post. Returns the entry to fill, or NULL if the ring is full.
+ * rivet_ring_commit() then publishes the entry.
+ */
 void *rivet_ring_reserve(struct rivet_ring *ring)
 {
 	u64 next = rivet_ring_next(ring, ring->post_pos);
 
-	/* Pairs with rivet_ring_set_tail(). */
+	/*
+	 * Pairs with rivet_ring_set_tail(), so that an entry is not overwritten while it is
+	 * read.
+	 */
 	if (rivet_pos_index(next) == smp_load_acquire(ring->tail))
 		return NULL;
 	return rivet_ring_entry(ring, ring->post_pos);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The kernel's side of a work ring. rivet-abi.h has the protocol.
+ * The kernel's side of a work ring, which is the ring of a send queue, a receive queue or
+ * an SRQ. <rdma/rivet-abi.h> describes the protocol, with its positions and state words.
  *
- * The ring's owner serialises consumers, and separately the kernel's posters.
+ * A ring has no lock of its own. Its owner holds one lock to consume requests, and another
+ * to post for a kernel consumer.
  */
 #ifndef RIVET_RING_H
 #define RIVET_RING_H
@@ -14,14 +16,14 @@
 
 struct rivet_ring {
 	/* These point at memory that userspace can write. */
-	u32 *tail;		/* the head is in front of it */
+	u32 *tail;		/* the head is the u32 before it */
 	atomic64_t *state;
 	void *entries;
 
-	u32 slots;
-	u32 stride;
-	u64 take_pos;	/* the consumer's: the oldest request */
-	u64 post_pos;	/* the kernel poster's: the next free slot */
+	u32 slots;	/* constant: the depth, and one spare slot */
+	u32 stride;	/* constant: the size of an entry */
+	u64 take_pos;	/* the oldest request; under the lock for consuming */
+	u64 post_pos;	/* the next free slot; under the lock for posting */
 };
 
 size_t rivet_ring_plan(struct rivet_ring_info *info, size_t offset,
@@ -114,7 +116,10 @@ static inline const void *rivet_ring_peek(struct rivet_ring *ring)
 	return rivet_ring_peek_slow(ring, word);
 }
 
-/* For one who lacks the consumer's lock, and will ask again. False if the ring is empty. */
+/*
+ * Returns false if the ring is empty. It needs no lock, so the answer can be stale, and
+ * suits only a caller that will check again.
+ */
 static inline bool rivet_ring_may_hold(const struct rivet_ring *ring)
 {
 	u64 pos = READ_ONCE(ring->take_pos);
@@ -124,7 +129,10 @@ static inline bool rivet_ring_may_hold(const struct rivet_ring *ring)
 
 static inline void rivet_ring_set_tail(struct rivet_ring *ring, u64 pos)
 {
-	/* Pairs with a poster's check for room: earlier entries have been read. */
+	/*
+	 * Pairs with the load-acquire of the tail in a poster's check for room, so that no
+	 * entry is overwritten before the kernel has read it.
+	 */
 	smp_store_release(ring->tail, rivet_pos_index(pos));
 }
 

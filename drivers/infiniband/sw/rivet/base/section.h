@@ -2,13 +2,15 @@
 /*
  * Sections: how the data path uses objects without taking references.
  *
- * A section runs with bottom halves off, under a lock of its CPU's own, and neither
- * sleeps nor nests. What it finds stays valid until it ends. To free such an
- * object, make it unfindable, wait for the sections that may have it, and free it.
+ * A section runs with bottom halves off, under its CPU's rivet_section_lock. It must not
+ * sleep, and sections do not nest. An object that a section has looked up stays valid until
+ * the section ends. To free such an object, make it impossible to look up, wait for the
+ * sections that may have found it, and then free it.
  *
- * For objects that come and go often, a section first declares the *group* that
- * the object is in. The wait then concerns only the CPUs that have used that group
- * since its last wait, however many CPUs the machine has.
+ * Objects that are freed often are divided into groups. A section declares the group with
+ * rivet_section_use() before it looks for the object. rivet_wait_users() then waits only
+ * for the CPUs that have used that group since the previous wait, however many CPUs the
+ * machine has.
  */
 #ifndef RIVET_SECTION_H
 #define RIVET_SECTION_H
@@ -22,7 +24,7 @@
 #define RIVET_QP_GROUPS		1024
 #define RIVET_ADDRESS_BITS	10
 
-/* The first group of regions, of QPs, and of objects that go by their address. */
+/* The first group number for regions, for QPs, and for objects that are grouped by address. */
 enum {
 	RIVET_GROUP_REGIONS = 0,
 	RIVET_GROUP_QPS = RIVET_GROUP_REGIONS + RIVET_REGION_GROUPS,
@@ -33,7 +35,10 @@ enum {
 DECLARE_PER_CPU(spinlock_t, rivet_section_lock);
 DECLARE_PER_CPU(u32, rivet_section_count);
 
-/* A section is an RCU reader as it is. Only lockdep needs to be told. */
+/*
+ * Turning bottom halves off already makes a section an RCU read-side critical section. The
+ * call of rcu_read_lock() only tells lockdep so.
+ */
 static inline void rivet_section_enter(void)
 	__acquires(&rivet_section_lock)
 {
@@ -58,13 +63,13 @@ static inline void rivet_assert_in_section(void)
 	lockdep_assert_held(this_cpu_ptr(&rivet_section_lock));
 }
 
-/* Tells this section from the ones before it on this CPU. It is never 0. */
+/* Returns a number, never 0, that tells the current section from earlier ones on this CPU. */
 static inline u32 rivet_section_serial(void)
 {
 	return raw_cpu_read(rivet_section_count) << 1 | 1;
 }
 
-/* The address is not followed, so the object may be gone already. */
+/* This only hashes the pointer, so it is safe even if @object has been freed. */
 static inline u32 rivet_group_of(const void *object)
 {
 	return RIVET_GROUP_ADDRESSES + hash_ptr(object, RIVET_ADDRESS_BITS);

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A mapping holds its own references to the pages. So a program's view stays
- * valid memory after the object, or the whole device, is gone.
+ * Allocates or pins the memory of rings, and maps it into programs.
+ *
+ * A mapping holds its own references to the pages, so a program can still touch its rings
+ * safely after the queue, or the whole device, is gone.
  */
 #include <linux/highmem.h>
 #include <linux/slab.h>
@@ -24,7 +26,7 @@ static int allocate(struct rivet_shm *shm, struct ib_ucontext *context)
 	return context ? rdma_user_mmap_entry_insert(context, &shm->entry, shm->size) : 0;
 }
 
-static int adopt(struct rivet_shm *shm, const struct rivet_shm_source *source)
+static int pin_user_memory(struct rivet_shm *shm, const struct rivet_shm_source *source)
 {
 	const struct rivet_ring_memory *given = &source->given;
 	size_t count = shm->size >> PAGE_SHIFT, i = 0;
@@ -63,7 +65,7 @@ struct rivet_shm *rivet_shm_alloc(const struct rivet_shm_source *source, size_t 
 		return ERR_PTR(-ENOMEM);
 
 	shm->size = PAGE_ALIGN(size);
-	err = source->given.addr || source->given.length ? adopt(shm, source) :
+	err = source->given.addr || source->given.length ? pin_user_memory(shm, source) :
 							   allocate(shm, source->context);
 	if (err) {
 		rivet_shm_release(&shm->entry);
@@ -72,6 +74,7 @@ struct rivet_shm *rivet_shm_alloc(const struct rivet_shm_source *source, size_t 
 	return shm;
 }
 
+/* Frees the memory at once. The RDMA core calls this at an mmap entry's last reference. */
 void rivet_shm_release(struct rdma_user_mmap_entry *entry)
 {
 	struct rivet_shm *shm = container_of(entry, struct rivet_shm, entry);
@@ -121,7 +124,7 @@ int rivet_shm_mmap(struct ib_ucontext *context, struct vm_area_struct *vma)
 	size_t offset;
 	int err = 0;
 
-	/* This also checks that the mapping is shared and of the right size. */
+	/* The core also checks that the mapping is shared and has the size of the entry. */
 	entry = rdma_user_mmap_entry_get(context, vma);
 	if (!entry)
 		return -EINVAL;

@@ -6,16 +6,16 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rivet-abi.h>
 
-/* Whose the memory is. Without a context it is a kernel consumer's. */
+/* Where a ring's memory comes from. @context is NULL for a kernel consumer. */
 struct rivet_shm_source {
 	struct ib_ucontext *context;
-	struct rivet_ring_memory given;		/* all zero if the kernel allocates it */
+	struct rivet_ring_memory given;		/* the program's own memory, or all zero */
 };
 
-/* Constant once it is allocated. */
+/* No lock is needed, because the fields are constant after rivet_shm_alloc(). */
 struct rivet_shm {
-	struct rdma_user_mmap_entry entry;	/* only if a program can map it */
-	struct ib_umem *umem;			/* only if a program gave it */
+	struct rdma_user_mmap_entry entry;	/* only if the kernel allocated it for a program */
+	struct ib_umem *umem;			/* only if it is the program's own memory */
 	void *base;
 	size_t size;
 };

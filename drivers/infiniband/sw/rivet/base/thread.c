@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * It is the kind of thread that vhost and KVM use. A kthread in the program's
- * cgroup would not do: since Linux 6.18 cpu.max does not hold one back, and a
- * cgroup with a kthread never counts as frozen.
+ * Threads inside a program's process, built on vhost_task as those of vhost and KVM are.
+ *
+ * A kthread in the program's cgroup would not do: since Linux 6.18 cpu.max does not
+ * throttle a kthread, and a cgroup that contains one never counts as frozen.
  */
 #include <linux/cgroup.h>
 #include <linux/module.h>
@@ -16,7 +17,10 @@
 static struct workqueue_struct *reap_wq;
 static atomic_t threads;
 
-/* For a thread that is about to end. Unloading waits for that in rivet_threads_exit(). */
+/*
+ * Drops the thread's reference to the module, once the thread is about to end. Its code
+ * stays loaded, because rivet_threads_exit() waits until every thread has been reaped.
+ */
 static void allow_unloading(struct rivet_thread *thread)
 {
 	if (atomic_xchg(&thread->holds_module, false))
@@ -36,7 +40,10 @@ static void reap(struct work_struct *work)
 		wake_up_var(&threads);
 }
 
-/* A thread asks for its own end, because one that is stopped would keep reap() waiting. */
+/*
+ * Runs in the thread, when it ends or is killed. The thread queues reap() itself, because
+ * vhost_task_stop() would block for as long as the thread's process is stopped or frozen.
+ */
 static void leave(void *data)
 {
 	struct rivet_thread *thread = data;
@@ -59,7 +66,10 @@ static bool step(void *data)
 	if (unlikely(!thread->task)) {
 		__set_current_state(TASK_RUNNING);
 		WRITE_ONCE(thread->task, get_task_struct(current));
-		/* Behind a real-time thread that spins on its CQ, it would never run. */
+		/*
+		 * The thread inherits its creator's policy. At the same real-time priority
+		 * as a program that spins on its CQ, it would never get the CPU.
+		 */
 		if (current->policy == SCHED_FIFO || current->policy == SCHED_RR)
 			sched_set_normal(current, 0);
 		return true;
@@ -72,14 +82,20 @@ static bool step(void *data)
 	__set_current_state(TASK_RUNNING);
 	if (next == RIVET_THREAD_END)
 		leave(thread);
-	/* cpu.max acts through task work, which some kernels run here only with a signal. */
+	/*
+	 * cpu.max throttles a thread through task work. On some kernels a vhost_task runs
+	 * its task work only if a signal seems to be pending.
+	 */
 	if (task_work_pending(current))
 		set_thread_flag(TIF_NOTIFY_SIGNAL);
 	cond_resched();
 	return true;
 }
 
-/* Returns 0, and then rivet_thread_start() must follow, or an errno. */
+/*
+ * Creates a thread in the calling process. Returns 0 or an errno. After a success the
+ * caller must call rivet_thread_start().
+ */
 int rivet_thread_create(struct rivet_thread *thread, const struct rivet_thread_ops *ops)
 {
 	if (!try_module_get(THIS_MODULE))
@@ -101,19 +117,26 @@ void rivet_thread_start(struct rivet_thread *thread)
 	vhost_task_start(thread->handle);
 }
 
-/* Any context may call it. A thread that has not taken its first step is awake anyway. */
+/*
+ * Any context may call this. Before its first step the thread needs no wake-up, because it
+ * has yet to look for work.
+ */
 void rivet_thread_wake(struct rivet_thread *thread)
 {
 	struct task_struct *task;
 
-	/* Pairs with the change of state before each step: what it is woken for comes first. */
+	/*
+	 * Pairs with the set_current_state() that precedes each step. Either this function
+	 * sees @thread->task and wakes it, or the step sees the work that the caller has
+	 * published.
+	 */
 	smp_mb();
 	task = READ_ONCE(thread->task);
 	if (task)
 		wake_up_process(task);
 }
 
-static bool is_held_up(const struct rivet_thread *thread)
+static bool is_stopped_or_frozen(const struct rivet_thread *thread)
 {
 	struct task_struct *task = READ_ONCE(thread->task);
 
@@ -121,18 +144,24 @@ static bool is_held_up(const struct rivet_thread *thread)
 			(READ_ONCE(task->__state) & TASK_FROZEN));
 }
 
-/* For a thread whose next step will end it. */
+/*
+ * Wakes a thread whose next step will return RIVET_THREAD_END. If the thread can run, its
+ * module reference goes now, so that unloading works as soon as the caller is done.
+ */
 void rivet_thread_wake_to_end(struct rivet_thread *thread)
 {
-	if (!is_held_up(thread))
+	if (!is_stopped_or_frozen(thread))
 		allow_unloading(thread);
 	rivet_thread_wake(thread);
 }
 
-/* Whether waking it is enough. One that is merely throttled will run in its time. */
+/*
+ * Whether the thread has started, and is neither stopped nor frozen. A thread that its
+ * cgroup throttles still counts, because it will run again without anyone's help.
+ */
 bool rivet_thread_can_run(const struct rivet_thread *thread)
 {
-	return READ_ONCE(thread->task) && !is_held_up(thread);
+	return READ_ONCE(thread->task) && !is_stopped_or_frozen(thread);
 }
 
 int rivet_threads_init(void)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * A kernel thread within the calling program's process. The program's cgroups are
- * charged for it, and it keeps to the program's CPUs and CPU limit. It also stops,
- * freezes and dies with the program, so nothing may ever wait for it.
+ * A thread that runs kernel code inside the calling program's process. Its CPU time is
+ * charged to the program's cgroups, and it obeys the program's CPU affinity and CPU limit.
+ * It also stops, freezes and dies with the program, so nothing may ever wait for it.
  */
 #ifndef RIVET_THREAD_H
 #define RIVET_THREAD_H
@@ -11,21 +11,21 @@
 #include <linux/workqueue.h>
 
 enum rivet_thread_step {
-	RIVET_THREAD_SLEEP,	/* until it is woken */
-	RIVET_THREAD_AGAIN,
-	RIVET_THREAD_END,
+	RIVET_THREAD_SLEEP,	/* sleep until rivet_thread_wake() */
+	RIVET_THREAD_AGAIN,	/* take another step */
+	RIVET_THREAD_END,	/* end the thread */
 };
 
 struct rivet_thread;
 
 /**
  * struct rivet_thread_ops - what a thread does
- * @name: as ps shows it
- * @step: Called again and again, in a sleeping state so that no wake-up is missed.
- *	It must set TASK_RUNNING before it does any work.
+ * @name: the thread's name, as ps shows it
+ * @step: Called in a loop, with the state already TASK_INTERRUPTIBLE, so that a wake-up
+ *	after its check for work is not lost. It must set TASK_RUNNING before it does any work.
  * @leave: Called once in the thread, after @step has returned RIVET_THREAD_END or
- *	when the process exits. From its return on, the thread must not be woken.
- * @release: called after that, when the thread is gone
+ *	when the process exits. Once it has returned, nobody may wake the thread.
+ * @release: Called on a workqueue when the thread has exited. It may free the structure.
  */
 struct rivet_thread_ops {
 	const char *name;
@@ -34,13 +34,19 @@ struct rivet_thread_ops {
 	void (*release)(struct rivet_thread *thread);
 };
 
+/*
+ * No lock guards this structure. Only the thread itself writes @task and @left.
+ *
+ * While @holds_module is set, the thread has a reference to the module. Unloading is then
+ * refused, where it would otherwise hang until a stopped or frozen program resumes.
+ */
 struct rivet_thread {
 	const struct rivet_thread_ops *ops;
 	struct vhost_task *handle;
-	struct task_struct *task;	/* with a reference, from its first step on */
+	struct task_struct *task;	/* NULL before the first step; holds a reference */
 	struct work_struct reap;
-	bool left;
-	atomic_t holds_module;		/* so that unloading is refused, and waits for no thaw */
+	bool left;			/* @ops->leave has been called */
+	atomic_t holds_module;
 };
 
 int rivet_thread_create(struct rivet_thread *thread, const struct rivet_thread_ops *ops);

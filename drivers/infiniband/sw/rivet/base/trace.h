@@ -10,7 +10,7 @@
 #include <rdma/ib_verbs.h>
 
 #ifndef RIVET_TRACE_NAME_SIZE
-/* Texts are copied, so that a record can be read without the module. */
+/* Records hold copies of names, not pointers, so they stay readable after the module is gone. */
 #define RIVET_TRACE_NAME_SIZE 24
 
 #define rivet_trace_state(state) \

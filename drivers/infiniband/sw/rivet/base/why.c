@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The names of reasons and places, and the counter for each reason to drop a segment. */
 #include "base/why.h"
 
 const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {

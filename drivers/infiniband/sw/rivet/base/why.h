@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Why a request got no further. Anyone can read these, so they hold no key and
- * no address, nor a distance from which an address would follow.
+ * The reasons why a request fails, is dropped or has to wait.
+ *
+ * Any user can read these records. They must therefore hold no key, no address, and no
+ * offset from which an address could be worked out.
  */
 #ifndef RIVET_WHY_H
 #define RIVET_WHY_H
@@ -11,8 +13,9 @@
 #include "base/counters.h"
 
 /*
- * The comments say what the detail is. A failed completion has the number in its
- * vendor_err, and Documentation/observing.md lists those, so add only at the end.
+ * The comment beside a reason says what the detail of its struct rivet_why holds. A failed
+ * completion has the reason's number in vendor_err, and Documentation/observing.md lists
+ * the numbers, so add new reasons only at the end.
  */
 enum rivet_reason {
 	RIVET_NO_REASON,
@@ -21,14 +24,14 @@ enum rivet_reason {
 	RIVET_NO_ROUTE,
 	RIVET_LINK_MTU,		/* the route's MTU */
 	RIVET_NOT_SENT,
-	RIVET_NO_QP,		/* the number that was asked for */
+	RIVET_NO_QP,		/* the destination QP number */
 	RIVET_QP_STATE,		/* the responder's state */
 	RIVET_OTHER_PEER,	/* the QP that the responder is connected to */
 	RIVET_BAD_PKEY,
 	RIVET_BAD_QKEY,
 	RIVET_OVER_MTU,		/* the responder's MTU */
-	RIVET_PSN_AHEAD,	/* the PSN that is expected */
-	RIVET_PSN_BEHIND,	/* likewise */
+	RIVET_PSN_AHEAD,	/* the expected PSN */
+	RIVET_PSN_BEHIND,	/* the expected PSN */
 	RIVET_NO_RECV,
 	RIVET_PAGE_ABSENT,
 
@@ -37,22 +40,22 @@ enum rivet_reason {
 	RIVET_NO_WAY_BACK,	/* the sender's LID */
 	RIVET_MISADDRESSED,	/* the LID */
 	RIVET_LINK_DOWN,	/* the switch's port */
-	RIVET_FILTERED,		/* likewise */
+	RIVET_FILTERED,		/* the switch's port */
 	RIVET_NO_VL,		/* the service level */
 	RIVET_BAD_MAD,
 
 	RIVET_OTHER_MTU,	/* the responder's path MTU */
 	RIVET_QP_RIGHTS,
 	RIVET_NO_READ_DEPTH,
-	RIVET_TOO_MANY_READS,	/* the responder's depth */
+	RIVET_TOO_MANY_READS,	/* the responder's max_dest_rd_atomic */
 	RIVET_BAD_FRAMING,
 	RIVET_MISALIGNED,
-	RIVET_NO_SRQ,		/* the number that was asked for */
+	RIVET_NO_SRQ,		/* the SRQ number in the request */
 
 	RIVET_BAD_KEY,
 	RIVET_BAD_PD,
 	RIVET_BAD_RIGHTS,
-	RIVET_PAST_END,		/* by how many bytes, from a start inside */
+	RIVET_PAST_END,		/* the excess in bytes; the access starts inside the region */
 	RIVET_OUTSIDE,
 	RIVET_UNMAPPED,
 	RIVET_INVALIDATED,
@@ -69,12 +72,12 @@ enum rivet_reason {
 	RIVET_RING_CORRUPT,
 	RIVET_MODIFIED,
 
-	/* All that a requester can tell from packets. */
+	/* On the wire a requester cannot see the responder's reason, and knows only this much. */
 	RIVET_NO_ANSWER,
 	RIVET_PEER_REFUSED,
 	RIVET_BAD_RESPONSE,
 
-	/* The detail is the rule. */
+	/* The detail of these four is the number of the fault rule. */
 	RIVET_INJECTED,
 	RIVET_INJECTED_DROP,
 	RIVET_INJECTED_RNR,
@@ -91,7 +94,7 @@ enum rivet_reason {
 	RIVET_REASONS,
 };
 
-/* Which memory or queue is at fault, where a reason can hold for several. */
+/* Where the mistake is, for a reason that can apply to more than one buffer or queue. */
 enum rivet_place {
 	RIVET_NOWHERE,
 	RIVET_IN_REQUEST,
@@ -100,7 +103,7 @@ enum rivet_place {
 	RIVET_PLACES,
 };
 
-/* It fits a register, so it goes by value. */
+/* A reason with its place and detail. It fits into a 64-bit register, so it is passed by value. */
 struct rivet_why {
 	u16 reason;
 	u16 place;
@@ -111,13 +114,13 @@ struct rivet_why {
 
 /**
  * struct rivet_incident - what happened to a request
- * @time: by ktime_get_boottime()
+ * @time: when it happened, from ktime_get_boottime()
  * @why: the reason
- * @length: the message's, or 0 if that is not known
- * @psn: the segment's
- * @serial: its number in the port's log, or 0
+ * @length: the length of the message, or 0 if that is not known
+ * @psn: the PSN of the segment
+ * @serial: its number in the port's log of failures, or 0
  * @opcode: enum ib_wr_opcode, or RIVET_NO_OPCODE
- * @status: of the completion that reports it; IB_WC_SUCCESS if none does
+ * @status: the status of the completion that reports it, or IB_WC_SUCCESS if none does
  * @role: enum rivet_role: whether the request was this QP's or its peer's
  */
 struct rivet_incident {
@@ -135,7 +138,7 @@ struct rivet_incident {
 struct rivet_reason_info {
 	const char *name;
 	bool has_detail;
-	enum rivet_counter drops;	/* counts segments dropped for it */
+	enum rivet_counter drops;	/* set only if segments are dropped for the reason */
 };
 
 extern const struct rivet_reason_info rivet_reasons[RIVET_REASONS];

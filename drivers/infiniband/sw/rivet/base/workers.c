@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Queues a context's tasks and jobs for its own threads, or else for the shared worker. */
 #include <linux/memcontrol.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
@@ -7,50 +8,66 @@
 #include "base/limits.h"
 #include "base/thread.h"
 
-/* A context gets another thread whenever work waits and all are busy, up to its CPUs. */
+/*
+ * A context gets another thread when tasks are waiting and no thread is idle. It has at
+ * most this many, and no more than the CPUs that its program may use.
+ */
 #define RIVET_MAX_WORKERS	8
 
-/* How long work waits before anyone looks whether its threads can still run. */
+/* While work is waiting, the watchdog checks this often that a thread can still run it. */
 #define RIVET_WATCHDOG_MS	10
 
-/* The shared worker takes one part in this many of a CPU, once its burst is used up. */
+/*
+ * The shared worker may run for RIVET_SHARED_BURST_NS at full speed. After that it gets 1 /
+ * RIVET_SHARED_PARTS of one CPU.
+ */
 #define RIVET_SHARED_PARTS	16
 #define RIVET_SHARED_BURST_NS	(20 * NSEC_PER_MSEC)
-/* It leaves a job's work to others, and takes that to cost this much. */
+/*
+ * On the shared worker a job only passes its work on to a workqueue. The shared worker is
+ * charged this estimate for that work.
+ */
 #define RIVET_JOB_NS		(200 * NSEC_PER_USEC)
 
 struct rivet_worker {
 	struct rivet_thread thread;
 	struct rivet_workers *workers;
-	struct list_head node;
-	bool idle;
+	struct list_head node;		/* under workers->lock */
+	bool idle;			/* under workers->lock */
 };
 
+/*
+ * @users counts the context and the objects that need workers. The threads end when it
+ * reaches 0. @holds keeps the structure allocated: there is one for all users together, one
+ * for each thread, one while @watchdog is queued, and one while @unattended is listed.
+ */
 struct rivet_workers {
-	refcount_t users;	/* the context and its objects; threads end with the last */
-	refcount_t holds;	/* all users together, each thread, @watchdog and @unattended */
-	struct mem_cgroup *memcg;
+	refcount_t users;
+	refcount_t holds;
+	struct mem_cgroup *memcg;	/* constant */
 	struct delayed_work watchdog;
 	struct list_head unattended;	/* under shared_lock */
 
-	spinlock_t lock;		/* all below, and tasks' states; interrupts are off */
+	/* Guards the fields below and each task's @turn. It is taken with interrupts off. */
+	spinlock_t lock;
 	struct list_head tasks;
 	struct list_head jobs;
 	struct list_head threads;
-	u32 count;			/* of threads, and of one that is being made */
-	u32 most;
+	u32 count;			/* of threads, including those being created */
+	u32 max_count;
 };
 
 static struct workqueue_struct *shared_wq;
+/* How many struct rivet_workers exist. Unloading waits until there are none. */
 static atomic_t alive;
 
-/* It nests inside a context's lock. */
+/* Guards the list of contexts that wait for the shared worker. It nests inside workers->lock. */
 static DEFINE_SPINLOCK(shared_lock);
 static LIST_HEAD(unattended);
 static void run_shared(struct work_struct *work);
 static DECLARE_DELAYED_WORK(shared_work, run_shared);
 
-static void let_go(struct rivet_workers *workers)
+static void drop_hold(struct rivet_workers *workers)
 {
 	if (!refcount_dec_and_test(&workers->holds))
 		return;
@@ -66,7 +83,7 @@ static bool has_work(const struct rivet_workers *workers)
 	return !list_empty(&workers->tasks) || !list_empty(&workers->jobs);
 }
 
-static bool is_attended(const struct rivet_workers *workers)
+static bool has_runnable_thread(const struct rivet_workers *workers)
 {
 	const struct rivet_worker *worker;
 
@@ -86,14 +103,18 @@ static struct rivet_worker *find_idle(const struct rivet_workers *workers)
 	return NULL;
 }
 
-/* Sees to it that waiting work gets done, even if its threads are stopped the next moment. */
-static void look_after(struct rivet_workers *workers)
+/*
+ * Makes sure that waiting work gets done. If no thread can run, the shared worker takes the
+ * work. Otherwise the watchdog checks again later, because the program can be stopped at
+ * any moment.
+ */
+static void ensure_progress(struct rivet_workers *workers)
 {
 	lockdep_assert_held(&workers->lock);
 
 	if (!has_work(workers))
 		return;
-	if (is_attended(workers)) {
+	if (has_runnable_thread(workers)) {
 		if (queue_delayed_work(shared_wq, &workers->watchdog,
 				       msecs_to_jiffies(RIVET_WATCHDOG_MS)))
 			refcount_inc(&workers->holds);
@@ -109,7 +130,7 @@ static void look_after(struct rivet_workers *workers)
 	queue_delayed_work(shared_wq, &shared_work, 0);
 }
 
-static void announce(struct rivet_workers *workers)
+static void wake_for_work(struct rivet_workers *workers)
 {
 	struct rivet_worker *worker = find_idle(workers);
 
@@ -117,24 +138,28 @@ static void announce(struct rivet_workers *workers)
 		worker->idle = false;
 		rivet_thread_wake(&worker->thread);
 	}
-	look_after(workers);
+	ensure_progress(workers);
 }
 
-/* A thread may have gone to sleep while the shared worker had its task. */
-static void look_again(struct rivet_workers *workers)
+/*
+ * Ends a run of the watchdog or of the shared worker. It also wakes a thread, because one
+ * may have found the list empty and gone to sleep while the shared worker was running a
+ * task.
+ */
+static void recheck_and_drop_hold(struct rivet_workers *workers)
 {
 	spin_lock_irq(&workers->lock);
-	announce(workers);
+	wake_for_work(workers);
 	spin_unlock_irq(&workers->lock);
-	let_go(workers);
+	drop_hold(workers);
 }
 
 static void watchdog(struct work_struct *work)
 {
-	look_again(container_of(work, struct rivet_workers, watchdog.work));
+	recheck_and_drop_hold(container_of(work, struct rivet_workers, watchdog.work));
 }
 
-/* Any context may call it. */
+/* Has a worker run the task, once more if it is running now. Any context may call this. */
 void rivet_workers_kick(struct rivet_workers *workers, struct rivet_task *task)
 {
 	unsigned long flags;
@@ -144,13 +169,16 @@ void rivet_workers_kick(struct rivet_workers *workers, struct rivet_task *task)
 		task->turn.kicked = true;
 		if (!task->turn.running) {
 			list_add_tail(&task->turn.node, &workers->tasks);
-			announce(workers);
+			wake_for_work(workers);
 		}
 	}
 	spin_unlock_irqrestore(&workers->lock, flags);
 }
 
-/* No section that begins from now on runs the task. */
+/*
+ * Keeps workers from starting the task again. One may still be running it, so the caller
+ * must then wait for the sections of the task's group.
+ */
 void rivet_workers_drop(struct rivet_workers *workers, struct rivet_task *task)
 {
 	spin_lock_irq(&workers->lock);
@@ -160,20 +188,21 @@ void rivet_workers_drop(struct rivet_workers *workers, struct rivet_task *task)
 	spin_unlock_irq(&workers->lock);
 }
 
-/* The job's owner is one of the users. Any context may call it. */
+/* The job's owner must have a reference from rivet_workers_get(). Any context may call this. */
 void rivet_workers_queue(struct rivet_workers *workers, struct rivet_job *job)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&workers->lock, flags);
 	list_add_tail(&job->node, &workers->jobs);
-	announce(workers);
+	wake_for_work(workers);
 	spin_unlock_irqrestore(&workers->lock, flags);
 }
 
 /*
- * Runs the first task for a slice, and puts it last if it has more to do. A thread
- * has a task only within a section, so that destroying one never waits for a thread.
+ * Runs the first task for one slice, and queues it at the end if it has more to do. The
+ * thread uses the task only inside a section, where it cannot be stopped or throttled. So
+ * destroying a task never has to wait for a program's thread.
  */
 static void run_task(struct rivet_workers *workers)
 {
@@ -198,7 +227,7 @@ static void run_task(struct rivet_workers *workers)
 		task->turn.kicked |= progress == RIVET_MORE;
 		if (task->turn.kicked && !task->turn.dropped) {
 			list_add_tail(&task->turn.node, &workers->tasks);
-			look_after(workers);
+			ensure_progress(workers);
 		}
 	}
 	spin_unlock_irq(&workers->lock);
@@ -225,7 +254,11 @@ static bool run_job(struct rivet_workers *workers, bool shared)
 
 static void run_shared(struct work_struct *work)
 {
-	/* The time at which all that it has done so far is paid for. Only this work uses it. */
+	/*
+	 * Each nanosecond of work moves this time on by RIVET_SHARED_PARTS, and the worker
+	 * pauses while the time is too far ahead of the clock. A work item never runs
+	 * concurrently with itself, so no lock is needed.
+	 */
 	static u64 paid_at;
 	u64 now = ktime_get_ns(), cost;
 	struct rivet_workers *workers;
@@ -247,7 +280,7 @@ static void run_shared(struct work_struct *work)
 	run_task(workers);
 	cost = run_job(workers, true) ? RIVET_JOB_NS : 0;
 	paid_at += RIVET_SHARED_PARTS * (cost + ktime_get_ns() - now);
-	look_again(workers);
+	recheck_and_drop_hold(workers);
 	queue_delayed_work(shared_wq, &shared_work, 0);
 }
 
@@ -269,7 +302,7 @@ static enum rivet_thread_step worker_step(struct rivet_thread *thread)
 	idle = !has_work(workers);
 	worker->idle = idle;
 	needs_help = !ends && !list_empty(&workers->tasks) && !list_is_singular(&workers->tasks) &&
-		     workers->count < workers->most && !find_idle(workers);
+		     workers->count < workers->max_count && !find_idle(workers);
 	workers->count += needs_help;
 	spin_unlock_irq(&workers->lock);
 
@@ -293,13 +326,13 @@ static void worker_leave(struct rivet_thread *thread)
 	spin_lock_irq(&workers->lock);
 	list_del(&to_worker(thread)->node);
 	workers->count--;
-	announce(workers);
+	wake_for_work(workers);
 	spin_unlock_irq(&workers->lock);
 }
 
 static void worker_release(struct rivet_thread *thread)
 {
-	let_go(to_worker(thread)->workers);
+	drop_hold(to_worker(thread)->workers);
 	kfree(to_worker(thread));
 }
 
@@ -310,7 +343,11 @@ static const struct rivet_thread_ops worker_ops = {
 	.release = worker_release,
 };
 
-/* The caller has counted it. A program that is at its limit of threads does without. */
+/*
+ * Starts a thread that the caller has already added to @workers->count. If that fails, as
+ * it does at the program's limit of threads, the context makes do with the threads that it
+ * has.
+ */
 static void add_thread(struct rivet_workers *workers)
 {
 	struct rivet_worker *worker = kzalloc(sizeof(*worker), RIVET_GFP);
@@ -322,7 +359,7 @@ static void add_thread(struct rivet_workers *workers)
 		refcount_inc(&workers->holds);
 		list_add_tail(&worker->node, &workers->threads);
 	} else {
-		workers->most = --workers->count;
+		workers->max_count = --workers->count;
 	}
 	spin_unlock_irq(&workers->lock);
 
@@ -337,7 +374,10 @@ void rivet_workers_ensure_thread(struct rivet_workers *workers)
 {
 	bool needed;
 
-	/* The kernel changes programs' QPs too, for rdma_cm and when it removes a device. */
+	/*
+	 * The caller need not be the program: the kernel also modifies a program's QPs, for
+	 * rdma_cm and when it removes a device.
+	 */
 	if (READ_ONCE(workers->count) || (current->flags & (PF_KTHREAD | PF_EXITING)))
 		return;
 
@@ -345,7 +385,7 @@ void rivet_workers_ensure_thread(struct rivet_workers *workers)
 	needed = !workers->count;
 	if (needed) {
 		workers->count = 1;
-		workers->most = min(current->nr_cpus_allowed, RIVET_MAX_WORKERS);
+		workers->max_count = min(current->nr_cpus_allowed, RIVET_MAX_WORKERS);
 	}
 	spin_unlock_irq(&workers->lock);
 
@@ -353,7 +393,7 @@ void rivet_workers_ensure_thread(struct rivet_workers *workers)
 		add_thread(workers);
 }
 
-/* For the calling program. NULL if memory is short. */
+/* Creates the workers of the calling program, with no thread yet. Returns NULL without memory. */
 struct rivet_workers *rivet_workers_create(void)
 {
 	struct rivet_workers *workers = kzalloc(sizeof(*workers), RIVET_GFP);
@@ -374,7 +414,7 @@ struct rivet_workers *rivet_workers_create(void)
 	return workers;
 }
 
-/* These two take NULL, which stands for a kernel consumer. */
+/* @workers may be NULL, as it is for a kernel consumer. */
 struct rivet_workers *rivet_workers_get(struct rivet_workers *workers)
 {
 	if (workers)
@@ -382,6 +422,7 @@ struct rivet_workers *rivet_workers_get(struct rivet_workers *workers)
 	return workers;
 }
 
+/* @workers may be NULL. The last user tells the threads to end, but does not wait for them. */
 void rivet_workers_put(struct rivet_workers *workers)
 {
 	struct rivet_worker *worker;
@@ -393,10 +434,10 @@ void rivet_workers_put(struct rivet_workers *workers)
 	list_for_each_entry(worker, &workers->threads, node)
 		rivet_thread_wake_to_end(&worker->thread);
 	spin_unlock_irq(&workers->lock);
-	let_go(workers);
+	drop_hold(workers);
 }
 
-/* It lasts as long as the workers do. */
+/* Returns the program's memory cgroup, which stays valid for as long as @workers does. */
 struct mem_cgroup *rivet_workers_memcg(const struct rivet_workers *workers)
 {
 	return workers->memcg;

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * A context's workers: threads in its program's process, which do all that is
- * deferred for it. So that work is charged to the program, and keeps to its limits.
+ * A context's workers: threads in the program's process that do all of the context's
+ * deferred work. That work is therefore charged to the program, and obeys its cgroup's
+ * limits.
  *
- * While the program is stopped or frozen, or has no such thread, its peers must
- * still get their answers. One shared worker then stands in, for a small part of
- * its time, because nobody is charged for that.
+ * While the program is stopped or frozen, or has no such thread, its peers must still get
+ * their responses. One worker that all contexts share then does the work. Nobody is charged
+ * for its time, so it may use only a small part of one CPU.
  */
 #ifndef RIVET_WORKERS_H
 #define RIVET_WORKERS_H
@@ -17,8 +18,10 @@ struct rivet_task;
 struct rivet_workers;
 
 /*
- * Work that can sleep, but should not take long. If @shared it must not sleep
- * either. Its owner keeps it alive, and queues it once at a time.
+ * Deferred work that runs outside a section, such as a page fault. @run may sleep, but
+ * should not take long. If @shared is true it is on the shared worker, and must not sleep
+ * at all. The owner keeps the job alive, and does not queue it again before @run has been
+ * called.
  */
 struct rivet_job {
 	struct list_head node;

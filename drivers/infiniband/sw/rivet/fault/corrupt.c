@@ -1,9 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Changes a byte of a message, where no check sees it. The source stays as it is. */
+/*
+ * Carries out corrupt rules: changes one byte of a message so that no check, not even the
+ * ICRC, notices. The sender's buffer is not modified.
+ */
 #include "fault/fault.h"
 #include "objects/memory/resolve.h"
 
-/* One span is cut in three. */
+/*
+ * A copy of a segment's spans, in which one is split in three: the bytes before the
+ * corrupted one, @byte, and the bytes after it. Each CPU has one, and uses it only in a
+ * section.
+ */
 struct rivet_corrupted {
 	struct rivet_span spans[RIVET_MAX_SGE + 2];
 	u8 byte;
@@ -23,8 +30,9 @@ static struct rivet_span *add_part(struct rivet_span *to, struct rivet_span span
 }
 
 /*
- * Returns the list of spans to transmit for the @length bytes at @offset of a message.
- * A new list is valid until this section calls again.
+ * Returns the spans to transmit for the @length bytes at @offset of a message. That is
+ * @spans itself unless the byte to corrupt is among them. Otherwise it is this CPU's copy,
+ * which is valid until the next call or the end of the section.
  */
 const struct rivet_span *rivet_fault_corrupt_payload(const struct rivet_span *spans, u32 offset,
 						     u32 length, struct rivet_corruption corruption)
@@ -59,7 +67,10 @@ void rivet_fault_corrupt_result(struct rivet_accessor *who, const struct rivet_p
 {
 	struct rivet_span span;
 
-	/* The rules may have seen a longer request, if the program has overwritten the entry. */
+	/*
+	 * The offset can be out of range if the program has shortened the request in the
+	 * ring since the rule saw it.
+	 */
 	if (!corruption.mask || corruption.at >= length)
 		return;
 

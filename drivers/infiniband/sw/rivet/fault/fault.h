@@ -2,9 +2,9 @@
 /*
  * Fault injection, as the rest of the driver sees it.
  *
- * The data path describes an occasion to a hook, and the hook returns what the port's
- * rules have decided. Carrying the decision out is up to the caller, so nothing in this
- * folder knows a QP. Hooks are called only while rivet_fault_enabled() holds, and all but
+ * The data path tells a hook what it is about to do, and the hook returns what the port's
+ * rules have decided. The caller carries the decision out, so nothing in this folder
+ * touches a QP. Hooks are called only while rivet_fault_enabled() is true, and all but
  * rivet_fault_at_verb() are called in a section.
  */
 #ifndef RIVET_FAULT_H
@@ -17,6 +17,7 @@
 
 struct rivet_pd;
 
+/* The verbs that a rule can make fail. */
 enum rivet_verb {
 	RIVET_VERB_OPEN_DEVICE,
 	RIVET_VERB_ALLOC_PD,
@@ -34,32 +35,36 @@ enum rivet_verb {
 	RIVET_VERB_OPEN_XRCD,
 	RIVET_VERB_CREATE_QP,
 
-	/* These are about a QP. */
+	/* The verbs from here on act on an existing QP, so a rule can select them by QP number. */
 	RIVET_VERB_MODIFY_QP,
 	RIVET_VERB_QUERY_QP,
 	RIVET_VERB_ATTACH_MCAST,
 	RIVET_VERBS,
 };
 
-/* In place of an opcode. */
+/* The pseudo-opcode with which a rule selects receives instead of send requests. */
 #define RIVET_RECV_OPCODE (RIVET_NO_OPCODE - 1)
 
-/* Who does what. In a rule, a field that is 0, NULL or RIVET_NO_OPCODE takes any. */
+/*
+ * The QP, opcode, process and peer of an operation, which is what rules select by. In a
+ * rule, a field that is 0, NULL or RIVET_NO_OPCODE is a wildcard, with the exceptions that
+ * rivet_rule_covers() and selects() make.
+ */
 struct rivet_subject {
 	u32 qpn;
 	u8 opcode;
 	struct pid *pid;		/* a rule holds a reference */
-	const void *peer;		/* a GID */
+	const void *peer;		/* the peer's GID */
 };
 
 /**
  * struct rivet_send_occasion - a segment that a send queue is about to transmit
  * @subject: the QP and the opcode
- * @length: of the whole request
- * @offset: of the segment in the request
+ * @length: the length of the whole request
+ * @offset: the offset of the segment in the request
  * @mads_queued: how many requests the send queue holds if the QP is QP 0 or QP 1; else 0
  * @is_new: the rules have not been asked about this request before
- * @is_local: the request sends nothing, as a bind or a local invalidation does not
+ * @is_local: the request sends nothing to the peer, like a bind or a local invalidation
  * @is_reliable: the QP's service is RC or XRC
  * @takes_recv: the request consumes a receive at the peer
  * @has_result: it is a read or an atomic, which is one segment whatever its length
@@ -76,16 +81,19 @@ struct rivet_send_occasion {
 	bool has_result;
 };
 
-/* How far the rules have been asked about one try of a segment. It starts zeroed. */
+/*
+ * Where rivet_fault_before_send() resumes in the list of rules, for one attempt to send a
+ * segment. The caller zeroes it before each attempt.
+ */
 struct rivet_rule_position {
-	u32 last_rule;
-	u32 unbooked;			/* bytes that have yet to cross that rule's slow link */
+	u32 last_rule;			/* the number of the last rule that was consulted */
+	u32 unbooked;			/* bytes that this rate rule has yet to schedule */
 };
 
 /* The byte of a message that is to change. */
 struct rivet_corruption {
-	u32 at;
-	u8 mask;			/* of the bits to flip; 0 if the message stays intact */
+	u32 at;				/* its offset in the message */
+	u8 mask;			/* the bits to flip; 0 if the message stays intact */
 };
 
 /* What one rule has decided. */

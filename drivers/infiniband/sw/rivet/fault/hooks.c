@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Which rules apply to an occasion, and what each kind of rule decides. */
+/* The hooks: which rules apply to a verb, a send or a receive, and what each kind decides. */
 #include <linux/sched/signal.h>
 
 #include "fault/rules.h"
 
-/* A delay rule holds a MAD only while at most this many are queued. */
+/* A delay rule delays a MAD only while its send queue holds at most this many. */
 #define RIVET_DELAYED_MADS 8
 
 /*
- * Whether any rule can hit the sends of @subject. With RIVET_RECV_OPCODE the question is
- * whether a rule can make it play a receiver that is not ready.
+ * Whether any rule can still hit a send request of @subject. If the subject's opcode is
+ * RIVET_RECV_OPCODE: whether any rule can make it refuse a message with an RNR NAK.
  */
 bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subject *subject)
 {
@@ -28,6 +28,7 @@ bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subjec
 int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
 {
 	const struct rivet_subject subject = {
+		/* Not 0, because rivet_rule_covers() would take that for QP 0 and spare it. */
 		.qpn = verb >= RIVET_VERB_MODIFY_QP ? qpn : U32_MAX,
 		.opcode = RIVET_NO_OPCODE,
 		.pid = in_task() ? task_tgid(current) : NULL,
@@ -36,7 +37,10 @@ int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
 	int err = 0;
 	u32 unused;
 
-	/* A device that changes its namespace gets a new MAD layer, and only one try. */
+	/*
+	 * Spare the verbs with which the RDMA core creates QP 1. It does so anew when a
+	 * device changes its network namespace, and does not try again after a failure.
+	 */
 	if (!xa_load(&port->qps, RIVET_GSI_QPN))
 		return 0;
 
@@ -73,7 +77,10 @@ static bool applies(const struct rivet_rule *rule, const struct rivet_send_occas
 	case RIVET_FAULT_RNR:
 		return !send->offset && send->takes_recv;
 	case RIVET_FAULT_DELAY:
-		/* Peers decide how many MADs are due, and a device's removal waits for them. */
+		/*
+		 * Removing a device waits for its queued MADs, and peers can make that
+		 * queue long. So only a short queue is delayed.
+		 */
 		return !send->is_local && send->mads_queued <= RIVET_DELAYED_MADS;
 	case RIVET_FAULT_FAIL:
 		return false;
@@ -82,7 +89,11 @@ static bool applies(const struct rivet_rule *rule, const struct rivet_send_occas
 	}
 }
 
-/* A read is booked in parts too, so that it shares the link, and frees it if it is flushed. */
+/*
+ * Schedules up to RIVET_MAX_PART bytes under a rate rule. A read is one segment however
+ * long it is, but is scheduled in parts too. Other QPs then get their share of the rate,
+ * and a read that is flushed leaves no long reservation behind.
+ */
 static struct rivet_decision book_part(struct rivet_rule *rule,
 				       const struct rivet_send_occasion *send,
 				       struct rivet_rule_position *position)
@@ -123,11 +134,11 @@ static struct rivet_decision decide(const struct rivet_rule *rule, u32 length, u
 }
 
 /**
- * rivet_fault_before_send() - ask the rules about a segment that is about to go
+ * rivet_fault_before_send() - ask the rules about a segment that is about to be sent
  * @port: the sender's port
  * @counters: where a hit is counted
  * @send: the segment
- * @position: how far the rules have been asked; it is moved on
+ * @position: where to resume in the list of rules; this function advances it
  *
  * Rules are asked in the order of their numbers. The caller carries each decision out
  * before it calls again, so that the waits of several rules add up.

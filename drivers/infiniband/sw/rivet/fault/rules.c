@@ -1,20 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Adds and removes a port's rules, and decides whether a rule matches and hits. */
 #include <linux/pid.h>
 #include <linux/sched/signal.h>
 #include <linux/siphash.h>
 
 #include "fault/rules.h"
 
-/* How far a slow link may catch up after its timers were late. */
+/*
+ * A rate rule may schedule bytes this far in the past, so that timers which fire late do
+ * not lower the rate.
+ */
 #define RIVET_CATCH_UP_NS (5 * NSEC_PER_MSEC)
 
 DEFINE_STATIC_KEY_FALSE(rivet_rules_key);
 
-/* The key is on while it has users. It follows them under @key_lock. */
+/*
+ * rivet_rules_key is on while @key_users is not 0. Each rule is a user, and so is each QP
+ * that is still under a rule's effect. Switching the key sleeps, so it can lag behind the
+ * count. @key_lock serialises the switching.
+ */
 static atomic_t key_users;
 static DEFINE_MUTEX(key_lock);
 
-static void follow_users(struct work_struct *work)
+static void update_key(struct work_struct *work)
 {
 	mutex_lock(&key_lock);
 	if (atomic_read(&key_users))
@@ -24,9 +32,12 @@ static void follow_users(struct work_struct *work)
 	mutex_unlock(&key_lock);
 }
 
-static DECLARE_WORK(key_work, follow_users);
+static DECLARE_WORK(key_work, update_key);
 
-/* Keeps the key on. The caller has found a rule, and is still an RCU reader. */
+/*
+ * Keeps rivet_fault_enabled() true until rivet_fault_put(). This cannot turn the key on, so
+ * the key must have another user, such as a rule that the caller's section has found.
+ */
 void rivet_fault_get(void)
 {
 	atomic_inc(&key_users);
@@ -55,7 +66,10 @@ void rivet_rule_free(struct rivet_rule *rule)
 	kfree(rule);
 }
 
-/* Takes @rule over, or returns -ENOSPC. A number is never used twice. */
+/*
+ * Returns 0 and takes ownership of @rule, or returns -ENOSPC. A rule's number is never
+ * reused, so the list is sorted by number.
+ */
 int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id)
 {
 	int err = -ENOSPC;
@@ -63,7 +77,7 @@ int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id)
 	mutex_lock(&rules->lock);
 	if (rules->count < RIVET_MAX_FAULT_RULES && rules->last_id < U32_MAX) {
 		atomic_inc(&key_users);
-		follow_users(NULL);
+		update_key(NULL);
 
 		rule->id = ++rules->last_id;
 		*id = rule->id;
@@ -75,7 +89,10 @@ int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id)
 	return err;
 }
 
-/* One rule, or with an @id of 0 all. Returns how many; none of them will hit again. */
+/*
+ * Removes the rule @id, or all rules if @id is 0, and returns how many it removed. None of
+ * them can hit after this has returned.
+ */
 u32 rivet_rules_remove(struct rivet_rules *rules, u32 id)
 {
 	struct rivet_rule *gone[RIVET_MAX_FAULT_RULES];
@@ -112,9 +129,11 @@ bool rivet_fault_rule_exists(const struct rivet_port *port, u32 id)
 }
 
 /*
- * Whether it can still hit any of @subject's opcodes; a NULL peer is any too.
- * Connections are made through the GSI QP, so that is spared unless it is named.
- * The SMI QP is always spared.
+ * Whether @rule has hits left and selects @subject, leaving the opcode aside. A subject
+ * without a peer matches any peer.
+ *
+ * A rule selects QP 1 only if it names that QP, because connections are set up through it.
+ * No rule selects QP 0.
  */
 bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject *subject)
 {
@@ -128,6 +147,7 @@ bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject
 	       (!rule->times || atomic64_read(&rule->hits) != rule->times);
 }
 
+/* A rule without an opcode selects every send request, but no receive. */
 static bool selects(const struct rivet_rule *rule, const struct rivet_subject *subject)
 {
 	u8 opcode = rule->whom.opcode;
@@ -138,13 +158,14 @@ static bool selects(const struct rivet_rule *rule, const struct rivet_subject *s
 }
 
 /**
- * rivet_rule_hits() - ask a rule about one occasion
+ * rivet_rule_hits() - count a match of a rule, and decide whether it is a hit
  * @rule: a rule whose action could apply
- * @subject: who is doing what
+ * @subject: the operation to match
  * @counters: where a hit is counted; preemption must be off
  * @draw: receives random bits for the action
  *
- * The answer follows from the seed and from the number of earlier matches alone.
+ * The result depends only on the rule's options, its seed and the number of earlier matches,
+ * so a run can be repeated exactly.
  *
  * Return: whether to act.
  */
@@ -168,7 +189,11 @@ bool rivet_rule_hits(struct rivet_rule *rule, const struct rivet_subject *subjec
 	return true;
 }
 
-/* Books up to 2 GiB on a slow link. Returns when they will have crossed it. */
+/*
+ * Schedules @bytes after those that a rate rule has scheduled already, and returns the time
+ * at which they will have been sent at its rate. More than 2 GiB could overflow the
+ * arithmetic.
+ */
 ktime_t rivet_rule_book(struct rivet_rule *rule, u32 bytes, ktime_t now)
 {
 	u64 takes = div64_u64((u64)bytes * BITS_PER_BYTE * NSEC_PER_SEC, rule->bits_per_second);

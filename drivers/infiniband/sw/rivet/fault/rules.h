@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The rules by which an administrator has a port fail on demand. */
+/* A port's fault rules, with which an administrator makes it fail on demand. */
 #ifndef RIVET_RULES_H
 #define RIVET_RULES_H
 
@@ -7,11 +7,15 @@
 
 #include "fault/fault.h"
 
-/* Found under RCU, and constant but for the atomics. */
+/*
+ * Readers find a rule under RCU, and the lock of struct rivet_rules guards changes to the
+ * list. Once a rule is listed, only its atomic fields change.
+ */
 struct rivet_rule {
 	struct list_head node;
 	u32 id;
 
+	/* What the rule does. The action determines which of these fields are used. */
 	enum rivet_fault_action action;
 	enum rivet_verb verb;
 	int err;
@@ -19,16 +23,17 @@ struct rivet_rule {
 	u64 time_ns;
 	u64 bits_per_second;
 
+	/* What the rule matches, and which of the matches it hits. */
 	struct rivet_subject whom;
-	union ib_gid peer;
-	u64 after;
-	u64 times;			/* 0 for no limit */
-	u32 probability;		/* of RIVET_FAULT_CERTAIN */
+	union ib_gid peer;		/* what @whom.peer points at, if it is set */
+	u64 after;			/* how many matches to skip first */
+	u64 times;			/* the most hits, or 0 for no limit */
+	u32 probability;		/* of a hit, out of RIVET_FAULT_CERTAIN */
 	u64 seed;
 
 	atomic64_t matches;
 	atomic64_t hits;
-	atomic64_t busy_until;		/* a slow link's */
+	atomic64_t busy_until;		/* when a rate rule's scheduled bytes will all be sent */
 };
 
 #define rivet_for_each_rule(rule, port) list_for_each_entry_rcu(rule, &(port)->rules.list, node)

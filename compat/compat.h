@@ -7,7 +7,7 @@
 #ifndef RIVET_COMPAT_H
 #define RIVET_COMPAT_H
 
-/* A header must be read before a macro here redefines a name that it declares. */
+/* Include these first, because the macros below would otherwise rewrite their declarations. */
 #include <linux/crc32.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
@@ -22,11 +22,15 @@
 #error "rivet needs CONFIG_INFINIBAND and CONFIG_MMU_NOTIFIER, and no CONFIG_HIGHMEM"
 #endif
 
-/* MODULE_IMPORT_NS() took a bare word before it took a string. */
+/* The driver passes a string to MODULE_IMPORT_NS(), but older kernels expect a bare word. */
 #undef MODULE_IMPORT_NS
 #define MODULE_IMPORT_NS(name) MODULE_INFO(import_ns, name)
 
-/* Flush and atomic write came together. With their capabilities at 0, no QP takes them. */
+/*
+ * The kernel gained the flush and atomic write operations together. Without them the
+ * capability bits are 0, so no QP accepts either, and the other values only let the driver
+ * compile.
+ */
 #ifndef RIVET_HAVE_FLUSH
 #define IB_DEVICE_FLUSH_GLOBAL	0
 #define IB_DEVICE_ATOMIC_WRITE	0

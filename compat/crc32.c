@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* crc32_le() through the crypto API. */
+/* Computes crc32_le() through the crypto API, on kernels where only that is accelerated. */
 #include <crypto/hash.h>
 
 #ifdef RIVET_CRC32_BY_CRYPTO
-/* NULL if the kernel offers no hash whose whole state is the CRC so far. */
+/*
+ * The "crc32" hash. rivet_compat_crc32_le() sets and reads the hash's state directly, so
+ * this is NULL unless that state is just the 32-bit CRC.
+ */
 static struct crypto_shash *hash __ro_after_init;
 
 u32 rivet_compat_crc32_le(u32 crc, const void *data, size_t size)

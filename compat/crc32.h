@@ -13,7 +13,10 @@ void rivet_driver_exit(void);
 #ifndef RIVET_COMPAT_SOURCE
 #define crc32_le rivet_compat_crc32_le
 
-/* crc32.c has the module's real entry points, which allocate and free the hash. */
+/*
+ * crc32.c has the module's real entry points, which allocate and free the hash. These
+ * macros turn the driver's entry points into functions that it calls.
+ */
 #undef module_init
 #undef module_exit
 #define module_init(fn) int __init rivet_driver_init(void) { return fn(); }

@@ -34,7 +34,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 	return driver.reg_user_mr(pd, start, length, iova, access, NULL, udata);
 }
 
-/* The driver does not look at the last argument. */
+/* The type of the last argument varies between kernels. The driver ignores it, so pass NULL. */
 #ifdef RIVET_HAVE_DMABUF_MR_UDATA
 static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
 					int access, struct ib_udata *udata)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * One section for each kernel API change that rivet follows. Distributions
- * backport them one by one, so a version number would not tell. This file is
- * compiled by probes.mk and never linked.
+ * One probe for each kernel API change that rivet follows. A probe compiles only if the
+ * kernel has the API that it names. Distributions backport such changes one by one, so the
+ * version number does not tell which ones a kernel has. probes.mk compiles this file, and
+ * it is never linked.
  */
 #include <linux/crc32.h>
 #include <linux/dma-buf.h>

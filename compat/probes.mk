@@ -14,8 +14,8 @@ probe-cc = $(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) \
 	-DPROBE_KERNEL='"$(abspath $(objtree)) $(KERNELRELEASE)"'
 
 # With no section chosen the file must compile. If it does not, every probe
-# would answer "no" for the wrong reason. Kbuild runs commands under `set -e`,
-# which overlooks a failure in front of `&&`.
+# would answer "no" for the wrong reason. The command uses `;` because Kbuild runs
+# it under `set -e`, which ignores the failure of a command to the left of `&&`.
 quiet_cmd_probe_base = PROBE   headers
       cmd_probe_base = $(probe-cc) $<; touch $@
 

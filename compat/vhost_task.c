@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A kthread in its maker's cgroups stands in for a vhost_task. It does not follow
- * its process by itself, and so looks at least once a second. A cgroup with a
- * kthread never counts as frozen, so it waits outside while the process is.
+ * Emulates vhost_task with a kthread in the cgroups of the process that creates it.
+ *
+ * A kthread does not move, freeze or exit with that process, so it checks on the process at
+ * least once a second. A cgroup that contains a kthread never counts as frozen. So while
+ * the process is frozen, the kthread parks: it moves to the cgroups of init_task and does
+ * no work.
  */
 #include <linux/cgroup.h>
 #include <linux/kthread.h>
@@ -16,10 +19,13 @@ struct vhost_task {
 	void *arg;
 	struct task_struct *task;
 	struct pid *process;
-	bool parked;
+	bool parked;		/* only the kthread writes it; the rest is constant */
 };
 
-/* Moving a task takes a grace period, so it is worth a look whether that is needed. */
+/*
+ * Moves @task into the cgroups of @other. That takes an RCU grace period, so it is skipped
+ * if they already share their cgroups.
+ */
 static int join_cgroups(struct task_struct *task, struct task_struct *other)
 {
 #ifdef CONFIG_CGROUPS

@@ -17,7 +17,7 @@ struct vhost_task *vhost_task_create(bool (*fn)(void *), void (*handle_kill)(voi
 void vhost_task_start(struct vhost_task *vtsk);
 void vhost_task_stop(struct vhost_task *vtsk);
 
-/* A kthread is never frozen with a cgroup. It parks itself instead, which counts the same. */
+/* The cgroup freezer skips kthreads, so a kthread that has parked itself counts as frozen. */
 bool rivet_vhost_task_is_parked(struct task_struct *task);
 #define cgroup_task_frozen rivet_vhost_task_is_parked
 #endif

@@ -1,3 +1,3 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Found only on a kernel that has no header of this name. */
+/* The compiler finds this file only on older kernels, which call the header asm/unaligned.h. */
 #include <asm/unaligned.h>

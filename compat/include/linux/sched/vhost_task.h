@@ -1,2 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Found only on a kernel that has no header of this name. compat/vhost_task.h stands in. */
+/*
+ * The compiler finds this empty file only on a kernel that lacks the header.
+ * compat/vhost_task.h declares the replacement.
+ */

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Prefetching the pages of on-demand regions. */
+/* The advise_mr verb, which prefetches the pages of on-demand regions. */
 #include "objects/memory/region.h"
 #include "verbs/device.h"
 
-/* Returns the mirror with a reference, or an error pointer. */
+/*
+ * Checks @sge against the on-demand region that its key names, in a section. Returns the
+ * region's page table mirror with a reference, and sets *@addr to the range's address in
+ * the process. On failure it returns an error pointer.
+ */
 static struct rivet_odp *find_mirror(const struct rivet_pd *pd, const struct ib_sge *sge,
 				     bool write, unsigned long *addr)
 {
@@ -45,7 +49,7 @@ static int rivet_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice a
 
 	err = rivet_verb_fault(ibpd->device, RIVET_VERB_ADVISE_MR, 0);
 	for (; count-- && !err; sge++) {
-		/* Removing the device waits for this call. */
+		/* Device removal waits for this call, so bound the bytes that it waits for. */
 		total += sge->length;
 		if (wait && total > RIVET_MAX_PREFETCH)
 			return -E2BIG;

@@ -6,8 +6,8 @@
 #include "verbs/udata.h"
 
 /*
- * These meet no fault rule. The SA client makes its handle once for each port
- * event, and cannot query at all if that fails.
+ * Fault rules do not apply to address handles in the MAD layer's PD. The SA client creates
+ * its handle only once for each port event, and cannot send any query if that fails.
  */
 static bool is_for_mads(const struct ib_ah *ibah)
 {

@@ -26,7 +26,7 @@ static u64 capabilities(const struct rivet_limits *limits)
 	return flags;
 }
 
-static struct ib_odp_caps paging(const struct rivet_limits *limits)
+static struct ib_odp_caps odp_capabilities(const struct rivet_limits *limits)
 {
 	u32 opcodes = rivet_limit_opcodes(limits);
 	u32 reliable = IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_WRITE |
@@ -49,21 +49,28 @@ static struct ib_odp_caps paging(const struct rivet_limits *limits)
 		.per_transport_caps = {
 			.rc_odp_caps = reliable,
 			.xrc_odp_caps = limits->xrc ? reliable & ~IB_ODP_SUPPORT_RECV : 0,
-			/* An unreliable message that meets an absent page is lost. */
+			/*
+			 * UC and UD cannot retry, so a message that arrives for an absent
+			 * page is lost. Only their send side is advertised.
+			 */
 			.uc_odp_caps = limits->uc ? IB_ODP_SUPPORT_SEND : 0,
 			.ud_odp_caps = limits->ud ? IB_ODP_SUPPORT_SEND : 0,
 		},
 	};
 }
 
-/* Writes the fields that follow from a model, each once, and leaves the others alone. */
+/*
+ * Sets the fields of @attr that depend on the model, and leaves the others alone. Each
+ * field is written only once, because @attr may be ibdev.attrs, which others read without a
+ * lock.
+ */
 void rivet_describe_limits(const struct rivet_limits *limits, struct ib_device_attr *attr)
 {
 	u32 attachments = limits->max_mcast_grp * limits->max_mcast_qp_attach;
 
 	attr->device_cap_flags = capabilities(limits);
 	attr->kernel_cap_flags = IBK_ALLOW_USER_UNREG | (limits->odp ? IBK_ON_DEMAND_PAGING : 0);
-	attr->odp_caps = paging(limits);
+	attr->odp_caps = odp_capabilities(limits);
 	attr->atomic_cap = limits->atomic_cap;
 	attr->local_ca_ack_delay = limits->ack_delay;
 
@@ -117,13 +124,13 @@ static int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 	return rivet_udata_none(udata);
 }
 
-/* rivet has no firmware, so this is the version of its ABI, as in the provider. */
+/* rivet has no firmware, so it reports its ABI version instead, as the provider does. */
 static void rivet_get_fw_str(struct ib_device *ibdev, char *text)
 {
 	snprintf(text, IB_FW_VERSION_NAME_MAX, "%u.0.0", RIVET_ABI_VERSION);
 }
 
-/* Monitoring programs refuse a device that lacks these two files. */
+/* Monitoring programs refuse a device that lacks hca_type and board_id in sysfs. */
 static ssize_t hca_type_show(struct device *dev, struct device_attribute *attr, char *text)
 {
 	return sysfs_emit(text, "rivet\n");

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A program's context: the version handshake, and what an importer asks. */
+/*
+ * A program's context: opening it with the ABI version handshake, and importing it into
+ * another process.
+ */
 #include <linux/sched/task.h>
 #include <rdma/uverbs_std_types.h>
 
@@ -15,9 +18,10 @@
 #define RIVET_OLDEST_ABI 1
 
 /*
- * The provider sizes rings by these, for QPs and SRQs alike, and leaves the model's
- * lower limits to the kernel. It needs the model's inline limit, because it asks for
- * inline room of its own accord.
+ * The limits that the provider is told. It uses the same maxima for the rings of QPs and
+ * SRQs, so those are rivet's own, and the kernel enforces a model's lower limits. The
+ * inline limit is the model's, because the provider asks for inline room even if the
+ * program does not.
  */
 static struct rivet_alloc_context_resp describe(struct ib_ucontext *ibuc)
 {
@@ -43,7 +47,10 @@ static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 	struct rivet_alloc_context_req req;
 	int err;
 
-	/* A newer provider's request may be longer, so the version comes first. */
+	/*
+	 * A newer provider's request may be longer. Check the version before the trailing
+	 * bytes, so that such a provider is told of the version mismatch.
+	 */
 	if (udata->inlen < sizeof(req))
 		return -EINVAL;
 	err = ib_copy_from_udata(&req, udata, sizeof(req));
@@ -55,7 +62,7 @@ static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 				       "the provider has ABI version %u; this module takes %u to %u\n",
 				       req.abi_version, RIVET_OLDEST_ABI,
 				       RIVET_ABI_VERSION);
-		/* The core keeps EPROTONOSUPPORT for itself, and warns of it. */
+		/* Not EPROTONOSUPPORT: the RDMA core warns if a driver returns that. */
 		return -EPROTO;
 	}
 	if (req.flags & ~RIVET_CONTEXT_POLL || req.reserved ||
@@ -82,7 +89,7 @@ const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc)
 	return ibuc ? &to_rivet_context(ibuc)->program : &kernel;
 }
 
-/* For an object that the calling thread makes. */
+/* The network namespaces whose addresses an object may use, if the calling thread creates it. */
 struct rivet_nets rivet_program_nets(const struct rivet_program *program)
 {
 	return (struct rivet_nets){
@@ -109,8 +116,11 @@ static void rivet_dealloc_ucontext(struct ib_ucontext *ibuc)
 	rivet_resource_put(ibuc->device, RIVET_RES_CONTEXT, NULL);
 }
 
-/* The context is counted first, so that the model which it is told of stays. */
-static int admit(struct ib_ucontext *ibuc, struct ib_udata *udata)
+/*
+ * Counts the context before the handshake. A counted context keeps the device's model from
+ * changing, so the limits that the provider receives stay true.
+ */
+static int open_context(struct ib_ucontext *ibuc, struct ib_udata *udata)
 {
 	struct rivet_program *program = &to_rivet_context(ibuc)->program;
 	int err = rivet_resource_get(ibuc->device, RIVET_RES_CONTEXT, NULL);
@@ -128,11 +138,12 @@ static int admit(struct ib_ucontext *ibuc, struct ib_udata *udata)
 static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata)
 {
 	int err = rivet_verb_fault(ibuc->device, RIVET_VERB_OPEN_DEVICE, 0) ?:
-		  admit(ibuc, udata);
+		  open_context(ibuc, udata);
 
 	/*
-	 * After a refusal the core's ioctl frees the context and keeps its hold
-	 * on the task, so any user could leak tasks by asking for a wrong version.
+	 * If this function fails, the RDMA core's ioctl path frees the context without
+	 * dropping the reference to the task in ibuc->res. Drop it here, or any user could
+	 * leak tasks by asking for a wrong ABI version.
 	 */
 	if (err && ibuc->res.task) {
 		put_task_struct(ibuc->res.task);
@@ -142,9 +153,9 @@ static int rivet_alloc_ucontext(struct ib_ucontext *ibuc, struct ib_udata *udata
 }
 
 /*
- * The core has destroyed the context's objects by now, and mapped rings stay
- * valid without them. The core lets a device go under a running program only if
- * it has a disassociate_ucontext operation.
+ * The RDMA core removes a device under a running program only if the driver has this
+ * operation. There is nothing to do: the core has destroyed the context's objects by now,
+ * and mapped rings stay valid without them.
  */
 static void rivet_disassociate_ucontext(struct ib_ucontext *ibuc)
 {
@@ -167,6 +178,7 @@ const struct ib_device_ops rivet_context_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, rivet_context, ibucontext),
 };
 
+/* A process that imports a context has missed the handshake, and gets the limits here. */
 static int UVERBS_HANDLER(RIVET_METHOD_CONTEXT_QUERY)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_ucontext *ibuc = ib_uverbs_get_ucontext(attrs);
@@ -178,7 +190,10 @@ static int UVERBS_HANDLER(RIVET_METHOD_CONTEXT_QUERY)(struct uverbs_attr_bundle 
 	return uverbs_copy_to_struct_or_zero(attrs, RIVET_ATTR_RESP, &limits, sizeof(limits));
 }
 
-/* The core has looked the handle up. */
+/*
+ * Lets ibv_import_pd() validate a handle. The RDMA core's lookup of the handle is the whole
+ * check, and fails the call before it gets here.
+ */
 static int UVERBS_HANDLER(RIVET_METHOD_CONTEXT_HAS_PD)(struct uverbs_attr_bundle *attrs)
 {
 	return 0;

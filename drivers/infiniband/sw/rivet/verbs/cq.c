@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The verbs that create, resize and destroy CQs. */
 #include "objects/queue/cq.h"
 #include "verbs/device.h"
 #include "verbs/limits.h"
@@ -56,7 +57,7 @@ put:
 	return err;
 }
 
-/* The core has dropped resizing for kernel consumers, so rivet has none. */
+/* Only programs can resize a CQ, since the RDMA core has dropped that for kernel consumers. */
 static int rivet_resize_cq(struct ib_cq *ibcq, unsigned int cqe, struct ib_udata *udata)
 {
 	if (!udata)

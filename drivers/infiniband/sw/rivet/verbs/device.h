@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The adapter, as the RDMA core sees it. */
+/* The device and its contexts, and what the files of verbs/ share. */
 #ifndef RIVET_DEVICE_H
 #define RIVET_DEVICE_H
 
@@ -14,6 +14,7 @@
 
 #define RIVET_DRIVER ((enum rdma_driver_id)RIVET_DRIVER_ID)
 
+/* The kinds of object that are counted against the model's limits. */
 enum rivet_resource {
 	RIVET_RES_PD,
 	RIVET_RES_MR,
@@ -27,10 +28,10 @@ enum rivet_resource {
 	RIVET_RESOURCES,
 };
 
-/* What observers are told of a model. It has no effect on the device. */
+/* The name under which netlink reports a model. It has no effect on the device. */
 struct rivet_model_label {
 	char name[RIVET_MAX_MODEL_NAME + 1];
-	bool changed;
+	bool changed;			/* see RIVET_MODEL_A_CHANGED */
 };
 
 struct rivet_model {
@@ -38,44 +39,53 @@ struct rivet_model {
 	struct rivet_limits limits;
 };
 
-/* The device's own parent in sysfs. */
+/*
+ * The device's own parent in sysfs. @net_dir and @link_name change under the RTNL, and the
+ * rest is constant.
+ */
 struct rivet_parent {
 	struct device *dev;
 	struct kobject *net_dir;	/* NULL on InfiniBand, where IPoIB makes it */
-	char link_name[IFNAMSIZ];	/* in @net_dir; under the RTNL */
+	char link_name[IFNAMSIZ];	/* of the link to the netdev, in @net_dir */
 	int id;
 };
 
 struct rivet_device {
 	struct ib_device ibdev;
 	struct rivet_port port;
-	struct rhashtable keys;
+	struct rhashtable keys;		/* regions and memory windows, by key */
 	struct rivet_parent parent;
 	struct rivet_unit unit;
-	atomic_t port_caps;		/* that other agents have asked for */
+	atomic_t port_caps;		/* CapabilityMask bits set through modify_port */
 	atomic_t last_pd_id;
 	bool added;			/* see RIVET_DEVICE_A_ADDED; constant */
 
-	/* Guards what follows, and changes of port.limits and ibdev.attrs. Interrupts are off. */
+	/*
+	 * Guards the fields below, and changes to port.limits and ibdev.attrs. It is taken
+	 * with interrupts off, because address handles are counted in any context.
+	 */
 	spinlock_t model_lock;
 	struct rivet_model_label model;
 	u32 in_use[RIVET_RESOURCES];
 };
 
-/* What objects take over from their context. It is constant, and zero for a kernel consumer. */
+/*
+ * What an object inherits from the context that creates it. It is constant, and all zero
+ * for a kernel consumer.
+ */
 struct rivet_program {
 	struct rivet_workers *workers;	/* with a reference */
 	u64 net_cookie;			/* the namespace in which the device was opened */
 };
 
-/* Constant. */
+/* A program's open device. It is constant once the handshake is done. */
 struct rivet_context {
 	struct ib_ucontext ibucontext;
 	struct rivet_program program;
-	struct rivet_poller *poller;	/* in polling mode */
+	struct rivet_poller *poller;	/* NULL unless it is in polling mode */
 };
 
-/* It can outlive the context that made it. */
+/* An XRC domain can outlive its creator's context, so it has its own copy of @program. */
 struct rivet_xrcd {
 	struct ib_xrcd ibxrcd;
 	struct rivet_program program;
@@ -91,7 +101,7 @@ static inline struct rivet_port *to_rivet_port(struct ib_device *ibdev)
 	return &to_rivet_device(ibdev)->port;
 }
 
-/* The bits of the port's CapabilityMask that stand for agents. */
+/* The bits of the port's CapabilityMask that advertise management agents. */
 static inline u32 rivet_agent_caps(const struct rivet_device *dev)
 {
 	return atomic_read(&dev->port_caps) |
@@ -108,7 +118,10 @@ static inline struct rivet_xrcd *to_rivet_xrcd(struct ib_xrcd *ibxrcd)
 	return container_of(ibxrcd, struct rivet_xrcd, ibxrcd);
 }
 
-/* Returns 0, or the errno that a rule has the verb fail with. @qpn is 0 if it has no QP. */
+/*
+ * Returns the negative errno with which a fault rule makes @verb fail, or 0. @qpn is 0 if
+ * the verb does not concern a QP.
+ */
 static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb, u32 qpn)
 {
 	if (!rivet_fault_enabled())

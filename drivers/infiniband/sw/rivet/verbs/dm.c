@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Device memory: memory of the kernel's, which programs map and regions name from zero. */
+/*
+ * Device memory. It is kernel memory that a program can map, and can register as a
+ * zero-based region.
+ */
 #include <rdma/uverbs_std_types.h>
 
 #include "base/shm.h"
@@ -9,7 +12,7 @@
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
 
-/* Constant. */
+/* Constant after its allocation. */
 struct rivet_dm {
 	struct ib_dm ibdm;
 	struct rivet_shm *shm;
@@ -20,7 +23,7 @@ static struct rivet_dm *to_rivet_dm(struct ib_dm *ibdm)
 	return container_of(ibdm, struct rivet_dm, ibdm);
 }
 
-/* Its addresses start at zero, which has any alignment. */
+/* Addresses in device memory start at zero, so any attr->alignment is met. */
 static struct ib_dm *rivet_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *context,
 				    struct ib_dm_alloc_attr *attr,
 				    struct uverbs_attr_bundle *attrs)
@@ -57,7 +60,7 @@ static int rivet_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs
 	return 0;
 }
 
-/* The core has checked the range. */
+/* The RDMA core has checked that the offset and the length lie within @ibdm. */
 static struct ib_mr *rivet_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
 				     struct ib_dm_mr_attr *attr, struct uverbs_attr_bundle *attrs)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The doorbell: a descriptor whose one ioctl runs a send queue. It skips the
- * parsing and locking of a uverbs command, which cost more than a small message.
+ * The doorbell: a file descriptor whose one ioctl runs a send queue. It avoids the parsing
+ * and locking of a uverbs command, which cost more than sending a small message.
  */
 #include <linux/module.h>
 #include <rdma/uverbs_std_types.h>
@@ -12,15 +12,17 @@
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
 
+/* @context is constant. @port is read in sections, which doorbell_revoke() waits for. */
 struct rivet_doorbell {
 	struct ib_uobject uobj;
-	const struct ib_ucontext *context;	/* compared, never followed */
+	const struct ib_ucontext *context;	/* only compared, never dereferenced */
 	struct rivet_port __rcu *port;		/* NULL once it is revoked */
 };
 
 /*
- * Returns an enum rivet_progress, or an errno. If work remains after the turn's last
- * slice, *@workers is set to the QP's workers, with a reference.
+ * Runs QP @qpn's send queue for one slice, in a section. Returns an enum rivet_progress, or
+ * a negative errno. If work remains after RIVET_TURN slices, it hands the QP to its
+ * workers, and sets *@workers to them with a reference.
  */
 static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice,
 		     struct rivet_workers **workers)
@@ -48,7 +50,10 @@ static int run_slice(struct rivet_doorbell *bell, u32 qpn, int slice,
 	return progress;
 }
 
-/* As rivet_task_run(), but nothing keeps the QP alive between sections. */
+/*
+ * Works like rivet_task_run(). But the doorbell holds no reference to the QP, which may be
+ * destroyed between two sections, so each slice looks it up again.
+ */
 static long doorbell_ioctl(struct file *file, unsigned int cmd,
 			   unsigned long qpn)
 {
@@ -74,7 +79,10 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 		cond_resched();
 	}
 
-	/* The process that had the context's threads may have left it to this one. */
+	/*
+	 * The context may have no worker thread left, if the process that had its threads
+	 * has exited. Start one in this process then.
+	 */
 	rivet_workers_ensure_thread(workers);
 	rivet_workers_put(workers);
 	return 0;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Checks the arguments of verbs against the limits of the device's model. */
 #include "verbs/device.h"
 #include "verbs/limits.h"
 
-/* Types that rivet itself lacks are refused later. */
+/* Whether the model allows @type. rivet_qp_init() refuses the types that rivet itself lacks. */
 static bool has_type(const struct rivet_limits *limits, enum ib_qp_type type)
 {
 	switch (type) {
@@ -18,7 +19,10 @@ static bool has_type(const struct rivet_limits *limits, enum ib_qp_type type)
 	}
 }
 
-/* The QP must have been counted already, so that the model cannot change any more. */
+/*
+ * The caller must have counted the QP with rivet_resource_get(), which keeps the model from
+ * changing while its limits are read here.
+ */
 int rivet_limit_qp(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
 {
 	const struct rivet_limits *limits = rivet_limits_of(ibqp->device, &ibqp->res);
@@ -40,7 +44,7 @@ int rivet_limit_qp(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
 	return 0;
 }
 
-/* May lower what @attr asks for, where the adapter does that without an error. */
+/* May lower values in @attr, where the modelled adapter does so instead of failing. */
 int rivet_limit_qp_change(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask)
 {
 	const struct rivet_limits *limits = rivet_limits_of(ibqp->device, &ibqp->res);
@@ -54,22 +58,23 @@ int rivet_limit_qp_change(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask)
 	}
 
 	/*
-	 * Programs ask for this right out of habit, and an adapter without
-	 * atomics ignores it. The responder then refuses a peer's atomics.
+	 * Programs ask for IB_ACCESS_REMOTE_ATOMIC out of habit, and an adapter without
+	 * atomics ignores it. With the flag cleared, the responder refuses a peer's
+	 * atomics.
 	 */
 	if ((mask & IB_QP_ACCESS_FLAGS) && !limits->atomic_cap)
 		attr->qp_access_flags &= ~IB_ACCESS_REMOTE_ATOMIC;
 	return 0;
 }
 
-/* Returns a bit for each opcode that the model does not take away. */
+/* Returns a mask of enum ib_wr_opcode bits, in which those that the model lacks are clear. */
 u32 rivet_limit_opcodes(const struct rivet_limits *limits)
 {
 	u32 lacking = 0;
 
 	if (!limits->atomic_cap)
 		lacking |= BIT(IB_WR_ATOMIC_CMP_AND_SWP) | BIT(IB_WR_ATOMIC_FETCH_AND_ADD);
-	/* The value of an atomic write goes inline. */
+	/* An atomic write carries its 8-byte value as inline data. */
 	if (!limits->atomic_write || limits->max_inline_data < sizeof(u64))
 		lacking |= BIT(IB_WR_ATOMIC_WRITE);
 	if (!limits->flush)
@@ -86,7 +91,10 @@ int rivet_limit_srq(struct ib_srq *ibsrq, const struct ib_srq_attr *attr)
 {
 	const struct rivet_limits *limits = rivet_limits_of(ibsrq->device, &ibsrq->res);
 
-	/* This holds for IPoIB too, which would size its buffers by a max_srq_sge of 0. */
+	/*
+	 * If the model has no SRQs, refuse even IPoIB, which is otherwise exempt from the
+	 * model. It would size its buffers by the reported max_srq_sge, which is 0.
+	 */
 	if (!READ_ONCE(to_rivet_port(ibsrq->device)->limits.max_srq))
 		return -EOPNOTSUPP;
 	if (attr->max_wr > READ_ONCE(limits->max_srq_wr) ||

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Holding the arguments of verbs to the device's model. Each check returns 0 or an errno. */
+/* Checks of a verb's arguments against the device's model. Each returns 0 or an errno. */
 #ifndef RIVET_VERBS_LIMITS_H
 #define RIVET_VERBS_LIMITS_H
 

@@ -9,10 +9,13 @@ const struct rivet_limits rivet_own_limits = {
 };
 
 /*
- * The MAD layer and IPoIB attach to a port unasked, with queues of sizes that
- * they do not take from the device. If a model refused those, the port could make
- * no connection at all. So their objects meet only rivet's own limits, and are
- * not counted. @owner is the core's record of an object, or NULL for a program.
+ * The MAD layer and IPoIB attach to every port by themselves, and size their queues without
+ * regard to the device's limits. If a model refused those queues, the port could make no
+ * connection at all. So their objects are held only to rivet's own limits, and are not
+ * counted.
+ *
+ * @owner is the RDMA core's record of the object or of its PD. It is NULL for objects that
+ * are never exempt.
  */
 static bool is_exempt(const struct rdma_restrack_entry *owner)
 {
@@ -27,7 +30,7 @@ const struct rivet_limits *rivet_limits_of(struct ib_device *ibdev,
 	return is_exempt(owner) ? &rivet_own_limits : &to_rivet_port(ibdev)->limits;
 }
 
-static u32 most_of(const struct rivet_limits *limits, enum rivet_resource resource)
+static u32 limit_of(const struct rivet_limits *limits, enum rivet_resource resource)
 {
 	const u32 most[RIVET_RESOURCES] = {
 		[RIVET_RES_PD] = limits->max_pd,
@@ -44,7 +47,10 @@ static u32 most_of(const struct rivet_limits *limits, enum rivet_resource resour
 	return most[resource];
 }
 
-/* Counts a new object, in any context. A context or a QP keeps the model from changing. */
+/*
+ * Counts a new object, or fails if the model allows no more. It does not sleep, and works
+ * with interrupts off. The model cannot change while a context or a QP is counted.
+ */
 int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource,
 		       const struct rdma_restrack_entry *owner)
 {
@@ -57,7 +63,7 @@ int rivet_resource_get(struct ib_device *ibdev, enum rivet_resource resource,
 		return 0;
 
 	spin_lock_irqsave(&dev->model_lock, flags);
-	most = most_of(&dev->port.limits, resource);
+	most = limit_of(&dev->port.limits, resource);
 	if (dev->in_use[resource] < most)
 		dev->in_use[resource]++;
 	else
@@ -105,7 +111,7 @@ static bool would_disturb_users(const struct rivet_device *dev, const struct riv
 	       memcmp(&same_delay, &dev->port.limits, sizeof(same_delay));
 }
 
-/* Some readers take no lock, so each value is written in one piece. */
+/* Some readers of the limits do not take model_lock, so no value may be torn. */
 static void store(struct rivet_limits *to, const struct rivet_limits *from)
 {
 	int i;

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Registering memory. */
+/* The verbs that register, re-register and deregister memory regions. */
 #include "verbs/device.h"
 #include "verbs/mr.h"
 #include "verbs/udata.h"
 
-/* The optional flags are hints, which a device may ignore. */
+/* The access flags that rivet accepts. IB_ACCESS_OPTIONAL are hints, which it may ignore. */
 #define RIVET_MR_ACCESS \
 	(IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS | IB_ACCESS_MW_BIND | IB_ZERO_BASED | \
 	 IB_ACCESS_ON_DEMAND | IB_ACCESS_HUGETLB | IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_OPTIONAL)
 
+/* The access flags that a re-registration can change without changing the key. */
 #define RIVET_PLAIN_ACCESS \
 	(IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS | IB_ACCESS_RELAXED_ORDERING)
 
@@ -23,7 +24,10 @@ static int check_range(struct ib_device *ibdev, u64 iova, u64 length, int access
 	if (access & ~RIVET_MR_ACCESS)
 		return -EOPNOTSUPP;
 	if (is_implicit(length, access)) {
-		/* The core refuses any on-demand region if the model has no paging at all. */
+		/*
+		 * If the model has no on-demand paging at all, the RDMA core has refused
+		 * already.
+		 */
 		if (!to_rivet_port(ibdev)->limits.odp_implicit)
 			return -EOPNOTSUPP;
 		if (iova || (access & IB_ACCESS_HUGETLB))
@@ -39,7 +43,10 @@ static void set_range(struct rivet_region *region, u64 iova, u64 length, int acc
 	region->access = access;
 }
 
-/* Returns a region that still needs its backing, or an error pointer. */
+/*
+ * Allocates and counts a region, or returns an error pointer. The caller fills in
+ * mr->backing, and then calls rivet_mr_finish().
+ */
 struct rivet_mr *rivet_mr_alloc(struct ib_pd *ibpd, u64 iova, u64 length, int access)
 {
 	int err = rivet_verb_fault(ibpd->device, RIVET_VERB_REG_MR, 0) ?:
@@ -87,7 +94,10 @@ static void use_key(struct rivet_mr *mr, u32 key)
 	mr->ibmr.rkey = key;
 }
 
-/* Gives the region its key, or frees it if that or an earlier step has failed. */
+/*
+ * Publishes @mr under a new key. If that fails, or if @err reports that filling in the
+ * backing has failed, it frees @mr and returns an error pointer.
+ */
 struct ib_mr *rivet_mr_finish(struct rivet_mr *mr, int err)
 {
 	use_backing(mr);
@@ -102,8 +112,8 @@ struct ib_mr *rivet_mr_finish(struct rivet_mr *mr, int err)
 	return &mr->ibmr;
 }
 
-/* For a region that takes any address. */
-static struct ib_mr *boundless_mr(struct ib_pd *ibpd, enum rivet_region_kind kind, int access)
+/* Registers a region in which every address is valid: the DMA region or a null region. */
+static struct ib_mr *unbounded_mr(struct ib_pd *ibpd, enum rivet_region_kind kind, int access)
 {
 	struct rivet_mr *mr = rivet_mr_alloc(ibpd, 0, ULONG_MAX, access);
 
@@ -116,7 +126,7 @@ static struct ib_mr *boundless_mr(struct ib_pd *ibpd, enum rivet_region_kind kin
 
 static struct ib_mr *rivet_get_dma_mr(struct ib_pd *ibpd, int access)
 {
-	return boundless_mr(ibpd, RIVET_REGION_DMA, access);
+	return unbounded_mr(ibpd, RIVET_REGION_DMA, access);
 }
 
 static int from_user(struct rivet_backing *backing, struct ib_device *ibdev, u64 start, u64 length,
@@ -145,7 +155,7 @@ static struct ib_mr *rivet_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length
 		return ERR_PTR(-EOPNOTSUPP);
 	if (req.flags & RIVET_REG_MR_NULL)
 		return access == IB_ACCESS_LOCAL_WRITE ?
-		       boundless_mr(ibpd, RIVET_REGION_NULL, access) : ERR_PTR(-EINVAL);
+		       unbounded_mr(ibpd, RIVET_REGION_NULL, access) : ERR_PTR(-EINVAL);
 
 	mr = rivet_mr_alloc(ibpd, iova, length, access);
 	if (IS_ERR(mr))
@@ -166,7 +176,11 @@ static struct ib_mr *rivet_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 len
 							     access));
 }
 
-/* Without a new range the pages stay as they are held, as ib_umem_check_rereg() has it. */
+/*
+ * A re-registration that keeps its range also keeps its pages. So, as in
+ * ib_umem_check_rereg(), pages that were pinned read-only cannot become writable. Nor can
+ * the region change between pinned and on-demand.
+ */
 static int check_same_pages(const struct rivet_backing *backing, int access)
 {
 	if (ib_access_writable(access) && !backing->writable)
@@ -175,8 +189,9 @@ static int check_same_pages(const struct rivet_backing *backing, int access)
 }
 
 /*
- * A failure changes nothing. mlx5 keeps the key if only the domain or plain rights
- * change. Otherwise it may make a new one, and so rivet always does.
+ * A failure leaves the region as it was. Like mlx5, rivet keeps the key if only the PD or
+ * flags in RIVET_PLAIN_ACCESS change. After any other change mlx5 may give the region a new
+ * key, so rivet always does.
  */
 static struct ib_mr *rivet_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length,
 					 u64 iova, int access, struct ib_pd *ibpd,

@@ -6,7 +6,10 @@
 #include "objects/memory/backing.h"
 #include "objects/memory/mw_frmr.h"
 
-/* The core serialises changes. */
+/*
+ * The RDMA core serialises the verbs that change it. @fast begins with a struct
+ * rivet_region, so @region is valid for every kind of region.
+ */
 struct rivet_mr {
 	union {
 		struct rivet_region region;

@@ -6,7 +6,8 @@
 
 struct rivet_mw {
 	struct ib_mw ibmw;
-	struct rivet_region *region;	/* apart, because it must outlast a grace period */
+	/* Allocated separately: the core frees @ibmw without waiting for an RCU grace period. */
+	struct rivet_region *region;
 };
 
 static struct rivet_region *window_of(struct ib_mw *ibmw)
@@ -47,7 +48,11 @@ static int add_page(struct ib_mr *ibmr, u64 addr)
 	return 0;
 }
 
-/* The region may still be granted: its invalidation can be posted after this. */
+/*
+ * Builds the page list for the next IB_WR_REG_MR. It leaves the region's own list alone,
+ * because the previous registration may still be valid: the consumer can post its
+ * invalidation after this call.
+ */
 static int rivet_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count,
 			   unsigned int *offset)
 {
@@ -60,7 +65,7 @@ static int rivet_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count
 	next->count = 0;
 	next->page_shift = ilog2(ibmr->page_size);
 	mapped = ib_sg_to_pages(ibmr, sg, count, offset, add_page);
-	/* The consumer may go on to choose another iova. */
+	/* Keep the offset now, because the consumer may change ibmr->iova before it posts. */
 	next->offset = ibmr->iova & (ibmr->page_size - 1);
 	return mapped;
 }

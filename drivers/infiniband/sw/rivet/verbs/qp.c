@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The verbs that create, modify, query and destroy QPs, and attach them to multicast groups. */
 #include <rdma/uverbs_std_types.h>
 
 #include "objects/port/groups.h"
@@ -10,7 +11,7 @@
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
 
-/* The core names no context for an XRC target, which belongs to its domain. */
+/* An XRC target QP belongs to its XRC domain, and the RDMA core passes no context for it. */
 static const struct rivet_program *program_of(const struct rivet_qp *qp,
 					      const struct ib_qp_init_attr *init)
 {
@@ -67,7 +68,10 @@ uncount:
 	return err;
 }
 
-/* A step of a teardown is spared as a destroy is: ib_drain_qp() warns if it fails. */
+/*
+ * Fault rules never fail a move to ERR or RESET. Like a destroy it is part of a teardown,
+ * and ib_drain_qp() warns if it fails.
+ */
 static int modify_fault(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask)
 {
 	if ((mask & IB_QP_STATE) &&
@@ -79,7 +83,10 @@ static int modify_fault(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int m
 static int rivet_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 			   struct ib_udata *udata)
 {
-	/* An earlier try may have met a signal, or have been in another process. */
+	/*
+	 * The context may have no worker thread: a signal may have interrupted its
+	 * creation, or it may have belonged to a process that has exited.
+	 */
 	if (udata && to_rivet_qp(ibqp)->task.workers)
 		rivet_workers_ensure_thread(to_rivet_qp(ibqp)->task.workers);
 
@@ -106,7 +113,10 @@ static int rivet_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.qp_type = ibqp->qp_type,
 		.port_num = RIVET_PORT_NUM,
 	};
-	/* `rdma resource` asks for nothing, and is no part of the program under test. */
+	/*
+	 * `rdma resource` queries with an empty mask. It is not the program under test, so
+	 * fault rules do not apply to it.
+	 */
 	return mask ? rivet_verb_fault(ibqp->device, RIVET_VERB_QUERY_QP, ibqp->qp_num) : 0;
 }
 
@@ -146,6 +156,10 @@ const struct ib_device_ops rivet_qp_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_qp, rivet_qp, ibqp),
 };
 
+/*
+ * The provider calls this before ibv_query_qp_data_in_order() says yes. From then on the
+ * responder writes each message's bytes in order.
+ */
 static int UVERBS_HANDLER(RIVET_METHOD_QP_KEEP_ORDER)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, RIVET_ATTR_HANDLE);

@@ -5,10 +5,13 @@
 #include "verbs/limits.h"
 #include "verbs/udata.h"
 
-/* A packet has 24 bits for the number, and programs take 0 for none. */
+/* An XRC SRQ's number has 24 bits in a packet, and programs take 0 to mean no SRQ. */
 #define RIVET_SRQN_RANGE XA_LIMIT(1, 0xffffff)
 
-/* A target's completion names its QP, which a kernel consumer's CQ could outlive. */
+/*
+ * Only programs can have XRC SRQs. A kernel consumer's completion would point to the XRC
+ * target QP, which can be destroyed while the completion is still in the SRQ's CQ.
+ */
 static int check_type(const struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
 	if (init->srq_type == IB_SRQT_XRC && udata)
@@ -23,6 +26,7 @@ static int read_request(struct ib_udata *udata, struct rivet_create_srq_req *req
 	       req->reserved ? -EOPNOTSUPP : 0;
 }
 
+/* Gives an XRC SRQ its number, by which responders can find it from then on. */
 static int publish(struct ib_srq *ibsrq)
 {
 	struct rivet_port *port = &to_rivet_device(ibsrq->device)->port;
@@ -78,7 +82,10 @@ static int rivet_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 
 	err = rivet_verb_fault(ibsrq->device, RIVET_VERB_MODIFY_SRQ, 0) ?:
 	      rivet_udata_none(udata) ?: rivet_limit_srq_change(ibsrq, attr, mask);
-	/* A provider has staged the new ring already, to map it. */
+	/*
+	 * A resize needs a staged ring. A program's provider has staged one already, in
+	 * order to map it (see stage.c). For a kernel consumer, stage it here.
+	 */
 	if (!err && (mask & IB_SRQ_MAX_WR) && !ibsrq->uobject)
 		err = rivet_srq_stage(srq, &kernel, attr->max_wr, &unused);
 	return err ?: rivet_srq_modify(srq, attr, mask);
@@ -93,6 +100,7 @@ static int rivet_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 static int rivet_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	if (ibsrq->srq_type == IB_SRQT_XRC) {
+		/* A responder may have found the SRQ by its number, and still be using it. */
 		xa_erase(&to_rivet_device(ibsrq->device)->port.srqs, ibsrq->ext.xrc.srq_num);
 		rivet_wait_sections();
 	}

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The first step of a resize: a new ring, which the provider maps before use. */
+/*
+ * Staging, the first step in resizing a CQ or an SRQ. It allocates the new ring, so that
+ * the provider can map it before the resize verb switches to it.
+ */
 #include <rdma/uverbs_std_types.h>
 
 #include "objects/queue/cq.h"

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * A command's driver data. A structure may grow at its end: what the kernel
- * does not know must be zero, and what it does not fill reads as zero.
+ * Reading and writing the driver data of a uverbs command. The structures may grow at their
+ * ends. So request bytes that this module does not know must be zero, and response bytes
+ * that it does not know are set to zero.
  */
 #ifndef RIVET_UDATA_H
 #define RIVET_UDATA_H
@@ -11,7 +12,10 @@
 
 #include "base/shm.h"
 
-/* NULL for a kernel consumer. It tells whose rings they are, never trust. */
+/*
+ * The calling program's context, or NULL for a kernel consumer. Use it to tell who owns an
+ * object's rings, never to decide whether their contents can be trusted.
+ */
 static inline struct ib_ucontext *rivet_udata_context(struct ib_udata *udata)
 {
 	return udata ? container_of(udata, struct uverbs_attr_bundle,
@@ -25,7 +29,7 @@ static inline bool rivet_udata_ends_at(struct ib_udata *udata, size_t size)
 	       ib_is_udata_cleared(udata, size, udata->inlen - size);
 }
 
-/* What a shorter request lacks is zero. */
+/* Reads a request of @size bytes. If the provider sent fewer, the rest of @req is zero. */
 static inline int rivet_udata_read(struct ib_udata *udata, void *req, size_t size)
 {
 	memset(req, 0, size);
@@ -36,7 +40,10 @@ static inline int rivet_udata_read(struct ib_udata *udata, void *req, size_t siz
 	return ib_copy_from_udata(req, udata, min(size, udata->inlen));
 }
 
-/* Reads the request of a call that creates rings, which begins with struct rivet_ring_memory. */
+/*
+ * Reads the request of a verb that creates rings, and sets @source to where their memory
+ * comes from. The request must begin with a struct rivet_ring_memory.
+ */
 static inline int rivet_udata_source(struct ib_udata *udata, void *req, size_t size,
 				     struct rivet_shm_source *source)
 {
@@ -66,6 +73,7 @@ static inline int rivet_udata_no_request(struct ib_udata *udata)
 	return rivet_udata_ends_at(udata, 0) ? 0 : -EOPNOTSUPP;
 }
 
+/* For a verb that has neither a request nor a response of rivet's own. */
 static inline int rivet_udata_none(struct ib_udata *udata)
 {
 	return rivet_udata_no_request(udata) ?: rivet_udata_write(udata, NULL, 0);

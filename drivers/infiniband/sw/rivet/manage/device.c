@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Allocating and freeing a device of either link layer, and the list of all devices. */
 #include <linux/module.h>
 #include <linux/random.h>
 #include <linux/rhashtable.h>
@@ -7,10 +8,13 @@
 #include "manage/device.h"
 #include "objects/memory/region.h"
 
-/* By the core's index, from their registration until they are freed. */
+/* All rivet devices by ibdev->index, from their registration until they are freed. */
 static DEFINE_XARRAY(devices);
 
-/* For modify_port, with which agents announce themselves. */
+/*
+ * The common part of modify_port, with which agents such as the CM set and clear their bits
+ * in the port's CapabilityMask. Only the bits in @allowed may change.
+ */
 int rivet_change_agent_caps(struct rivet_device *dev, int mask,
 			    const struct ib_port_modify *change, u32 allowed)
 {
@@ -22,7 +26,10 @@ int rivet_change_agent_caps(struct rivet_device *dev, int mask,
 	return 0;
 }
 
-/* The registered device with the lowest index from @index on. Put it after use. */
+/*
+ * Returns the registered device with the lowest index from @index on, or NULL. The caller
+ * releases it with ib_device_put().
+ */
 struct ib_device *rivet_device_get_from(unsigned long index)
 {
 	struct ib_device *ibdev;
@@ -35,7 +42,7 @@ struct ib_device *rivet_device_get_from(unsigned long index)
 	return ibdev;
 }
 
-/* The core calls it again when the device moves to another namespace. */
+/* The RDMA core calls this at registration, and again after each move to another namespace. */
 static int rivet_enable_driver(struct ib_device *ibdev)
 {
 	return xa_err(xa_store(&devices, ibdev->index, ibdev, GFP_KERNEL));
@@ -45,6 +52,7 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 {
 	struct rivet_device *dev = to_rivet_device(ibdev);
 
+	/* The device may never have been registered, or another may have its index by now. */
 	xa_cmpxchg(&devices, ibdev->index, ibdev, NULL, 0);
 	rivet_unit_close(&dev->unit);
 	if (dev->port.ops->release)
@@ -85,8 +93,9 @@ static const struct uapi_definition rivet_defs[] = {
 };
 
 /*
- * Not made from the MAC address: netdevs share those, cloned guests do too, and
- * rxe or siw on the same netdev would come to the same GUID.
+ * Returns a random, locally administered GUID. One made from the MAC address would not be
+ * unique: netdevs can share that address, cloned guests do too, and rxe or siw on the same
+ * netdev would derive the same GUID.
  */
 __be64 rivet_random_guid(void)
 {
@@ -96,8 +105,9 @@ __be64 rivet_random_guid(void)
 }
 
 /*
- * Returns a device that lacks only its link, or an error pointer. @net is its
- * maker's, and @model is NULL for rivet's own.
+ * Returns an unregistered device, or an error pointer. The caller attaches it to a netdev
+ * or a fabric, and registers it. @link_ops and @port_ops are those of its link layer, @net
+ * is its creator's network namespace, and @model is NULL for rivet's own limits.
  */
 struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 					const struct rivet_port_ops *port_ops, struct net *net,
@@ -140,7 +150,10 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 	ibdev->driver_def = rivet_defs;
 	strscpy(ibdev->node_desc, "rivet", sizeof(ibdev->node_desc));
 	ib_mark_name_assigned_by_user(ibdev);
-	/* In exclusive mode the core would put it where its maker cannot see it. */
+	/*
+	 * In exclusive namespace mode the RDMA core would put the device into init_net,
+	 * where a creator in another namespace could not see it.
+	 */
 	if (!rdma_dev_access_netns(ibdev, net))
 		write_pnet(&ibdev->coredev.rdma_net, net);
 

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Events that an administrator raises. They are the real ones, with all that follows. */
+/*
+ * Asynchronous events that an administrator raises. They have the effects of the real
+ * events, so the QPs concerned enter the error state.
+ */
 #include "manage/device.h"
 #include "qp/state.h"
 
-/* Returns false for a QP that has nothing to stop. */
+/* Moves @qp to the error state. Returns false if it was in RESET or ERR, and so is unchanged. */
 static bool stop_qp(struct rivet_qp *qp, enum rivet_cause cause)
 {
 	static const struct rivet_incident incident = {
@@ -20,14 +23,14 @@ static bool stop_qp(struct rivet_qp *qp, enum rivet_cause cause)
 	return live;
 }
 
-/* The MAD layer never brings its QPs back, so those are spared. */
+/* QP0 and QP1 are spared, because the MAD layer never recovers them from the error state. */
 static void stop_with_device(struct rivet_qp *qp)
 {
 	if (!rivet_qp_is_special(&qp->ibqp))
 		stop_qp(qp, RIVET_CAUSE_MODIFY);
 }
 
-/* As an adapter that resets itself: its work is lost, and it then takes new work. */
+/* Acts like an adapter that resets itself: its QPs fail, and it then accepts new work. */
 void rivet_raise_fatal(struct rivet_device *dev)
 {
 	struct ib_event event = { .device = &dev->ibdev, .event = IB_EVENT_DEVICE_FATAL };

@@ -33,9 +33,12 @@ static void read_set(struct rdma_hw_stats *stats,
 }
 
 /*
- * The core adds the bound counters, and those that are gone. Told that all values
- * are new, sysfs keeps them for the rest of the tick, even with a lifespan of 0.
- * nldev, which asks for index 0, must be told so.
+ * Reads only the port's own set, since the RDMA core adds the bound counters and those that
+ * have been freed.
+ *
+ * A return value of RIVET_COUNTERS says that all values are fresh, and sysfs then caches
+ * them for the rest of the jiffy, even with a lifespan of 0. So return @index, which says
+ * that only that one is fresh. nldev asks for index 0, and needs the full count.
  */
 static int rivet_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
 			      u32 port_num, int index)
@@ -80,7 +83,10 @@ static int rivet_counter_dealloc(struct rdma_counter *counter)
 	return 0;
 }
 
-/* If a counter's first bind fails, the core frees it without telling. */
+/*
+ * Allocates the counter's set at its first bind. If that bind fails, the RDMA core frees
+ * @counter without calling counter_dealloc, so the set must be freed here.
+ */
 static int rivet_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp, u32 port_num)
 {
 	struct rivet_port_counters *port = counters_of(counter->device);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * An adapter's parent in sysfs. Programs look there for the netdev and the NUMA
- * node. With the netdev's own parent they would take rivet for that NIC.
+ * A device's parent in sysfs, where programs look for its netdev and its NUMA node. Each
+ * device has a parent of its own: if it shared the netdev's parent, programs would mistake
+ * rivet for that NIC.
  */
 #include <linux/device.h>
 #include <linux/idr.h>
@@ -54,7 +55,7 @@ void rivet_parent_remove(struct rivet_parent *parent)
 	ida_free(&parent_ids, parent->id);
 }
 
-/* Makes net/NAME point at the netdev, under its present name. */
+/* Makes the link net/NAME under the parent point at @ndev, and follows a change of its name. */
 int rivet_parent_link(struct rivet_parent *parent, struct net_device *ndev)
 {
 	int err;

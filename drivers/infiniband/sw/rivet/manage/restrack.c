@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * What `rdma -dd resource` and `rdma statistic show mr` add to the core's rows.
- * Anyone can ask, so none of it is a key or an address.
+ * The details that rivet adds to `rdma -dd resource` and `rdma statistic show mr`. Any user
+ * can read them, so they must not include a key or an address.
  */
 #include <rdma/rdma_cm.h>
 
@@ -10,7 +10,7 @@
 #include "qp/report.h"
 #include "verbs/mr.h"
 
-/* After the first failure, puts do nothing. */
+/* A nest of attributes that is being written. Once @full is set, the put_*() calls do nothing. */
 struct details {
 	struct sk_buff *msg;
 	struct nlattr *nest;
@@ -34,7 +34,7 @@ static void put_text(struct details *d, const char *name, const char *text)
 	d->full = d->full || rdma_nl_put_driver_string(d->msg, name, text);
 }
 
-/* The core takes back a row that does not fit. */
+/* On -EMSGSIZE the RDMA core removes the whole entry, so the nest needs no cancelling. */
 static int end(struct details *d)
 {
 	if (d->full)
@@ -148,7 +148,10 @@ static void put_count(struct details *d, const char *name, u64 value)
 	d->full = d->full || rdma_nl_stat_hwcounter_entry(d->msg, name, value);
 }
 
-/* Under mlx5's names. The section keeps a re-registration from freeing the mirror. */
+/*
+ * Adds an on-demand region's counters, under the names that mlx5 uses. The section keeps a
+ * concurrent re-registration from freeing region->odp.
+ */
 static void put_page_counts(struct details *d, const struct rivet_region *region)
 {
 	static const char *const names[RIVET_ODP_COUNTERS] = {
@@ -187,7 +190,7 @@ static int rivet_fill_mr_counters(struct sk_buff *msg, struct ib_mr *ibmr)
 	return end(&d);
 }
 
-/* What struct rdma_cm_id_stats had, and the core's row lacks. */
+/* Adds the fields of the former struct rdma_cm_id_stats that the RDMA core does not report. */
 static int rivet_fill_cm_id(struct sk_buff *msg, struct rdma_cm_id *id)
 {
 	struct details d = begin(msg, RDMA_NLDEV_ATTR_DRIVER);

@@ -6,18 +6,22 @@
 #include "manage/agents/performance.h"
 #include "objects/io_unit.h"
 
-/* Every class has this version. Those behind QP1 have their data at the same offset. */
+/*
+ * The class version of all of rivet's agents, and the offset of the attribute data in the
+ * MADs of those that are reached through QP1.
+ */
 #define RIVET_AGENT_VERSION	1
 #define RIVET_AGENT_DATA	IB_MGMT_DEVICE_HDR
 
-/* 4.096 us << 18 is about a second. */
+/* The agents' RespTimeValue: 4.096 us << 18 is about a second. */
 #define RIVET_RESPONSE_TIME	18
 
+/* What became of a MAD: it is left to other agents, has a response, or needs nothing more. */
 #define RIVET_PASS_ON	IB_MAD_RESULT_SUCCESS
 #define RIVET_ANSWERED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY)
 #define RIVET_CONSUMED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED)
 
-/* The others are answers or notices, and meant for a manager. */
+/* Responses, Sends, Traps, Reports and TrapRepresses get no response from rivet's agents. */
 static inline bool rivet_mad_needs_response(u8 method)
 {
 	return !(method & IB_MGMT_METHOD_RESP) && method != IB_MGMT_METHOD_SEND &&
@@ -40,7 +44,7 @@ static inline void rivet_put_class_info(void *data, __be16 capabilities)
 	ib_set_cpi_resp_time(info, RIVET_RESPONSE_TIME);
 }
 
-/* Fills the zeroed @data, and returns the status of the MAD. */
+/* Handles a device management Get. Fills the zeroed @data, and returns the MAD's status. */
 u16 rivet_dma_get(const struct rivet_unit *unit, const struct ib_mad *request,
 		  void *data);
 

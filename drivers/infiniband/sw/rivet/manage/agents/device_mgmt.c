@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The Device Management Agent: a unit as MADs show it (IBA volume 1, 16.3). */
+/* The Device Management Agent, which describes the I/O unit in MADs (IBA volume 1, 16.3). */
 #include <rdma/rivet-dm.h>
 
 #include "manage/agents/agents.h"

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Which MADs rivet answers. The core offers each to the driver first, and then
- * to the registered agents. It refuses a Get or a Set that nobody takes.
+ * Passes each MAD that arrives on QP1 to the agent for its class. The RDMA core offers a
+ * MAD to the driver first, and then to the agents that are registered with it. If nobody
+ * takes a Get or a Set, the core responds with an error.
  */
 #include "manage/agents/agents.h"
 
-/* Returns 0 if an agent can look at the request. */
+/*
+ * Starts @reply from @request's header. Returns 0 if the versions and the method are
+ * supported, and otherwise the status for the response.
+ */
 static u16 begin_reply(const struct ib_mad *request, struct ib_mad *reply, bool takes_set)
 {
 	const struct ib_mad_hdr *hdr = &request->mad_hdr;
@@ -34,16 +38,16 @@ static void *data_of(struct ib_mad *reply)
 	return (void *)reply + RIVET_AGENT_DATA;
 }
 
-static int answer_performance(const struct rivet_pma *pma, const struct ib_mad *request,
-			      struct ib_mad *reply)
+static int handle_perf_mgmt(const struct rivet_pma *pma, const struct ib_mad *request,
+			    struct ib_mad *reply)
 {
 	return end_reply(reply, begin_reply(request, reply, pma->can_reset) ?:
 				rivet_pma_answer(pma, request, data_of(reply)));
 }
 
-/* An empty unit leaves the class to ib_srpt's agent. */
-static int answer_device(struct rivet_unit *unit, const struct ib_mad *request,
-			 struct ib_mad *reply)
+/* While the I/O unit has no controller, its MADs are left to other agents, such as ib_srpt's. */
+static int handle_device_mgmt(struct rivet_unit *unit, const struct ib_mad *request,
+			      struct ib_mad *reply)
 {
 	int result = RIVET_PASS_ON;
 
@@ -55,7 +59,7 @@ static int answer_device(struct rivet_unit *unit, const struct ib_mad *request,
 	return result;
 }
 
-/* For a device's QP1. */
+/* Handles a MAD that has arrived on a device's QP1. */
 int rivet_agents_answer(const struct rivet_pma *pma, struct rivet_unit *unit,
 			const struct ib_mad *request, struct ib_mad *reply)
 {
@@ -64,15 +68,18 @@ int rivet_agents_answer(const struct rivet_pma *pma, struct rivet_unit *unit,
 
 	switch (request->mad_hdr.mgmt_class) {
 	case IB_MGMT_CLASS_PERF_MGMT:
-		return answer_performance(pma, request, reply);
+		return handle_perf_mgmt(pma, request, reply);
 	case IB_MGMT_CLASS_DEVICE_MGMT:
-		return answer_device(unit, request, reply);
+		return handle_device_mgmt(unit, request, reply);
 	default:
 		return RIVET_PASS_ON;
 	}
 }
 
-/* For the switch's, under the subnet's lock. There is no core behind it to refuse the rest. */
+/*
+ * Handles a MAD for the switch's QP1, under the subnet's lock. The switch has no MAD layer
+ * to refuse the classes that it lacks, so this function refuses them.
+ */
 int rivet_switch_agents_answer(const struct rivet_pma *pma, const struct ib_mad *request,
 			       struct ib_mad *reply)
 {

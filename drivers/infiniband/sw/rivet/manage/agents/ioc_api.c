@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* I/O controllers of other modules. All of these calls may sleep. */
+/* The API with which other modules register I/O controllers. All of these calls may sleep. */
 #include <linux/export.h>
 
 #include "manage/device.h"
@@ -8,10 +8,10 @@
  * rivet_ioc_register() - add a controller to a device's I/O unit
  * @ibdev: a rivet device
  * @profile: the controller; it is copied
- * @services: as many as @profile says; they are copied
+ * @services: an array of @profile->num_services entries; it is copied
  *
- * Return: a handle, valid until it is unregistered even if the device goes
- * first; or an error pointer:
+ * Return: a handle, which is valid until it is unregistered, even if the device
+ * is removed first; or an error pointer:
  * * -EEXIST: the unit has a controller with that GUID
  * * -ENOSPC: the unit is full
  * * -EBADMSG: the profile or a service breaks a rule in rivet_ioc.h
@@ -42,10 +42,10 @@ EXPORT_SYMBOL_GPL(rivet_ioc_register);
 /**
  * rivet_ioc_update() - replace a controller's profile and services
  * @ioc: its handle
- * @profile: with the same GUID, or it is a bad profile
- * @services: as many as @profile says
+ * @profile: the new profile; a change of the GUID is refused with -EBADMSG
+ * @services: an array of @profile->num_services entries
  *
- * Return: 0, or an errno as for rivet_ioc_register(). Then nothing has changed.
+ * Return: 0, or an errno as for rivet_ioc_register(). A failure changes nothing.
  */
 int rivet_ioc_update(struct rivet_ioc *ioc, const struct rivet_ioc_profile *profile,
 		     const struct rivet_ioc_service *services)
@@ -86,7 +86,10 @@ int rivet_ioc_unregister(struct rivet_ioc *ioc)
 }
 EXPORT_SYMBOL_GPL(rivet_ioc_unregister);
 
-/* From 1. A controller keeps its slot until it is unregistered. */
+/*
+ * Returns the controller's slot, counted from 1. It is constant until the controller is
+ * unregistered.
+ */
 u8 rivet_ioc_slot(const struct rivet_ioc *ioc)
 {
 	return ioc->slot;

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The performance management agent. The core makes sysfs' `counters` of it. */
+/*
+ * The performance management agent (PMA). The RDMA core also queries it for the files in a
+ * port's `counters` directory in sysfs.
+ */
 #include <rdma/ib_pma.h>
 
 #include "manage/agents/agents.h"
 
-/* Data is counted in words of this size. */
+/* PortXmitData and PortRcvData count words of this many bytes. */
 #define RIVET_PMA_WORD 4
 
 static_assert(offsetof(struct ib_pma_mad, data) == RIVET_AGENT_DATA);
 
-/* These counters stop at their largest value. */
+/* The counters of PortCounters saturate, and do not wrap. */
 static u8 at_most_8(u64 value)
 {
 	return min_t(u64, value, U8_MAX);
@@ -26,8 +29,9 @@ static __be32 at_most_32(u64 value)
 }
 
 /*
- * Sets the counters of data and packets. The multicast counters must be set already. With
- * @mirrored the traffic is that of the switch's port at the other end of the cable.
+ * Sets the data and packet counters in @value from an adapter's @counts. The multicast
+ * counters must be set already. With @mirrored, transmit and receive are swapped, which
+ * gives the counters of the switch port at the other end of the adapter's cable.
  */
 void rivet_pma_add_traffic(u64 *value, const struct rivet_counts *counts, bool mirrored)
 {
@@ -41,7 +45,10 @@ void rivet_pma_add_traffic(u64 *value, const struct rivet_counts *counts, bool m
 
 	for (i = 0; i < RIVET_WIDE_XMIT_DATA - RIVET_XMIT_DATA; i++)
 		value[RIVET_WIDE_XMIT_DATA + i] = value[RIVET_XMIT_DATA + i];
-	/* A multicast packet can be counted as such before it is counted in the total. */
+	/*
+	 * Unicast is the total less multicast. A packet can be counted as multicast before
+	 * it is counted in the total, so keep the difference from going below zero.
+	 */
 	for (i = 0; i < 2; i++)
 		value[RIVET_XMIT_UNICAST + i] = value[RIVET_XMIT_PACKETS + i] -
 			min(value[RIVET_XMIT_PACKETS + i], value[RIVET_XMIT_MULTICAST + i]);
@@ -96,14 +103,14 @@ static void put_extended(struct ib_pma_portcounters_ext *to, const u64 *value)
 	to->port_multicast_rcv_packets = cpu_to_be64(value[RIVET_RCV_MULTICAST]);
 }
 
-/* Fills the zeroed @data, and returns the status of the MAD. */
+/* Handles a Get or a Set for the PMA. Fills the zeroed @data, and returns the MAD's status. */
 u16 rivet_pma_answer(const struct rivet_pma *pma, const struct ib_mad *request, void *data)
 {
-	/* Both attributes begin alike. */
-	const struct ib_pma_portcounters *asked = (void *)request + RIVET_AGENT_DATA;
-	struct ib_pma_portcounters *answer = data;
+	/* PortCounters and PortCountersExtended have PortSelect and CounterSelect in common. */
+	const struct ib_pma_portcounters *query = (void *)request + RIVET_AGENT_DATA;
+	struct ib_pma_portcounters *result = data;
 	bool set = request->mad_hdr.method == IB_MGMT_METHOD_SET;
-	u32 chosen = set ? be16_to_cpu(asked->counter_select) : 0;
+	u32 chosen = set ? be16_to_cpu(query->counter_select) : 0;
 	__be16 attr = request->mad_hdr.attr_id;
 	u64 value[RIVET_PMA_COUNTERS] = {};
 
@@ -113,13 +120,13 @@ u16 rivet_pma_answer(const struct rivet_pma *pma, const struct ib_mad *request, 
 	}
 	if (attr != IB_PMA_PORT_COUNTERS && attr != IB_PMA_PORT_COUNTERS_EXT)
 		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
-	/* To an adapter, 0 means the port that the request came to. */
-	if (asked->port_select > (pma->switch_ports ?: RIVET_PORT_NUM))
+	/* On an adapter, a PortSelect of 0 means the port on which the request arrived. */
+	if (query->port_select > (pma->switch_ports ?: RIVET_PORT_NUM))
 		return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
 
-	answer->port_select = pma->switch_ports ? asked->port_select : RIVET_PORT_NUM;
-	answer->counter_select = asked->counter_select;
-	pma->read(pma->owner, answer->port_select,
+	result->port_select = pma->switch_ports ? query->port_select : RIVET_PORT_NUM;
+	result->counter_select = query->counter_select;
+	pma->read(pma->owner, result->port_select,
 		  attr == IB_PMA_PORT_COUNTERS ? chosen : chosen << RIVET_WIDE_XMIT_DATA, value);
 	if (attr == IB_PMA_PORT_COUNTERS)
 		put_counters(data, value);

@@ -6,9 +6,10 @@
 #include "objects/port/port.h"
 
 /*
- * What a performance agent reports. Each has the number of its bit in the
- * CounterSelect of PortCounters, or from 16 on in that of PortCountersExtended.
- * So what is received comes right behind what is sent.
+ * The counters that a PMA reports. Each value is the number of the counter's bit in the
+ * CounterSelect of PortCounters, or 16 plus that of its bit in PortCountersExtended. Code
+ * relies on each receive counter of data or packets directly following its transmit
+ * counter.
  */
 enum rivet_pma_counter {
 	RIVET_LINK_DOWNED = 2,
@@ -36,11 +37,11 @@ enum rivet_pma_counter {
 
 /**
  * struct rivet_pma - where a node's agent finds its counters
- * @read: Sets the RIVET_PMA_COUNTERS values of the port @number, which are zeroed. It
- *	first resets each counter that has a bit in @reset. May sleep.
- * @owner: for @read
+ * @read: Resets each counter of port @number whose bit is set in @reset, and then reads
+ *	the port's counters into @value, a zeroed array of RIVET_PMA_COUNTERS. May sleep.
+ * @owner: the first argument of @read
  * @switch_ports: how many ports the node has if it is a switch, and else 0
- * @can_reset: whether the agent takes a Set
+ * @can_reset: whether the agent accepts a Set, which resets counters
  */
 struct rivet_pma {
 	void (*read)(void *owner, u8 number, u32 reset, u64 *value);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The family, and the clients that are part of this module. */
+/* rivet's generic netlink family, and the netlink clients that are part of this module. */
 #ifndef RIVET_CLIENTS_H
 #define RIVET_CLIENTS_H
 
@@ -8,13 +8,16 @@
 
 struct rivet_model;
 
-/* Returns true if there is no room. */
+/* Adds the attribute unless @value is 0. Returns true if @skb has no room for it. */
 static inline bool rivet_nl_put_nonzero(struct sk_buff *skb, int type, u32 value)
 {
 	return value && nla_put_u32(skb, type, value);
 }
 
-/* Names end up in sysfs and in node descriptions, and the core takes a '%' for a format. */
+/*
+ * Checks the name of a new device or fabric. Such names appear in sysfs and in node
+ * descriptions, and the RDMA core treats a device name that contains '%' as a format.
+ */
 static inline int rivet_nl_check_name(const char *name, struct netlink_ext_ack *extack)
 {
 	const char *end = name;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The connections client: each QP, and the failures that a port has kept. */
+/* The netlink client that dumps a device's QPs, and its port's log of recent failures. */
 #include <linux/pid_namespace.h>
 
 #include "manage/device.h"
@@ -7,9 +7,10 @@
 #include "qp/report.h"
 
 /*
- * A reader sees the QPs of the processes in its pid namespace, as with nldev.
- * Outside the initial network namespace it sees only those that were made in
- * its own, or whose address is there.
+ * As with nldev, a reader sees the QPs of the processes in its pid namespace, and those of
+ * kernel consumers only from the initial one. A reader outside the initial network
+ * namespace sees only QPs that were created in its namespace, or whose source address is
+ * there.
  */
 static bool may_see(const struct rivet_nl_dump *dump, const struct rivet_identity *qp)
 {
@@ -118,13 +119,16 @@ static int put_report(struct sk_buff *skb, const struct rivet_qp_report *qp)
 	       put_incident(skb, RIVET_CONN_A_FAILURE, &qp->failure);
 }
 
-/* Looks at the QP with the lowest number from *@qpn on, which it updates. */
+/*
+ * Reports on the QP with the lowest number from *@qpn on, and sets *@qpn to that number.
+ * Returns false if there is none. Otherwise the caller must put identity->owner.pid.
+ */
 static bool next_qp(struct rivet_port *port, unsigned long *qpn,
 		    struct rivet_qp_report *report, struct rivet_identity *identity)
 {
 	struct rivet_qp *qp;
 
-	/* A QP that a section finds has not been destroyed yet. */
+	/* rivet_qp_report() fails only for a destroyed QP, which a section cannot find. */
 	rivet_section_enter();
 	qp = rivet_qp_find_from(port, qpn);
 	if (qp)
@@ -133,7 +137,7 @@ static bool next_qp(struct rivet_port *port, unsigned long *qpn,
 	return qp;
 }
 
-/* By number, so a QP that lives throughout a dump is in it exactly once. */
+/* The cursor is a QP number, so a QP that exists throughout the dump appears exactly once. */
 static int dump_qps(struct rivet_nl_dump *dump)
 {
 	struct rivet_port *port = &to_rivet_device(dump->ibdev)->port;

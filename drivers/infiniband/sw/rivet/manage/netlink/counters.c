@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The counters client: each port's totals. */
+/* The netlink client that dumps the totals of each port's counters. */
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The devices client: each device, and its settings. */
+/* The netlink client that lists devices, changes their settings, and adds RoCE devices. */
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
 #include "objects/port/gids.h"
@@ -15,7 +15,7 @@ static const struct nla_policy add_policy[RIVET_DEVICE_A_MODEL + 1] = {
 	[RIVET_DEVICE_A_MODEL] = NLA_POLICY_NESTED(rivet_nl_model_policy),
 };
 
-/* The netdev through which the reader's namespace has the port, or "". */
+/* Sets @name to that of a netdev in @net on which @port has a GID, or to "" if there is none. */
 static void find_netdev(const struct rivet_port *port, const struct net *net, char *name)
 {
 	const struct rivet_gid *gid;
@@ -64,7 +64,7 @@ static int set_model(struct rivet_device *dev, const struct nlattr *nest,
 	return err;
 }
 
-/* A refusal changes none of the settings. */
+/* The model is set first because only that step can fail. So a failure changes no setting. */
 static int set_device(struct ib_device *ibdev, struct nlattr **data,
 		      struct netlink_ext_ack *extack)
 {
@@ -93,8 +93,9 @@ static int set_device(struct ib_device *ibdev, struct nlattr **data,
 }
 
 /*
- * This does what `rdma link add` does, but the device has its model from the start.
- * Programs and modules that wait for new devices would be too quick for a later change.
+ * Does what `rdma link add` does, but gives the device its model from the start. Programs
+ * and modules that wait for new devices could otherwise start to use it, and then its model
+ * could no longer change.
  */
 static int add_device(const char *name, struct net *net, struct nlattr **data,
 		      struct netlink_ext_ack *extack)

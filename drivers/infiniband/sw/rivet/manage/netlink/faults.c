@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The faults client: rules that inject faults, and events on demand. */
+/* The netlink client that manages fault rules, and raises asynchronous events on demand. */
 #include <linux/pid.h>
 #include <linux/random.h>
 #include <linux/sched/signal.h>
@@ -9,21 +9,23 @@
 #include "manage/netlink/clients.h"
 #include "qp/requester/gate.h"
 
+/* The default time of a `strict` rule, and the longest time of any rule. */
 #define RIVET_STRICT_NS		(10 * NSEC_PER_MSEC)
 #define RIVET_LONGEST_NS	(3600 * NSEC_PER_SEC)
 
 #define A(name)		BIT(RIVET_FAULT_A_##name)
-#define OCCASIONS	(A(AFTER) | A(TIMES) | A(PROBABILITY) | A(SEED))
-#define ANY_RULE	(A(ACTION) | A(QPN) | A(PID) | OCCASIONS)
+#define WHEN_TO_HIT	(A(AFTER) | A(TIMES) | A(PROBABILITY) | A(SEED))
+#define ANY_RULE	(A(ACTION) | A(QPN) | A(PID) | WHEN_TO_HIT)
 #define TRAFFIC		(ANY_RULE | A(OPCODE) | A(PEER))
 
+/* The completion statuses that a rule can inject into a receive, and into a request. */
 #define S(name)		BIT(IB_WC_##name##_ERR)
 #define RECV_STATUSES	(S(LOC_LEN) | S(LOC_QP_OP) | S(LOC_PROT))
 #define SEND_STATUSES \
 	(RECV_STATUSES | S(WR_FLUSH) | S(MW_BIND) | S(BAD_RESP) | S(REM_INV_REQ) | S(REM_ACCESS) | \
 	 S(REM_OP) | S(RETRY_EXC) | S(RNR_RETRY_EXC) | S(FATAL) | S(RESP_TIMEOUT) | S(GENERAL))
 
-/* The attributes of each action. */
+/* For each action, the netlink attributes that a rule may have, and those that it must have. */
 static const struct {
 	u32 takes, needs;
 } actions[] = {
@@ -91,7 +93,7 @@ static const char *opcode_name(u8 opcode)
 	return opcode == RIVET_RECV_OPCODE ? "recv" : rivet_opcodes[opcode].name;
 }
 
-static bool put_wide(struct sk_buff *skb, int type, u64 value)
+static bool put_nonzero_u64(struct sk_buff *skb, int type, u64 value)
 {
 	return value && rivet_nl_put_u64(skb, type, value);
 }
@@ -105,8 +107,8 @@ static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 	    (rule->err && (nla_put_string(skb, RIVET_FAULT_A_VERB, verb_names[rule->verb]) ||
 			   nla_put_u32(skb, RIVET_FAULT_A_ERRNO, rule->err))) ||
 	    (rule->status && nla_put_u32(skb, RIVET_FAULT_A_STATUS, rule->status)) ||
-	    put_wide(skb, RIVET_FAULT_A_TIME_NS, rule->time_ns) ||
-	    put_wide(skb, RIVET_FAULT_A_LIMIT, rule->bits_per_second))
+	    put_nonzero_u64(skb, RIVET_FAULT_A_TIME_NS, rule->time_ns) ||
+	    put_nonzero_u64(skb, RIVET_FAULT_A_LIMIT, rule->bits_per_second))
 		return -EMSGSIZE;
 	if ((whom->qpn && nla_put_u32(skb, RIVET_FAULT_A_QPN, whom->qpn)) ||
 	    (whom->pid && nla_put_u32(skb, RIVET_FAULT_A_PID, pid_vnr(whom->pid))) ||
@@ -114,8 +116,8 @@ static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 	     nla_put_string(skb, RIVET_FAULT_A_OPCODE, opcode_name(whom->opcode))) ||
 	    (whom->peer && nla_put(skb, RIVET_FAULT_A_PEER, sizeof(rule->peer), whom->peer)))
 		return -EMSGSIZE;
-	if (put_wide(skb, RIVET_FAULT_A_AFTER, rule->after) ||
-	    put_wide(skb, RIVET_FAULT_A_TIMES, rule->times) ||
+	if (put_nonzero_u64(skb, RIVET_FAULT_A_AFTER, rule->after) ||
+	    put_nonzero_u64(skb, RIVET_FAULT_A_TIMES, rule->times) ||
 	    nla_put_u32(skb, RIVET_FAULT_A_PROBABILITY, rule->probability) ||
 	    rivet_nl_put_u64(skb, RIVET_FAULT_A_SEED, rule->seed) ||
 	    rivet_nl_put_u64(skb, RIVET_FAULT_A_MATCHES, atomic64_read(&rule->matches)) ||
@@ -143,7 +145,7 @@ static int dump_rules(struct rivet_nl_dump *dump)
 	return err;
 }
 
-/* Evaluates to -EINVAL. */
+/* Sets the message of the caller's extack, and evaluates to -EINVAL. */
 #define REFUSE(attr, text) ({ NL_SET_ERR_MSG_ATTR(extack, attr, text); -EINVAL; })
 
 static u64 number_or(const struct nlattr *attr, u64 otherwise)
@@ -179,9 +181,13 @@ static int read_verb(struct rivet_rule *rule, struct nlattr **data, struct netli
 	rule->verb = verb;
 	rule->err = number_or(data[RIVET_FAULT_A_ERRNO], ENOMEM);
 
-	/* The core warns of one, and libibverbs takes either for a kernel without ioctls. */
+	/*
+	 * The RDMA core warns if a driver returns EPROTONOSUPPORT, and libibverbs takes
+	 * either errno to mean that the kernel lacks the ioctl interface.
+	 */
 	if (rule->err == EPROTONOSUPPORT || rule->err == ENOTTY)
 		return REFUSE(data[RIVET_FAULT_A_ERRNO], "No driver may return that errno");
+	/* In enum rivet_verb, the verbs that act on an existing QP come last. */
 	if (rule->whom.qpn && verb < RIVET_VERB_MODIFY_QP)
 		return REFUSE(data[RIVET_FAULT_A_QPN], "That verb is not about a QP");
 	return 0;
@@ -209,7 +215,7 @@ static int read_opcode(struct rivet_rule *rule, const struct nlattr *name,
 	return REFUSE(name, "There is no such opcode");
 }
 
-/* A thread stands for its process. */
+/* Rules match whole processes, so a thread's ID selects the process that it belongs to. */
 static int read_pid(struct rivet_rule *rule, const struct nlattr *number,
 		    struct netlink_ext_ack *extack)
 {
@@ -250,7 +256,10 @@ static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 	return 0;
 }
 
-/* The core brings the GSI QP back from SQE with a modify, and from ERR never. */
+/*
+ * Whether @rule would stop QP 1 for good. The MAD layer recovers that QP from SQE with a
+ * modify_qp, which therefore must not fail, and never recovers it from ERR.
+ */
 static bool would_end_gsi(const struct rivet_rule *rule)
 {
 	if (rule->whom.qpn != RIVET_GSI_QPN)
@@ -261,7 +270,10 @@ static bool would_end_gsi(const struct rivet_rule *rule)
 	       (rule->whom.opcode == RIVET_RECV_OPCODE || rule->status == IB_WC_WR_FLUSH_ERR);
 }
 
-/* To remove a device, the core waits for every MAD that it has posted. */
+/*
+ * Whether @rule could hold up QP 1 for long. Such rules are refused, because removing a
+ * device waits for every MAD that has been posted.
+ */
 static bool would_hold_gsi(const struct rivet_rule *rule)
 {
 	return rule->whom.qpn == RIVET_GSI_QPN &&

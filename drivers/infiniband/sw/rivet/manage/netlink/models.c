@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A model as netlink attributes, for the devices client and the fabrics client. */
+/* Converts a model to and from netlink attributes, for the devices and fabrics clients. */
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
 
-/* The rows have the order of the members of struct rivet_limits. */
+/* A row for each limit, in the order of the members of struct rivet_limits. */
 static const struct rivet_limit_row {
 	const char *name;
 	u32 own;
@@ -80,8 +80,9 @@ static int read_entry(const struct nlattr *entry, struct rivet_limits *limits,
 		return -ERANGE;
 	}
 	/*
-	 * libibverbs takes the first two for a kernel without ioctls, and the provider
-	 * takes the third for an SRQ that has been resized.
+	 * libibverbs takes EPROTONOSUPPORT and ENOTTY to mean that the kernel lacks the
+	 * ioctl interface. The provider takes ESHUTDOWN to mean that an SRQ has been
+	 * resized.
 	 */
 	if (strstr(row->name, "_errno") &&
 	    (value == EPROTONOSUPPORT || value == ENOTTY || value == ESHUTDOWN)) {
@@ -92,7 +93,10 @@ static int read_entry(const struct nlattr *entry, struct rivet_limits *limits,
 	return 0;
 }
 
-/* @nest has passed rivet_nl_model_policy. What it leaves out, or all for NULL, is rivet's own. */
+/*
+ * Reads a model from @nest, which has been validated against rivet_nl_model_policy. Limits
+ * that it leaves out keep rivet's own values, as all do if @nest is NULL.
+ */
 int rivet_nl_read_model(const struct nlattr *nest, struct rivet_model *model,
 			struct netlink_ext_ack *extack)
 {

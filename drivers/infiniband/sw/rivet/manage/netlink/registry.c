@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The generic netlink family. It finds a request's client and device, checks
- * its rights, and carries a dump from one device to the next.
+ * The generic netlink family, and the registry of its clients. It finds the client and the
+ * device that a request names, checks the sender's privileges, and continues a dump from
+ * one device to the next.
  */
 #include <linux/module.h>
 #include <linux/rwsem.h>
@@ -10,17 +11,23 @@
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
 
-/* What a message needs besides its client's attributes. */
+/* The bytes that a message needs in addition to its client's attributes. */
 #define RIVET_NL_OVERHEAD 256
 
-/* Held for reading while an operation runs. */
+/*
+ * Guards clients[]. It is held for reading while an operation runs, so that the operation's
+ * client cannot be removed meanwhile.
+ */
 static DECLARE_RWSEM(clients_lock);
 static struct {
 	const struct rivet_nl_op *ops;
 	u32 count;
 } clients[RIVET_NL_CLIENT_LIMIT];
 
-/* Only numbers, so a client or a device can go between two calls of a dump. */
+/*
+ * Where a dump resumes, kept in netlink_callback.ctx. It holds no pointers, so a client or
+ * a device can safely be removed between two calls of the dump.
+ */
 struct position {
 	unsigned long device;
 	unsigned long cursor;
@@ -39,10 +46,10 @@ static const struct nla_policy request_policy[RIVET_NL_A_DATA + 1] = {
 static struct genl_family family;
 
 /**
- * rivet_nl_add_client() - offer a table of operations
+ * rivet_nl_add_client() - register a client's table of operations
  * @client: its number, below RIVET_NL_CLIENT_LIMIT
  * @ops: indexed by operation; in use until the client is removed
- * @count: its entries
+ * @count: the number of entries in @ops
  *
  * Return: 0, -EEXIST if the number is taken, or -EINVAL.
  */
@@ -65,7 +72,7 @@ int rivet_nl_add_client(u32 client, const struct rivet_nl_op *ops, u32 count)
 EXPORT_SYMBOL_GPL(rivet_nl_add_client);
 
 /**
- * rivet_nl_remove_client() - take a table of operations back
+ * rivet_nl_remove_client() - unregister a client
  * @client: its number
  *
  * Waits for the calls that are running. A dump that is under way ends in -ENOENT.
@@ -87,13 +94,16 @@ int rivet_nl_remove_client(u32 client)
 }
 EXPORT_SYMBOL_GPL(rivet_nl_remove_client);
 
-/* Returns 0 or -EMSGSIZE. Either way rivet_nl_end_record() must follow. */
+/*
+ * Starts a record of a dump. Returns 0 or -EMSGSIZE, and in both cases the caller must go
+ * on to call rivet_nl_end_record().
+ */
 int rivet_nl_begin_record(struct rivet_nl_dump *dump)
 {
 	struct sk_buff *skb = dump->skb;
 	char name[IB_DEVICE_NAME_MAX];
 
-	/* A rename can change it meanwhile. */
+	/* Copy the name, since a concurrent rename could change its length while it is put. */
 	strscpy(name, dump->ibdev->name, sizeof(name));
 
 	dump->header = genlmsg_put(skb, NETLINK_CB(dump->cb->skb).portid,
@@ -110,7 +120,7 @@ int rivet_nl_begin_record(struct rivet_nl_dump *dump)
 }
 EXPORT_SYMBOL_GPL(rivet_nl_begin_record);
 
-/* Keeps the record if @err is 0, and else takes it back. Returns @err. */
+/* Finishes the record if @err is 0, and otherwise removes it from the buffer. Returns @err. */
 int rivet_nl_end_record(struct rivet_nl_dump *dump, int err)
 {
 	if (err) {
@@ -123,7 +133,7 @@ int rivet_nl_end_record(struct rivet_nl_dump *dump, int err)
 }
 EXPORT_SYMBOL_GPL(rivet_nl_end_record);
 
-/* Adds to the list that is open. Returns 0 or -EMSGSIZE. */
+/* Adds a name and a value to the list whose nest is open in @skb. Returns 0 or -EMSGSIZE. */
 int rivet_nl_put_entry(struct sk_buff *skb, const char *name, u64 value)
 {
 	struct nlattr *entry = nla_nest_start(skb, RIVET_LIST_A_ENTRY);
@@ -172,7 +182,10 @@ static const struct rivet_nl_op *find_op(struct nlattr **attrs,
 	return &clients[client].ops[op];
 }
 
-/* A device that the namespace may not see is one that does not exist. */
+/*
+ * Returns the rivet device called @name with a reference, or NULL. A device that @net may
+ * not access is treated as if it did not exist.
+ */
 static struct ib_device *get_named(struct nlattr *name, const struct net *net,
 				   struct netlink_ext_ack *extack)
 {
@@ -263,7 +276,10 @@ static int run_dump(struct sk_buff *skb, struct netlink_callback *cb,
 	return err;
 }
 
-/* Where the family keeps a dump's attributes depends on the kernel's version. */
+/*
+ * Parses a dump's request anew. Generic netlink has parsed it already, but where it keeps
+ * the result depends on the kernel's version.
+ */
 static int parse_again(struct netlink_callback *cb, struct nlattr **attrs)
 {
 	return genlmsg_parse(cb->nlh, &family, attrs, RIVET_NL_A_DATA,
@@ -288,7 +304,10 @@ static int rivet_nl_dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 	return err == -EMSGSIZE && skb->len ? skb->len : err;
 }
 
-/* Older kernels have no extended ack here, so errors wait for the first call. */
+/*
+ * Only sizes the dump's buffers. Older kernels have no extended ack at this point, so
+ * errors are left for the first call of rivet_nl_dumpit() to report.
+ */
 static int rivet_nl_start(struct netlink_callback *cb)
 {
 	struct nlattr *attrs[RIVET_NL_A_DATA + 1];
@@ -305,7 +324,7 @@ static int rivet_nl_start(struct netlink_callback *cb)
 	return 0;
 }
 
-/* @ibdev is NULL if the operation makes it. */
+/* @ibdev is NULL for an operation that creates the device. */
 static int run_change(const struct rivet_nl_op *op, struct ib_device *ibdev,
 		      struct genl_info *info)
 {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The I/O units client: lists controllers, and lets root add some of its own. */
+/* The netlink client that lists I/O controllers, and lets an administrator change them. */
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
 
-/* A service takes 64 bytes at most. */
+/* The largest record of a controller. Each service takes at most 64 bytes of it. */
 #define RIVET_IOC_RECORD (64 * RIVET_IOC_MAX_SERVICES + 512)
 
 static const struct nla_policy service_policy[RIVET_ENTRY_A_VALUE + 1] = {
@@ -86,13 +86,19 @@ static int dump_controllers(struct rivet_nl_dump *dump)
 	return err;
 }
 
-/* A text that is too long loses its NUL, and so makes the profile a bad one. */
+/*
+ * Copies a string attribute. One that is too long is left without a terminating NUL, so
+ * that the unit's check of the profile refuses it.
+ */
 static void get_text(char *to, size_t size, const struct nlattr *attr)
 {
 	memcpy_and_pad(to, size, nla_data(attr), strnlen(nla_data(attr), nla_len(attr)), 0);
 }
 
-/* Returns their number. @services has room for the most that there can be. */
+/*
+ * Reads @list into @services, which has room for RIVET_IOC_MAX_SERVICES entries. Returns
+ * the number of services, or a negative errno.
+ */
 static int get_services(struct rivet_ioc_service *services, const struct nlattr *list,
 			struct netlink_ext_ack *extack)
 {
@@ -116,7 +122,7 @@ static int get_services(struct rivet_ioc_service *services, const struct nlattr 
 	return count;
 }
 
-/* Adds a controller if @ioc is NULL. What the request leaves out stays. */
+/* Adds a controller if @ioc is NULL. Otherwise updates those fields of @ioc that @data has. */
 static int apply(struct rivet_unit *unit, struct rivet_ioc *ioc, struct nlattr **data,
 		 struct netlink_ext_ack *extack)
 {

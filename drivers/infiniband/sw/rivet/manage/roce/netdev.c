@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Devices on a netdev: creating them, and following the netdev's changes. */
+/* RoCE devices: creating one on a netdev, and following that netdev's changes. */
 #include <linux/if_vlan.h>
 #include <linux/rtnetlink.h>
 #include <rdma/ib_addr.h>
@@ -9,10 +9,10 @@
 #include "objects/port/groups.h"
 #include "transport/wire/wire.h"
 
-/* Keeps two devices from taking one netdev. */
+/* Serialises the creation of devices, so that no netdev gets two of them. */
 static DEFINE_MUTEX(newlink_lock);
 
-/* Returns whether the port went up or down. */
+/* Updates the port's MTU and state from @ndev. Returns whether the port went up or down. */
 static bool read_netdev(struct rivet_port *port, const struct net_device *ndev)
 {
 	bool active = netif_running(ndev) && netif_carrier_ok(ndev) && !port->unplugged;
@@ -41,7 +41,7 @@ static void follow_link(struct rivet_device *dev, const struct net_device *ndev)
 	}
 }
 
-/* The port behaves as if its netdev had lost its carrier, which it keeps. */
+/* With @out the port behaves as if its netdev had lost carrier. The netdev is not affected. */
 void rivet_netdev_unplug(struct rivet_port *port, bool out)
 {
 	rtnl_lock();
@@ -71,7 +71,10 @@ static void refresh(struct net_device *ndev)
 	}
 }
 
-/* The core adds the GIDs of a netdev that is put on top of a port's only if it is a bond. */
+/*
+ * When a master netdev is put on top of a port's netdev, the RDMA core adds the master's
+ * addresses as GIDs only if it is a bond. A rescan finds those of any other master.
+ */
 static void find_new_uppers(struct work_struct *work)
 {
 	struct ib_device *ibdev;
@@ -170,7 +173,7 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 		return err;
 	}
 
-	/* The notifier could not find the device until now. */
+	/* netdev_event() ignores unregistered devices, so catch up on what it has missed. */
 	rtnl_lock();
 	refresh(ndev);
 	rtnl_unlock();
@@ -178,8 +181,9 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 }
 
 /*
- * @model is NULL for `rdma link add`. The core gives a VLAN's addresses to the
- * port of its real device only.
+ * Creates a device on @ndev. For a VLAN it uses the underlying netdev, because the RDMA
+ * core adds a VLAN's addresses only to a port on that one. @model is NULL for `rdma link
+ * add`.
  */
 int rivet_netdev_add(const char *name, struct net_device *ndev, const struct rivet_model *model)
 {
@@ -187,7 +191,10 @@ int rivet_netdev_add(const char *name, struct net_device *ndev, const struct riv
 	struct rivet_sockets *sockets;
 	int err;
 
-	/* Each GID takes them too, but there a failure reaches nobody. */
+	/*
+	 * Open the UDP sockets now, so that a failure reaches the user. Each GID takes its
+	 * own reference to them, but an error from add_gid is not reported to anyone.
+	 */
 	sockets = rivet_sockets_get(ndev);
 	if (IS_ERR(sockets))
 		return PTR_ERR(sockets);

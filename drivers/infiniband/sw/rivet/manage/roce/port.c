@@ -9,11 +9,11 @@
 #include "transport/choice.h"
 #include "transport/wire/wire.h"
 
-/* The data path indexes the table with it, unchecked. */
+/* The data path indexes port->gids with sgid_index unchecked, so every value must be valid. */
 static_assert(RIVET_MAX_GIDS ==
 	      1 << BITS_PER_TYPE(((struct rivet_av *)0)->sgid_index));
 
-/* The counters in PortInfo stop at their largest value. */
+/* PortInfo's violation counters have 16 bits, and saturate. */
 static u32 violations(struct rivet_port *port, enum rivet_counter counter)
 {
 	return min_t(u64, rivet_event_total(&port->counters, counter), U16_MAX);
@@ -44,7 +44,7 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num,
 		.bad_pkey_cntr = violations(port, RIVET_C_drop_bad_pkey),
 		.qkey_viol_cntr = violations(port, RIVET_C_drop_bad_qkey),
 		.max_vl_num = 1,
-		/* 100 Gb/s: memory sets the pace, whatever the netdev's is. */
+		/* Always 100 Gb/s: the netdev's speed does not limit the direct path. */
 		.active_width = IB_WIDTH_4X,
 		.active_speed = IB_SPEED_EDR,
 	};
@@ -126,11 +126,12 @@ static int rivet_del_gid(const struct ib_gid_attr *attr, void **context)
 }
 
 /*
- * A GID whose address has been removed stays while a QP uses it, and takes packets.
- * But the core does not find it for an answer, and discards the MAD without a count.
+ * Whether the RDMA core will find the source GID for a response to this MAD. A GID whose IP
+ * address has been removed still receives packets while a QP uses it. But the core's lookup
+ * no longer finds it, and the core then discards the MAD without counting it.
  */
-static bool has_gid_for_answer(struct ib_device *ibdev, const struct ib_wc *wc,
-			       const struct ib_grh *grh)
+static bool has_gid_for_response(struct ib_device *ibdev, const struct ib_wc *wc,
+				 const struct ib_grh *grh)
 {
 	const struct ib_gid_attr *attr;
 	union ib_gid sgid, dgid;
@@ -152,7 +153,7 @@ static int rivet_process_mad(struct ib_device *ibdev, int flags, u32 port_num,
 	struct rivet_device *dev = to_rivet_device(ibdev);
 	const struct rivet_pma pma = rivet_roce_pma(&dev->port);
 
-	if (wc && !has_gid_for_answer(ibdev, wc, grh)) {
+	if (wc && !has_gid_for_response(ibdev, wc, grh)) {
 		local_bh_disable();
 		rivet_count(dev->port.counters.own, RIVET_C_drop_misaddressed);
 		local_bh_enable();
@@ -186,7 +187,7 @@ static const void *peer_gid(const struct rivet_port *port, const struct rivet_av
 	return av->dgid;
 }
 
-/* A QP without a path has index 0 in its vector, where the port's default GID is. */
+/* A QP that has no path yet has an sgid_index of 0, which selects the port's default GID. */
 static void identify(const struct rivet_port *port, const struct rivet_av *av,
 		     struct rivet_identity *id)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* An InfiniBand adapter: making it, and its port as the RDMA core sees it. */
+/* Creates an InfiniBand adapter, and presents its port to the RDMA core. */
 #include "fabric/cable.h"
 #include "fabric/deliver.h"
 #include "fabric/fabrics.h"
@@ -7,6 +7,7 @@
 #include "manage/agents/agents.h"
 #include "manage/device.h"
 
+/* The CapabilityMask bits that are always set, and those that agents may set with modify_port. */
 #define RIVET_OWN_CAPS \
 	(IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP | \
 	 IB_PORT_EXTENDED_SPEEDS_SUP | IB_PORT_CAP_MASK_NOTICE_SUP | IB_PORT_CLIENT_REG_SUP | \
@@ -20,8 +21,11 @@ static struct rivet_node *to_rivet_node(struct ib_device *ibdev)
 	return to_rivet_port(ibdev)->node;
 }
 
-/* @changes are IB_NOTICE_TRAP_*_CHG. */
-static void tell_manager(struct rivet_node *node, u8 changes)
+/*
+ * Raises trap 144. @changes has IB_NOTICE_TRAP_*_CHG flags, or is 0 if the CapabilityMask
+ * has changed. The caller holds the subnet's lock.
+ */
+static void report_local_change(struct rivet_node *node, u8 changes)
 {
 	struct ib_mad_notice_attr notice = {
 		.generic_type = IB_NOTICE_TYPE_INFO,
@@ -37,6 +41,7 @@ static void tell_manager(struct rivet_node *node, u8 changes)
 			  be16_to_cpu(IB_NOTICE_TRAP_CAP_MASK_CHG), &notice);
 }
 
+/* Updates the port's CapabilityMask after an agent has come or gone. */
 static void follow_agents(struct rivet_device *dev)
 {
 	struct rivet_node *node = dev->port.node;
@@ -46,7 +51,7 @@ static void follow_agents(struct rivet_device *dev)
 	capabilities = RIVET_OWN_CAPS | rivet_agent_caps(dev);
 	if (capabilities != node->capabilities) {
 		node->capabilities = capabilities;
-		tell_manager(node, 0);
+		report_local_change(node, 0);
 	}
 	mutex_unlock(&node->subnet->lock);
 }
@@ -67,7 +72,7 @@ static int rivet_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 	return err;
 }
 
-/* The description need not end in a zero. */
+/* A node description need not be NUL-terminated, so it is copied whole. */
 static int rivet_modify_device(struct ib_device *ibdev, int mask, struct ib_device_modify *change)
 {
 	struct rivet_node *node = to_rivet_node(ibdev);
@@ -78,7 +83,7 @@ static int rivet_modify_device(struct ib_device *ibdev, int mask, struct ib_devi
 	mutex_lock(&node->subnet->lock);
 	memcpy(ibdev->node_desc, change->node_desc, sizeof(ibdev->node_desc));
 	memcpy(node->description, change->node_desc, sizeof(node->description));
-	tell_manager(node, IB_NOTICE_TRAP_NODE_DESC_CHG);
+	report_local_change(node, IB_NOTICE_TRAP_NODE_DESC_CHG);
 	mutex_unlock(&node->subnet->lock);
 	return 0;
 }
@@ -112,7 +117,10 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num, struct ib_por
 	return 0;
 }
 
-/* An empty entry has the prefix too: the core takes that from the last one. */
+/*
+ * Unused entries carry the GID prefix too, because the RDMA core takes the port's subnet
+ * prefix from the last entry that it reads.
+ */
 static int rivet_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_gid *gid)
 {
 	struct rivet_node *node = to_rivet_node(ibdev);
@@ -218,13 +226,16 @@ static const struct rivet_port_ops port_ops = {
 	.release = release,
 };
 
-/* The cable goes in only once the MAD layer listens, so the manager's first look succeeds. */
+/*
+ * Brings the link up only after registration, when the MAD layer is listening on QP0. The
+ * subnet manager's first query of the new port would otherwise be lost.
+ */
 static int register_and_plug_in(struct rivet_device *dev, const char *name)
 {
 	struct ib_device *ibdev = &dev->ibdev;
 	int err;
 
-	/* Once it is registered, anyone can delete it. */
+	/* Once the device is registered it can be deleted at any time, so hold its memory. */
 	get_device(&ibdev->dev);
 	err = ib_register_device(ibdev, name, NULL);
 	if (!err && ib_device_try_get(ibdev)) {

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Takes the link between an adapter and the switch up and down, and reports the changes. */
 #include "fabric/cable.h"
 
 #define RIVET_LINK_TRAP_NUMBER 128
 
-/* Once a device is being unregistered, an event would fill the core's caches again. */
+/*
+ * Dispatches a port event, if @node is a registered adapter. During unregistration an event
+ * would make the RDMA core fill the caches that it is tearing down.
+ */
 void rivet_node_event(struct rivet_node *node, enum ib_event_type type)
 {
 	struct ib_event event = {
@@ -18,7 +22,7 @@ void rivet_node_event(struct rivet_node *node, enum ib_event_type type)
 	ib_device_put(node->ibdev);
 }
 
-/* For an adapter. */
+/* Sets the logical state of an adapter's port. @node must not be the switch. */
 void rivet_node_set_state(struct rivet_node *node, enum ib_port_state state)
 {
 	lockdep_assert_held(&node->subnet->lock);
@@ -49,11 +53,15 @@ static void set_link(struct rivet_node *node, enum ib_port_state state)
 	rivet_node_set_state(node, state);
 
 	subnet->ports_changed = true;
+	/* The details of trap 128 are just the switch's LID. */
 	memcpy(notice.details.raw_data.details, &lid, sizeof(lid));
 	rivet_trap_change(&subnet->own, RIVET_TRAP_STATE, RIVET_LINK_TRAP_NUMBER, &notice);
 }
 
-/* Takes an adapter's link down. If it can, it comes back at once, in Init. */
+/*
+ * Retrains an adapter's link. The link goes down, and comes back at once in Init, unless
+ * the cable is unplugged or either port is disabled.
+ */
 void rivet_cable_train(struct rivet_node *node)
 {
 	if (node->end.state != IB_PORT_DOWN) {

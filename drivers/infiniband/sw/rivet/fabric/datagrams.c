@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Datagrams on a fabric: to one QP, to a group, and to the switch's agents. */
+/* Delivers datagrams on a fabric: to one QP, to a multicast group, or to the switch's agents. */
 #include "fabric/hops.h"
 #include "objects/port/groups.h"
 
-/* The MAD layer would drop most of these without a count, and take a short one for whole. */
-static bool is_sound_mad(const struct rivet_segment *seg)
+/*
+ * Checks a datagram that is for QP0 or QP1, or from QP0. The MAD layer would drop most
+ * invalid MADs without counting them, and would treat a short one as if it were complete.
+ */
+static bool is_valid_mad(const struct rivet_segment *seg)
 {
 	struct rivet_cursor payload = { .span = seg->data };
 	bool from_smi = seg->src_qpn == RIVET_SMI_QPN, smp = seg->dest_qpn == RIVET_SMI_QPN;
@@ -24,7 +27,10 @@ static bool is_sound_mad(const struct rivet_segment *seg)
 	return hops < IB_SMP_MAX_PATH_HOPS && hop <= hops + 1;
 }
 
-/* The sender may be changing the bytes, so the switch checks its copy again. */
+/*
+ * Copies a MAD into the switch's inbox. The sender may have changed its buffer since
+ * is_valid_mad() read it, so the switch's worker checks the copy's hop fields again.
+ */
 static struct rivet_why queue_for_switch(struct rivet_node *from, const struct rivet_segment *seg,
 					 u16 pkey)
 {
@@ -53,7 +59,7 @@ static struct rivet_why queue_for_switch(struct rivet_node *from, const struct r
 							RIVET_VL15_DROPPED, RIVET_NOT_SENT, 0);
 }
 
-/* The switch has no responder, so it makes that one's checks itself. */
+/* The switch has no QPs and so no responder. Check the QP number, P_Key and Q_Key here. */
 static enum rivet_verdict to_switch(struct rivet_node *from,
 				    struct rivet_counter_set __percpu *counters,
 				    struct rivet_segment *seg)
@@ -87,7 +93,7 @@ static enum rivet_verdict arrive(struct rivet_node *from,
 	if (!dest)
 		return rivet_hop_drop(counters, seg, rivet_why(RIVET_MISADDRESSED, seg->av->dlid));
 	if ((seg->src_qpn == RIVET_SMI_QPN || seg->dest_qpn <= RIVET_GSI_QPN) &&
-	    !is_sound_mad(seg)) {
+	    !is_valid_mad(seg)) {
 		rivet_end_count(to->port ? &to->end : &to->subnet->sw_ports[from->sw_port].end,
 				RIVET_RCV_ERRORS);
 		return rivet_hop_drop(to->port ? to->port->counters.own : counters, seg,
@@ -96,7 +102,10 @@ static enum rivet_verdict arrive(struct rivet_node *from,
 	return to->port ? rivet_hop_deliver(to, dest, seg) : to_switch(from, counters, seg);
 }
 
-/* By the switch's ports. Each decides once on a packet, however many QPs are behind it. */
+/*
+ * Which switch ports a multicast packet has been checked against, and which of them passed
+ * it. Each port checks and counts the packet once, however many member QPs are behind it.
+ */
 struct flood {
 	DECLARE_BITMAP(decided, RIVET_SW_PORTS);
 	DECLARE_BITMAP(passed, RIVET_SW_PORTS);
@@ -116,7 +125,10 @@ static bool is_reached(struct rivet_node *from, struct rivet_node *to,
 	return test_bit(sw_port, flood->passed);
 }
 
-/* QPs of the sender's own adapter get their copies without the switch. */
+/*
+ * Delivers a multicast datagram. Members on the sender's own adapter get it by loopback,
+ * even if the switch does not accept it.
+ */
 static enum rivet_verdict to_group(struct rivet_node *from,
 				   struct rivet_counter_set __percpu *counters,
 				   struct rivet_segment *seg)
@@ -149,7 +161,11 @@ static enum rivet_verdict to_group(struct rivet_node *from,
 	return why.reason ? rivet_hop_drop(counters, seg, why) : RIVET_DONE;
 }
 
-/* The permissive LID stands for whatever is at the cable's other end. */
+/*
+ * Delivers an SMP for the permissive LID, which addresses the other end of the cable. That
+ * is the node behind the switch's port @sw_port, which is 0 if an adapter sends to the
+ * switch.
+ */
 static enum rivet_verdict to_neighbour(struct rivet_node *from,
 				       struct rivet_counter_set __percpu *counters,
 				       struct rivet_segment *seg, u8 sw_port)
@@ -165,7 +181,7 @@ static enum rivet_verdict to_neighbour(struct rivet_node *from,
 	return why.reason ? rivet_hop_drop(counters, seg, why) : arrive(from, counters, to, seg);
 }
 
-/* @sw_port is where the switch sends a packet for the permissive LID. */
+/* @sw_port is used only for an SMP to the permissive LID. See to_neighbour(). */
 static enum rivet_verdict transmit(struct rivet_node *from,
 				   struct rivet_counter_set __percpu *counters,
 				   struct rivet_segment *seg, u8 sw_port)
@@ -185,7 +201,7 @@ static enum rivet_verdict transmit(struct rivet_node *from,
 	return why.reason ? rivet_hop_drop(counters, seg, why) : arrive(from, counters, to, seg);
 }
 
-/* From an adapter's QP. The segment has its P_Key. */
+/* Sends a datagram from one of an adapter's QPs. The caller has set seg->pkey. */
 enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
 						  struct rivet_counter_set __percpu *counters,
 						  struct rivet_segment *seg)
@@ -195,9 +211,9 @@ enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
 
 /**
  * rivet_fabric_post() - send a MAD for an agent that has no QP
- * @from: the agent's node, which the caller keeps in its subnet
- * @packet: The MAD, which goes to the MAD's sender. The switch sends one for
- *	the permissive LID out of the MAD's port.
+ * @from: the agent's node; the caller holds the subnet's lock, so that it cannot leave
+ * @packet: The MAD, which goes along @packet->back to the QP @packet->src_qpn. If the
+ *	switch sends it to the permissive LID, it leaves through @packet->sw_port.
  */
 void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet)
 {

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Finds the peer by LID, through the switch's tables. From there on it is the
- * direct path: the sender's CPU calls the peer's responder.
+ * The fabric transport. It finds the peer by LID in the switch's tables, and then works
+ * like the direct path: the sender's CPU calls the peer's responder.
  */
 #include "fabric/hops.h"
 
-/* A verdict comes at once or never, so a request whose answer would be lost is lost itself. */
-static __always_inline bool can_answer(const struct rivet_node *from, const struct rivet_node *to,
-				       u16 slid)
+/*
+ * Whether a response from @to could reach @from at @slid. The responder's verdict is the
+ * return value of a call, which cannot be lost on its way back. So a reliable request whose
+ * response could not return is dropped before it is carried out.
+ */
+static __always_inline bool has_return_path(const struct rivet_node *from,
+					    const struct rivet_node *to, u16 slid)
 {
 	const struct rivet_subnet *subnet = from->subnet;
 
@@ -32,7 +36,7 @@ static enum rivet_verdict fabric_transmit(struct rivet_qp *qp, struct rivet_segm
 		return rivet_fabric_transmit_datagram(from, qp->counters, seg);
 
 	why = likely(rivet_hop_set_source(from, seg)) ? rivet_hop_route(from, seg, false, &to) :
-						  rivet_why(RIVET_PORT_DOWN, 0);
+							rivet_why(RIVET_PORT_DOWN, 0);
 	if (unlikely(why.reason))
 		return rivet_hop_drop(qp->counters, seg, why);
 
@@ -41,7 +45,7 @@ static enum rivet_verdict fabric_transmit(struct rivet_qp *qp, struct rivet_segm
 		why = rivet_why(RIVET_MISADDRESSED, seg->av->dlid);
 	else if (unlikely(!to->port))
 		why = rivet_why(RIVET_NO_QP, seg->dest_qpn);
-	else if (unlikely(!can_answer(from, to, seg->slid)) && rivet_is_reliable(seg->service))
+	else if (unlikely(!has_return_path(from, to, seg->slid)) && rivet_is_reliable(seg->service))
 		why = rivet_why(RIVET_NO_WAY_BACK, seg->slid);
 	else
 		return rivet_hop_deliver(to, dest, seg);

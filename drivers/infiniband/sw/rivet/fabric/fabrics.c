@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A fabric comes with its first adapter, and goes with its last. */
+/* The list of fabrics. Each is created with its first adapter, and freed with its last. */
 #include "base/engine.h"
 #include "fabric/cable.h"
 #include "fabric/fabrics.h"
 #include "manage/device.h"
 
 static LIST_HEAD(subnets);
-static DEFINE_MUTEX(subnets_lock);	/* outside each subnet's own */
+static DEFINE_MUTEX(subnets_lock);	/* guards the list; taken before a subnet's lock */
 
 static struct rivet_subnet *find_or_make(const char *name)
 {
@@ -43,7 +43,7 @@ static void plug_in(struct rivet_subnet *subnet, struct rivet_node *node)
  * rivet_fabric_join() - give a port its node, at the switch's lowest free port
  * @ibdev: the device, which is not registered yet
  * @port: its port, whose cable is left unplugged
- * @name: the fabric's
+ * @name: the name of the fabric, which is created if it does not exist
  *
  * Return: 0, -ENOMEM, or -ENOSPC if the fabric is full.
  */
@@ -77,7 +77,7 @@ int rivet_fabric_join(struct ib_device *ibdev, struct rivet_port *port, const ch
 	return err;
 }
 
-/* For an adapter that has no QP any more. Frees @node. */
+/* Removes an adapter from its fabric, and frees @node. The adapter must have no QPs left. */
 void rivet_fabric_leave(struct rivet_node *node)
 {
 	struct rivet_subnet *subnet = node->subnet;
@@ -88,6 +88,7 @@ void rivet_fabric_leave(struct rivet_node *node)
 	node->port->unplugged = true;
 	rivet_cable_train(node);
 	RCU_INIT_POINTER(sw_port->node, NULL);
+	/* A sender's section may have found the node through the switch port. */
 	rivet_wait_sections();
 	rivet_switch_port_init(sw_port);
 	mutex_unlock(&subnet->lock);

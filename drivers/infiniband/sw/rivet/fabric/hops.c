@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* What happens to a packet that gets no further on its way through the switch. */
+/* The slow paths of hops.h: partition enforcement, and counting and reporting dropped segments. */
 #include "fabric/hops.h"
 
 struct rivet_why rivet_hop_discard(struct rivet_link_end *end, enum rivet_pma_counter counter,
@@ -9,14 +9,17 @@ struct rivet_why rivet_hop_discard(struct rivet_link_end *end, enum rivet_pma_co
 	return rivet_why(reason, detail);
 }
 
-/* For a segment that has reached no responder. An agent's own have no @counters. */
+/*
+ * Drops a segment that has reached no responder. @counters is NULL for a MAD from
+ * rivet_fabric_post(), which has no QP to count it against.
+ */
 enum rivet_verdict rivet_hop_drop(struct rivet_counter_set __percpu *counters,
 				  struct rivet_segment *seg, struct rivet_why why)
 {
 	return counters ? rivet_segment_drop(seg, counters, why.reason, why.detail) : RIVET_DROPPED;
 }
 
-/* Tells the subnet manager, if @to has dropped the segment for its P_Key or Q_Key. */
+/* If @to has dropped @seg for a bad P_Key or Q_Key, counts the violation and raises a trap. */
 void rivet_hop_violation(struct rivet_node *to, const struct rivet_segment *seg)
 {
 	bool pkey = seg->why.reason == RIVET_BAD_PKEY;
@@ -34,7 +37,10 @@ void rivet_hop_violation(struct rivet_node *to, const struct rivet_segment *seg)
 		rivet_trap_violation(to, pkey ? RIVET_PKEY : RIVET_QKEY, &notice);
 }
 
-/* A limited member's port lets no packet in that claims full membership. */
+/*
+ * Inbound partition enforcement at a switch port. An entry with full membership admits both
+ * forms of its P_Key, but one with limited membership admits only the limited form.
+ */
 bool rivet_hop_may_enter(const struct rivet_link_end *end, u16 pkey)
 {
 	u16 entry;

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * A segment's way through the switch, as the subnet manager's tables lay it out.
- * Each step returns why the segment ends there, and counters that at its port.
+ * The steps of a segment's path through the switch, as the subnet manager's tables decide
+ * it. A step returns RIVET_ONWARD if the segment passes. Otherwise it returns why the
+ * segment is lost, and increments the PMA counter for that, if there is one.
  *
- * With @smp it is a subnet management packet. Those have a VL of their own, are
- * in no partition, and cross a link as soon as it is up.
+ * @smp says that the segment is a subnet management packet (SMP). SMPs use VL 15, are
+ * exempt from partitions, and can cross a link from the Init state on.
  */
 #ifndef RIVET_HOPS_H
 #define RIVET_HOPS_H
@@ -38,7 +39,10 @@ static __always_inline bool rivet_end_receives(const struct rivet_link_end *end,
 	return READ_ONCE(end->state) >= (smp ? IB_PORT_INIT : IB_PORT_ARMED);
 }
 
-/* Onto the cable at @end, whose link is up. */
+/*
+ * Checks that the port @end can transmit @seg: its SL must map to an operational VL, and
+ * its packets must fit the link's MTU. The caller has checked the port's state.
+ */
 static __always_inline struct rivet_why
 rivet_hop_transmit(struct rivet_link_end *end, const u64 *sl_to_vl, const struct rivet_segment *seg)
 {
@@ -52,13 +56,16 @@ rivet_hop_transmit(struct rivet_link_end *end, const u64 *sl_to_vl, const struct
 	return RIVET_ONWARD;
 }
 
-/* A filter's first entry is nearly always the default partition. */
+/*
+ * The fast path of partition enforcement. Nearly always the packet has the default P_Key,
+ * and that is the first entry of the port's table.
+ */
 static __always_inline bool rivet_hop_is_first(const struct rivet_link_end *end, u16 pkey)
 {
 	return pkey == IB_DEFAULT_PKEY_FULL && READ_ONCE(end->pkeys[0]) == pkey;
 }
 
-/* From a node whose port sends, into the switch. */
+/* The hop from @from into the switch. The caller has checked that @from's port can send. */
 static __always_inline struct rivet_why
 rivet_hop_enter(struct rivet_node *from, const struct rivet_segment *seg, bool smp)
 {
@@ -79,7 +86,7 @@ rivet_hop_enter(struct rivet_node *from, const struct rivet_segment *seg, bool s
 	return RIVET_ONWARD;
 }
 
-/* Out of the switch's port @sw_port, to the node that *@to receives. */
+/* The hop out of the switch's port @sw_port. Sets *@to to the node that is cabled to it. */
 static __always_inline struct rivet_why
 rivet_hop_leave(struct rivet_node *from, u8 sw_port, const struct rivet_segment *seg, bool smp,
 		struct rivet_node **to)
@@ -100,7 +107,10 @@ rivet_hop_leave(struct rivet_node *from, u8 sw_port, const struct rivet_segment 
 	return rivet_hop_transmit(&out->end, &out->sl_to_vl[from->sw_port], seg);
 }
 
-/* All the way to the node with the segment's LID. An adapter keeps what is for itself. */
+/*
+ * Follows the whole path to the node that has the segment's DLID, and sets *@to to it. A
+ * segment for one of the sender's own LIDs loops back without entering the switch.
+ */
 static __always_inline struct rivet_why
 rivet_hop_route(struct rivet_node *from, const struct rivet_segment *seg, bool smp,
 		struct rivet_node **to)
@@ -129,7 +139,7 @@ rivet_hop_route(struct rivet_node *from, const struct rivet_segment *seg, bool s
 	return why;
 }
 
-/* Sets what the sender's port puts into a packet. False if it lacks the source GID. */
+/* Sets the segment's SLID and SGID. Returns false if the port has no GID at the SGID index. */
 static __always_inline bool rivet_hop_set_source(const struct rivet_node *from,
 						 struct rivet_segment *seg)
 {
@@ -142,7 +152,7 @@ static __always_inline bool rivet_hop_set_source(const struct rivet_node *from,
 					   READ_ONCE(seg->sgid->global.interface_id));
 }
 
-/* The entry that the segment names at the end of its way, or NULL. */
+/* Returns the GID of @to that the segment's GRH names, or NULL. Without a GRH, the first one. */
 static __always_inline const struct rivet_gid *rivet_hop_gid(const struct rivet_node *to,
 							     const struct rivet_segment *seg)
 {

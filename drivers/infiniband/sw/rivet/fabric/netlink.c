@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The fabrics client: InfiniBand adapters. */
+/* The netlink client that lists and adds InfiniBand adapters. */
 #include "fabric/cable.h"
 #include "fabric/fabrics.h"
 #include "manage/device.h"
@@ -10,6 +10,7 @@ static const struct nla_policy add_policy[RIVET_FABRIC_A_MODEL + 1] = {
 	[RIVET_FABRIC_A_MODEL] = NLA_POLICY_NESTED(rivet_nl_model_policy),
 };
 
+/* Whether a subnet manager runs on any adapter whose link is up. */
 static bool is_managed(struct rivet_subnet *subnet)
 {
 	const struct rivet_node *node;

@@ -2,19 +2,26 @@
 /* The counters that the performance agents of an adapter and of the switch report. */
 #include "fabric/fabrics.h"
 
-/* Resets the counters that @chosen has a bit for, and leaves what each has gained since its last. */
+/*
+ * Turns the running totals in @value into counts since each counter's last reset. It first
+ * resets the counters whose bits are set in @chosen.
+ */
 static void since_reset(u64 *value, struct rivet_link_end *end, u32 chosen)
 {
 	int i;
 
 	for (i = 0; i < RIVET_PMA_COUNTERS; i++) {
 		if (chosen & BIT(i))
-			end->zeros[i] = value[i];
-		value[i] -= min(value[i], end->zeros[i]);
+			end->at_reset[i] = value[i];
+		value[i] -= min(value[i], end->at_reset[i]);
 	}
 }
 
-/* @node is at either end of the cable, or NULL. Only an adapter's node has traffic. */
+/*
+ * Reads the counters of the port @end. @node is the node that owns @end or is cabled to it,
+ * or NULL. Traffic is counted only at adapters, so a switch port reports its adapter's
+ * traffic with transmit and receive swapped.
+ */
 static void read_end(struct rivet_link_end *end, const struct rivet_node *node, u32 reset,
 		     u64 *value)
 {

@@ -3,7 +3,7 @@
 #include "fabric/deliver.h"
 #include "qp/qp.h"
 
-/* The SMI QP is in no partition, and the GSI QP in all of its port's. */
+/* QP0 is exempt from partitions, and QP1 accepts any P_Key that matches its port's table. */
 static bool is_in_partition(const struct rivet_qp *qp, u16 pkey)
 {
 	const struct rivet_link_end *end = &qp->port->node->end;
@@ -23,7 +23,10 @@ enum rivet_reason rivet_fabric_check_sender(const struct rivet_qp *qp,
 		return RIVET_BAD_PKEY;
 	if (qp->service == RIVET_UD)
 		return RIVET_NO_REASON;
-	/* With a GRH the answer must also name the sender's GUID. */
+	/*
+	 * A connected QP accepts packets only from the LID that it sends to. If both
+	 * directions use a GRH, the sender's GUID must also be the one in the QP's DGID.
+	 */
 	if (unlikely(seg->slid != av->dlid ||
 		     (rivet_av_is_global(av) && rivet_av_is_global(seg->av) &&
 		      memcmp(av->dgid + sizeof(__be64), &seg->sgid->global.interface_id,

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The subnet management agent of an adapter or the switch: methods, the M_Key, and the node. */
+/*
+ * The subnet management agent (SMA) of an adapter or the switch. This file checks the
+ * method and the M_Key, dispatches on the attribute, and implements NodeDescription and
+ * NodeInfo.
+ */
 #include "fabric/sma.h"
 #include "manage/agents/agents.h"
 
 #define RIVET_SWITCH_PART_ID (RIVET_PART_ID + 1)
 
-/* From this level of protection on, a Get needs the M_Key too. */
+/* From this value of M_KeyProtectBits on, a Get needs the M_Key too. */
 #define RIVET_MKEY_GUARDS_GETS 2
 
 static u16 describe_node(const struct rivet_smp_call *call)
@@ -70,9 +74,13 @@ static u16 run(const struct rivet_smp_call *call, const struct ib_smp *request)
 	return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 }
 
-/* A manager that has died must not lock its successor out: a wrong key starts the lease. */
-static bool may_pass(struct rivet_node *node, const struct rivet_smp_origin *origin,
-		     const struct ib_smp *request)
+/*
+ * Returns whether @request passes the M_Key check. A violation starts the lease period, and
+ * the right key stops it. If the lease expires, the protection level drops to 0, so that a
+ * subnet manager that has died cannot lock out its successor.
+ */
+static bool passes_mkey_check(struct rivet_node *node, const struct rivet_smp_origin *origin,
+			      const struct ib_smp *request)
 {
 	struct ib_mad_notice_attr notice = {
 		.details.ntc_256 = {
@@ -102,11 +110,11 @@ static bool may_pass(struct rivet_node *node, const struct rivet_smp_origin *ori
 }
 
 /**
- * rivet_sma_answer() - deal with a subnet management packet
- * @node: where it has arrived; its subnet's lock is held
+ * rivet_sma_answer() - handle a subnet management packet
+ * @node: the node at which it has arrived; the caller holds its subnet's lock
  * @origin: where it has come from
- * @request: untrusted
- * @reply: receives the answer, with the request's route
+ * @request: the packet, which is untrusted
+ * @reply: receives the response, with the request's route
  *
  * Return: enum ib_mad_result flags.
  */
@@ -124,12 +132,12 @@ int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *ori
 
 	lockdep_assert_held(&node->subnet->lock);
 
-	/* SMInfo is the manager's own, and has a key of its own. */
+	/* Leave SMInfo to the subnet manager on this port, which checks the SM_Key itself. */
 	if (!repress && (!rivet_mad_needs_response(request->method) ||
 			 (request->attr_id == IB_SMP_ATTR_SM_INFO &&
 			  (node->capabilities & IB_PORT_SM))))
 		return RIVET_PASS_ON;
-	if (!origin->trusted && !may_pass(node, origin, request))
+	if (!origin->trusted && !passes_mkey_check(node, origin, request))
 		return RIVET_CONSUMED;
 	if (repress) {
 		rivet_trap_repress(node, request->tid);

@@ -7,20 +7,21 @@
 
 #define RIVET_SMP_INVALID IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE
 
+/* Where an SMP has come from. */
 struct rivet_smp_origin {
 	u16 lid;
-	u8 port;			/* that the packet came in through */
-	bool trusted;			/* it needs no M_Key */
+	u8 port;			/* the port on which it arrived */
+	bool trusted;			/* the RDMA core has waived the M_Key check */
 };
 
 /**
  * struct rivet_smp_call - a Get or a Set, under the subnet's lock
- * @node: whose agent it is for
- * @arrival: the port that it came in through
- * @modifier: the attribute's
+ * @node: the node whose agent it is for
+ * @arrival: the port on which it arrived
+ * @modifier: the attribute modifier
  * @set: the new value, which is untrusted; NULL for a Get
- * @data: zeroed; receives the value as it is afterwards
- * @knows_mkey: else the M_Key must not show
+ * @data: a zeroed buffer, which receives the attribute's value after any Set
+ * @knows_mkey: whether the response may reveal the M_Key
  */
 struct rivet_smp_call {
 	struct rivet_node *node;
@@ -31,7 +32,7 @@ struct rivet_smp_call {
 	bool knows_mkey;
 };
 
-/* The port with that number, or NULL. An adapter's is both 0 and 1. */
+/* Returns the node's port @number, or NULL. On an adapter, both 0 and 1 name its one port. */
 static inline struct rivet_link_end *rivet_smp_end(const struct rivet_smp_call *call, u32 number)
 {
 	struct rivet_node *node = call->node;

@@ -16,7 +16,7 @@
 #define SUBNET_TIMEOUT		GENMASK(4, 0)
 #define EXT_SPEEDS_ENABLED	GENMASK(4, 0)
 
-/* In the modifier: the manager knows of extended speeds. */
+/* The bit of the attribute modifier with which a manager says that it knows extended speeds. */
 #define KNOWS_EXT_SPEEDS	BIT(31)
 
 /* Every link is 4X EDR. It supports the slower speeds too, as EDR must. */
@@ -25,7 +25,7 @@
 #define EXT_SPEED_EDR		BIT(1)
 #define EXT_SPEEDS		(BIT(0) | EXT_SPEED_EDR)
 
-/* The kernel's structure has only padding where the extended speeds are. */
+/* The kernel's struct ib_port_info has no fields for the extended speeds in the last two bytes. */
 union port_info {
 	struct ib_port_info base;
 	struct {
@@ -87,13 +87,19 @@ static void put_node(const struct rivet_smp_call *call, struct ib_port_info *inf
 	info->resv_resptimevalue = RIVET_RESPONSE_TIME;
 }
 
-/* 0 changes nothing, and @all stands for whatever is supported. */
-static bool keeps(u8 enabled, u8 supported, u8 all)
+/*
+ * Whether a Set of the enabled widths or speeds leaves them as they are, which is all that
+ * rivet allows. 0 means no change, and @all is the value that means all that are supported.
+ */
+static bool is_unchanged(u8 enabled, u8 supported, u8 all)
 {
 	return !enabled || enabled == supported || enabled == all;
 }
 
-/* A manager can only take a link down, or one step up from Init. */
+/*
+ * Whether a Set may ask for these states, where 0 means no change. A subnet manager can
+ * take a link down, or move it from Init to Armed, or from Armed to Active.
+ */
 static bool can_enter(const struct rivet_link_end *end, u8 state, u8 phys_state)
 {
 	if (phys_state)
@@ -107,10 +113,10 @@ static bool is_good_link(const struct rivet_link_end *end, const union port_info
 	const struct ib_port_info *info = &set->base;
 	u8 mtu = FIELD_GET(UPPER, info->neighbormtu_mastersmsl);
 
-	return keeps(info->link_width_enabled, WIDTHS, U8_MAX) &&
-	       keeps(FIELD_GET(LOWER, info->linkspeedactive_enabled), SPEEDS, LOWER) &&
-	       keeps(FIELD_GET(EXT_SPEEDS_ENABLED, set->ext_speeds_enabled), EXT_SPEEDS,
-		     EXT_SPEEDS_ENABLED) &&
+	return is_unchanged(info->link_width_enabled, WIDTHS, U8_MAX) &&
+	       is_unchanged(FIELD_GET(LOWER, info->linkspeedactive_enabled), SPEEDS, LOWER) &&
+	       is_unchanged(FIELD_GET(EXT_SPEEDS_ENABLED, set->ext_speeds_enabled), EXT_SPEEDS,
+			    EXT_SPEEDS_ENABLED) &&
 	       mtu >= IB_MTU_256 && mtu <= IB_MTU_4096 &&
 	       FIELD_GET(UPPER, info->operationalvl_pei_peo_fpi_fpo) <= fls(RIVET_DATA_VLS) &&
 	       FIELD_GET(LOWER, info->portphysstate_linkdown) <= IB_PORT_PHYS_STATE_POLLING &&
@@ -118,13 +124,16 @@ static bool is_good_link(const struct rivet_link_end *end, const union port_info
 			 FIELD_GET(UPPER, info->portphysstate_linkdown));
 }
 
-/* Tools write back what they have read, and that is 0 before a manager has come. */
+/*
+ * A LID must be unicast, and cannot be changed to 0. But 0 is accepted while the LID is
+ * unassigned, because tools write back the PortInfo that they have read.
+ */
 static bool is_good_lid(__be16 lid, u16 old)
 {
 	return be16_to_cpu(lid) < RIVET_FIRST_MULTICAST_LID && (lid || !old);
 }
 
-/* @adapter is at either end of the link, or NULL if there is none. */
+/* @adapter is the adapter that owns @end or is cabled to it, or NULL for an empty switch port. */
 static void set_link(struct rivet_link_end *end, struct rivet_node *adapter,
 		     const struct ib_port_info *info)
 {
@@ -200,7 +209,10 @@ static void set_node(struct rivet_node *node, const struct ib_port_info *info)
 		rivet_node_event(node, IB_EVENT_CLIENT_REREGISTER);
 }
 
-/* Of the switch's ports, 0 has addresses and no link, and the others the reverse. */
+/*
+ * An adapter's port has both addresses and a link. The switch's port 0 has only addresses,
+ * and its other ports have only a link.
+ */
 static u16 set_port(const struct rivet_smp_call *call, struct rivet_link_end *end, u8 number)
 {
 	const struct ib_port_info *info = call->set;
@@ -219,7 +231,10 @@ static u16 set_port(const struct rivet_smp_call *call, struct rivet_link_end *en
 	return 0;
 }
 
-/* A refusal has the value too: managers read the state in it. */
+/*
+ * Even the response to a refused Set carries the PortInfo, because subnet managers read the
+ * port's state from it.
+ */
 u16 rivet_smp_port_info(const struct rivet_smp_call *call)
 {
 	u32 number = call->modifier & ~KNOWS_EXT_SPEEDS;

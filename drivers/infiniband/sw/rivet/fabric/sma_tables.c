@@ -7,7 +7,7 @@
 
 #define WORDS_PER_BLOCK		(IB_SMP_DATA_SIZE / sizeof(__be16))
 
-/* In a modifier. */
+/* Fields of the attribute modifier. */
 #define HIGH_HALF		GENMASK(31, 16)
 #define LOW_HALF		GENMASK(15, 0)
 #define SL_TO_VL_IN		GENMASK(31, 8)
@@ -35,13 +35,16 @@ struct switch_info {
 #define SWITCH_PORTS_CHANGED	BIT(2)
 #define SWITCH_FILTERS_BOTH	GENMASK(7, 6)
 
-/* An adapter ignores the number. */
+/* Returns the port that an attribute modifier names, or NULL. An adapter ignores @number. */
 static struct rivet_link_end *named_end(const struct rivet_smp_call *call, u32 number)
 {
 	return rivet_smp_end(call, call->node->port ? 0 : number);
 }
 
-/* Does a Get or a Set of a block of words that lie @stride apart. Returns whether any changed. */
+/*
+ * Does a Get or a Set of one block of 16-bit entries, which start at @word and lie @stride
+ * entries apart. A Set stores only the bits in @mask. Returns whether any entry changed.
+ */
 static bool exchange_words(const struct rivet_smp_call *call, u16 *word, size_t stride, u16 mask)
 {
 	const __be16 *set = call->set;
@@ -59,7 +62,7 @@ static bool exchange_words(const struct rivet_smp_call *call, u16 *word, size_t 
 	return changed;
 }
 
-/* The first GUID is the port's own for good. */
+/* GUIDInfo. The first entry is the port's own GUID, which a Set cannot change. */
 u16 rivet_smp_guids(const struct rivet_smp_call *call)
 {
 	struct rivet_gid *gids = call->node->gids;
@@ -150,7 +153,7 @@ u16 rivet_smp_switch_info(const struct rivet_smp_call *call)
 		WRITE_ONCE(subnet->top_lid, be16_to_cpu(set->top_lid));
 		memcpy(subnet->default_ports, set->default_ports, sizeof(set->default_ports));
 		subnet->lifetime = FIELD_GET(SWITCH_LIFETIME, set->life_and_change);
-		/* Writing a one clears it. */
+		/* Writing a one to PortStateChange clears it. */
 		subnet->ports_changed &= !(set->life_and_change & SWITCH_PORTS_CHANGED);
 	}
 
@@ -181,7 +184,10 @@ u16 rivet_smp_unicast(const struct rivet_smp_call *call)
 	return 0;
 }
 
-/* A block has the masks of 16 ports for 32 LIDs. Bits of ports that do not exist stay 0. */
+/*
+ * MulticastForwardingTable. A block has a mask of 16 ports for each of 32 LIDs, and the
+ * position selects which 16 ports. Bits for ports that do not exist stay 0.
+ */
 u16 rivet_smp_multicast(const struct rivet_smp_call *call)
 {
 	u32 position = FIELD_GET(MULTICAST_POSITION, call->modifier);

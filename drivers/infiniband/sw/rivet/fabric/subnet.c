@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A subnet as it is before any manager has come, and searches in its tables. */
+/* A subnet's initial state, before a subnet manager configures it, and lookups in its tables. */
 #include "fabric/subnet.h"
 
 #define RIVET_DEFAULT_PREFIX cpu_to_be64(0xfe80000000000000ULL)
@@ -14,7 +14,7 @@ static void init_end(struct rivet_link_end *end, enum ib_port_state state)
 	end->down_default = IB_PORT_PHYS_STATE_POLLING;
 }
 
-/* @node is zeroed, but for its port. */
+/* @node must be zeroed, except that an adapter's node->port must be set. */
 void rivet_node_init(struct rivet_node *node, __be64 guid)
 {
 	int i;
@@ -27,14 +27,14 @@ void rivet_node_init(struct rivet_node *node, __be64 guid)
 	node->gids[0].addr.global.interface_id = guid;
 }
 
-/* For a port without a cable, which sections leave alone. */
+/* Resets a switch port. No node may be cabled to it, so that no section is using it. */
 void rivet_switch_port_init(struct rivet_switch_port *sw_port)
 {
 	init_end(&sw_port->end, IB_PORT_DOWN);
 	memset(sw_port->sl_to_vl, 0, sizeof(sw_port->sl_to_vl));
 }
 
-/* @subnet is zeroed. The caller adds its name and its work. */
+/* @subnet must be zeroed. The caller sets subnet->name and initialises subnet->work. */
 void rivet_subnet_init(struct rivet_subnet *subnet, __be64 guid)
 {
 	struct rivet_node *own = &subnet->own;
@@ -56,7 +56,10 @@ void rivet_subnet_init(struct rivet_subnet *subnet, __be64 guid)
 		rivet_switch_port_init(&subnet->sw_ports[sw_port]);
 }
 
-/* The index of an entry that takes packets with @pkey, or -1. A full member comes first. */
+/*
+ * Returns the index of a P_Key table entry that matches @pkey, or -1. An entry with full
+ * membership is preferred.
+ */
 int rivet_end_find_pkey(const struct rivet_link_end *end, u16 pkey)
 {
 	int i, found = -1;
@@ -73,7 +76,10 @@ int rivet_end_find_pkey(const struct rivet_link_end *end, u16 pkey)
 	return found;
 }
 
-/* A port also answers to its GUIDs behind the default prefix. */
+/*
+ * Returns the node's entry for the GID @addr, or NULL. A port accepts its GUIDs with the
+ * default GID prefix, as well as with the prefix that the subnet manager has set.
+ */
 const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const void *addr)
 {
 	const struct rivet_gid *gid;
@@ -90,7 +96,11 @@ const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const
 	return NULL;
 }
 
-/* The GID that a vector leads to, even if it has only a LID; else zeros. Needs a section. */
+/*
+ * Returns the GID that @av leads to. Without a GRH, that is the first GID of the node to
+ * which the switch forwards the DLID, or zeros if there is none. The caller is in a
+ * section.
+ */
 const void *rivet_fabric_peer_gid(const struct rivet_port *port, const struct rivet_av *av)
 {
 	const struct rivet_node *peer = NULL;

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * An InfiniBand subnet: one switch, the adapters that are cabled to it, and all
- * that a subnet manager has written into them.
+ * An InfiniBand subnet: one switch, the adapters that are cabled to it, and the tables that
+ * a subnet manager has written into them.
  *
- * Changes run under the subnet's lock. Sections read with READ_ONCE(), so a
- * segment can meet a table that is half written, as a packet can on hardware.
+ * Unless a field says otherwise, it changes under the subnet's lock. Sections read the
+ * tables with READ_ONCE() and no lock, so a segment can see a table that is partly updated,
+ * as a packet can on hardware.
  */
 #ifndef RIVET_SUBNET_H
 #define RIVET_SUBNET_H
@@ -18,7 +19,7 @@
 #include "objects/port/av.h"
 #include "objects/port/port.h"
 
-/* Of an InfiniBand port, and of its fabric. */
+/* The limits of an InfiniBand port, and of a fabric. */
 #define RIVET_MAX_PKEYS		64
 #define RIVET_MAX_GUIDS		8
 #define RIVET_MAX_ADAPTERS	128
@@ -40,24 +41,31 @@
 struct rivet_link_end {
 	u8 state;			/* enum ib_port_state */
 	u8 mtu;				/* enum ib_mtu */
-	u8 data_vls;			/* how many carry data */
-	bool filters_in;		/* by P_Key */
-	bool filters_out;
-	bool disabled;
+	u8 data_vls;			/* the number of operational data VLs */
+	bool filters_in;		/* PartitionEnforcementInbound */
+	bool filters_out;		/* PartitionEnforcementOutbound */
+	bool disabled;			/* its physical state was set to Disabled */
 	u16 pkeys[RIVET_MAX_PKEYS];
 
-	/* Only kept: no packet ever waits for a VL, and no link has errors. */
+	/*
+	 * These are stored only for the subnet manager to read back. They have no effect,
+	 * because no packet ever waits for a VL, and no link has errors.
+	 */
 	u8 down_default;
 	u8 high_limit;
 	u8 queue_life;
 	u8 error_limits;
 	struct ib_vl_weight_elem arbiter[2][RIVET_ARBITER_ENTRIES];
 
-	atomic64_t counters[RIVET_PMA_COUNTERS];	/* but for what the port's counters have */
-	u64 zeros[RIVET_PMA_COUNTERS];		/* their values at the last reset */
+	/* These need no lock. Data and packet totals come from the adapter's port->counters. */
+	atomic64_t counters[RIVET_PMA_COUNTERS];
+	u64 at_reset[RIVET_PMA_COUNTERS];	/* each counter's value at its last reset */
 };
 
-/* What has a LID: an adapter, or the switch's port 0. Found in sections. */
+/*
+ * A node is whatever has a LID: an adapter, or the switch's port 0. One that a section
+ * finds stays valid until the section ends.
+ */
 struct rivet_node {
 	/* Constant. */
 	struct rivet_subnet *subnet;
@@ -67,9 +75,9 @@ struct rivet_node {
 
 	u8 lmc;
 	u16 lid;
-	u64 sl_to_vl;			/* four bits for each service level, from the top */
+	u64 sl_to_vl;			/* four bits for each SL, with SL 0 in the highest */
 	struct rivet_link_end end;
-	struct rivet_gid gids[RIVET_MAX_GUIDS];	/* an empty one has only the prefix */
+	struct rivet_gid gids[RIVET_MAX_GUIDS];	/* an unused entry has a GUID of 0 */
 
 	u32 capabilities;
 	char description[IB_DEVICE_NODE_DESC_MAX];
@@ -80,25 +88,25 @@ struct rivet_node {
 	__be64 mkey;
 	u8 mkey_level;
 	u16 lease_seconds;
-	time64_t lease_end;		/* 0 unless the lease is running out */
+	time64_t lease_end;		/* 0 unless the M_Key lease is counting down */
 
-	atomic_t violations[RIVET_KEYS];
-	struct rivet_trap traps[RIVET_TRAP_KINDS];
+	atomic_t violations[RIVET_KEYS];		/* need no lock */
+	struct rivet_trap traps[RIVET_TRAP_KINDS];	/* under the subnet's mad_lock */
 };
 
 /* A port of the switch. Port 0 leads to the switch's own node, by a cable that is always up. */
 struct rivet_switch_port {
 	struct rivet_node __rcu *node;
 	struct rivet_link_end end;
-	u64 sl_to_vl[RIVET_SW_PORTS];	/* by the port that a packet came in through */
+	u64 sl_to_vl[RIVET_SW_PORTS];	/* indexed by the packet's input port */
 };
 
-/* A MAD that waits for the switch's agents. */
+/* A MAD that waits in the switch's inbox, or that the switch's worker is sending. */
 struct rivet_switch_mad {
-	struct rivet_av back;
+	struct rivet_av back;		/* the path to its sender, or to where it goes next */
 	u32 src_qpn;
-	u16 pkey;			/* for the answer */
-	u8 sw_port;			/* that it came in through */
+	u16 pkey;			/* for the response */
+	u8 sw_port;			/* its input port; for sending, its output port */
 	union {
 		struct ib_mad mad;
 		struct ib_smp smp;
@@ -106,23 +114,25 @@ struct rivet_switch_mad {
 };
 
 struct rivet_subnet {
-	struct mutex lock;		/* changes to the nodes, the switch ports and the tables */
-	struct rivet_node own;
+	struct mutex lock;		/* guards the nodes, the switch ports and the tables */
+	struct rivet_node own;		/* the switch itself, behind port 0 */
 	struct rivet_switch_port sw_ports[RIVET_SW_PORTS];
 
-	u16 top_lid;
-	u8 unicast[RIVET_FIRST_MULTICAST_LID];
+	u16 top_lid;			/* LinearFDBTop */
+	u8 unicast[RIVET_FIRST_MULTICAST_LID];	/* the output port for each LID */
 	u16 multicast[RIVET_MULTICAST_LIDS][RIVET_SW_PORT_MASKS];
-	u8 default_ports[3];		/* only kept, as is @lifetime */
+	u8 default_ports[3];		/* stored but without effect, as is @lifetime */
 	u8 lifetime;
-	bool ports_changed;
+	bool ports_changed;		/* PortStateChange */
 
-	struct delayed_work work;	/* answers MADs, and sends traps */
-	spinlock_t mad_lock;		/* @inbox, and every node's traps; bottom halves off */
+	struct delayed_work work;	/* rivet_switch_work() */
+
+	/* Guards @inbox, @last_trap_id and every node's traps. Taken with bottom halves off. */
+	spinlock_t mad_lock;
 	DECLARE_KFIFO(inbox, struct rivet_switch_mad, RIVET_INBOX_MADS);
 	u32 last_trap_id;
 
-	/* Under the lock of the list of subnets. */
+	/* Under subnets_lock in fabrics.c. @name is constant. */
 	struct list_head entry;
 	u32 adapters;
 	char name[RIVET_MAX_FABRIC_NAME + 1];
@@ -135,13 +145,13 @@ static inline bool rivet_node_has_lid(const struct rivet_node *node, u16 lid)
 	return base && !((base ^ lid) >> READ_ONCE(node->lmc));
 }
 
-/* The path bits of a vector, or of a LID that the node has. */
+/* Keeps the low LMC bits of @bits, which is an address vector's path or one of the node's LIDs. */
 static inline u8 rivet_node_path_bits(const struct rivet_node *node, u16 bits)
 {
 	return bits & (BIT(READ_ONCE(node->lmc)) - 1);
 }
 
-/* Where the switch sends packets for @lid, or RIVET_NO_SW_PORT. */
+/* The port to which the switch forwards packets for @lid, or RIVET_NO_SW_PORT. */
 static inline u8 rivet_subnet_out_port(const struct rivet_subnet *subnet, u16 lid)
 {
 	u8 sw_port;
@@ -152,6 +162,7 @@ static inline u8 rivet_subnet_out_port(const struct rivet_subnet *subnet, u16 li
 	return likely(sw_port < RIVET_SW_PORTS) ? sw_port : RIVET_NO_SW_PORT;
 }
 
+/* Whether the multicast forwarding table sends packets for @lid out of @sw_port. */
 static inline bool rivet_subnet_floods(const struct rivet_subnet *subnet, u16 lid, u8 sw_port)
 {
 	u16 group = lid - RIVET_FIRST_MULTICAST_LID;
@@ -160,14 +171,14 @@ static inline bool rivet_subnet_floods(const struct rivet_subnet *subnet, u16 li
 	       (READ_ONCE(subnet->multicast[group][sw_port / 16]) & BIT(sw_port % 16));
 }
 
-/* What is cabled to a port of the switch, for the holder of the lock. */
+/* The node that is cabled to @sw_port, or NULL. The caller holds the subnet's lock. */
 static inline struct rivet_node *rivet_subnet_node(struct rivet_subnet *subnet, u8 sw_port)
 {
 	return rcu_dereference_protected(subnet->sw_ports[sw_port].node,
 					 lockdep_is_held(&subnet->lock));
 }
 
-/* Has the switch look at its MADs and the traps. Any context may call it. */
+/* Runs the switch's worker now, to handle its inbox and send traps. It does not sleep. */
 static inline void rivet_subnet_kick(struct rivet_subnet *subnet)
 {
 	mod_delayed_work(system_long_wq, &subnet->work, 0);

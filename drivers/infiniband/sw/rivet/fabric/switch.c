@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * What a switch's firmware does: it passes packets along directed routes (IBA
- * volume 1, 14.2.2), and runs its agents. Here it also sends every node's traps.
+ * The switch's worker, which does the job of a switch's firmware: it forwards directed
+ * route SMPs (IBA volume 1, 14.2.2), and runs the switch's agents. It also sends the traps
+ * of every node in the subnet.
  */
 #include "fabric/deliver.h"
 #include "fabric/fabrics.h"
@@ -13,7 +14,7 @@ static void discard(struct rivet_subnet *subnet, const struct rivet_switch_mad *
 	rivet_end_count(&subnet->sw_ports[packet->sw_port].end, RIVET_VL15_DROPPED);
 }
 
-static void send_out(struct rivet_subnet *subnet, struct rivet_switch_mad *packet, u8 sw_port)
+static void send_on_port(struct rivet_subnet *subnet, struct rivet_switch_mad *packet, u8 sw_port)
 {
 	if (!sw_port || sw_port >= RIVET_SW_PORTS || !rivet_subnet_node(subnet, sw_port)) {
 		discard(subnet, packet);
@@ -24,7 +25,7 @@ static void send_out(struct rivet_subnet *subnet, struct rivet_switch_mad *packe
 	rivet_fabric_post(&subnet->own, packet);
 }
 
-static void send_to(struct rivet_subnet *subnet, struct rivet_switch_mad *packet, __be16 lid)
+static void send_to_lid(struct rivet_subnet *subnet, struct rivet_switch_mad *packet, __be16 lid)
 {
 	if (lid == IB_LID_PERMISSIVE) {
 		discard(subnet, packet);
@@ -34,8 +35,8 @@ static void send_to(struct rivet_subnet *subnet, struct rivet_switch_mad *packet
 	rivet_fabric_post(&subnet->own, packet);
 }
 
-/* Turns a request into its answer. Returns false if there is none. */
-static bool answer(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
+/* Runs the agent for @packet, and replaces the MAD with the response. False if there is none. */
+static bool make_response(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
 	const struct rivet_pma pma = rivet_node_pma(&subnet->own);
 	const struct ib_mad request = packet->mad;
@@ -47,23 +48,31 @@ static bool answer(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 		rivet_switch_agents_answer(&pma, &request, &packet->mad));
 }
 
-/* No manager runs on the switch, so an answer whose route ends here must go on by LID. */
-static void pass_back(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
+/*
+ * Moves a returning directed route SMP one hop back (IBA volume 1, C14-13). No subnet
+ * manager runs on the switch, so a response whose directed part ends here must go on by
+ * LID.
+ */
+static void route_response(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
 	struct ib_smp *smp = &packet->smp;
 
 	if (smp->hop_ptr > 1) {
-		send_out(subnet, packet, smp->return_path[--smp->hop_ptr]);
+		send_on_port(subnet, packet, smp->return_path[--smp->hop_ptr]);
 	} else if (smp->hop_ptr) {
 		smp->hop_ptr = 0;
-		send_to(subnet, packet, smp->dr_slid);
+		send_to_lid(subnet, packet, smp->dr_slid);
 	} else {
 		discard(subnet, packet);
 	}
 }
 
-/* The pointer is 0 if the packet has come by LID to where its directed part begins. */
-static void pass_on(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
+/*
+ * Moves an outgoing directed route SMP one hop on, or responds if it is for the switch (IBA
+ * volume 1, C14-9). hop_ptr is 0 if the SMP was routed here by LID, and its directed part
+ * begins at the switch.
+ */
+static void route_request(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 {
 	struct ib_smp *smp = &packet->smp;
 
@@ -74,12 +83,12 @@ static void pass_on(struct rivet_subnet *subnet, struct rivet_switch_mad *packet
 	}
 
 	if (smp->hop_ptr <= smp->hop_cnt)
-		send_out(subnet, packet, smp->initial_path[smp->hop_ptr]);
+		send_on_port(subnet, packet, smp->initial_path[smp->hop_ptr]);
 	else if (smp->dr_dlid != IB_LID_PERMISSIVE &&
 		 !rivet_node_has_lid(&subnet->own, be16_to_cpu(smp->dr_dlid)))
-		send_to(subnet, packet, smp->dr_dlid);
-	else if (answer(subnet, packet))
-		pass_back(subnet, packet);
+		send_to_lid(subnet, packet, smp->dr_dlid);
+	else if (make_response(subnet, packet))
+		route_response(subnet, packet);
 }
 
 static void handle(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
@@ -88,14 +97,14 @@ static void handle(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 
 	if (packet->src_qpn != RIVET_SMI_QPN ||
 	    smp->mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE) {
-		if (answer(subnet, packet))
-			send_to(subnet, packet, cpu_to_be16(packet->back.dlid));
+		if (make_response(subnet, packet))
+			send_to_lid(subnet, packet, cpu_to_be16(packet->back.dlid));
 	} else if (smp->hop_cnt >= IB_SMP_MAX_PATH_HOPS || smp->hop_ptr > smp->hop_cnt + 1) {
 		discard(subnet, packet);
 	} else if (smp->status & IB_SMP_DIRECTION) {
-		pass_back(subnet, packet);
+		route_response(subnet, packet);
 	} else {
-		pass_on(subnet, packet);
+		route_request(subnet, packet);
 	}
 }
 
@@ -122,7 +131,11 @@ static bool next_mad(struct rivet_subnet *subnet, struct rivet_switch_mad *packe
 	return found;
 }
 
-/* Each MAD that comes meanwhile queues it again, so one inbox's worth is enough. */
+/*
+ * Handles at most RIVET_INBOX_MADS MADs in one run, so that a flood cannot keep the
+ * subnet's lock held. None is left behind, because each MAD that arrives queues the work
+ * again.
+ */
 void rivet_switch_work(struct work_struct *work)
 {
 	struct rivet_subnet *subnet = container_of(work, struct rivet_subnet, work.work);

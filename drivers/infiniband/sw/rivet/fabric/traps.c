@@ -1,17 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Keeps each node's pending traps, and repeats them until the subnet manager represses them. */
 #include "fabric/subnet.h"
 
 #define RIVET_TRAP_TRIES	8
 #define RIVET_TRAP_PAUSE_MS	1000
 
-static void look_again(struct rivet_subnet *subnet)
+static void schedule_next_try(struct rivet_subnet *subnet)
 {
 	queue_delayed_work(system_long_wq, &subnet->work, msecs_to_jiffies(RIVET_TRAP_PAUSE_MS));
 }
 
-/* Returns false without a manager, which will read everything when it comes. */
-static bool keep(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
-		 struct ib_mad_notice_attr *notice)
+/*
+ * Makes @notice the node's pending trap of this kind. Returns false, and records nothing,
+ * if the node has no subnet manager yet. A new manager reads the node's whole state anyway.
+ *
+ * A violation inherits the due time of the previous one, which limits their rate.
+ */
+static bool record_trap(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
+			struct ib_mad_notice_attr *notice)
 {
 	struct rivet_subnet *subnet = node->subnet;
 
@@ -33,26 +39,32 @@ static bool keep(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
 	return true;
 }
 
-/* @notice has the type and the details. */
+/* Reports a change at once. The caller has set the type and the details in @notice. */
 void rivet_trap_change(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
 		       struct ib_mad_notice_attr *notice)
 {
-	if (keep(node, kind, number, notice))
+	if (record_trap(node, kind, number, notice))
 		rivet_subnet_kick(node->subnet);
 }
 
-/* Counts it too. Any sender can cause these, so only one leaves after each pause. */
+/*
+ * Counts a key violation, and reports it. Any sender can cause violations, so a node sends
+ * at most one trap for each kind of key in RIVET_TRAP_PAUSE_MS.
+ */
 void rivet_trap_violation(struct rivet_node *node, enum rivet_key key,
 			  struct ib_mad_notice_attr *notice)
 {
 	atomic_add_unless(&node->violations[key], 1, U16_MAX);
 	notice->generic_type = IB_NOTICE_TYPE_SECURITY;
-	if (keep(node, RIVET_TRAP_VIOLATION + key, be16_to_cpu(IB_NOTICE_TRAP_BAD_MKEY) + key,
-		 notice))
-		look_again(node->subnet);
+	if (record_trap(node, RIVET_TRAP_VIOLATION + key,
+			be16_to_cpu(IB_NOTICE_TRAP_BAD_MKEY) + key, notice))
+		schedule_next_try(node->subnet);
 }
 
-/* Fills @smp if it is time to send the trap, and sees to the next try. */
+/*
+ * If the node's trap of this kind is due, builds it in @smp and returns true. While a trap
+ * is pending, this also schedules the switch's worker for the next try.
+ */
 bool rivet_trap_take(struct rivet_node *node, enum rivet_trap_kind kind, struct ib_smp *smp)
 {
 	struct rivet_trap *trap = &node->traps[kind];
@@ -80,11 +92,14 @@ bool rivet_trap_take(struct rivet_node *node, enum rivet_trap_kind kind, struct 
 		trap->tries--;
 	}
 	spin_unlock_bh(&subnet->mad_lock);
-	look_again(subnet);
+	schedule_next_try(subnet);
 	return due;
 }
 
-/* The MAD layer of the manager's host owns the upper half of @tid. */
+/*
+ * Stops repeating the trap that a TrapRepress names. Only the lower half of @tid is
+ * compared, because the MAD layer on the manager's host uses the upper half for itself.
+ */
 void rivet_trap_repress(struct rivet_node *node, __be64 tid)
 {
 	int kind;

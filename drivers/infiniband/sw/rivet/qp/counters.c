@@ -8,7 +8,7 @@
  * @from: the set that it must be in now
  * @to: the new set
  *
- * Return: 0, and then the QP adds nothing more to @from; -EBUSY if it is in
+ * Return: 0, after which the QP adds nothing more to @from; -EBUSY if it is in
  * another set; or -ENOENT if it has been destroyed.
  */
 int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *from,
@@ -25,7 +25,7 @@ int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *fr
 		WRITE_ONCE(qp->counters, to);
 	rivet_qp_unlock(qp);
 
-	/* A doorbell counts with neither lock. */
+	/* The doorbell uses qp->counters without the QP's locks, so wait for its section to end. */
 	rivet_wait_sections();
 	return err;
 }

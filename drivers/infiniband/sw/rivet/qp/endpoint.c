@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* How a packet that has found its QP enters it. */
+/* The entry points through which a transport hands a received packet to its QP. */
 #include "qp/endpoint.h"
 #include "qp/rc/pipeline.h"
 
-/* A connection's packet names neither its sender's QP nor its sender's MTU. */
-static void assume_peer(const struct rivet_qp *qp, struct rivet_segment *seg)
+/*
+ * A packet of a connected QP carries neither the source QPN nor the path MTU, so both are
+ * taken from the QP's attributes. If the payload's length is impossible at that MTU,
+ * RIVET_OTHER_MTU_CODE makes the responder refuse the packet.
+ */
+static void infer_qpn_and_mtu(const struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	u32 mtu = rivet_mtu_bytes(qp->attrs.mtu);
 
@@ -13,7 +17,10 @@ static void assume_peer(const struct rivet_qp *qp, struct rivet_segment *seg)
 									   RIVET_OTHER_MTU_CODE;
 }
 
-/* @seg is one packet. For a reliable QP the transport has tried to make the endpoint. */
+/*
+ * Handles a request packet. For a reliable QP the transport has already tried to allocate the
+ * endpoint. If that failed, no ACK could be sent, so the packet is dropped.
+ */
 void rivet_qp_take_request(struct rivet_qp *qp, const struct rivet_gid *dest,
 			   struct rivet_segment *seg)
 {
@@ -21,7 +28,7 @@ void rivet_qp_take_request(struct rivet_qp *qp, const struct rivet_gid *dest,
 
 	spin_lock(&qp->resp.lock);
 	if (qp->service != RIVET_UD)
-		assume_peer(qp, seg);
+		infer_qpn_and_mtu(qp, seg);
 	/* In a state that takes no requests, the responder only counts the drop. */
 	if (!rivet_is_reliable(qp->service) || !(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND))
 		rivet_respond_locked(qp, dest, seg);
@@ -32,7 +39,10 @@ void rivet_qp_take_request(struct rivet_qp *qp, const struct rivet_gid *dest,
 	spin_unlock(&qp->resp.lock);
 }
 
-/* For an ACK, a NAK, or the response to a read or an atomic. It then runs the send queue. */
+/*
+ * Handles an ACK, a NAK, or the response to a read or an atomic. It then runs the send queue,
+ * which may have been waiting for that response.
+ */
 void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from,
 			    const struct rivet_response *rsp)
 {
@@ -52,7 +62,7 @@ void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from
 		rivet_task_run_for_packet(&qp->task);
 }
 
-/* For a packet that a router has marked as congested. @src_qpn matters only on UD. */
+/* Sends a CNP for a packet that a router has marked with ECN. Only UD uses @src_qpn. */
 void rivet_qp_take_ecn_mark(struct rivet_qp *qp, const struct rivet_origin *from, u32 src_qpn)
 {
 	struct rivet_endpoint *ep = READ_ONCE(qp->endpoint);
@@ -66,7 +76,10 @@ void rivet_qp_take_ecn_mark(struct rivet_qp *qp, const struct rivet_origin *from
 	spin_unlock(&qp->resp.lock);
 }
 
-/* For a congestion notification packet. A QP without an endpoint has sent nothing yet. */
+/*
+ * Handles a congestion notification packet (CNP). A QP without an endpoint has sent no packet
+ * yet, so it has no rate to lower.
+ */
 void rivet_qp_take_cnp(struct rivet_qp *qp, const struct rivet_origin *from)
 {
 	struct rivet_endpoint *ep = READ_ONCE(qp->endpoint);

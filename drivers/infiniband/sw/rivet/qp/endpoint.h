@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Where a QP meets a transport that has packets. The transport hands each packet to one of
- * the functions here, which take the QP's locks. The QP sends its responses through the
- * endpoint's operations.
+ * The interface between a QP and a transport that has packets. The transport hands each
+ * received packet to one of the functions here, which take the QP's locks. The QP sends its
+ * responses through the endpoint's operations.
  */
 #ifndef RIVET_ENDPOINT_H
 #define RIVET_ENDPOINT_H
@@ -11,7 +11,7 @@
 
 struct rivet_response;
 
-/* Who has sent a packet, and to which address. */
+/* The destination address, source GID and P_Key of a received packet. */
 struct rivet_origin {
 	const struct rivet_gid *dest;
 	union ib_gid sgid;
@@ -20,12 +20,13 @@ struct rivet_origin {
 
 /**
  * struct rivet_endpoint_ops - what the transport does for a QP's responder
- * @may_respond: Whether a response can go now: one with @data, or else an ACK or a NAK.
- *	If it cannot, the responder's task is kicked when it can.
+ * @may_respond: Returns whether a response can be sent now. @data is true for the response
+ *	to a read or an atomic, and false for an ACK or a NAK. After a false return the
+ *	transport kicks the responder's task when sending is possible again.
  * @send_ack: sends an ACK or a NAK
  * @send_atomic: sends the response to an atomic
  * @send_read: sends the next @length bytes of the response to a read
- * @max_read: the largest such @length, which is a multiple of every MTU
+ * @max_read: the largest @length that @send_read takes, which is a multiple of every MTU
  * @send_cnp: tells the sender of a packet that a router has marked it as congested
  * @slow_down: lowers the QP's rate after a CNP. Both of the QP's locks are held.
  * @free: stops the responder's task and frees the endpoint. It is called once no section
@@ -45,14 +46,18 @@ struct rivet_endpoint_ops {
 	void (*free)(struct rivet_endpoint *ep);
 };
 
-/* The transport makes it for a QP's first packet. It lasts until the QP is destroyed. */
+/*
+ * The transport allocates the endpoint when the QP first sends or receives a packet, and it
+ * lasts until the QP is destroyed. @ops and @qp are constant; @rc is under the responder's
+ * lock.
+ */
 struct rivet_endpoint {
 	const struct rivet_endpoint_ops *ops;
 	struct rivet_qp *qp;
 	struct rivet_rc_responder rc;
 };
 
-/* All of these are called in a section, with no lock held. */
+/* All of these are called in a section, with neither of the QP's locks held. */
 void rivet_qp_take_request(struct rivet_qp *qp, const struct rivet_gid *dest,
 			   struct rivet_segment *seg);
 void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from,

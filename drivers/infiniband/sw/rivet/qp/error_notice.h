@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * How an injected remote error reaches the responder: as the end of a send that
- * has no beginning. Any adapter refuses that and stops its QP. rivet also reads
- * the payload, and stops it in the way that goes with the requester's status.
+ * The notice that tells a responder about an injected remote error.
+ *
+ * A real remote error stops both QPs, so an injected one must stop the responder too. The
+ * requester sends a SEND Last packet with no SEND First before it, which any adapter refuses
+ * as an invalid request. A rivet responder also reads the payload, and raises the event that
+ * matches the requester's completion status.
  */
 #ifndef RIVET_NOTICE_H
 #define RIVET_NOTICE_H
@@ -19,7 +22,7 @@ static inline struct rivet_notice rivet_notice_of(enum ib_wc_status status)
 	return (struct rivet_notice){ .mark = "rivet!", .status = status };
 }
 
-/* @seg has its addresses already. */
+/* Turns @seg, whose addresses the caller has filled in, into a notice. */
 static inline void rivet_notice_put(struct rivet_segment *seg, struct rivet_span *span,
 				    const struct rivet_notice *notice)
 {
@@ -33,17 +36,17 @@ static inline void rivet_notice_put(struct rivet_segment *seg, struct rivet_span
 	seg->length = sizeof(*notice);
 }
 
-/* Returns IB_WC_SUCCESS if @seg is no notice. */
+/* Returns the status that the notice in @seg carries, or IB_WC_SUCCESS if @seg is no notice. */
 static inline enum ib_wc_status rivet_notice_get(const struct rivet_segment *seg)
 {
-	const struct rivet_notice model = rivet_notice_of(IB_WC_SUCCESS);
+	const struct rivet_notice expected = rivet_notice_of(IB_WC_SUCCESS);
 	struct rivet_cursor payload = { .span = seg->data };
 	struct rivet_notice notice;
 
 	if (seg->op->action != RIVET_SEND || seg->first || seg->length != sizeof(notice))
 		return IB_WC_SUCCESS;
 	rivet_gather(&notice, &payload, sizeof(notice));
-	if (memcmp(notice.mark, model.mark, sizeof(model.mark)) ||
+	if (memcmp(notice.mark, expected.mark, sizeof(expected.mark)) ||
 	    notice.status < IB_WC_REM_INV_REQ_ERR || notice.status > IB_WC_REM_OP_ERR)
 		return IB_WC_SUCCESS;
 	return notice.status;

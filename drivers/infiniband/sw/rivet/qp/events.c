@@ -4,12 +4,15 @@
 
 #include "qp/qp.h"
 
-/* A kernel consumer's handler may sleep, as struct ib_qp_init_attr promises. */
+/*
+ * The events of a kernel consumer's QP that are yet to be delivered. They are raised under
+ * spinlocks, but struct ib_qp_init_attr lets the handler sleep, so a work item calls it.
+ */
 struct rivet_qp_events {
 	struct rivet_qp *qp;
 	struct work_struct work;
-	spinlock_t lock;		/* adding to @pending */
-	DECLARE_KFIFO(pending, u8, 32);	/* a QP has a few between one reset and the next */
+	spinlock_t lock;		/* guards @pending */
+	DECLARE_KFIFO(pending, u8, 32);	/* ample: a QP raises only a few between resets */
 };
 
 static void deliver(struct rivet_qp *qp, enum ib_event_type type)
@@ -40,7 +43,10 @@ void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type)
 	if (!qp->ibqp.event_handler)
 		return;
 
-	/* uverbs' handler only queues the event, and a program may be about to look for it. */
+	/*
+	 * For a program's QP the handler is that of uverbs, which only queues the event and
+	 * does not sleep. Call it at once, since the program may be about to look for it.
+	 */
 	if (!events) {
 		deliver(qp, type);
 		return;
@@ -67,7 +73,10 @@ int rivet_qp_events_init(struct rivet_qp *qp)
 	return 0;
 }
 
-/* The QP raises no more. On return its handler is not running, and is not called again. */
+/*
+ * The caller ensures that the QP raises no more events. On return the consumer's handler is
+ * not running, and is not called again.
+ */
 void rivet_qp_events_cleanup(struct rivet_qp *qp)
 {
 	struct rivet_qp_events *events = qp->history->events;

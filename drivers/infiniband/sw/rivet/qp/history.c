@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Who has made a QP, and why it has failed. */
+/* Records who created a QP and why it failed, for diagnostics. */
 #include <linux/nsproxy.h>
 #include <linux/pid.h>
 
 #include "qp/history.h"
 
-/* Called by the task that creates the QP. */
+/* Must be called by the thread that creates the QP, since current is recorded as the owner. */
 int rivet_history_init(struct rivet_qp *qp)
 {
 	struct rivet_owner *owner;
@@ -26,7 +26,10 @@ int rivet_history_init(struct rivet_qp *qp)
 	return 0;
 }
 
-/* Older cores can still ask about a QP that they have destroyed. */
+/*
+ * The RDMA core of older kernels can still query a QP that it has destroyed. Such callers
+ * find qp->history NULL under the QP's locks.
+ */
 void rivet_history_cleanup(struct rivet_qp *qp)
 {
 	struct rivet_history *history = qp->history;
@@ -39,7 +42,7 @@ void rivet_history_cleanup(struct rivet_qp *qp)
 	kfree(history);
 }
 
-/* The caller gets a reference to the owner. */
+/* Describes the QP and its peer. The caller must put the reference to id->owner.pid. */
 void rivet_qp_identify(const struct rivet_qp *qp, struct rivet_identity *id)
 {
 	const struct rivet_qp_attrs *attrs = &qp->attrs;
@@ -75,7 +78,7 @@ void rivet_qp_record_failure(struct rivet_qp *qp,
 		failure.incident.serial =
 			rivet_failure_log_add(&qp->port->failures, &failure);
 	} else if (qp->state == IB_QPS_SQE) {
-		/* The send that failed says more. */
+		/* Keep the record of the failed send, which explains more than this modify does. */
 		return;
 	}
 	qp->history->failure = failure.incident;

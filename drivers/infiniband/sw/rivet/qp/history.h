@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Who has made a QP, and why it has failed. */
+/* Records who created a QP and why it failed, for diagnostics. */
 #ifndef RIVET_HISTORY_H
 #define RIVET_HISTORY_H
 

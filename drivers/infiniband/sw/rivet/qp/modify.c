@@ -5,7 +5,7 @@
 #include "qp/requester/requester.h"
 #include "qp/state.h"
 
-/* What follows from a new address vector. */
+/* What a new address vector needs. It is prepared before the QP is locked, since that can sleep. */
 struct new_path {
 	struct rivet_av av;
 	const struct rivet_transport *transport;
@@ -32,7 +32,7 @@ static bool values_ok(const struct rivet_port *port, const struct ib_qp_attr *at
 		  RIVET_MAX_RD_ATOMIC },
 		{ IB_QP_MAX_DEST_RD_ATOMIC, attr->max_dest_rd_atomic, 0,
 		  RIVET_MAX_RD_ATOMIC },
-		/* There is no alternate path to arm. */
+		/* Alternate paths are not supported, so migration cannot be armed. */
 		{ IB_QP_PATH_MIG_STATE, attr->path_mig_state, IB_MIG_MIGRATED,
 		  IB_MIG_MIGRATED },
 	};
@@ -110,7 +110,11 @@ static void apply(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
 		qp->resp.psn = attr->rq_psn & RIVET_PSN_MASK;
 }
 
-/* The rings' positions go on, so a poster need not know of a reset. */
+/*
+ * Drops all posted work requests without completions. The rings' positions keep counting up,
+ * so a concurrent post needs no synchronization with a reset. The counts in the control block
+ * tell the poster which slots are free again.
+ */
 static void discard_requests(struct rivet_qp *qp)
 {
 	struct rivet_rq *rq = &qp->resp.rq;
@@ -122,7 +126,11 @@ static void discard_requests(struct rivet_qp *qp)
 	WRITE_ONCE(qp->ctl->recvs_discarded, rq->slots.retired);
 }
 
-/* An XRC target's receive belongs to an SRQ, whose owner must get it back. */
+/*
+ * Drops the receive that the responder has taken. An XRC target's receive belongs to an SRQ
+ * whose owner may be another program. That owner learns nothing of this QP's reset, so it
+ * gets a flush completion.
+ */
 static void discard_recv_in_use(struct rivet_qp *qp)
 {
 	if (qp->service == RIVET_XRC)
@@ -174,7 +182,7 @@ static void enter(struct rivet_qp *qp, enum ib_qp_state next, bool notify)
 		reset(qp);
 }
 
-/* Returns the state that it has left, or an errno. */
+/* Validates and applies the transition. Returns the previous state, or a negative errno. */
 static int change(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask,
 		  struct new_path *path)
 {
@@ -198,7 +206,10 @@ static void purge_completions(struct rivet_qp *qp)
 		rivet_cq_purge(qp->resp.landing.cq, &qp->ibqp);
 }
 
-/* A provider does the same for a program. A kernel consumer's control block is not mapped. */
+/*
+ * Frees the slots of a kernel consumer's discarded requests, as the provider does for a
+ * program. Reading qp->ctl is safe here, because a kernel consumer's is not mapped.
+ */
 static void free_discarded_slots(struct rivet_qp *qp)
 {
 	int recvs = rivet_slots_free(&qp->resp.rq.slots, READ_ONCE(qp->ctl->recvs_discarded));
@@ -208,7 +219,7 @@ static void free_discarded_slots(struct rivet_qp *qp)
 	rivet_slots_free(&qp->req.slots, READ_ONCE(qp->ctl->sends_discarded));
 }
 
-/* A failure changes nothing. */
+/* If this returns an error, the QP is unchanged. */
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	struct new_path path = {};
@@ -239,7 +250,11 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 	    (old == IB_QPS_RESET || attr->qp_state == IB_QPS_RESET))
 		free_discarded_slots(qp);
 
-	/* A kernel consumer must not be called back from within its own verb. */
+	/*
+	 * The new state may have requests to start or flush. A kernel consumer's queue is
+	 * left to a worker, so that its completion handler is not called from within its own
+	 * verb.
+	 */
 	if (qp->context)
 		rivet_task_run(&qp->task);
 	else

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The table that describes each work request opcode. */
 #include "qp/opcode.h"
 
 #define RELIABLE	(BIT(RIVET_RC) | BIT(RIVET_XRC))
 #define CONNECTED	(RELIABLE | BIT(RIVET_UC))
 #define ANY		(CONNECTED | BIT(RIVET_UD))
 
-/* An optional opcode is taken only if the core has a capability flag to announce it. */
+/*
+ * An optional opcode is supported only if the RDMA core has the capability flag that
+ * announces it. On older kernels the flag is 0.
+ */
 #define RELIABLE_WITH(flag) ((flag) > 0 ? RELIABLE : 0)
 
 const struct rivet_opcode rivet_opcodes[RIVET_OPCODES] = {
@@ -122,7 +126,7 @@ const struct rivet_opcode rivet_unknown_opcode = {
 	.action = RIVET_UNKNOWN,
 };
 
-/* A bit for each opcode that a program can post, or post with inline data. */
+/* Returns a bit for each opcode that a program can post; with @is_inline, with inline data. */
 u32 rivet_opcode_mask(enum rivet_service service, bool is_inline)
 {
 	const struct rivet_opcode *op;

@@ -19,15 +19,15 @@ enum rivet_action {
 	RIVET_WRITE,
 	RIVET_READ,
 
-	/* These have 8 bytes, */
+	/* Code compares actions by their order. The next three have exactly 8 bytes of data. */
 	RIVET_COMPARE_SWAP,
 	RIVET_FETCH_ADD,
 	RIVET_ATOMIC_WRITE,
 
-	/* these have none, */
+	/* From here on, an action has no data. */
 	RIVET_FLUSH,
 
-	/* and these never leave the requester. */
+	/* From here on, an action is local: it sends nothing to the peer. */
 	RIVET_INVALIDATE,
 	RIVET_BIND,
 	RIVET_REGISTER,
@@ -40,17 +40,17 @@ enum rivet_action {
 
 /**
  * struct rivet_opcode - one opcode
- * @name: for observers
+ * @name: its name in tracepoints and reports
  * @action: what it does
  * @kind: the enum rivet_kind that it is counted as
  * @services: a bit for each enum rivet_service that takes it
- * @local_access: the rights needed on the scatter list. None means that the
- *	list is the source, and may be inline.
+ * @local_access: the rights needed on the scatter list. It is nonzero only for reads and
+ *	atomics, whose result goes there. Otherwise the list is the source, and may be inline.
  * @remote_access: the rights needed on the peer's region and QP
  * @completion: the opcode in the requester's completion
  * @immediate: whether it carries immediate data
  * @invalidates: whether it carries a key for the responder to invalidate
- * @rd_atomic: whether it has a response of its own, and counts against the read depth
+ * @rd_atomic: whether it has a response of its own, and counts against max_rd_atomic
  */
 struct rivet_opcode {
 	const char *name;
@@ -65,7 +65,10 @@ struct rivet_opcode {
 	bool rd_atomic;
 };
 
-/* What IB_WR_REG_MR is in a ring. All opcodes before it are those of programs. */
+/*
+ * The number that stands for IB_WR_REG_MR in a send ring, where it keeps the opcodes dense.
+ * Only kernel consumers post it. All lower opcodes are those that programs can post.
+ */
 #define RIVET_WR_REG_MR	(IB_WR_ATOMIC_WRITE + 1)
 #define RIVET_OPCODES	(RIVET_WR_REG_MR + 1)
 
@@ -95,7 +98,7 @@ rivet_opcode_find(u32 opcode, enum rivet_service service)
 	return &rivet_opcodes[opcode];
 }
 
-/* For struct rivet_incident. */
+/* Returns the index of @op in rivet_opcodes[], or RIVET_NO_OPCODE if it has none. */
 static inline u8 rivet_opcode_number(const struct rivet_opcode *op)
 {
 	return op && op != &rivet_unknown_opcode ? op - rivet_opcodes : RIVET_NO_OPCODE;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Creating, finding and destroying a QP. */
+/* Creating and destroying a QP. */
 #include "qp/endpoint.h"
 #include "qp/history.h"
 #include "qp/state.h"
@@ -83,10 +83,11 @@ static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
 }
 
 /*
- * Each end gets an accessor, and room for the private copy of one request. That
- * is written for every message, so it shares no cache line with another end's.
+ * Allocates an accessor for the requester and one for the responder, each followed by room
+ * for the private copy of one work request. Both halves write theirs for every message, often
+ * from different CPUs, so they are kept on separate cache lines.
  */
-static int alloc_ends(struct rivet_qp *qp)
+static int alloc_accessors(struct rivet_qp *qp)
 {
 	const struct rivet_srq *srq = qp->resp.landing.srq;
 	u32 recv_sge = (srq ? &srq->rq : &qp->resp.rq)->max_sge;
@@ -113,8 +114,11 @@ static int alloc_ends(struct rivet_qp *qp)
 	return 0;
 }
 
-/* An XRC QP has only one half. The rings of the other are there, but hold nothing. */
-static int join_xrc(struct rivet_qp *qp, struct ib_qp_init_attr *init)
+/*
+ * An XRC initiator only sends, and an XRC target only receives, through SRQs. The unused
+ * rings are still allocated, with a depth of 0.
+ */
+static int attach_xrc_objects(struct rivet_qp *qp, struct ib_qp_init_attr *init)
 {
 	if (init->qp_type == IB_QPT_XRC_TGT) {
 		if (!init->xrcd || init->srq)
@@ -133,10 +137,10 @@ static int join_xrc(struct rivet_qp *qp, struct ib_qp_init_attr *init)
 	return 0;
 }
 
-static int join(struct rivet_qp *qp, struct ib_qp_init_attr *init)
+static int attach_objects(struct rivet_qp *qp, struct ib_qp_init_attr *init)
 {
 	if (qp->service == RIVET_XRC)
-		return join_xrc(qp, init);
+		return attach_xrc_objects(qp, init);
 	if (!init->send_cq || !init->recv_cq || (init->srq && init->srq->srq_type != IB_SRQT_BASIC))
 		return -EINVAL;
 
@@ -153,10 +157,10 @@ static int join(struct rivet_qp *qp, struct ib_qp_init_attr *init)
 
 /**
  * rivet_qp_init() - set a new QP up, and give it a number
- * @qp: zeroed, but for what the core sets and for port, context, workers, poller and tags
- * @init: the request; its capabilities are updated
- * @nets: whose addresses it may use
- * @source: of its rings' memory
+ * @qp: zeroed, except for what the core sets, and its port, context, workers, poller and tags
+ * @init: the caller's attributes; init->cap is updated to the actual sizes
+ * @nets: the network namespaces whose addresses the QP may use
+ * @source: where the memory for its rings comes from
  * @resp: zeroed; receives what a provider needs
  *
  * Return: 0 or an errno.
@@ -171,7 +175,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rive
 		return err;
 	if (init->create_flags)
 		return -EOPNOTSUPP;
-	err = join(qp, init);
+	err = attach_objects(qp, init);
 	if (err)
 		return err;
 	if (!caps_fit(&init->cap, !init->srq))
@@ -187,12 +191,12 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rive
 	err = alloc_rings(qp, &init->cap, source, resp);
 	if (err)
 		return err;
-	err = alloc_ends(qp);
+	err = alloc_accessors(qp);
 	if (err)
 		goto free_rings;
 	err = rivet_history_init(qp);
 	if (err)
-		goto free_ends;
+		goto free_accessors;
 	qp->history->nets = nets;
 	err = rivet_qp_events_init(qp);
 	if (err)
@@ -210,7 +214,7 @@ free_events:
 	rivet_qp_events_cleanup(qp);
 free_history:
 	rivet_history_cleanup(qp);
-free_ends:
+free_accessors:
 	kfree(qp->req.accessor);
 free_rings:
 	rivet_shm_free(qp->shm);
@@ -221,16 +225,24 @@ void rivet_qp_cleanup(struct rivet_qp *qp)
 {
 	const struct ib_qp_attr reset = { .qp_state = IB_QPS_RESET };
 
-	/* If its device is going, the program still posts. It would take RESET for its mistake. */
+	/*
+	 * When a device is removed, its QPs are destroyed while their programs still post. If
+	 * the provider saw the RESET below, it would blame the caller for posting in the
+	 * wrong state. Show it RIVET_QP_STATE_GONE from now on instead.
+	 */
 	spin_lock_bh(&qp->resp.lock);
 	qp->ending = true;
 	WRITE_ONCE(qp->ctl->state, RIVET_QP_STATE_GONE);
 	spin_unlock_bh(&qp->resp.lock);
 
-	/* In RESET it starts no work, and sets no timer. */
+	/* A QP in RESET starts no work and sets no timer, so its task can be stopped for good. */
 	rivet_qp_modify(qp, &reset, IB_QP_STATE);
 
-	/* The completion that led here can come before its post has returned. */
+	/*
+	 * A kernel consumer may destroy the QP as soon as it sees the last completion, while
+	 * the post of that request is still running on another CPU. Wait for that post to
+	 * return.
+	 */
 	spin_lock_irq(&qp->req.post_lock);
 	spin_unlock_irq(&qp->req.post_lock);
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Queue pairs.
+ * The structure of a queue pair, and the functions that find it and act on it as a whole.
  *
- * Locks nest in this order: section, requester, responder, grant, SRQ, CQ or
- * failure log. Only one requester's and one responder's lock are held at a time,
- * so QPs can send to each other and to themselves.
+ * Locks nest in this order: section, requester, responder, memory window or fast-registered
+ * region, SRQ, CQ or failure log. At most one requester's lock and one responder's lock are
+ * held at a time, so QPs can send to each other and to themselves without deadlock.
  */
 #ifndef RIVET_QP_H
 #define RIVET_QP_H
@@ -32,13 +32,16 @@ struct rivet_responder_counts {
 	u64 errors;
 };
 
-/* What only observers, rules and datagrams need. It lies apart, to keep a QP within 1 KiB. */
+/*
+ * The fields of a QP that only diagnostics, fault rules and datagrams need. They are
+ * allocated separately, to keep struct rivet_qp within 1 KiB.
+ */
 struct rivet_history {
 	struct rivet_owner owner;	/* constant */
-	struct rivet_nets nets;		/* likewise */
-	struct rivet_incident refusal;	/* the last; under the requester's lock */
-	struct rivet_incident failure;	/* under the responder's lock */
-	struct rivet_incident dropped;	/* the last datagram that was too long; likewise */
+	struct rivet_nets nets;		/* constant */
+	struct rivet_incident refusal;	/* the last refused segment; under the requester's lock */
+	struct rivet_incident failure;	/* why the QP stopped; under the responder's lock */
+	struct rivet_incident dropped;	/* the last overlong datagram; under the responder's lock */
 	struct rivet_qp_events *events;	/* constant; only a kernel consumer's QP has them */
 	struct rivet_send_gate *gate;	/* under the requester's lock */
 	struct rivet_unlanded *unlanded;	/* under the responder's lock */
@@ -47,9 +50,9 @@ struct rivet_history {
 /**
  * struct rivet_request - a checked private copy of a send request
  * @op: its opcode, or NULL if the QP has no such opcode
- * @wqe: The copy. A QP has room for only one, so making another copy ends this one.
- * @length: of its message
- * @offset: where its next segment begins
+ * @wqe: The copy. All of a QP's requests share one buffer, so the next copy overwrites it.
+ * @length: the length of its message in bytes
+ * @offset: where in the message its next segment begins
  * @started: when the engine took it, or 0 unless requests are being timed
  */
 struct rivet_request {
@@ -66,23 +69,26 @@ struct rivet_request_cursor {
 	struct rivet_retries retries;
 	bool active;			/* @request has started, and is not complete */
 
-	bool waiting;			/* for @deadline, before the next try */
-	bool probing;			/* as @probe of struct rivet_outcome */
-	u8 after_wait;			/* as its @status */
+	bool waiting;			/* the next attempt must wait until @deadline */
+	bool probing;			/* that attempt is a probe, and uses up no retry */
+	u8 after_wait;			/* if not 0, fail with this status at @deadline instead */
 	ktime_t deadline;
 };
 
-/* Under @lock, apart from the posters' end of @ring. */
+/*
+ * The sending half of a QP. @lock guards every field, except that posters use their end of
+ * @ring and @slots without it, and the polling thread peeks at @need_doorbell and @ring.
+ */
 struct rivet_requester {
 	spinlock_t lock;		/* held while the engine runs the queue */
 	u32 psn;
 	struct rivet_ring ring;
 	struct rivet_slots slots;
-	struct rivet_pipeline *pipeline;	/* if verdicts come later */
-	bool need_doorbell;		/* what the mapped flag was set to */
-	bool notify_drained;
-	bool told_last_wqe;
-	spinlock_t post_lock;		/* kernel posters, in any context */
+	struct rivet_pipeline *pipeline;	/* only for a reliable QP on the wire */
+	bool need_doorbell;		/* the private copy of ctl->need_doorbell */
+	bool notify_drained;		/* IB_EVENT_SQ_DRAINED is wanted, and not yet raised */
+	bool told_last_wqe;		/* IB_EVENT_QP_LAST_WQE_REACHED has been raised */
+	spinlock_t post_lock;		/* serializes kernel consumers' posts, to both queues */
 
 	struct rivet_request_cursor cursor;
 	struct rivet_requester_counts counts;
@@ -90,30 +96,31 @@ struct rivet_requester {
 };
 
 /*
- * Where a peer's requests land. For an XRC target it is that of the segment at
- * hand, and holds only in the section that has called rivet_qp_select_xrc_srq().
+ * The PDs, SRQ and CQ that the responder uses for a peer's requests. They are constant,
+ * except in an XRC target. There they come from the SRQ that the current segment names, and
+ * are valid only in the section that has called rivet_qp_select_xrc_srq().
  */
 struct rivet_landing {
-	const struct rivet_pd *pd;
-	const struct rivet_pd *recv_pd;	/* the SRQ's, if there is one */
+	const struct rivet_pd *pd;	/* for R_Keys */
+	const struct rivet_pd *recv_pd;	/* for a receive's L_Keys; the SRQ's if there is one */
 	struct rivet_srq *srq;
 	struct rivet_cq *cq;
 };
 
-/* Under @lock, apart from the posters' end of @rq. */
+/* The receiving half of a QP. @lock guards every field, except for the posters' end of @rq. */
 struct rivet_responder {
 	spinlock_t lock;		/* held while a segment is executed */
-	u32 psn;			/* the one expected next */
+	u32 psn;			/* the expected PSN */
 	struct rivet_rq rq;		/* only its slots are used with an SRQ; empty for XRC */
 	struct rivet_landing landing;
-	u32 srqn;			/* that an XRC target's last segment named */
-	bool established;
-	bool in_order;			/* its program relies on the order of bytes */
-	bool has_recv;
+	u32 srqn;			/* the SRQ that an XRC target's last segment named */
+	bool established;		/* a request has arrived in sequence since the last reset */
+	bool in_order;			/* the program relies on bytes being placed in order */
+	bool has_recv;			/* @recv has left its queue, and is not yet complete */
 	bool in_message;
 	struct rivet_recv recv;
 
-	/* With @in_message: the send or write whose last segment has not come yet. */
+	/* While @in_message is set, these describe the send or write that is partly received. */
 	enum rivet_action action;
 	u32 offset;
 	struct rvt_wqe_sge target;
@@ -122,7 +129,7 @@ struct rivet_responder {
 	struct rivet_accessor *accessor;
 };
 
-/* Written under both locks, so either one is enough to read them. */
+/* These are written under both of the QP's locks, so either one is enough to read them. */
 struct rivet_qp_attrs {
 	struct rivet_av av;
 	u32 dest_qpn;
@@ -136,7 +143,7 @@ struct rivet_qp_attrs {
 	struct rivet_retry_limits retry;
 };
 
-/* On x86-64 it fills 1 KiB, and a byte more would take two. */
+/* On x86-64 this structure nearly fills 1 KiB. If it grows past that, each QP takes 2 KiB. */
 struct rivet_qp {
 	struct ib_qp ibqp;
 
@@ -147,17 +154,19 @@ struct rivet_qp {
 	struct ib_ucontext *context;	/* who may ring its doorbell */
 	struct rivet_poller *poller;	/* set in polling mode */
 	struct rivet_shm *shm;
-	struct rivet_qp_ctl *ctl;	/* mapped: write it, never read it */
+	struct rivet_qp_ctl *ctl;	/* a program can overwrite it, so never trust it */
 	enum rivet_service service;
 	u16 max_sge;
 	u16 max_inline;
 	bool signal_all;
 
-	bool ending;			/* a program is shown no state any more; as @state */
+	/* The QP is being destroyed, and ctl->state no longer follows @state. Under resp.lock. */
+	bool ending;
 
 	/*
-	 * Written under the responder's lock, and read anywhere with
-	 * READ_ONCE(). Without the requester's lock it changes only to ERR.
+	 * @state is written under the responder's lock, and may be read anywhere with
+	 * READ_ONCE(). While the requester's lock is held, another CPU can change it only to
+	 * ERR.
 	 */
 	enum ib_qp_state state;
 	struct rivet_qp_attrs attrs;
@@ -166,7 +175,10 @@ struct rivet_qp {
 	struct rivet_counter_set __percpu *counters;
 	struct rivet_history *history;	/* NULL once the QP is destroyed */
 
-	/* Under the requester's lock. UD chooses for each request, others once. */
+	/*
+	 * Under the requester's lock. A UD QP chooses its transport for each request, and
+	 * other QPs when their address vector is set.
+	 */
 	const struct rivet_transport *transport;
 	u64 peer_net;			/* the namespace of a peer in this kernel */
 
@@ -182,21 +194,22 @@ static inline struct rivet_qp *to_rivet_qp(struct ib_qp *ibqp)
 	return container_of(ibqp, struct rivet_qp, ibqp);
 }
 
-/* An XRC target is a program's, though it belongs to no context. */
+/* Returns whether a program owns the QP. That includes XRC targets, which have no context. */
 static inline bool rivet_qp_is_users(const struct rivet_qp *qp)
 {
 	return qp->context || qp->ibqp.qp_type == IB_QPT_XRC_TGT;
 }
 
-/* The MAD layer's, which every port has. */
+/* Returns whether this is QP 0 or QP 1, which belong to the core's MAD layer. */
 static inline bool rivet_qp_is_special(const struct ib_qp *ibqp)
 {
 	return ibqp->qp_type == IB_QPT_SMI || ibqp->qp_type == IB_QPT_GSI;
 }
 
 /*
- * The address that a segment leaves from, or NULL. A datagram may have waited
- * since it was checked, and its GID's index may be another namespace's by now.
+ * Returns the source address for @av, or NULL if there is none. A datagram can wait between
+ * its check and its transmission, and meanwhile its GID index can be reused for an address in
+ * another network namespace. So for UD the namespace is checked again here.
  */
 static inline const struct rivet_gid *rivet_qp_source(const struct rivet_qp *qp,
 						      const struct rivet_av *av)
@@ -244,6 +257,7 @@ void rivet_qp_unpublish(struct rivet_qp *qp);
 int rivet_qp_cache_init(void);
 void rivet_qp_cache_exit(void);
 
+/* Returns the QP's group for sections, which is also its index in rivet_qp_cache. */
 static inline u32 rivet_qp_place(const struct rivet_port *port, u32 qpn)
 {
 	return (qpn + port->first_place) % RIVET_QP_GROUPS;
@@ -266,7 +280,7 @@ static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
  * @seg: the segment
  *
  * Context: in a section, with no responder's lock held.
- * Return: the verdict. Only a reliable requester may act on it.
+ * Return: the verdict. Only a reliable requester may retry or fail because of it.
  */
 static __always_inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
 							struct rivet_segment *seg)
@@ -307,13 +321,13 @@ void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr);
 int rivet_qp_count_in(struct rivet_qp *qp, struct rivet_counter_set __percpu *from,
 		      struct rivet_counter_set __percpu *to);
 
-/* post.c */
+/* requester/post.c */
 int rivet_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		    const struct ib_send_wr **bad_wr);
 int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 		    const struct ib_recv_wr **bad_wr);
 
-/* requester.c */
+/* requester/requester.c */
 enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 					bool watched);
 enum rivet_progress rivet_requester_poll(struct rivet_task *task, u32 pulse);

@@ -58,19 +58,19 @@ static void report_wait(const struct rivet_qp *qp, struct rivet_qp_report *repor
 		report->waiting_for = "rts";
 		report->endless = true;
 	} else if (!rivet_is_reliable(qp->service)) {
-		const struct rivet_history *past = qp->history;
+		const struct rivet_history *history = qp->history;
 
-		report->refusal = ktime_after(past->dropped.time, past->refusal.time) ?
-				  past->dropped : past->refusal;
+		report->refusal = ktime_after(history->dropped.time, history->refusal.time) ?
+				  history->dropped : history->refusal;
 	}
 }
 
 /**
- * rivet_qp_report() - look at a QP
+ * rivet_qp_report() - take a snapshot of a QP
  * @qp: the QP
  * @report: receives what it is doing
- * @identity: unless NULL, receives whose it is, with a reference to the owner.
- *	For that the caller must be in a section.
+ * @identity: unless NULL, receives the QP's owner and addresses. The caller must then be
+ *	in a section, and must put the reference to the owner's pid.
  *
  * Return: false if the QP has been destroyed.
  */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* What a QP tells an observer. */
+/* A snapshot of a QP, for the tool and for `rdma resource`. */
 #ifndef RIVET_REPORT_H
 #define RIVET_REPORT_H
 
@@ -10,7 +10,7 @@ struct rivet_qp_report {
 	enum ib_qp_state state;
 	const char *transport;
 	bool polling;
-	bool has_rq;			/* else it has an SRQ, and no fill or depth */
+	bool has_rq;			/* false with an SRQ or for XRC */
 	u32 sq_psn, sq_fill, sq_depth;
 	u32 rq_psn, rq_fill, rq_depth;
 	struct rivet_requester_counts tx;
@@ -19,7 +19,7 @@ struct rivet_qp_report {
 	const char *waiting_for;	/* NULL unless requests are held up */
 	bool endless;			/* no timer will end the wait */
 
-	/* The reason is RIVET_NO_REASON where there is nothing to tell. */
+	/* The last refused segment, and why the QP stopped. RIVET_NO_REASON means none. */
 	struct rivet_incident refusal;
 	struct rivet_incident failure;
 };

@@ -14,7 +14,7 @@
 #define RIVET_QPN_MASK	0xffffff
 #define RIVET_MULTICAST_QPN RIVET_QPN_MASK
 
-/* For a packet whose length fits no message at the receiver's path MTU. */
+/* The value of seg->mtu for a packet whose length is impossible at the receiver's path MTU. */
 #define RIVET_OTHER_MTU_CODE 0
 
 /* A piece of one message: one packet, or a run of them. */
@@ -26,19 +26,19 @@ struct rivet_segment {
 	bool solicited;
 	u8 mtu;				/* enum ib_mtu */
 
-	/* Only on a transport that has packets. */
-	bool ack_req;		/* else a later segment's will serve */
-	bool alone;			/* it can overtake no packet that matters */
-	u16 unanswered;			/* reads and atomics that the responder holds */
+	/* These are for a transport that has packets. Strict rules also set @unanswered. */
+	bool ack_req;			/* the AckReq bit of its last packet */
+	bool alone;			/* it may be sent without waiting for earlier packets */
+	u16 unanswered;			/* earlier reads and atomics still owed a response */
 	u8 bth_opcode;			/* the packet's, for rivet_unknown_opcode */
 
 	const struct rivet_av *av;
 	const union ib_gid *sgid;	/* set by the transport */
-	enum rivet_path path;		/* likewise */
-	u16 slid;			/* likewise, on InfiniBand */
+	enum rivet_path path;		/* set by the transport */
+	u16 slid;			/* set by the transport, on InfiniBand */
 	u16 pkey;			/* the default one, unless a fabric sets it */
 	u16 pkey_index;			/* a datagram's; only the GSI QP's is used */
-	const void *ip_header;		/* likewise, if there is a real packet */
+	const void *ip_header;		/* a datagram's, if it arrived as a real packet */
 	u32 src_qpn;
 	u32 dest_qpn;
 	u32 psn;			/* of its first packet */
@@ -50,34 +50,41 @@ struct rivet_segment {
 	};
 
 	/*
-	 * The payload, or where a read's or an atomic's answer goes. A read
-	 * without one is only checked, and rivet_respond_fetch() follows.
+	 * The payload, or the buffer for the result of a read or an atomic. If a read has
+	 * none, the responder only checks it, and the caller gets the data from
+	 * rivet_respond_fetch().
 	 */
 	const struct rivet_span *data;
 	u32 length;
 
-	/* A write names its whole range in its first segment, a read in each. */
+	/* The whole remote range. A write needs it only in its first segment, a read in each. */
 	struct rvt_wqe_sge remote;
 	u32 read_offset;
-	u64 compare_add;		/* or a flush's length */
-	u64 swap;			/* or its RIVET_FLUSH_* */
+	u64 compare_add;		/* for a flush, its length */
+	u64 swap;			/* for a flush, its RIVET_FLUSH_* flags */
 
-	/* A requester that can wait for bytes which a rule holds back takes a reference here. */
+	/*
+	 * Set by a requester that can delay its completion. If a strict rule holds back this
+	 * segment's bytes, the responder stores a reference to them here. See
+	 * responder/relaxed.c.
+	 */
 	struct rivet_unlanded **unlanded;
 
-	u32 members;			/* of its multicast group, that a transport has visited */
+	u32 members;			/* how many multicast members it was delivered to */
 	u8 rnr_timer;			/* set with RIVET_NOT_READY */
 	struct rivet_why why;		/* set with any verdict but RIVET_DONE */
 };
 
 /**
  * struct rivet_transport - a way from a requester to a responder
- * @name: for observers
+ * @name: its name in reports
  * @transmit: Takes a segment from @qp towards rivet_respond(), and returns the
  *	verdict. Called in a section, under the requester's lock.
- * @max_segment: a multiple of the largest MTU, and at most RIVET_MAX_PART
+ * @max_segment: the most bytes in a segment: a multiple of the largest MTU, and at most
+ *	RIVET_MAX_PART
  * @path: what its traffic counts as
- * @has_packets: a reliable segment's verdict comes through rivet_pipeline_take_response()
+ * @has_packets: the verdict on a reliable segment comes later, through
+ *	rivet_qp_take_response()
  */
 struct rivet_transport {
 	const char *name;
@@ -88,7 +95,7 @@ struct rivet_transport {
 	bool has_packets;
 };
 
-/* responder.c */
+/* responder/responder.c */
 enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp,
 					const struct rivet_gid *dest,
 					struct rivet_segment *seg);
@@ -102,7 +109,7 @@ enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
 					    const struct rvt_wqe_sge *range, u32 psn,
 					    struct rivet_why why);
 
-/* grh.c */
+/* responder/grh.c */
 void rivet_grh_build(union rdma_network_hdr *hdr,
 		     const struct rivet_segment *seg);
 void rivet_grh_build_ib(struct ib_grh *grh, const struct rivet_segment *seg);
@@ -145,13 +152,16 @@ static inline u32 rivet_psn_after(const struct rivet_segment *seg)
 	return (seg->psn + rivet_segment_packets(seg)) & RIVET_PSN_MASK;
 }
 
-/* Half of all PSNs are before any one. */
+/* PSNs wrap at 2^24, so the 2^23 values that precede @b count as before it. */
 static inline bool rivet_psn_is_before(u32 a, u32 b)
 {
 	return ((a - b) & RIVET_PSN_MASK) > RIVET_PSN_MASK / 2;
 }
 
-/* Counts a segment that is through, before any completion tells of it. */
+/*
+ * Counts a segment that has been carried out. Call it before the completion is added, so that
+ * a program which has polled the completion finds the segment in the counters.
+ */
 static __always_inline void
 rivet_segment_count(const struct rivet_segment *seg,
 		    struct rivet_counter_set __percpu *set, enum rivet_role role)
@@ -164,7 +174,7 @@ rivet_segment_count(const struct rivet_segment *seg,
 	local64_add(rivet_segment_packets(seg), &flow->packets);
 }
 
-/* Counts a segment that goes no further, but has failed nothing. */
+/* Records and counts a segment that is dropped without failing the QP. Returns its verdict. */
 static inline enum rivet_verdict
 rivet_segment_drop(struct rivet_segment *seg, struct rivet_counter_set __percpu *set,
 		   enum rivet_reason reason, u32 detail)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* What each QP state permits, and the transition into the error state. */
 #include "base/trace.h"
 #include "qp/history.h"
 #include "qp/responder/relaxed.h"
@@ -18,7 +19,7 @@ const u8 rivet_state_permissions[IB_QPS_ERR + 1] = {
 
 #define NO_EVENT -1
 
-/* An error that no completion can report is reported by an event. */
+/* The effects of each cause. An error that no completion reports raises an event instead. */
 static const struct {
 	enum ib_wc_status recv_status;	/* of the receive in use, if any */
 	int event;
@@ -47,7 +48,7 @@ static const struct {
 		IB_WC_WR_FLUSH_ERR, IB_EVENT_QP_FATAL, RIVET_NAK_OPERATION },
 };
 
-/* IB_WC_SUCCESS stands for the counter of all errors. */
+/* The counter for each completion status. The entry for IB_WC_SUCCESS counts all errors. */
 static const u8 error_counters[RIVET_ROLES][IB_WC_RNR_RETRY_EXC_ERR + 1] = {
 	[RIVET_REQUESTER] = {
 		[IB_WC_SUCCESS]		  = RIVET_C_req_cqe_error,
@@ -89,11 +90,16 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 	WRITE_ONCE(qp->state, state);
 	if (!qp->ending)
 		WRITE_ONCE(qp->ctl->state, state);
-	/* Pairs with posting a receive: the state first, then the ring. */
+	/*
+	 * Pairs with the barrier in rivet_post_recv() and in the provider. This side writes
+	 * the state and later reads the receive ring; a poster writes the ring and then reads
+	 * the state. So either the flush finds the new receive, or the poster sees ERR and
+	 * asks for a flush.
+	 */
 	smp_mb();
 }
 
-/* Completes the receive in use with an error. False if its CQ has overrun. */
+/* Completes qp->resp.recv with an error. Returns false if its CQ has overrun. */
 bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rivet_reason reason)
 {
 	struct ib_wc wc = {
@@ -108,7 +114,7 @@ bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rive
 	lockdep_assert_held(&qp->resp.lock);
 
 	qp->resp.has_recv = false;
-	/* The receive has gone with its SRQ. */
+	/* If an XRC target's SRQ has been destroyed, there is no CQ left to complete on. */
 	if (qp->service == RIVET_XRC && !rivet_qp_select_xrc_srq(qp, qp->resp.srqn))
 		return true;
 	rivet_qp_count_error(qp, RIVET_RESPONDER, status);
@@ -119,7 +125,7 @@ bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rive
  * rivet_qp_error() - the one way into the error state
  * @qp: its responder's lock is held
  * @cause: what kind of error it is
- * @incident: what observers are told
+ * @incident: the details, which are recorded for `rivet why`
  *
  * The state changes before any completion or event tells of it. The engine then
  * flushes both queues.
@@ -129,17 +135,17 @@ bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rive
 enum rivet_verdict rivet_qp_error(struct rivet_qp *qp, enum rivet_cause cause,
 				  const struct rivet_incident *incident)
 {
-	struct rivet_incident told = *incident;
+	struct rivet_incident record = *incident;
 
 	if (qp->state == IB_QPS_ERR)
 		return causes[cause].verdict;
 
-	if (told.role == RIVET_RESPONDER && causes[cause].event == NO_EVENT)
-		told.status = causes[cause].recv_status;
-	rivet_qp_record_failure(qp, &told);
+	if (record.role == RIVET_RESPONDER && causes[cause].event == NO_EVENT)
+		record.status = causes[cause].recv_status;
+	rivet_qp_record_failure(qp, &record);
 	rivet_qp_set_state(qp, IB_QPS_ERR);
 	if (qp->resp.has_recv)
-		rivet_qp_fail_recv(qp, causes[cause].recv_status, told.why.reason);
+		rivet_qp_fail_recv(qp, causes[cause].recv_status, record.why.reason);
 	if (causes[cause].event != NO_EVENT)
 		rivet_qp_event(qp, causes[cause].event);
 	rivet_task_kick(&qp->task);

@@ -6,9 +6,9 @@
 #include "qp/qp.h"
 
 enum rivet_state_permission {
-	RIVET_MAY_POST_RECV		= BIT(0),
-	RIVET_MAY_POST_SEND		= BIT(1),
-	RIVET_MAY_RESPOND		= BIT(2),
+	RIVET_MAY_POST_RECV	= BIT(0),
+	RIVET_MAY_POST_SEND	= BIT(1),
+	RIVET_MAY_RESPOND	= BIT(2),
 	RIVET_MAY_START_SEND	= BIT(3),
 	RIVET_FLUSH_SEND	= BIT(4),
 	RIVET_FLUSH_RECV	= BIT(5),
@@ -44,7 +44,7 @@ void rivet_qp_count_error(struct rivet_qp *qp, enum rivet_role role,
 bool rivet_qp_push_xrc(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited);
 bool rivet_qp_fail_recv(struct rivet_qp *qp, enum ib_wc_status status, enum rivet_reason reason);
 
-/* Completes the receive in use. Returns false if its CQ has overrun. */
+/* Completes qp->resp.recv, under the responder's lock. Returns false if its CQ has overrun. */
 static inline bool rivet_qp_push_recv(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
 {
 	struct rivet_slots *slots = &qp->resp.rq.slots;

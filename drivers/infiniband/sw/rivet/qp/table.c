@@ -7,7 +7,10 @@
 
 struct rivet_qp * __percpu *rivet_qp_cache __read_mostly;
 
-/* Numbers go round, so that a stale peer does not meet a new QP. */
+/*
+ * Gives the QP a number, and lets sections find it. Numbers are allocated cyclically, so that
+ * late packets for a destroyed QP do not reach a new one.
+ */
 int rivet_qp_publish(struct rivet_qp *qp, enum ib_qp_type type)
 {
 	struct rivet_port *port = qp->port;
@@ -18,7 +21,7 @@ int rivet_qp_publish(struct rivet_qp *qp, enum ib_qp_type type)
 		return xa_insert(&port->qps, qp->ibqp.qp_num, qp, GFP_KERNEL);
 	}
 
-	/* It can be found only once it knows its number. */
+	/* Only reserve the entry: no section may find the QP before its accessors have the QPN. */
 	err = xa_alloc_cyclic(&port->qps, &qp->ibqp.qp_num, NULL, RIVET_QPN_RANGE,
 			      &port->next_qpn, GFP_KERNEL);
 	if (err < 0)
@@ -30,16 +33,17 @@ int rivet_qp_publish(struct rivet_qp *qp, enum ib_qp_type type)
 	return 0;
 }
 
-static void forget(int cpu, u32 group)
+static void clear_cache_entry(int cpu, u32 group)
 {
 	per_cpu_ptr(rivet_qp_cache, cpu)[group - RIVET_GROUP_QPS] = NULL;
 }
 
-/* On return no section has the QP by its number, and none can find it. */
+/* On return, every section that found the QP by its number has ended, and no other can find it. */
 void rivet_qp_unpublish(struct rivet_qp *qp)
 {
 	xa_erase(&qp->port->qps, qp->ibqp.qp_num);
-	rivet_wait_users(RIVET_GROUP_QPS + rivet_qp_place(qp->port, qp->ibqp.qp_num), forget);
+	rivet_wait_users(RIVET_GROUP_QPS + rivet_qp_place(qp->port, qp->ibqp.qp_num),
+			 clear_cache_entry);
 }
 
 struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
@@ -54,7 +58,7 @@ struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
 	return qp;
 }
 
-/* As rivet_qp_find(), for the QP with the lowest number from *@qpn on, which it updates. */
+/* Like rivet_qp_find(), but finds the first QP at or above *@qpn, and stores its number there. */
 struct rivet_qp *rivet_qp_find_from(struct rivet_port *port, unsigned long *qpn)
 {
 	struct rivet_qp *qp = NULL;
@@ -64,7 +68,7 @@ struct rivet_qp *rivet_qp_find_from(struct rivet_port *port, unsigned long *qpn)
 	return qp;
 }
 
-/* Calls @visit for each QP but the SMI one, in a section. May sleep. */
+/* Calls @visit for each QP except QP 0, each time in a new section. May sleep. */
 void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp))
 {
 	unsigned long qpn = RIVET_SMI_QPN;

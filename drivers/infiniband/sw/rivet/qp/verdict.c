@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The names of the verdicts, as tracepoints show them. */
 #include "qp/verdict.h"
 
 const char *const rivet_verdict_names[RIVET_VERDICTS] = {

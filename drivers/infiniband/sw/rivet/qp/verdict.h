@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* A verdict: the responder's answer to a segment. */
+/* Verdicts: the possible outcomes of one segment. */
 #ifndef RIVET_VERDICT_H
 #define RIVET_VERDICT_H
 
@@ -7,17 +7,17 @@
 
 enum rivet_verdict {
 	RIVET_DONE,
-	RIVET_DROPPED,		/* no answer comes */
-	RIVET_NOT_READY,	/* no receive is posted */
+	RIVET_DROPPED,		/* neither an ACK nor a NAK is sent */
+	RIVET_NOT_READY,	/* RNR NAK: no receive is posted */
 	RIVET_BAD_SEQUENCE,
 	RIVET_NAK_INVALID,
 	RIVET_NAK_ACCESS,
 	RIVET_NAK_OPERATION,
-	RIVET_PAGE_FAULT,		/* a page is on its way, and nothing has happened yet */
+	RIVET_PAGE_FAULT,	/* not carried out, because a page must be brought in first */
 
-	/* Only a transport says these, and they are never judged. */
-	RIVET_PENDING,		/* it has gone, and the verdict comes later */
-	RIVET_BLOCKED,		/* it cannot go now; the QP will be kicked */
+	/* Only a transport returns these. They are never passed to rivet_judge(). */
+	RIVET_PENDING,		/* the segment has been sent, and its verdict comes later */
+	RIVET_BLOCKED,		/* the segment cannot be sent now; the QP will be kicked */
 	RIVET_VERDICTS,
 };
 

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* An XRC target has no receive queue or CQ of its own. It uses those of the SRQ that is named. */
+/* An XRC target has no receive queue or CQ. It uses those of the SRQ that each request names. */
 #include "qp/state.h"
 
-/* Has an XRC target's requests land at an SRQ. False if its domain has no such one. */
+/*
+ * Points qp->resp.landing at the SRQ @srqn, until the section ends. Returns false if the QP's
+ * XRC domain has no such SRQ.
+ */
 bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
 {
 	struct rivet_srq *srq = xa_load(&qp->port->srqs, srqn);
@@ -22,7 +25,11 @@ bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
 	return true;
 }
 
-/* An XRC SRQ numbers its receives itself. Its lock keeps them in that order in its CQ. */
+/*
+ * Completes an XRC target's receive. Several targets can share an SRQ, so its slots are
+ * counted in the SRQ and not in the QP. The SRQ's lock makes the completions enter the CQ in
+ * the order of their numbers.
+ */
 bool rivet_qp_push_xrc(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
 {
 	struct rivet_srq *srq = qp->resp.landing.srq;

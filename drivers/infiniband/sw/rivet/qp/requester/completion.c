@@ -3,7 +3,7 @@
 #include "qp/history.h"
 #include "qp/requester/request.h"
 
-/* What observers are told of a request. @request is NULL if none is concerned. */
+/* Describes a failure or a wait for diagnostics. @request is NULL if no request is involved. */
 struct rivet_incident rivet_request_incident(const struct rivet_qp *qp,
 					     const struct rivet_request *request,
 					     struct rivet_why why)
@@ -18,8 +18,8 @@ struct rivet_incident rivet_request_incident(const struct rivet_qp *qp,
 }
 
 void rivet_request_enter_error(struct rivet_qp *qp, const struct rivet_request *request,
-			       enum rivet_cause cause,
-			       enum ib_wc_status status, struct rivet_why why)
+			       enum rivet_cause cause, enum ib_wc_status status,
+			       struct rivet_why why)
 {
 	struct rivet_incident incident = rivet_request_incident(qp, request, why);
 
@@ -53,7 +53,7 @@ static noinline __cold u32 reason_of_failure(struct rivet_qp *qp)
 	return reason;
 }
 
-/* @number is what rivet_request_retire() has returned for the request. */
+/* Adds a completion to the send CQ. @number is the request's, from rivet_request_retire(). */
 void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
 			u32 length, enum ib_wc_status status, u32 number)
 {
@@ -70,7 +70,7 @@ void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcod
 		wc.vendor_err = reason_of_failure(qp);
 	} else {
 		wc.byte_len = length;
-		/* ConnectX sets this flag at the sender too. */
+		/* ConnectX sets IB_WC_WITH_IMM in the sender's completion too. */
 		wc.wc_flags = op->immediate ? IB_WC_WITH_IMM : 0;
 	}
 	if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false, &qp->req.slots, number)))

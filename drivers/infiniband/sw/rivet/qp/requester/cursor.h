@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The cursor holds the request in progress, on a QP that runs one request at a time.
- * Only the two functions below make it active and idle. A pipeline never uses it.
+ * The cursor holds the request in progress on a QP that runs one request at a time. Only
+ * rivet_request_cursor_start() and rivet_request_cursor_stop() change cursor->active. A QP
+ * with a pipeline never makes its cursor active. The requester's lock guards all of it.
  */
 #ifndef RIVET_CURSOR_H
 #define RIVET_CURSOR_H
 
 #include "qp/requester/request.h"
 
-/* The cursor's request holds a good copy, which now starts. */
+/* Starts cursor->request, which the caller has copied and checked. */
 static __always_inline void rivet_request_cursor_start(struct rivet_qp *qp)
 {
 	struct rivet_request_cursor *cursor = &qp->req.cursor;

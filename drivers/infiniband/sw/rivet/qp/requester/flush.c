@@ -8,7 +8,10 @@ static bool flush_send(struct rivet_qp *qp)
 	struct rivet_request request = rivet_request_blank(qp);
 	const struct rivet_swqe *entry;
 
-	/* A read's second run has left the ring, and is flushed with the withheld requests. */
+	/*
+	 * A withheld request that is running has already left the ring. The gate flushes it,
+	 * so stop the cursor, or it would be completed a second time below.
+	 */
 	if (rivet_fault_enabled()) {
 		if (rivet_reorder_replayed(qp))
 			rivet_request_cursor_stop(qp);
@@ -30,7 +33,10 @@ static bool flush_send(struct rivet_qp *qp)
 	return true;
 }
 
-/* An SRQ's receives stay for its other QPs. An event says that this one is done. */
+/*
+ * Flushes one receive, and returns false if there is none. An SRQ's receives are left for its
+ * other QPs, and IB_EVENT_QP_LAST_WQE_REACHED reports that this QP will take no more.
+ */
 static bool flush_recv(struct rivet_qp *qp)
 {
 	bool found = false;
@@ -59,7 +65,7 @@ bool rivet_requester_flush(struct rivet_qp *qp)
 	return flush_send(qp) || flush_recv(qp);
 }
 
-/* Forgets all that is in progress. The caller holds both locks, and empties the ring. */
+/* Drops all requests in progress. The caller holds both of the QP's locks, and empties the ring. */
 void rivet_requester_reset(struct rivet_qp *qp)
 {
 	struct rivet_requester *req = &qp->req;

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The gate of a send queue: it asks the fault rules before each segment, and obeys them. */
+/* The gate of a send queue consults the fault rules before each segment, and acts on them. */
 #include "qp/error_notice.h"
 #include "qp/requester/cursor.h"
 #include "qp/requester/requester.h"
 
 /*
- * A send completes this many times a strict rule's time after it has arrived. The
- * reply may start that time late and land that time late, which leaves its sender one.
+ * Under a strict rule with time T, a send completes 3 T after it has arrived, so that the
+ * peer's reply can complete first. The reply may itself start T late and be placed T late,
+ * which leaves the peer T to post it.
  */
 #define RIVET_LATE_LAGS		3
 
@@ -32,6 +33,7 @@ static u32 next_psn(const struct rivet_qp *qp)
 	return pipe && pipe->count ? pipe->next & RIVET_PSN_MASK : qp->req.psn;
 }
 
+/* Pauses the queue until @until, unless it is already paused for longer. */
 static void hold(struct rivet_qp *qp, const struct rivet_request *request,
 		 struct rivet_send_gate *gate, ktime_t until,
 		 struct rivet_why why)
@@ -45,7 +47,10 @@ static void hold(struct rivet_qp *qp, const struct rivet_request *request,
 	gate->hold.time = gate->plan.since;
 }
 
-/* A rule that is deleted lets go at once, and its refusals are forgotten. */
+/*
+ * Returns whether the queue is still paused, and if so arms the timer. Deleting the rule ends
+ * the pause at once, and cancels any refusal that the rule had injected.
+ */
 static bool is_held(struct rivet_qp *qp, struct rivet_send_gate *gate)
 {
 	struct rivet_request_plan *plan = &gate->plan;
@@ -67,8 +72,11 @@ static bool is_held(struct rivet_qp *qp, struct rivet_send_gate *gate)
 	return false;
 }
 
-/* One wait serves all that has been posted when it begins. */
-static void be_strict(struct rivet_qp *qp, const struct rivet_request *request,
+/*
+ * A strict rule delays the start of a request. One delay serves all requests that are in the
+ * ring when it begins. Otherwise a list of N requests would take N times as long.
+ */
+static void do_strict(struct rivet_qp *qp, const struct rivet_request *request,
 		      struct rivet_send_gate *gate, const struct rivet_decision *hit)
 {
 	const struct rivet_ring *ring = &qp->req.ring;
@@ -78,16 +86,16 @@ static void be_strict(struct rivet_qp *qp, const struct rivet_request *request,
 		gate->plan.delay = (struct rivet_delay){ RIVET_LATE_LAGS * hit->lag_ns, hit->rule };
 	gate->lag_ns = hit->lag_ns;
 	gate->strict_rule = hit->rule;
-	if (ring->take_pos < gate->ripe_pos)
+	if (ring->take_pos < gate->waited_pos)
 		return;
 
-	gate->ripe_pos = rivet_ring_pos(ring, rivet_ring_fill(ring));
+	gate->waited_pos = rivet_ring_pos(ring, rivet_ring_fill(ring));
 	hold(qp, request, gate, ktime_add_ns(ktime_get(), hit->lag_ns),
 	     rivet_why(RIVET_INJECTED_DELAY, hit->rule));
 }
 
-static void obey(struct rivet_qp *qp, const struct rivet_request *request,
-		 struct rivet_send_gate *gate, const struct rivet_decision *hit)
+static void apply_decision(struct rivet_qp *qp, const struct rivet_request *request,
+			   struct rivet_send_gate *gate, const struct rivet_decision *hit)
 {
 	struct rivet_request_plan *plan = &gate->plan;
 
@@ -110,7 +118,7 @@ static void obey(struct rivet_qp *qp, const struct rivet_request *request,
 		plan->corruption = hit->corruption;
 		break;
 	default:
-		be_strict(qp, request, gate, hit);
+		do_strict(qp, request, gate, hit);
 	}
 }
 
@@ -134,8 +142,8 @@ static struct rivet_send_occasion describe(const struct rivet_qp *qp,
 }
 
 /*
- * Asks the rules until one refuses the segment. If one holds the queue, the rest are asked
- * after that wait, so that deleting a rule ends only its own wait.
+ * Consults the rules in order, until one refuses the segment. If a rule pauses the queue, the
+ * remaining ones are consulted after that pause, so that deleting a rule ends only its own.
  */
 static void ask_rules(struct rivet_qp *qp, const struct rivet_request *request,
 		      struct rivet_send_gate *gate)
@@ -144,6 +152,7 @@ static void ask_rules(struct rivet_qp *qp, const struct rivet_request *request,
 	struct rivet_request_plan *plan = &gate->plan;
 	struct rivet_decision hit;
 
+	/* A refusal that is left from the previous attempt makes this attempt a retry. */
 	if (plan->refusal.reason) {
 		rivet_request_count_retry(qp, next_psn(qp), plan->refusal);
 		if (plan->refusal.reason == RIVET_INJECTED_DROP)
@@ -155,7 +164,7 @@ static void ask_rules(struct rivet_qp *qp, const struct rivet_request *request,
 		hit = rivet_fault_before_send(qp->port, qp->counters, &send, &plan->position);
 		if (!hit.rule)
 			break;
-		obey(qp, request, gate, &hit);
+		apply_decision(qp, request, gate, &hit);
 		if (gate->until)
 			return;
 	}
@@ -177,6 +186,7 @@ static enum rivet_verdict send_notice(struct rivet_qp *qp, const struct rivet_re
 	return qp->transport->transmit(qp, seg);
 }
 
+/* Fails the request with the planned status. For a remote error the peer is stopped first. */
 static int fail(struct rivet_qp *qp, const struct rivet_request *request,
 		const struct rivet_request_plan *plan, bool started)
 {
@@ -197,9 +207,12 @@ static int fail(struct rivet_qp *qp, const struct rivet_request *request,
 	return RIVET_STEP_COST;
 }
 
-/* The peer's RNR timer does not travel without a NAK, so the QP's own stands in. */
-static void spend_try(struct rivet_qp *qp, const struct rivet_request *request,
-		      struct rivet_send_gate *gate)
+/*
+ * Acts as if the segment had been lost or had met an RNR NAK: uses up a retry and pauses the
+ * queue. No real NAK brings the peer's RNR timer, so the QP's own min_rnr_timer is used.
+ */
+static void spend_retry(struct rivet_qp *qp, const struct rivet_request *request,
+			struct rivet_send_gate *gate)
 {
 	struct rivet_request_plan *plan = &gate->plan;
 	bool lost = plan->refusal.reason == RIVET_INJECTED_DROP;
@@ -208,6 +221,7 @@ static void spend_try(struct rivet_qp *qp, const struct rivet_request *request,
 	outcome = rivet_judge(lost ? RIVET_DROPPED : RIVET_NOT_READY, qp->attrs.min_rnr_timer,
 			      &qp->attrs.retry, &plan->retries);
 	plan->status = outcome.status;
+	/* The rules are consulted again for the next attempt, unless no retry is left. */
 	plan->asked = outcome.status;
 	qp->req.counts.lost += lost;
 	if (!outcome.wait_ns)
@@ -216,10 +230,11 @@ static void spend_try(struct rivet_qp *qp, const struct rivet_request *request,
 	if (!lost)
 		rivet_count(qp->counters, RIVET_C_rnr_nak_retry_err);
 	hold(qp, request, gate, outcome.wait_ns == RIVET_WAIT_FOREVER ? KTIME_MAX :
-		      ktime_add_ns(ktime_get(), outcome.wait_ns), plan->refusal);
+	     ktime_add_ns(ktime_get(), outcome.wait_ns), plan->refusal);
 	rivet_reorder_give_up(qp, &gate->reorder);
 }
 
+/* Resets @plan if the queue has moved on to another request, or to another segment of it. */
 static void turn_to_segment(const struct rivet_requester *req, const struct rivet_request *request,
 			    struct rivet_request_plan *plan)
 {
@@ -256,7 +271,7 @@ static int examine(struct rivet_qp *qp, const struct rivet_request *request,
 	if (plan->status)
 		return fail(qp, request, plan, started);
 	if (plan->refusal.reason && rivet_is_reliable(qp->service)) {
-		spend_try(qp, request, gate);
+		spend_retry(qp, request, gate);
 		return RIVET_STEP_COST;
 	}
 	if (!started && !plan->counted) {
@@ -265,11 +280,14 @@ static int examine(struct rivet_qp *qp, const struct rivet_request *request,
 		plan->counted = true;
 		plan->unanswered = rivet_read_depth_enter(qp, request, &gate->depth, strict);
 	}
-	return started || rivet_reorder_admit(qp, request, &gate->reorder, plan) ? RIVET_STEP_ON :
-									     RIVET_STEP_COST;
+	return started || rivet_reorder_admit(qp, request, &gate->reorder, plan) ?
+	       RIVET_STEP_ON : RIVET_STEP_COST;
 }
 
-/* Starts the second run of a withheld read. It was checked when it was admitted. */
+/*
+ * Starts the oldest withheld request: a read that runs again, or a read or an atomic that has
+ * not run yet. Its entry is a private copy that was checked when it was admitted.
+ */
 static void replay(struct rivet_qp *qp)
 {
 	struct rivet_request request = rivet_request_blank(qp);
@@ -283,7 +301,10 @@ static void replay(struct rivet_qp *qp)
 	}
 }
 
-/* The wait lets the peer act on what has overtaken the reads. */
+/*
+ * Takes one step towards completing the withheld requests. If any was overtaken, the queue
+ * first pauses, so that the peer's program has time to act on the requests that overtook it.
+ */
 static int settle(struct rivet_qp *qp, struct rivet_send_gate *gate)
 {
 	struct rivet_reorder *reorder = &gate->reorder;
@@ -300,7 +321,10 @@ static int settle(struct rivet_qp *qp, struct rivet_send_gate *gate)
 	return RIVET_STEP_COST;
 }
 
-/* Looks at the oldest request as the engine will, but leaves it to the engine to start it. */
+/*
+ * The gate for a request that has not started. It examines a copy of the oldest entry, and
+ * leaves it to the normal path to start the request, or to reject it if it is malformed.
+ */
 static int gate_request(struct rivet_qp *qp, struct rivet_send_gate *gate, u8 allowed)
 {
 	bool may_start = allowed & RIVET_MAY_START_SEND;
@@ -312,7 +336,11 @@ static int gate_request(struct rivet_qp *qp, struct rivet_send_gate *gate, u8 al
 	    (!good || rivet_reorder_must_settle(qp, &request, &gate->reorder)))
 		return settle(qp, gate);
 
-	/* If the ring is empty, the engine must not look again: a new post would slip past. */
+	/*
+	 * If the ring was empty, the caller must not look at it again in this step. It could
+	 * find a request that was posted meanwhile, and start it without the rules having
+	 * seen it.
+	 */
 	if (!good)
 		return entry || !may_start ? RIVET_STEP_ON : RIVET_STEP_IDLE;
 
@@ -320,12 +348,13 @@ static int gate_request(struct rivet_qp *qp, struct rivet_send_gate *gate, u8 al
 	return gate ? examine(qp, &request, gate, false) : RIVET_STEP_PARKED;
 }
 
+/* The gate for the next segment of a request that is in progress. */
 static int gate_started(struct rivet_qp *qp, struct rivet_send_gate *gate)
 {
 	struct rivet_request request = qp->req.cursor.request;
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
 
-	/* The pipeline fails a request that its program has overwritten. */
+	/* If the program has overwritten the entry, leave it to the pipeline to fail it. */
 	if (pipe && !rivet_pipeline_load(qp, &request, 0, pipe->next))
 		return RIVET_STEP_ON;
 
@@ -333,7 +362,11 @@ static int gate_started(struct rivet_qp *qp, struct rivet_send_gate *gate)
 	return gate ? examine(qp, &request, gate, true) : RIVET_STEP_PARKED;
 }
 
-/* Whether what goes next is new, and begins one of the segments that rules count. */
+/*
+ * Returns whether the rules must be consulted before the next transmission. That is so if it
+ * is no retry, and starts a request or lies at a multiple of RIVET_MAX_PART in a send or a
+ * write.
+ */
 static bool is_at_gate(const struct rivet_qp *qp)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -353,8 +386,9 @@ static bool is_at_gate(const struct rivet_qp *qp)
 }
 
 /*
- * A request that waits for a retry needs the QP's timer for itself, and its program may be
- * waiting for earlier completions. A queue that is told to drain does so at once.
+ * Delivers the delayed completions that are due. They are released early when a request waits
+ * for a retry: that wait needs the QP's only timer, and may not end until the program has
+ * seen the earlier completions. Late completions are also released when the QP leaves RTS.
  */
 static void release_completions(struct rivet_qp *qp, struct rivet_send_gate *gate, u8 allowed)
 {
@@ -369,11 +403,12 @@ static void release_completions(struct rivet_qp *qp, struct rivet_send_gate *gat
 }
 
 /**
- * rivet_gate_step() - come before a step of the engine
+ * rivet_gate_step() - apply the fault rules before a step of the send queue
  * @qp: a QP that is not being flushed
- * @allowed: those of its state
+ * @allowed: the permissions of its state, from rivet_qp_permissions()
  *
- * Return: RIVET_STEP_ON to have the engine take its step, or what to return in its place.
+ * Return: RIVET_STEP_ON if the caller is to take its normal step. Any other value is
+ * the result of the step.
  */
 int rivet_gate_step(struct rivet_qp *qp, u8 allowed)
 {
@@ -384,7 +419,7 @@ int rivet_gate_step(struct rivet_qp *qp, u8 allowed)
 
 	if (gate)
 		release_completions(qp, gate, allowed);
-	/* One of those completions may have overrun the CQ. */
+	/* A released completion may have overrun the CQ, and so moved the QP to ERR. */
 	if (rivet_qp_permissions(qp) != allowed)
 		return RIVET_STEP_COST;
 	if (!rivet_gate_plan(qp) && !rivet_gate_is_busy(qp) && !is_covered(qp)) {
@@ -392,6 +427,7 @@ int rivet_gate_step(struct rivet_qp *qp, u8 allowed)
 		return RIVET_STEP_ON;
 	}
 
+	/* The gate waits until all earlier packets are acknowledged, so each must set AckReq. */
 	if (pipe)
 		rivet_pipeline_request_ack(pipe);
 	if (!is_at_gate(qp))
@@ -406,6 +442,7 @@ int rivet_gate_step(struct rivet_qp *qp, u8 allowed)
 	return gate_request(qp, gate, allowed);
 }
 
+/* Returns whether a rule is delaying a request or a completion, and if so fills in @incident. */
 bool rivet_gate_is_holding(const struct rivet_qp *qp, struct rivet_incident *incident)
 {
 	const struct rivet_send_gate *gate = qp->history->gate;

@@ -21,7 +21,7 @@ struct rivet_send_gate *rivet_gate_create(struct rivet_qp *qp)
 	return gate;
 }
 
-/* Drops all that the rules have decided, and what they have withheld. */
+/* Frees the gate, if there is one. Requests that it still holds get no completions. */
 void rivet_gate_remove(struct rivet_qp *qp)
 {
 	struct rivet_send_gate *gate = qp->history->gate;
@@ -36,7 +36,11 @@ void rivet_gate_remove(struct rivet_qp *qp)
 	rivet_fault_put();
 }
 
-/* The responder's rules can hold bytes back from a requester that no rule covers. */
+/*
+ * Makes the request's completion wait until the peer has placed the bytes that it holds back.
+ * The rule is on the peer's port, so this QP may have no gate yet. If none can be allocated,
+ * the bytes are placed at once.
+ */
 static void expect_landing(struct rivet_qp *qp, struct rivet_unlanded *unlanded)
 {
 	struct rivet_send_gate *gate = qp->history->gate ?: rivet_gate_create(qp);
@@ -49,7 +53,10 @@ static void expect_landing(struct rivet_qp *qp, struct rivet_unlanded *unlanded)
 	}
 }
 
-/* In place of the transport's own. Only unreliable segments are lost this late. */
+/*
+ * Wraps the transport's transmit operation, to inject corruption and the loss of unreliable
+ * segments. A reliable segment that a rule drops never gets here: gate.c retries it.
+ */
 enum rivet_verdict rivet_gate_transmit(struct rivet_qp *qp, const struct rivet_request *request,
 				       struct rivet_segment *seg)
 {
@@ -67,7 +74,10 @@ enum rivet_verdict rivet_gate_transmit(struct rivet_qp *qp, const struct rivet_r
 		seg->data = rivet_fault_corrupt_payload(seg->data, request->offset, seg->length,
 							plan->corruption);
 
-	/* The segment is this CPU's, and a requester under no rule sets neither field. */
+	/*
+	 * @seg is a per-CPU buffer that the next QP reuses. The path without rules sets
+	 * neither of these fields, so they must be cleared again afterwards.
+	 */
 	seg->unanswered = plan ? plan->unanswered : 0;
 	seg->unlanded = &unlanded;
 	verdict = qp->transport->transmit(qp, seg);
@@ -79,7 +89,10 @@ enum rivet_verdict rivet_gate_transmit(struct rivet_qp *qp, const struct rivet_r
 	return verdict;
 }
 
-/* For a request that has ended. Returns true if nothing is left for the caller to do. */
+/*
+ * Called for a request that has ended. Returns true if the gate has taken over its
+ * completion, and false if the caller is to retire and complete it as usual.
+ */
 bool rivet_gate_complete(struct rivet_qp *qp, const struct rivet_request *request,
 			 enum ib_wc_status status)
 {
@@ -101,7 +114,7 @@ bool rivet_gate_complete(struct rivet_qp *qp, const struct rivet_request *reques
 	return true;
 }
 
-/* Before the send queue is flushed. */
+/* Completes all requests that the gate holds. They are older than those still in the ring. */
 void rivet_gate_flush(struct rivet_qp *qp)
 {
 	struct rivet_send_gate *gate = qp->history->gate;
@@ -114,7 +127,7 @@ void rivet_gate_flush(struct rivet_qp *qp)
 	rivet_gate_remove(qp);
 }
 
-/* In a section and without a lock, after a rule has gone. */
+/* Ends the delays that a deleted rule has caused. Called in a section, without the QP's locks. */
 void rivet_gate_rule_removed(struct rivet_qp *qp)
 {
 	spin_lock(&qp->resp.lock);

@@ -1,32 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Completions of a send queue that come late, for strict rules.
+ * Delays the completions of a send queue, for strict rules.
  *
- * On hardware a send completes when its ACK arrives, and the peer's reply can be
- * ahead of that. So the completion of a message that takes a receive waits here
- * for a fixed time, whether a reply comes or not. A request also waits here until
- * its bytes have landed, if the responder holds them back (see relaxed.c).
+ * On hardware a send completes when its ACK arrives, and the peer's reply can arrive before
+ * that. So the completion of a message that consumes a receive waits here for a fixed time,
+ * whether a reply comes or not. If the responder holds back a request's bytes, its completion
+ * also waits until they have been placed (see qp/responder/relaxed.c).
  *
- * Later requests run meanwhile, and their completions queue up behind. Every one
- * of them has succeeded, so it is always right to let them all go early.
+ * Later requests run meanwhile, and their completions queue up behind. Only successful
+ * requests are queued, so it is always correct to release all of them early.
  */
 #include "qp/requester/request.h"
 #include "qp/responder/relaxed.h"
 
-/* Beyond this many the oldest goes early, which bounds memory and the work of a flush. */
+/* Beyond this many the oldest is released early, which bounds memory and the work of a flush. */
 #define RIVET_MAX_LATE 256
 
+/* One delayed completion. Under the requester's lock. */
 struct rivet_late_completion {
 	struct list_head node;
 	u64 wr_id;
 	const struct rivet_opcode *op;
 	u32 length;
-	u32 number;			/* in the send queue */
+	u32 number;			/* from rivet_request_retire() */
 	bool signaled;
 
 	u32 rule;
-	ktime_t since;			/* by ktime_get_boottime(), for observers */
-	ktime_t due;			/* 0 if only the order or @unlanded holds it */
+	ktime_t since;			/* by ktime_get_boottime(), for reports */
+	ktime_t due;			/* 0 if it waits only for older entries or @unlanded */
 	struct rivet_unlanded *unlanded;	/* with a reference, or NULL */
 };
 
@@ -56,7 +57,7 @@ static void release_oldest(struct rivet_qp *qp, struct rivet_late *late)
 	discard_oldest(late);
 }
 
-/* Lets all go now, after the bytes that they stand for. */
+/* Delivers all delayed completions now, after making the peer place any bytes that it holds. */
 void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late)
 {
 	while (late->count)
@@ -65,7 +66,7 @@ void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late)
 }
 
 /**
- * rivet_late_defer() - have a request that has ended complete later, if it must
+ * rivet_late_defer() - delay the completion of a request that has ended, if necessary
  * @qp: its QP
  * @late: the QP's late completions
  * @wqe: a private copy of the request
@@ -75,7 +76,8 @@ void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late)
  * @status: how it has ended
  * @delay: what a strict rule has decided for it
  *
- * Return: false if the caller is to complete it now. None is ahead of it then.
+ * Return: true if the completion has been queued. Otherwise all earlier ones have been
+ * delivered, and the caller is to complete the request now.
  */
 bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct rivet_swqe *wqe,
 		      const struct rivet_opcode *op, u32 length, u32 number,
@@ -119,14 +121,14 @@ static bool must_wait(struct rivet_qp *qp, const struct rivet_late_completion *e
 	return rivet_unlanded_await(entry->unlanded, &qp->task);
 }
 
-/* Lets those go that are due. The QP is kicked when the next one is. */
+/* Delivers the completions that are due, and arranges a kick for when the next one is. */
 void rivet_late_run(struct rivet_qp *qp, struct rivet_late *late)
 {
 	while (late->count && !must_wait(qp, oldest(late)))
 		release_oldest(qp, late);
 }
 
-/* Takes over a reference to what the responder has held back of the last segment. */
+/* Notes that the peer holds back bytes of the last segment. Takes over the caller's reference. */
 void rivet_late_expect(struct rivet_late *late, struct rivet_unlanded *unlanded)
 {
 	rivet_unlanded_leave(late->unlanded);
@@ -153,7 +155,7 @@ bool rivet_late_is_holding(const struct rivet_qp *qp, const struct rivet_late *l
 	return true;
 }
 
-/* Drops them without completions, as a reset does. */
+/* Drops the delayed completions without delivering them, as a reset must. */
 void rivet_late_clear(struct rivet_late *late)
 {
 	while (late->count)

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The requests of a send queue that send nothing: they grant memory, or end a grant. */
+/* Local requests, which send nothing: binding a window, fast registration and invalidation. */
 #include "objects/memory/mw_frmr.h"
 #include "qp/requester/request.h"
 
-/* Carries out the private copy. Returns why it cannot be, and then nothing has changed. */
+/* Carries out @request. If it returns a reason, the request has failed and changed nothing. */
 struct rivet_why rivet_request_run_local(struct rivet_qp *qp, const struct rivet_request *request)
 {
 	const struct rivet_swqe *wqe = request->wqe;
@@ -18,13 +18,13 @@ struct rivet_why rivet_request_run_local(struct rivet_qp *qp, const struct rivet
 		why = rivet_mw_bind(qp->pd, qpn, &wqe->bind);
 		break;
 	default:
-		/* Only a kernel consumer's domain has regions for this. */
+		/* A program can forge this opcode, but its PD has no fast-registered regions. */
 		why = rivet_frmr_register(qp->pd, &wqe->bind);
 	}
 	return rivet_why_in(RIVET_IN_REQUEST, why);
 }
 
-/* Likewise for the oldest request, which it completes. */
+/* Carries out @request, which is the oldest in the ring, and completes it. */
 void rivet_request_finish_local(struct rivet_qp *qp, const struct rivet_request *request)
 {
 	struct rivet_why why = rivet_request_run_local(qp, request);

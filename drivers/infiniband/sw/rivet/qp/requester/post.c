@@ -65,7 +65,10 @@ static int fill_inline(struct rivet_qp *qp, struct rivet_swqe *wqe,
 	return 0;
 }
 
-/* The kernel's requests have no fields for a flush or a window. */
+/*
+ * Returns the opcode to write into the ring. A flush and a bind are refused, because the
+ * kernel's work requests have no fields for their arguments.
+ */
 static u8 ring_opcode(enum ib_wr_opcode opcode)
 {
 	if (opcode == IB_WR_REG_MR)
@@ -88,11 +91,14 @@ static int fill(struct rivet_qp *qp, struct rivet_swqe *wqe,
 		.imm_data = wr->ex.imm_data,
 	};
 
-	/* ib_drain_sq() posts a write, whatever the QP's type. */
+	/*
+	 * In ERR the request will only be flushed, so it needs no checks. ib_drain_sq()
+	 * relies on that: it posts an RDMA write whatever the QP's type.
+	 */
 	if (READ_ONCE(qp->state) == IB_QPS_ERR)
 		return 0;
 
-	/* The kernel's requests have no field for an SRQ's number. */
+	/* XRC is refused because the kernel's work requests cannot name the remote SRQ. */
 	if (!rivet_opcode_exists(wqe->opcode) || qp->service == RIVET_XRC)
 		return -EINVAL;
 	/* As on hardware, an opcode that the QP's type lacks fails in its completion. */
@@ -168,7 +174,10 @@ int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	spin_lock_irqsave(&qp->req.post_lock, flags);
 	err = rivet_rq_post(&qp->resp.rq, wr, bad_wr);
 
-	/* Pairs with rivet_qp_set_state(): the ring first, then the state. */
+	/*
+	 * Pairs with rivet_qp_set_state(). Either the flush after a change to ERR finds the
+	 * new receive in the ring, or the check below sees ERR and starts another flush.
+	 */
 	smp_mb();
 	if (rivet_qp_permissions(qp) & RIVET_FLUSH_RECV)
 		rivet_task_kick(&qp->task);

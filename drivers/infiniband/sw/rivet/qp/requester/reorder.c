@@ -1,28 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Lets unfenced work overtake reads and atomics, for strict rules.
+ * Lets requests without a fence overtake reads and atomics, for strict rules.
  *
- * A read runs in its turn, but its completion is withheld, and so are those of the
- * requests behind it. Then it runs again, as it would after a lost response, and
- * finds what those have done meanwhile. The first run is what lets it succeed when
- * a later request fails or waits, as it does on hardware.
+ * A read runs in its turn, but its completion is withheld, and so are those of the requests
+ * behind it. Then the read runs again, as it would after a lost response, and sees what those
+ * requests have changed meanwhile. Thanks to the first run, the read can still complete
+ * successfully if a later request fails or has to wait, as it does on hardware.
  *
- * A read or an atomic whose result a later request would send has no first run.
- * That request sends the old bytes. If it fails instead, the read is flushed.
+ * If a later request sends the buffer that a read or an atomic is to fill, the first run is
+ * left out, so that the later request sends the old bytes. If that request fails, the read or
+ * atomic is flushed.
  */
 #include "qp/requester/request.h"
 
 #define RIVET_MAX_WITHHELD 32
 
+/* A request whose completion is withheld. Under the requester's lock. */
 struct rivet_withheld {
 	struct list_head node;
 	const struct rivet_opcode *op;
 	u32 length;
-	u32 number;			/* in the send queue */
+	u32 number;			/* from rivet_request_retire() */
 	struct rivet_corruption corruption;
 	struct rivet_delay delay;
 	bool done;			/* it has run once */
-	struct rivet_swqe wqe;
+	struct rivet_swqe wqe;		/* only a read or an atomic has its scatter list here */
 };
 
 static struct rivet_withheld *oldest(const struct rivet_reorder *reorder)
@@ -30,14 +32,20 @@ static struct rivet_withheld *oldest(const struct rivet_reorder *reorder)
 	return list_first_entry(&reorder->withheld, struct rivet_withheld, node);
 }
 
-/* A flush, an atomic write and a local request have rules of their own, and keep their place. */
+/*
+ * Returns whether a request may overtake a read. A flush, an atomic write and a local request
+ * have stricter ordering requirements, so they never do.
+ */
 static bool may_overtake(const struct rivet_opcode *op, u8 flags)
 {
 	return op && op->action < RIVET_ATOMIC_WRITE && !(flags & RIVET_SEND_FENCE);
 }
 
-/* With @any_key, equal addresses in two regions are taken for the same memory. */
-static bool lands_in(const struct rivet_swqe *wqe, const struct rvt_wqe_sge *other, bool any_key)
+/*
+ * Returns whether the scatter list of @wqe overlaps @other. With @any_key, equal addresses
+ * count as the same memory even if their L_Keys differ.
+ */
+static bool overlaps(const struct rivet_swqe *wqe, const struct rvt_wqe_sge *other, bool any_key)
 {
 	const struct rvt_wqe_sge *sge;
 
@@ -49,7 +57,11 @@ static bool lands_in(const struct rivet_swqe *wqe, const struct rvt_wqe_sge *oth
 	return false;
 }
 
-/* Results land in order, and an atomic has no second run to restore its own. */
+/*
+ * Returns whether @request is an atomic whose result buffer a withheld request also fills.
+ * That older request would overwrite the result when it runs later. A read could repair that
+ * by running again, but an atomic runs only once.
+ */
 static bool would_be_overwritten(const struct rivet_qp *qp, const struct rivet_request *request,
 				 const struct rivet_reorder *reorder)
 {
@@ -62,21 +74,26 @@ static bool would_be_overwritten(const struct rivet_qp *qp, const struct rivet_r
 
 	list_for_each_entry(held, &reorder->withheld, node)
 		for (i = 0; held->op->local_access && i < wqe->count; i++)
-			if (lands_in(&held->wqe, &wqe->sg_list[i], true))
+			if (overlaps(&held->wqe, &wqe->sg_list[i], true))
 				return true;
 	return false;
 }
 
-/* Whether the request in the private copy must wait for those that are withheld. */
+/* Returns whether the withheld requests must complete before @request may start. */
 bool rivet_reorder_must_settle(const struct rivet_qp *qp, const struct rivet_request *request,
 			       const struct rivet_reorder *reorder)
 {
 	return reorder->settling || reorder->count == RIVET_MAX_WITHHELD ||
-	       !may_overtake(request->op, request->wqe->flags) || would_be_overwritten(qp, request,
-										       reorder);
+	       !may_overtake(request->op, request->wqe->flags) ||
+	       would_be_overwritten(qp, request, reorder);
 }
 
-/* The ring's word for it is only a hint. */
+/*
+ * Returns whether one of the next requests, with no fence before it, sends the buffer that
+ * @request is to fill. This reads the shared ring, which the program can change. A wrong
+ * result only changes the order in which requests run, since each is copied and checked when
+ * it starts.
+ */
 static bool result_is_sent_unfenced(const struct rivet_qp *qp, const struct rivet_request *request,
 				    u32 room)
 {
@@ -97,7 +114,7 @@ static bool result_is_sent_unfenced(const struct rivet_qp *qp, const struct rive
 		count = READ_ONCE(later->count);
 		for (n = 0; n < count && n < qp->max_sge; n++) {
 			rivet_sgl_fetch(&source, &later->sg_list[n], 1);
-			if (lands_in(request->wqe, &source, false))
+			if (overlaps(request->wqe, &source, false))
 				return true;
 		}
 	}
@@ -113,7 +130,11 @@ static void withhold(struct rivet_qp *qp, struct rivet_reorder *reorder,
 	held->number = rivet_request_retire(qp);
 }
 
-/* For the private copy of a request that has not started. Returns whether it starts now. */
+/*
+ * Decides whether @request, which has not started, is to be withheld. Returns true if it is
+ * to start now. Returns false if it has been withheld without running, or if memory is short
+ * and the withheld requests must settle first.
+ */
 bool rivet_reorder_admit(struct rivet_qp *qp, const struct rivet_request *request,
 			 struct rivet_reorder *reorder,
 			 const struct rivet_request_plan *plan)
@@ -167,8 +188,8 @@ static void release_oldest(struct rivet_qp *qp, struct rivet_reorder *reorder,
 }
 
 /*
- * No request is in progress. Completes the oldest that is withheld, or returns true if the
- * caller is to run that one first. rivet_reorder_replayed() then returns it.
+ * Called while no request is in progress. Completes the oldest withheld request, or returns
+ * true if the caller must run it first. rivet_reorder_replayed() then returns its entry.
  */
 bool rivet_reorder_settle(struct rivet_qp *qp, struct rivet_reorder *reorder)
 {
@@ -182,7 +203,7 @@ bool rivet_reorder_settle(struct rivet_qp *qp, struct rivet_reorder *reorder)
 	return true;
 }
 
-/* The request that runs in place of the ring's oldest, if any. */
+/* Returns the withheld request that is running in place of the ring's oldest, or NULL. */
 const struct rivet_swqe *rivet_reorder_replayed(const struct rivet_qp *qp)
 {
 	const struct rivet_send_gate *gate = qp->history->gate;
@@ -190,7 +211,11 @@ const struct rivet_swqe *rivet_reorder_replayed(const struct rivet_qp *qp)
 	return gate && gate->reorder.replaying ? &oldest(&gate->reorder)->wqe : NULL;
 }
 
-/* The request in progress has to wait, and its program may be waiting for these. */
+/*
+ * Completes the oldest withheld requests that have run, without running the reads again. This
+ * is for when the request in progress cannot go on, since the program may need these
+ * completions before it can remove the cause.
+ */
 void rivet_reorder_give_up(struct rivet_qp *qp, struct rivet_reorder *reorder)
 {
 	while (!reorder->replaying && reorder->count && oldest(reorder)->done)
@@ -205,14 +230,20 @@ static void flush_rest(struct rivet_qp *qp, struct rivet_reorder *reorder)
 	}
 }
 
-/* Ends all that is withheld. The caller has stopped any second run. */
+/*
+ * Completes all withheld requests, with a flush error from the first that is running or has
+ * yet to run. If one is running, the caller has stopped it.
+ */
 void rivet_reorder_flush(struct rivet_qp *qp, struct rivet_reorder *reorder)
 {
 	rivet_reorder_give_up(qp, reorder);
 	flush_rest(qp, reorder);
 }
 
-/* For the request in progress. Returns false if it is to complete as usual. */
+/*
+ * Called when the request in progress has ended. Returns true if its completion has been
+ * withheld or delivered here, and false if the caller is to complete it.
+ */
 bool rivet_reorder_complete(struct rivet_qp *qp, const struct rivet_request *request,
 			    struct rivet_reorder *reorder,
 			    enum ib_wc_status status)

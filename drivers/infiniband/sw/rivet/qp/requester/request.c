@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The less common paths of a send request: failures, retries and timing. See request.h. */
 #include "qp/requester/request.h"
 
 DEFINE_PER_CPU(struct rivet_outgoing, rivet_outgoing);
@@ -9,10 +10,9 @@ void rivet_request_stop_clock(struct rivet_qp *qp, const struct rivet_request *r
 			 ktime_sub(ktime_get(), request->started));
 }
 
-/* For the oldest request. */
+/* Fails the oldest request. The QP enters ERR or SQE before the completion is added. */
 void rivet_request_fail(struct rivet_qp *qp, const struct rivet_request *request,
-			enum ib_wc_status status,
-			struct rivet_why why)
+			enum ib_wc_status status, struct rivet_why why)
 {
 	qp->req.counts.errors++;
 	rivet_qp_count_error(qp, RIVET_REQUESTER, status);
@@ -20,7 +20,10 @@ void rivet_request_fail(struct rivet_qp *qp, const struct rivet_request *request
 	rivet_request_complete(qp, request, status);
 }
 
-/* For the opcodes whose length is fixed. */
+/*
+ * Checks a request whose data has a fixed length: 8 bytes for an atomic or an atomic write,
+ * and none for a flush or a local request. It also checks a flush's range and flags.
+ */
 enum rivet_reason rivet_request_check_length(const struct rivet_request *request, u64 length)
 {
 	if (request->op->action < RIVET_FLUSH)
@@ -60,7 +63,7 @@ enum rivet_verdict rivet_request_drop_long(struct rivet_qp *qp, struct rivet_seg
 				  rivet_mtu_bytes(READ_ONCE(qp->port->mtu)));
 }
 
-/* A segment is being sent again. */
+/* Counts and traces a segment that is being sent again. */
 void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why why)
 {
 	trace_rivet_retry(&qp->ibqp, psn, rivet_reasons[why.reason].name);
@@ -68,7 +71,7 @@ void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why wh
 	rivet_count(qp->counters, RIVET_C_req_retries);
 }
 
-/* No request is under way, and none may start. */
+/* Raises IB_EVENT_SQ_DRAINED if it is wanted. No request is in progress, and none may start. */
 void rivet_request_all_drained(struct rivet_qp *qp)
 {
 	if (qp->req.notify_drained)
@@ -76,7 +79,7 @@ void rivet_request_all_drained(struct rivet_qp *qp)
 	qp->req.notify_drained = false;
 }
 
-/* Records for observers why @seg got no further. */
+/* Records why @seg was refused or lost, for `rivet why`. */
 void rivet_request_note_refusal(struct rivet_qp *qp, const struct rivet_request *request,
 				const struct rivet_segment *seg)
 {

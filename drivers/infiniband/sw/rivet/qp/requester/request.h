@@ -11,17 +11,17 @@
 #include "qp/requester/gate.h"
 #include "qp/state.h"
 
-/* A Q_Key with this bit in a request stands for the QP's own. */
+/* If a request's Q_Key has this bit set, the QP's own Q_Key is sent instead. */
 #define RIVET_QKEY_OWN BIT(31)
 
-/* A step returns its cost, or one of these. */
+/* A step of the send queue returns its cost, which is positive, or one of these. */
 #define RIVET_STEP_IDLE		0	/* there is nothing to do until a post */
 #define RIVET_STEP_PARKED	-1	/* a post would change nothing; a kick will come */
-#define RIVET_STEP_ON		-2	/* from the gate of gate.h: no rule stands in the way */
+#define RIVET_STEP_ON		-2	/* only from rivet_gate_step(): take the normal step */
 
 /*
- * The segment that this CPU's section is sending. On the stack, hardened
- * kernels would clear it for each message.
+ * The segment that this CPU's section is sending. It is per CPU because a kernel that zeroes
+ * stack variables would clear the whole structure for each message.
  */
 struct rivet_outgoing {
 	struct rivet_segment seg;
@@ -64,13 +64,16 @@ static inline struct rivet_why rivet_in_request(enum rivet_reason reason, u32 de
 	return rivet_why_in(RIVET_IN_REQUEST, rivet_why(reason, detail));
 }
 
-/* Returns an empty request to copy into. The QP's cursor must not be active. */
+/*
+ * Returns an empty request to copy into. It shares the buffer of the cursor's request, so
+ * nothing may be copied into it while the cursor is active.
+ */
 static inline struct rivet_request rivet_request_blank(const struct rivet_qp *qp)
 {
 	return (struct rivet_request){ .wqe = qp->req.cursor.request.wqe };
 }
 
-/* The oldest request's entry, or NULL. */
+/* Returns the oldest entry, or NULL if there is none. A corrupt ring moves the QP to ERR. */
 static __always_inline const struct rivet_swqe *rivet_request_peek(struct rivet_qp *qp)
 {
 	const struct rivet_swqe *entry = rivet_ring_peek(&qp->req.ring);
@@ -105,7 +108,7 @@ static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp,
 	return wqe->count <= qp->max_sge;
 }
 
-/* Copies an entry of the ring. Returns what is wrong with the copy, if anything. */
+/* Copies @entry into @request and checks the copy. Returns what is wrong, or RIVET_NO_REASON. */
 static __always_inline enum rivet_reason
 rivet_request_copy(struct rivet_qp *qp, struct rivet_request *request,
 		   const struct rivet_swqe *entry)
@@ -114,7 +117,7 @@ rivet_request_copy(struct rivet_qp *qp, struct rivet_request *request,
 	u64 length;
 
 	*wqe = *entry;
-	/* Or the compiler could read the ring again in place of the copy. */
+	/* Stop the compiler from rereading the ring, which the program can change after a check. */
 	barrier();
 	request->op = rivet_opcode_find(wqe->opcode, qp->service);
 	if (unlikely(!rivet_request_header_ok(qp, request))) {
@@ -132,7 +135,7 @@ rivet_request_copy(struct rivet_qp *qp, struct rivet_request *request,
 	return length > rivet_request_max_length(qp) ? RIVET_TOO_LONG : RIVET_NO_REASON;
 }
 
-/* Tells observers of a good copy. Returns the time, if requests are being timed. */
+/* Traces the start of a valid request. Returns the time if requests are being timed, else 0. */
 static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp,
 						   const struct rivet_request *request)
 {
@@ -142,7 +145,7 @@ static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp,
 	return 0;
 }
 
-/* The segment of up to @most bytes at the request's offset. Its PSN is left out. */
+/* Fills in @seg for up to @most bytes at the request's offset. The caller sets its PSN and data. */
 static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 					      const struct rivet_request *request,
 					      struct rivet_segment *seg, u32 most)
@@ -184,8 +187,9 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
 }
 
 /*
- * Finds @length bytes at the request's offset. Keys are checked anew each time.
- * @pos is the request's position in the ring.
+ * Resolves @length bytes at the request's offset into @spans. The L_Keys are checked on every
+ * call, since a region can be deregistered between two segments. @pos is the request's
+ * position in the ring.
  */
 static __always_inline struct rivet_why
 rivet_request_data(struct rivet_qp *qp, const struct rivet_request *request, u64 pos, u32 length,
@@ -200,7 +204,10 @@ rivet_request_data(struct rivet_qp *qp, const struct rivet_request *request, u64
 						      request->op->local_access, request->offset,
 						      length, spans));
 
-	/* Inline bytes are only payload, so they can stay in the ring. */
+	/*
+	 * The kernel never interprets inline data, so it is safe to send it from the shared
+	 * ring.
+	 */
 	entry = rivet_ring_entry(&req->ring, pos);
 	*spans = rivet_linear_span((void *)(entry + 1) + request->offset, length);
 	return rivet_why(RIVET_NO_REASON, 0);
@@ -226,7 +233,7 @@ rivet_request_transmit(struct rivet_qp *qp, const struct rivet_request *request,
 	return verdict;
 }
 
-/* Counts a part of a request that is through. */
+/* Counts a segment that has been sent, and acknowledged if the QP is reliable. */
 static __always_inline void rivet_request_count(struct rivet_qp *qp,
 						const struct rivet_segment *seg)
 {
@@ -249,7 +256,10 @@ static __always_inline u32 rivet_request_retire(struct rivet_qp *qp)
 	return ++qp->req.slots.retired;
 }
 
-/* For the oldest request. It has left the ring by the time that the completion shows. */
+/*
+ * Completes the oldest request. It is taken out of the ring before its completion is added,
+ * so that a program which polls the completion can reuse the slot at once.
+ */
 static __always_inline void rivet_request_complete(struct rivet_qp *qp,
 						   const struct rivet_request *request,
 						   enum ib_wc_status status)

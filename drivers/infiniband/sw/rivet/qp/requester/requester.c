@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Runs a send queue. Where a segment's verdict comes at once, or none is needed,
- * requests go one at a time. The other case is in qp/rc/pipeline.h.
+ * Runs a send queue. If a segment's verdict is known at once, or the QP is unreliable,
+ * requests run one at a time in this file. A reliable QP on the wire uses qp/rc/pipeline.h
+ * instead.
  */
 #include "objects/port/av.h"
 #include "qp/requester/cursor.h"
 #include "qp/requester/requester.h"
 
-/* The vector comes from the ring, so its program can name any GID there. */
+/*
+ * Chooses the transport for a datagram, or fails the request and returns false. The address
+ * vector comes from the ring, so the program could name a GID of another network namespace.
+ */
 static bool address_datagram(struct rivet_qp *qp)
 {
 	const struct rivet_av *av = &qp->req.cursor.request.wqe->ud.av;
@@ -21,7 +25,7 @@ static bool address_datagram(struct rivet_qp *qp)
 	return true;
 }
 
-/* Copies and checks the oldest request. Returns false if that is the end of it. */
+/* Copies, checks and starts the oldest request. Returns false if it has already ended. */
 static __always_inline bool start(struct rivet_qp *qp, const struct rivet_swqe *entry)
 {
 	struct rivet_request *request = &qp->req.cursor.request;
@@ -49,7 +53,7 @@ take_verdict(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet
 	if (rivet_is_reliable(qp->service))
 		return rivet_rc_take_verdict(qp, verdict, seg);
 
-	/* Only a message's first loss is reported, since the rest is lost because of it. */
+	/* Record only a message's first lost segment, which causes the loss of the rest. */
 	if (verdict != RIVET_DONE && !cursor->retries.lost) {
 		cursor->retries.lost = 1;
 		qp->req.counts.lost++;
@@ -59,19 +63,19 @@ take_verdict(struct rivet_qp *qp, enum rivet_verdict verdict, const struct rivet
 }
 
 /*
- * The segment's local memory has been refused. Hardware looks at a read's or an
- * atomic's only when the response comes, so the peer's verdict comes first, and an
- * atomic takes effect.
+ * Fails a request whose local buffer did not pass its checks. Hardware checks the buffer of a
+ * read or an atomic only when the response arrives. So such a request is still sent, with its
+ * result discarded: a remote error takes precedence, and an atomic takes effect.
  */
 static noinline __cold int fail_locally(struct rivet_qp *qp, struct rivet_outgoing *out,
 					struct rivet_why why)
 {
 	struct rivet_segment *seg = &out->seg;
 	enum rivet_verdict verdict;
-	u64 unwanted;
+	u64 discarded;
 
 	if (seg->op->local_access) {
-		out->spans[0] = rivet_linear_span(&unwanted, sizeof(unwanted));
+		out->spans[0] = rivet_linear_span(&discarded, sizeof(discarded));
 		seg->data = seg->op->action == RIVET_READ ? NULL : out->spans;
 		verdict = rivet_request_transmit(qp, &qp->req.cursor.request, seg);
 		if (verdict == RIVET_BLOCKED)
@@ -113,12 +117,13 @@ static __always_inline int send_segment(struct rivet_qp *qp)
 	request->offset += seg->length;
 	if (seg->last)
 		rivet_request_complete(qp, rivet_request_cursor_stop(qp), IB_WC_SUCCESS);
+	/* A multicast datagram is copied once for each member, and costs that much more. */
 	if (qp->service == RIVET_UD)
 		return (RIVET_STEP_COST + seg->length) * (min_t(u32, seg->members, U16_MAX) + 1);
 	return RIVET_STEP_COST + seg->length;
 }
 
-/* Does the next thing. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
+/* Takes one step, such as one segment. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
 static int step(struct rivet_qp *qp)
 {
 	const struct rivet_request_cursor *cursor = &qp->req.cursor;
@@ -182,7 +187,12 @@ enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 	for (;;) {
 		cost = step(qp);
 		if (cost > 0) {
-			/* A lone short request is over before the flag could spare a doorbell. */
+			/*
+			 * While the queue runs, posters need not ring the doorbell. A single
+			 * short request ends too soon for that to help, so it leaves the flag
+			 * alone, which saves the barrier and the second look at the ring
+			 * below.
+			 */
 			if (progress != RIVET_IDLE || cost > 2 * RIVET_STEP_COST)
 				set_need_doorbell(qp, false);
 			budget -= cost;
@@ -199,7 +209,11 @@ enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 		if (req->need_doorbell)
 			break;
 		set_need_doorbell(qp, true);
-		/* Pairs with posting a send: the flag first, then the ring. */
+		/*
+		 * Pairs with the provider's barrier between committing a request and reading
+		 * need_doorbell. The loop now looks at the ring once more, so either it finds
+		 * the new request, or the poster sees the flag and rings.
+		 */
 		smp_mb();
 	}
 	if (unlikely(began) && progress != RIVET_IDLE)
@@ -210,8 +224,9 @@ enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 }
 
 /*
- * See rivet_poll_fn. An idle queue is looked at without its lock, so that a
- * doorbell need not wait for a thread whose virtual CPU stands still.
+ * See rivet_poll_fn. An idle queue is checked without the requester's lock. Otherwise the
+ * polling thread would hold that lock most of the time, and a doorbell would have to wait
+ * whenever a hypervisor preempted the thread's virtual CPU.
  */
 enum rivet_progress rivet_requester_poll(struct rivet_task *task, u32 pulse)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* A send queue as a whole, whichever way it runs its requests. */
+/* Operations on a whole send queue, whether it uses the cursor, a pipeline or the gate. */
 #ifndef RIVET_REQUESTER_H
 #define RIVET_REQUESTER_H
 

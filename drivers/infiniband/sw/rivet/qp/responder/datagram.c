@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A datagram fills one receive, and its completion says who sent it. */
+/* The responder for UD. A datagram fills one receive, whose completion identifies the sender. */
 #include <rdma/ib_mad.h>
 
 #include "qp/responder/responder.h"
 
 /*
- * The MAD layer takes a short datagram for a whole MAD, and answers with what an
- * earlier one left behind. It drops the others without a count.
+ * Returns whether the datagram is a valid MAD for QP 0 or QP 1. The core's MAD layer would
+ * treat a short datagram as a whole MAD, and so could send back bytes that an earlier one
+ * left in the buffer. It would drop the other invalid ones itself, but without counting them.
  */
 static bool is_mad_for(const struct rivet_qp *qp, const struct rivet_segment *seg)
 {
@@ -45,7 +46,7 @@ enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 		return verdict;
 
 	qp->port->ops->describe_datagram(qp, dest, seg, &wc, &grh);
-	/* Without a GRH its room stays as it is. */
+	/* Without a GRH, the first 40 bytes of the receive buffer are left untouched. */
 	if (wc.wc_flags & IB_WC_GRH)
 		verdict = rivet_resp_fill_recv(qp, seg, 0, &header, sizeof(grh));
 	if (!verdict)

@@ -69,8 +69,9 @@ void rivet_grh_build(union rdma_network_hdr *hdr,
 }
 
 /*
- * RoCE has no service level. To a program, ConnectX adapters report the kind
- * of packet in its place, and UCX finds the destination in the GRH by that.
+ * RoCE packets carry no service level. In a program's completions, ConnectX adapters use the
+ * sl field for the kind of packet instead, and UCX relies on it to find the destination
+ * address in the GRH.
  */
 #define SL_OVER_UDP	BIT(3)
 #define SL_IPV6		1
@@ -86,7 +87,10 @@ void rivet_describe_roce_datagram(const struct rivet_qp *qp, const struct rivet_
 	wc->wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE | IB_WC_WITH_VLAN;
 	wc->network_hdr_type = ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
 	wc->sl = qp->context ? SL_OVER_UDP | (ipv4 ? SL_IPV4 : SL_IPV6) : 0;
-	/* The core finds the GID for its answer by this, and a bridge's can change. */
+	/*
+	 * The core uses the VLAN ID to find the source GID for a reply. Read it for each
+	 * datagram, because the VLAN of an address on a bridge can change.
+	 */
 	if (qp->context || rdma_read_gid_l2_fields(dest->attr, &wc->vlan_id, NULL))
 		wc->vlan_id = U16_MAX;
 	rivet_grh_build(grh, seg);

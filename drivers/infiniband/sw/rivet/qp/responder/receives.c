@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The life of a receive request: taken, filled and completed. */
+/* Taking a receive from its queue, filling it and completing it. */
 #include "base/trace.h"
 #include "qp/responder/responder.h"
 
@@ -30,7 +30,10 @@ inject_error(struct rivet_qp *qp, struct rivet_segment *seg)
 			       rivet_in_recv(RIVET_INJECTED, hit.rule));
 }
 
-/* A receive that a dropped message has taken serves the next one. */
+/*
+ * Makes sure that qp->resp.recv holds a receive. One that is already there is kept: it
+ * belongs to the message in progress, or was taken by a message that was then dropped.
+ */
 enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_responder *resp = &qp->resp;
@@ -84,7 +87,7 @@ enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segmen
 	return RIVET_DONE;
 }
 
-/* @wc has the opcode, the length and what only a datagram has. */
+/* Completes the receive. The caller has set the opcode, the length and any UD fields of @wc. */
 enum rivet_verdict rivet_resp_complete_recv(struct rivet_qp *qp, struct rivet_segment *seg,
 					    struct ib_wc *wc)
 {
@@ -115,9 +118,9 @@ refuse_immediate(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_wh
 }
 
 /*
- * For a segment whose remote memory is refused. A write with immediate data fails
- * its receive too, if the packet at fault has that data. Only a write's last packet
- * has it, so hardware cannot tell the first of several from a plain write's.
+ * Refuses a segment whose R_Key, rights or bounds are wrong. A write with immediate data also
+ * fails a receive, but only if the refused packet carries the immediate data. Only the last
+ * packet does, so hardware cannot tell an earlier one from that of a plain write.
  */
 enum rivet_verdict
 rivet_resp_refuse_target(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)

@@ -3,7 +3,7 @@
 #include "qp/error_notice.h"
 #include "qp/responder/responder.h"
 
-/* A send's length shows only in its last segment. */
+/* Returns the length of the whole message, or 0 for a send whose last segment is yet to come. */
 static u32 message_length(const struct rivet_qp *qp, const struct rivet_segment *seg)
 {
 	if (seg->op->action == RIVET_WRITE && !seg->first)
@@ -37,13 +37,14 @@ enum rivet_verdict rivet_resp_fail(struct rivet_qp *qp, struct rivet_segment *se
 	return rivet_qp_error(qp, cause, &incident);
 }
 
-/* For a receive queue or a CQ that can serve no more. */
+/* Moves the QP to ERR because its receive ring is corrupt or its CQ has overrun. */
 enum rivet_verdict rivet_resp_break(struct rivet_qp *qp, struct rivet_segment *seg,
 				    enum rivet_reason reason)
 {
 	return rivet_resp_fail(qp, seg, RIVET_CAUSE_FATAL, rivet_in_recv(reason, 0));
 }
 
+/* Fails the QP as a real error with the requester's @status would. See qp/error_notice.h. */
 static enum rivet_verdict obey_notice(struct rivet_qp *qp, struct rivet_segment *seg,
 				      enum ib_wc_status status)
 {
@@ -59,7 +60,10 @@ static enum rivet_verdict obey_notice(struct rivet_qp *qp, struct rivet_segment 
 	return rivet_resp_fail(qp, seg, cause, rivet_why(RIVET_INJECTED_BY_PEER, 0));
 }
 
-/* An unreliable responder tells nobody, and waits for the next message. */
+/*
+ * Refuses an invalid request or a forbidden access. A reliable QP enters ERR and returns a
+ * NAK. An unreliable one drops the segment silently, and waits for the next message.
+ */
 enum rivet_verdict
 rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 {
@@ -80,7 +84,7 @@ rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_w
 	return RIVET_DROPPED;
 }
 
-/* A datagram that is too long for the next receive is dropped, and leaves that to the next. */
+/* Drops a datagram that is too long for the next receive, which stays for a later datagram. */
 enum rivet_verdict rivet_resp_drop_long(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	seg->why = rivet_resp_too_short(qp);
@@ -97,7 +101,10 @@ enum rivet_verdict rivet_resp_drop(struct rivet_qp *qp, struct rivet_segment *se
 	return rivet_segment_drop(seg, qp->counters, reason, detail);
 }
 
-/* A reliable segment comes again. Nobody would repeat any other. */
+/*
+ * Handles a segment that needs an absent page. A reliable one is executed again when the page
+ * is there. Nothing repeats an unreliable one, so it is dropped.
+ */
 enum rivet_verdict
 rivet_resp_await_page(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 {
@@ -107,7 +114,10 @@ rivet_resp_await_page(struct rivet_qp *qp, struct rivet_segment *seg, struct riv
 	return RIVET_PAGE_FAULT;
 }
 
-/* Fails the receive in use for its length. Only a rule does that on UD, and the QP goes on. */
+/*
+ * Fails the current receive with IB_WC_LOC_LEN_ERR, which moves a connected QP to ERR. On UD
+ * only a fault rule leads here, and the QP keeps its state.
+ */
 enum rivet_verdict
 rivet_resp_overflow(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_why why)
 {

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Has sends and writes land out of order in regions with relaxed ordering, for the
+ * Places the bytes of sends and writes out of order in regions with relaxed ordering, for the
  * strict rules of the responder's port.
  *
- * The last word of a message lands at once, and a copy of the rest is held back. So
- * a program that polls that word, or a flag that a later write sets, sees old bytes.
+ * The last word of a message is placed at once, and a copy of the rest is held back. So a
+ * program that polls that word, or a flag that a later write sets, sees old bytes.
  *
- * ibv_reg_mr(3) promises that a completion makes all earlier data visible, and that
- * no atomic is bypassed. So everything lands before a receive completes, before any
- * other kind of request runs, and before a byte lands in order. The sender's
- * completion waits too: on the wire the ACK is held back, and elsewhere the
- * requester is given a reference to wait on.
+ * ibv_reg_mr(3) promises that a completion makes all earlier data visible, and that no atomic
+ * is bypassed. So all held bytes are placed before a receive completes, before any other kind
+ * of request runs, and before a segment is placed in order. The sender's completion waits
+ * too: on the wire the ACK is delayed, and on the other transports the requester gets a
+ * reference to wait on.
  */
 #include "objects/memory/region.h"
 #include "qp/responder/relaxed.h"
@@ -19,10 +19,13 @@
 #define RIVET_WORD		sizeof(u64)
 #define RIVET_PIECE_SIZE	SZ_2K
 
-/* It all lands within one section. What comes beyond this overtakes it. */
+/*
+ * The most memory that held bytes may take, since one section must place all of them. Bytes
+ * beyond this limit are placed at once.
+ */
 #define RIVET_MAX_UNLANDED	RIVET_SLICE
 
-/* How long an ACK may wait at a QP that has no timeout of its own. */
+/* The longest delay of an ACK, if the responder's QP has no timeout to derive one from. */
 #define RIVET_ACK_DELAY_NS	(32 * NSEC_PER_MSEC)
 
 /* The bytes of a segment, on their way into a scatter list. */
@@ -30,8 +33,8 @@ struct placement {
 	struct rivet_qp *qp;
 	bool of_recv;
 	const struct rvt_wqe_sge *sge;
-	u32 offset;			/* in that list */
-	u32 left;
+	u32 offset;			/* from the start of @sge */
+	u32 left;			/* bytes of the segment that remain */
 };
 
 /* Takes the next bytes that lie in one scatter entry. The responder has checked the list. */
@@ -50,7 +53,10 @@ static struct rvt_wqe_sge next_range(struct placement *at)
 	return range;
 }
 
-/* A window or an on-demand region may not have the memory any more when the bytes are due. */
+/*
+ * Returns whether all of the destination has relaxed ordering, in regions that hold their own
+ * memory. A window or an on-demand region could lose the memory before the bytes are due.
+ */
 static bool is_relaxed(struct placement at)
 {
 	const struct rivet_pd *pd = rivet_piece_pd(at.qp, at.of_recv);
@@ -64,7 +70,10 @@ static bool is_relaxed(struct placement at)
 	return true;
 }
 
-/* The rules are asked once for a message. NULL if the segment is to land in order. */
+/*
+ * Returns where to hold back the segment's bytes, or NULL to place them in order. The rules
+ * are consulted only for the first segment of a message.
+ */
 static struct rivet_unlanded *choose(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
 	struct rivet_unlanded *held = qp->history->unlanded;
@@ -117,8 +126,9 @@ static void hold_back(const struct placement *at, struct rivet_unlanded *held,
 }
 
 /*
- * For the last range of a message. Its last eight bytes land now, along with the
- * start of the aligned word that they begin in: hardware never tears such a word.
+ * Splits the last range of a message. Its last eight bytes are placed now, and so is the
+ * start of the aligned word in which they begin, because hardware never tears such a word.
+ * The bytes before that are held back.
  */
 static void split_last(const struct placement *at, struct rivet_unlanded *held,
 		       struct rvt_wqe_sge range, struct rivet_cursor *src)
@@ -137,9 +147,10 @@ static void split_last(const struct placement *at, struct rivet_unlanded *held,
 }
 
 /*
- * The time counts from the end of the first message, so that a stream cannot put
- * the landing off for good. A write waits twice the rule's time, because the write
- * of its flag may itself start that time late.
+ * Sets when the held bytes will be placed. The time is fixed once the first message has
+ * ended, so that a stream of messages cannot postpone it forever. A plain write waits twice
+ * the rule's time, because a later write that sets its flag may itself be delayed by that
+ * time.
  */
 static void set_due(struct rivet_qp *qp, const struct rivet_segment *seg,
 		    struct rivet_unlanded *held)
@@ -150,7 +161,10 @@ static void set_due(struct rivet_qp *qp, const struct rivet_segment *seg,
 	if (held->whole)
 		return;
 
-	/* The requester's timer runs while the ACK waits. Its timeout is usually the same. */
+	/*
+	 * The requester's ACK timer runs while the ACK is delayed. Its timeout is unknown
+	 * here but usually equals this QP's, so wait at most half of that.
+	 */
 	if (seg->path == RIVET_PATH_WIRE && rivet_is_reliable(qp->service))
 		wait = min_t(u64, wait, limits->timeout ? rivet_timeout_ns(limits) / 2 :
 							  RIVET_ACK_DELAY_NS);
@@ -159,14 +173,15 @@ static void set_due(struct rivet_qp *qp, const struct rivet_segment *seg,
 }
 
 /**
- * rivet_relaxed_place() - come before the payload of a send or a write lands
+ * rivet_relaxed_place() - place the payload of a send or a write out of order, if a rule says so
  * @qp: the responder
  * @seg: the segment
  * @sge: the receive's scatter list, or the write's target; it has been checked
- * @offset: where the payload goes in that
+ * @offset: where the payload goes in @sge
  * @data: the payload
  *
- * Return: false if the caller is to place it. Nothing is held back then.
+ * Return: true if the payload has been placed or held back. Otherwise all bytes that were
+ * held earlier have been placed, and the caller is to place the payload.
  */
 bool rivet_relaxed_place(struct rivet_qp *qp, struct rivet_segment *seg,
 			 const struct rvt_wqe_sge *sge, u32 offset, const struct rivet_span *data)
@@ -204,8 +219,10 @@ bool rivet_relaxed_place(struct rivet_qp *qp, struct rivet_segment *seg,
 }
 
 /*
- * Comes before the responder looks at a segment. Only sends and writes overtake what is
- * held back, and receives complete in order. A duplicate executes nothing, so it can pass.
+ * Called before the responder looks at a segment. Places the held bytes unless @seg may
+ * overtake them. Only a send or a write may, and not if that would complete receives out of
+ * order or change the XRC SRQ. A reliable segment that is out of sequence is not executed, so
+ * it changes nothing.
  */
 void rivet_relaxed_arrive(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
@@ -218,7 +235,7 @@ void rivet_relaxed_arrive(struct rivet_qp *qp, const struct rivet_segment *seg)
 		rivet_unlanded_land(qp);
 }
 
-/* For a receive that has been filled. Returns true if it completes when its bytes land. */
+/* Returns true if the receive's completion has been saved, to follow the bytes held back. */
 bool rivet_relaxed_complete(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
 {
 	struct rivet_unlanded *held = qp->history->unlanded;
@@ -233,7 +250,7 @@ bool rivet_relaxed_complete(struct rivet_qp *qp, const struct ib_wc *wc, bool so
 	return true;
 }
 
-/* Whether the wire must keep a verdict back. @task is then kicked when it may go. */
+/* Returns whether an ACK must wait for held bytes. If so, @task is kicked when it may be sent. */
 bool rivet_relaxed_delays_ack(struct rivet_qp *qp, enum rivet_verdict verdict,
 			      struct rivet_task *task)
 {
@@ -244,7 +261,7 @@ bool rivet_relaxed_delays_ack(struct rivet_qp *qp, enum rivet_verdict verdict,
 	if (verdict == RIVET_DONE)
 		return rivet_unlanded_await(held, task);
 
-	/* A NAK cannot wait, and it acknowledges all before it. */
+	/* A NAK is not delayed, and it acknowledges all earlier requests, so place their bytes. */
 	rivet_unlanded_land(qp);
 	return false;
 }

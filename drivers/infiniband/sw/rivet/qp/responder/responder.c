@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The responder: checks a segment, moves its data and gives the verdict. Every
- * transport ends here. It never sleeps and never takes a fault.
+ * The responder checks a segment, moves its data and returns the verdict. Every transport
+ * ends here. It runs in a section, so it never sleeps and never waits for a page fault.
  */
 #include "objects/memory/mw_frmr.h"
 #include "objects/port/gids.h"
@@ -29,7 +29,7 @@ complete_message(struct rivet_qp *qp, struct rivet_segment *seg)
 	return rivet_resp_complete_recv(qp, seg, &wc);
 }
 
-/* Accounts for a segment of a send or a write that has landed. */
+/* Advances the message after a segment of a send or a write has been placed. */
 static __always_inline enum rivet_verdict
 advance(struct rivet_qp *qp, struct rivet_segment *seg)
 {
@@ -76,7 +76,7 @@ static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg
 	return verdict ?: advance(qp, seg);
 }
 
-/* The key of an empty range is not checked. */
+/* Resolves a part of the remote range. The R_Key of a zero-length access is not checked. */
 static __always_inline struct rivet_why
 resolve_target(struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
 	       u32 offset, u32 length, struct rivet_span *span)
@@ -153,10 +153,10 @@ static enum rivet_verdict do_read(struct rivet_qp *qp, struct rivet_segment *seg
  * @srqn: for XRC, the SRQ that the read has named
  * @range: the whole read
  * @offset: where the part starts in it
- * @length: the part's
- * @span: receives the part, which counts as read
+ * @length: the length of the part
+ * @span: receives the part, which is added to its region's byte count
  *
- * The rights and the key are checked anew: the read may be a repeat, and its
+ * The rights and the key are checked again: the read may be a duplicate, and its
  * region may be gone. The caller must call rivet_accessor_let_go().
  *
  * Return: as rivet_resolve().
@@ -176,7 +176,7 @@ struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
 	return why;
 }
 
-/* Stops the QP for what rivet_respond_fetch() has found. Returns the verdict. */
+/* Moves the QP to ERR because rivet_respond_fetch() has failed with @why. Returns the NAK. */
 enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
 					    const struct rvt_wqe_sge *range, u32 psn,
 					    struct rivet_why why)
@@ -190,7 +190,7 @@ enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
 	return rivet_resp_refuse(qp, &seg, why);
 }
 
-/* The CPU's own atomics make these atomic against programs too. */
+/* The CPU's atomic instructions make these atomic with respect to programs' accesses too. */
 static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	enum rivet_verdict verdict;
@@ -207,7 +207,7 @@ static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *s
 	if (unlikely(verdict))
 		return verdict;
 
-	/* A region's memory need not be aligned as its iova is. */
+	/* The iova is aligned, but the memory behind it can have a different alignment. */
 	word = rivet_span_addr(&span, 0);
 	if (unlikely(!IS_ALIGNED((unsigned long)word, RIVET_ATOMIC_SIZE)))
 		return rivet_resp_refuse(qp, seg, rivet_why(RIVET_MISALIGNED, 0));
@@ -227,7 +227,7 @@ static enum rivet_verdict do_atomic(struct rivet_qp *qp, struct rivet_segment *s
 	return RIVET_DONE;
 }
 
-/* No region is persistent, and a barrier makes all earlier writes visible. */
+/* No region is persistent, so a flush only checks its range and makes earlier writes visible. */
 static noinline enum rivet_verdict do_flush(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	u32 access = (seg->swap & RIVET_FLUSH_TYPES) * IB_ACCESS_FLUSH_GLOBAL;
@@ -254,7 +254,10 @@ static noinline enum rivet_verdict do_flush(struct rivet_qp *qp, struct rivet_se
 	if (why.reason)
 		return rivet_resp_refuse(qp, seg, rivet_why_in(RIVET_IN_TARGET, why));
 
-	/* Pairs with any reader's barrier after it has heard of the flush. */
+	/*
+	 * Orders earlier writes before the response. It pairs with the barrier of any reader
+	 * that has learned of the flush's completion.
+	 */
 	smp_mb();
 	rivet_resp_count(qp, seg);
 	return RIVET_DONE;
@@ -273,7 +276,11 @@ static struct rivet_why check_request(const struct rivet_qp *qp,
 	const struct rivet_qp_attrs *attrs = &qp->attrs;
 	struct rivet_why why;
 
-	/* Every packet but the last is as long as the MTU, and none is longer. */
+	/*
+	 * Every packet but the last must be exactly one path MTU long, and none may be
+	 * longer. So if the two QPs' MTUs differ, only a last segment that fits both can
+	 * pass.
+	 */
 	if (seg->mtu != attrs->mtu &&
 	    (!seg->last ||
 	     seg->length > rivet_mtu_bytes(min(seg->mtu, attrs->mtu))))
@@ -311,7 +318,10 @@ static enum rivet_verdict execute(struct rivet_qp *qp, struct rivet_segment *seg
 	}
 }
 
-/* A message, and the receive that it has taken, stay with one SRQ. */
+/*
+ * Selects the SRQ that an XRC segment names. The SRQ must not change within a message, nor
+ * while the responder holds a receive that it has taken from the previous one.
+ */
 static noinline enum rivet_verdict choose_srq(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_responder *resp = &qp->resp;
@@ -336,7 +346,7 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	if (unlikely(qp->ibqp.qp_type == IB_QPT_XRC_INI))
 		return rivet_resp_drop(qp, seg, RIVET_NO_QP, seg->dest_qpn);
 
-	/* UC gives up the old message when a new one starts, at any PSN. */
+	/* On UC, a first segment is accepted at any PSN, and abandons any unfinished message. */
 	if (qp->service == RIVET_UC && seg->first) {
 		resp->in_message = false;
 		resp->psn = seg->psn;
@@ -367,7 +377,10 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	return verdict;
 }
 
-/* Whether the answer would find its way back to the sender. */
+/*
+ * Returns whether a segment from @sgid to @dest belongs to this connection: @sgid must be the
+ * QP's peer, and @dest the QP's source address, in the same network namespace and VRF.
+ */
 static __always_inline bool is_peer(const struct rivet_qp *qp, const struct rivet_gid *dest,
 				    const union ib_gid *sgid)
 {
@@ -392,7 +405,10 @@ check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 	return RIVET_NO_REASON;
 }
 
-/* On RoCE: why the QP takes nothing from @sgid at @dest, if so. Either lock is held. */
+/*
+ * Returns why a RoCE QP must drop a packet from @sgid to @dest, or RIVET_NO_REASON. The
+ * caller holds either of the QP's locks.
+ */
 enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 				     const union ib_gid *sgid, u16 pkey)
 {
@@ -401,7 +417,7 @@ enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct riv
 	return check_sender(qp, dest, sgid, pkey);
 }
 
-/* rivet_respond() for a transport that has found the QP, and holds its lock. */
+/* Like rivet_respond(), for a caller that has found the QP and holds the responder's lock. */
 enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_gid *dest,
 					struct rivet_segment *seg)
 {

@@ -35,7 +35,7 @@ __cold enum rivet_verdict rivet_resp_refuse_target(struct rivet_qp *qp, struct r
 enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp, const struct rivet_gid *dest,
 					  struct rivet_segment *seg);
 
-/* Asks the rules of the kind @action about @seg, which counts as @opcode. */
+/* Consults the fault rules of the kind @action about @seg, which they match as @opcode. */
 static inline struct rivet_decision rivet_resp_ask_rules(struct rivet_qp *qp,
 							 const struct rivet_segment *seg, u8 opcode,
 							 enum rivet_fault_action action)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The life of bytes that a responder holds back: their timer, their landing, and who waits. */
+/* Places the bytes that a responder has held back when they are due, and wakes whoever waits. */
 #include "objects/memory/resolve.h"
 #include "qp/responder/relaxed.h"
 #include "qp/state.h"
@@ -10,7 +10,7 @@ static void put(struct rivet_unlanded *held)
 		kfree(held);
 }
 
-/* The work item has a reference for as long as it is queued or running. */
+/* The caller passes a reference to the work item, which keeps it while queued or running. */
 static void queue(struct rivet_unlanded *held)
 {
 	s64 wait = max_t(s64, ktime_sub(held->due, ktime_get()), 0);
@@ -18,14 +18,20 @@ static void queue(struct rivet_unlanded *held)
 	queue_delayed_work(rivet_kernel_wq, &held->work, nsecs_to_jiffies(wait) + 1);
 }
 
-/* The QP, if all has not landed yet. It stays valid until the section ends. */
+/*
+ * Returns the responder's QP, or NULL if the bytes have been placed. The QP stays valid until
+ * the section ends, because rivet_task_stop() waits for sections that use the task's group.
+ */
 static struct rivet_qp *find_qp(const struct rivet_unlanded *held)
 {
 	struct rivet_qp *qp = READ_ONCE(held->qp);
 
 	if (qp)
 		rivet_section_use(rivet_group_of(&qp->task));
-	/* Pairs with rivet_unlanded_land(), in case that has just ended. */
+	/*
+	 * The QP may have been destroyed before this section joined the group, so read the
+	 * pointer again. The acquire pairs with the release in rivet_unlanded_land().
+	 */
 	return smp_load_acquire(&held->qp);
 }
 
@@ -48,7 +54,7 @@ static void land_when_due(struct work_struct *work)
 	put(held);
 }
 
-/* NULL if memory is short. The caller must set the time at which it is due. */
+/* Starts holding bytes back. Returns NULL if memory is short. The caller sets the due time. */
 struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_decision hit)
 {
 	struct rivet_unlanded *held = kzalloc(sizeof(*held), GFP_ATOMIC | __GFP_NOWARN);
@@ -70,7 +76,10 @@ struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_de
 	return held;
 }
 
-/* A work item that comes early, or is running now, finds the new time under the lock. */
+/*
+ * The work item reads held->due under the responder's lock, and requeues itself if it is
+ * early. So it must be moved here only if the new time is sooner and it has not started yet.
+ */
 void rivet_unlanded_set_due(struct rivet_unlanded *held, ktime_t due)
 {
 	ktime_t old = held->due;
@@ -83,8 +92,9 @@ void rivet_unlanded_set_due(struct rivet_unlanded *held, ktime_t due)
 }
 
 /*
- * No reference to a region outlasts a section, so the key is checked anew. If the
- * program has deregistered the region before the message completed, the bytes are lost.
+ * Copies @bytes into @range. A section takes no reference to a region, so the key is checked
+ * again here. If the program has deregistered the region before the message completed, the
+ * bytes are lost.
  */
 void rivet_piece_store(struct rivet_qp *qp, const struct rvt_wqe_sge *range, bool of_recv,
 		       const void *bytes)
@@ -114,12 +124,12 @@ static void complete_recv(struct rivet_qp *qp, const struct rivet_unlanded *held
 		rivet_qp_error(qp, RIVET_CAUSE_FATAL, &overrun);
 }
 
-/* Lands all that the QP holds back, if anything, and lets go of what has waited for that. */
+/* Places any bytes that the QP holds back, then completes their receive and kicks the waiter. */
 void rivet_unlanded_land(struct rivet_qp *qp)
 {
 	struct rivet_unlanded *held = qp->history->unlanded;
 	struct rivet_piece *piece, *next;
-	bool has_home;
+	bool can_place;
 
 	lockdep_assert_held(&qp->resp.lock);
 
@@ -127,14 +137,14 @@ void rivet_unlanded_land(struct rivet_qp *qp)
 		return;
 	qp->history->unlanded = NULL;
 
-	/* An XRC target's domain and CQ are those of an SRQ, which may be gone. */
-	has_home = qp->service != RIVET_XRC || rivet_qp_select_xrc_srq(qp, held->srqn);
+	/* An XRC target takes its PD and CQ from an SRQ, which may have been destroyed since. */
+	can_place = qp->service != RIVET_XRC || rivet_qp_select_xrc_srq(qp, held->srqn);
 	list_for_each_entry_safe(piece, next, &held->pieces, node) {
-		if (has_home)
+		if (can_place)
 			rivet_piece_store(qp, &piece->range, piece->of_recv, piece->bytes);
 		kfree(piece);
 	}
-	if (has_home && held->has_wc)
+	if (can_place && held->has_wc)
 		complete_recv(qp, held);
 
 	spin_lock(&held->lock);
@@ -150,7 +160,7 @@ void rivet_unlanded_land(struct rivet_qp *qp)
 	rivet_fault_put();
 }
 
-/* Returns false if all has landed. Otherwise @task will be kicked when it has. */
+/* Returns false if the bytes have been placed. Otherwise @task is kicked when they are. */
 bool rivet_unlanded_await(struct rivet_unlanded *held, struct rivet_task *task)
 {
 	bool remains;
@@ -165,7 +175,7 @@ bool rivet_unlanded_await(struct rivet_unlanded *held, struct rivet_task *task)
 	return remains;
 }
 
-/* For a requester that can wait no longer. It holds no responder's lock. */
+/* Places the bytes now, for a requester that cannot wait. The caller holds no responder's lock. */
 void rivet_unlanded_hasten(struct rivet_unlanded *held)
 {
 	struct rivet_qp *qp;
@@ -182,7 +192,10 @@ void rivet_unlanded_hasten(struct rivet_unlanded *held)
 	spin_unlock(&qp->resp.lock);
 }
 
-/* Drops a requester's reference. Its task is not kicked any more, unless it asks again. */
+/*
+ * Drops a requester's reference. This also cancels its kick, so a requester that still waits
+ * must call rivet_unlanded_await() again.
+ */
 void rivet_unlanded_leave(struct rivet_unlanded *held)
 {
 	if (!held)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Retries on a reliable QP whose verdicts come at once, as on the direct path and on a
- * fabric. The request in progress waits as long as it would for a packet, and then its
- * segment goes again.
+ * RC retries on the direct path and on a fabric, where each verdict comes back at once. The
+ * request in progress waits as long as it would on hardware, for the timeout or the RNR timer,
+ * and then its segment is sent again.
  */
 #include "qp/requester/cursor.h"
 
@@ -16,7 +16,7 @@ static void note_refusal(struct rivet_qp *qp, enum rivet_verdict verdict,
 		rivet_count(qp->counters, RIVET_C_packet_seq_err);
 }
 
-/* Returns true if @seg is through. Otherwise the request now waits, or has failed. */
+/* Returns true if the peer has executed @seg. Otherwise the request now waits, or has failed. */
 bool rivet_rc_take_verdict(struct rivet_qp *qp, enum rivet_verdict verdict,
 			   const struct rivet_segment *seg)
 {
@@ -49,7 +49,10 @@ bool rivet_rc_take_verdict(struct rivet_qp *qp, enum rivet_verdict verdict,
 	return false;
 }
 
-/* The deadline has passed. Returns true to send the segment again, or fails the request. */
+/*
+ * Called when the cursor's deadline has passed. Returns true if the segment is to be sent
+ * again, and false if no retry was left and the request has failed.
+ */
 bool rivet_rc_end_wait(struct rivet_qp *qp)
 {
 	struct rivet_request_cursor *cursor = &qp->req.cursor;

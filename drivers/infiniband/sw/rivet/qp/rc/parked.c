@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * RC requests that wait for a page. Hardware would answer with an RNR NAK, which
- * spends a retry. Here they stay until the fault is over, unless it takes so long
- * that the requester would give up. All under the responder's lock.
+ * Holds RC request packets that wait for a page fault in an on-demand region. Hardware would
+ * send an RNR NAK, which uses up one of the requester's retries. rivet parks the packet and
+ * those that follow it until the page fault is over, unless that takes so long that the
+ * requester would time out. All of this runs under the responder's lock.
  */
 #include "qp/endpoint.h"
 #include "qp/rc/window.h"
@@ -10,16 +11,20 @@
 /* Parked packets come out of the reserves for atomic allocations, so a port has a limit. */
 #define RIVET_PORT_PARKED	4096
 
-/* For a QP that has no timeout of its own. */
-#define RIVET_PATIENCE_NS	(32 * NSEC_PER_MSEC)
+/* How long packets may stay parked on a QP whose timeout attribute is 0. */
+#define RIVET_PARK_LIMIT_NS	(32 * NSEC_PER_MSEC)
 
-/* The two ends of a connection usually have the same timeout. */
+/*
+ * Whether the responder's page fault has lasted so long that the requester may soon time out.
+ * The requester's timeout is unknown here, but the two ends of a connection usually have the
+ * same.
+ */
 bool rivet_parked_too_long(const struct rivet_qp *qp)
 {
 	const struct rivet_retry_limits *limits = &qp->attrs.retry;
 
 	return rivet_page_fault_age(qp->resp.accessor) >
-	       (limits->timeout ? rivet_timeout_ns(limits) / 2 : RIVET_PATIENCE_NS);
+	       (limits->timeout ? rivet_timeout_ns(limits) / 2 : RIVET_PARK_LIMIT_NS);
 }
 
 /* Returns NULL if memory is short. */
@@ -99,7 +104,11 @@ bool rivet_parked_take(struct rivet_endpoint *ep, const struct rivet_gid *dest,
 	    rivet_check_sender(qp, dest, seg->sgid, seg->pkey))
 		return false;
 
-	/* The requester has timed out. Its repeat gets an RNR NAK, so that it does not give up. */
+	/*
+	 * The requester has sent the first parked packet again, and the page fault is slow.
+	 * Drop the parked packets, so that this one gets an RNR NAK and the requester stops
+	 * using up its retries on timeouts.
+	 */
 	if (psn == qp->resp.psn && psn != end && rivet_parked_too_long(qp)) {
 		rivet_parked_clear(ep);
 		return false;

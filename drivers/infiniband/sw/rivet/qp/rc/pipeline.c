@@ -48,17 +48,21 @@ void rivet_pipeline_add(struct rivet_qp *qp, const struct rivet_request *request
 	req->psn = (req->psn + packets) & RIVET_PSN_MASK;
 }
 
+/* Makes @psn the next PSN to send. */
 void rivet_pipeline_seek(struct rivet_pipeline *pipe, u32 psn)
 {
 	pipe->next = psn;
-	pipe->unasked = 0;
+	pipe->since_ack_req = 0;
 	pipe->cursor = 0;
 	while (pipe->cursor < pipe->count &&
 	       !rivet_seq_before(psn, rivet_outstanding(pipe, pipe->cursor)->end))
 		pipe->cursor++;
 }
 
-/* Copies the @i-th oldest request, at @psn. False if it is not what it was. */
+/*
+ * Copies the @i-th oldest request from the ring, and sets its offset to that of @psn. Returns
+ * false if the program has since made it invalid, or has changed its opcode or its length.
+ */
 bool rivet_pipeline_load(struct rivet_qp *qp, struct rivet_request *request, u32 i, u32 psn)
 {
 	const struct rivet_outstanding_wqe *wqe = rivet_outstanding(qp->req.pipeline, i);

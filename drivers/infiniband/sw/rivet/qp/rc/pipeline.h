@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The send queue of a reliable QP whose verdicts come later. Many requests are under
- * way at once, and after a loss all is sent again from the first missing packet.
+ * The pipeline is the RC requester on a transport that has packets. Many requests are
+ * outstanding at once, and after a loss everything is sent again from the first missing packet.
  *
- * A request stays in the ring until it is complete, and is copied and checked
- * anew for each use. Only what fixes its PSNs and its completion is kept here.
- * PSNs run on to 32 bits, since one message can take half of the real ones.
+ * A request stays in the send ring until it completes. The program can overwrite it there, so
+ * it is copied and checked anew for each use. The pipeline keeps only what determines the
+ * request's PSNs and its completion.
+ *
+ * The pipeline extends PSNs to 32 bits. One message can take 2^23 PSNs, and 24-bit PSNs that
+ * are so far apart cannot be ordered.
  */
 #ifndef RIVET_PIPELINE_H
 #define RIVET_PIPELINE_H
@@ -15,65 +18,77 @@
 
 #define RIVET_MAX_OUTSTANDING 128
 
-/* A request that is under way. A local one has no PSNs, and is never the oldest. */
+/*
+ * A request that has started but not completed. A local request, such as an invalidation, has
+ * no PSNs. It is never the oldest, because it completes together with the request before it.
+ */
 struct rivet_outstanding_wqe {
 	u64 wr_id;
 	ktime_t started;
-	struct rivet_why unfit;	/* what is wrong with the memory that its response is for */
-	u32 first;		/* its PSNs */
-	u32 end;
+	struct rivet_why bad_buffer;	/* why its local buffer cannot take the response */
+	u32 first;		/* its first PSN */
+	u32 end;		/* the PSN after its last one */
 	u32 length;
 	u8 opcode;
 	u8 flags;
 };
 
-/* Under the requester's lock. In the order of PSNs: acked <= next <= sent. */
+/* The requester's lock guards every field. In the order of PSNs, acked <= next <= sent. */
 struct rivet_pipeline {
-	u32 acked;		/* the first without a verdict */
-	u32 next;		/* the one to send now */
-	u32 sent;		/* the first that has never been sent */
-	u32 passed_up;		/* so many from @acked were sent when we threw a response away */
+	u32 acked;		/* the first PSN that has not been acknowledged */
+	u32 next;		/* the PSN to send next */
+	u32 sent;		/* the first PSN that has never been sent */
+	/*
+	 * How many PSNs from @acked on had been sent when a response was discarded because its
+	 * local page was absent. A gap among these PSNs is not a loss.
+	 */
+	u32 discarded;
 
 	u16 capacity;		/* of @wqes; constant, and a power of two */
-	u16 oldest;		/* an index of @wqes */
-	u16 count;
+	u16 oldest;		/* the index in @wqes, before masking with @capacity */
+	u16 count;		/* how many WQEs are outstanding */
 	u16 cursor;		/* how many outstanding WQEs end at or before @next */
-	u16 rd_atomic;		/* the reads and atomics among them */
-	u16 unasked;		/* packets since one asked for an answer */
+	u16 rd_atomic;		/* how many outstanding WQEs are reads or atomics */
+	u16 since_ack_req;	/* packets sent since the last one with AckReq */
 
-	bool force_ack_req;		/* the next segment must ask */
-	bool held_up;		/* @acked waits for a page of ours, so no timer runs */
+	bool force_ack_req;	/* the next segment must set AckReq */
+	bool awaits_page;	/* @acked waits for a local page fault, so no timer runs */
 
-	/* These five last until @acked moves. */
-	bool went_back;		/* further signs of this loss mean nothing */
-	bool cautious;		/* one packet goes, to see whether the peer answers */
-	bool timed_out;
-	struct rivet_why why;
-	ktime_t since;
+	/* The next five fields describe the wait for @acked, and are reset when it advances. */
+	bool went_back;		/* retransmission has begun, so further gaps are ignored */
+	bool one_packet;	/* the window is one packet, until the peer responds */
+	bool timed_out;		/* the local ACK timeout has expired at least once */
+	struct rivet_why why;	/* the best known cause of the wait */
+	ktime_t since;		/* when the wait began */
 
-	ktime_t tried;		/* where the QP's timeout counts from */
-	ktime_t probed;		/* and the wait for a probe */
+	ktime_t tried;		/* when the local ACK timeout started */
+	ktime_t probed;		/* when the wait for the next probe started */
 
 	struct rivet_retries retries;
-	bool resting;		/* an RNR NAK has asked for a wait, */
-	ktime_t rest_until;	/* which ends at this time */
+	bool resting;		/* nothing is sent, because of an RNR NAK */
+	ktime_t rest_until;	/* when that RNR NAK's timer expires */
 
-	bool old_are_lost;	/* so an answer to a repeat is to that repeat */
-	u32 timed_psn;
-	ktime_t timed_at;	/* 0 unless a round trip is being measured */
+	/*
+	 * The earlier copies of the retransmitted packets will get no response. Only then can a
+	 * retransmission measure the round trip, because otherwise a response could belong to
+	 * either copy.
+	 */
+	bool old_are_lost;
+	u32 timed_psn;		/* the packet whose round trip is being measured */
+	ktime_t timed_at;	/* when @timed_psn was sent, or 0 if none is being measured */
 	struct rivet_window window;
 
 	struct rivet_outstanding_wqe wqes[];
 };
 
 /**
- * struct rivet_response - a verdict that has come later
- * @verdict: on the packet @psn; all before it are done
- * @psn: of the request's packet, or of a read's response
- * @rnr_timer: with RIVET_NOT_READY
- * @kind: what @data answers: RIVET_KIND_READ or RIVET_KIND_ATOMIC
- * @data: NULL if there is nothing but the verdict
- * @length: of @data
+ * struct rivet_response - an ACK, a NAK, or one packet of a read's or an atomic's response
+ * @verdict: the verdict on the packet @psn. The peer has executed all packets before that one.
+ * @psn: the 24-bit PSN in the response's BTH
+ * @rnr_timer: the timer of an RNR NAK, which is the verdict RIVET_NOT_READY
+ * @kind: the request that @data is for, RIVET_KIND_READ or RIVET_KIND_ATOMIC
+ * @data: the payload, or NULL for an ACK or a NAK
+ * @length: the length of @data
  */
 struct rivet_response {
 	enum rivet_verdict verdict;
@@ -84,7 +99,7 @@ struct rivet_response {
 	u32 length;
 };
 
-/* The @i-th oldest. */
+/* Returns the @i-th oldest outstanding WQE, counting from 0. */
 static inline struct rivet_outstanding_wqe *rivet_outstanding(struct rivet_pipeline *pipe, u32 i)
 {
 	return &pipe->wqes[(pipe->oldest + i) & (pipe->capacity - 1)];
@@ -100,6 +115,7 @@ static inline bool rivet_wqe_is_local(const struct rivet_outstanding_wqe *wqe)
 	return wqe->first == wqe->end;
 }
 
+/* Compares two of the pipeline's 32-bit PSNs. For 24-bit ones use rivet_psn_is_before(). */
 static inline bool rivet_seq_before(u32 a, u32 b)
 {
 	return (s32)(a - b) < 0;
@@ -119,7 +135,7 @@ static inline struct rivet_request rivet_pipeline_oldest(struct rivet_qp *qp)
 	return request;
 }
 
-/* Has the next segment ask for an ACK. */
+/* Makes the next segment set AckReq. */
 static inline void rivet_pipeline_request_ack(struct rivet_pipeline *pipe)
 {
 	pipe->force_ack_req = true;

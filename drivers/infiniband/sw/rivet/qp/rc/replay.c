@@ -2,7 +2,7 @@
 /* How a reliable responder answers a duplicate request, without executing it again. */
 #include "qp/endpoint.h"
 
-/* Room in the queue for repeats, besides the QP's read depth. */
+/* How many replies to duplicates the queue can hold beyond max_dest_rd_atomic. */
 #define RIVET_SPARE_REPLIES 4
 
 /* A read or an atomic that has been carried out. */
@@ -14,7 +14,10 @@ struct rivet_rd_atomic {
 	bool atomic;
 };
 
-/* A requester can repeat only what is within its read depth. */
+/*
+ * The latest reads and atomics, under the responder's lock. A requester has at most
+ * RIVET_MAX_RD_ATOMIC of them outstanding, so it never repeats an older one.
+ */
 struct rivet_rd_atomic_history {
 	u32 count;
 	u32 next;
@@ -43,8 +46,9 @@ void rivet_replay_remember(struct rivet_rd_atomic_history *history, const struct
 }
 
 /*
- * Whether @reply repeats a request, or a part of a read; an atomic then gets its
- * result. Anything else would let a peer try keys without stopping the QP.
+ * Whether @reply is for a remembered atomic, whose result it then gets, or for all or part of a
+ * remembered read. Other duplicates must be dropped: a refused duplicate does not put the QP
+ * into ERR, so a peer could use them to guess keys.
  */
 static bool recognise(const struct rivet_rd_atomic_history *history, struct rivet_reply *reply,
 		      enum ib_mtu mtu)
@@ -52,7 +56,7 @@ static bool recognise(const struct rivet_rd_atomic_history *history, struct rive
 	const struct rivet_rd_atomic *past;
 	u32 age, offset;
 
-	/* The newest comes first, for PSNs go round. */
+	/* PSNs wrap, so two entries can have the same one. Search from the newest. */
 	for (age = 1; age <= history->count; age++) {
 		past = &history->ring[(history->next - age) % RIVET_MAX_RD_ATOMIC];
 		offset = (reply->psn - past->psn) & RIVET_PSN_MASK;
@@ -69,8 +73,8 @@ static bool recognise(const struct rivet_rd_atomic_history *history, struct rive
 }
 
 /*
- * The requester has gone back to @psn, and will ask again for all that follows.
- * Until then it would throw those responses away.
+ * Drops the queued replies that reach @psn or beyond. The requester has gone back to @psn, so
+ * it would discard those responses and request them again.
  */
 static void rewind(struct rivet_endpoint *ep, u32 psn)
 {
@@ -100,8 +104,8 @@ bool rivet_replay_reply(struct rivet_endpoint *ep, struct rivet_reply *reply)
 	rivet_replies_add(rc, reply);
 
 	/*
-	 * The first reply has waited long for a page. Without an RNR NAK the requester
-	 * would spend all its retries meanwhile.
+	 * The first reply has waited long for a page fault. Send an RNR NAK, or the requester
+	 * would use up its retries on timeouts.
 	 */
 	if (unlikely(rivet_parked_too_long(qp)) && !rc->parked_count)
 		ep->ops->send_ack(ep, RIVET_NOT_READY,
@@ -110,14 +114,15 @@ bool rivet_replay_reply(struct rivet_endpoint *ep, struct rivet_reply *reply)
 }
 
 /*
- * For a duplicate send or write. The ACK must not reach past a later read or atomic,
- * because the requester would conclude that the response to that one has been lost.
+ * Acknowledges a duplicate send or write again (IBA C9-105). The ACK must not cover a later
+ * read or atomic, because the requester would conclude that the response to that one has been
+ * lost.
  */
 void rivet_replay_ack(struct rivet_endpoint *ep, const struct rivet_segment *seg)
 {
 	bool before_read = rivet_psn_is_before(seg->psn, ep->rc.rd_atomic_end);
 
-	/* No such request has been executed, and an invalid duplicate is dropped silently. */
+	/* An unknown opcode cannot repeat an executed request, so it is dropped silently. */
 	if (seg->op == &rivet_unknown_opcode)
 		return;
 	if (!(seg->ack_req || seg->last) || (ep->rc.owes && ep->rc.owed_verdict))

@@ -4,7 +4,10 @@
 #include "qp/responder/relaxed.h"
 #include "qp/state.h"
 
-/* An ACK or a NAK stands for all earlier ones, so only the latest is kept. */
+/*
+ * Records an ACK or a NAK for rivet_replies_send(). Either one acknowledges all earlier packets
+ * (IBA 9.7.5.1.2), so only the latest is kept.
+ */
 void rivet_replies_owe(struct rivet_endpoint *ep, enum rivet_verdict verdict, u32 psn)
 {
 	ep->rc.owes = true;
@@ -38,8 +41,9 @@ void rivet_replies_drop(struct rivet_rc_responder *rc)
 }
 
 /*
- * The read's memory is refused. A duplicate read may arrive after its region has been
- * deregistered for good reason, so it gets a NAK but does not stop the QP.
+ * Handles a read whose memory fails its checks while the response is being sent. The program
+ * may rightly have deregistered the region before a duplicate arrives, so a duplicate gets a
+ * NAK but does not put the QP into ERR.
  */
 static void refuse_read(struct rivet_endpoint *ep, struct rivet_reply *reply, struct rivet_why why)
 {
@@ -88,7 +92,7 @@ static int send_atomic(struct rivet_endpoint *ep, struct rivet_reply *reply)
 	return RIVET_ATOMIC_SIZE;
 }
 
-/* Sends about @budget of replies, and then the ACK or NAK that is owed. */
+/* Sends replies for about @budget of work. Once none is left, it sends the pending ACK or NAK. */
 enum rivet_progress rivet_replies_send(struct rivet_endpoint *ep, int budget)
 {
 	struct rivet_rc_responder *rc = &ep->rc;
@@ -98,7 +102,11 @@ enum rivet_progress rivet_replies_send(struct rivet_endpoint *ep, int budget)
 	if (list_empty(&rc->replies) && !rc->owes)
 		return RIVET_IDLE;
 
-	/* A request that has stopped the QP leaves earlier ones their replies, and its own NAK. */
+	/*
+	 * A QP that may not respond drops its replies. But if a request put it into ERR, the
+	 * replies to earlier requests are still sent, so that the requester blames the right
+	 * one.
+	 */
 	if (unlikely(!(rivet_qp_permissions(ep->qp) & RIVET_MAY_RESPOND)) &&
 	    !(rc->owes && rc->owes_last))
 		rivet_replies_drop(rc);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Has the responder execute a reliable request packet, and decides what is sent back. */
+/* Passes an RC request packet to the responder, and decides which response it gets. */
 #include "qp/endpoint.h"
 
 static void note_done(struct rivet_endpoint *ep, const struct rivet_segment *seg,
@@ -9,6 +9,7 @@ static void note_done(struct rivet_endpoint *ep, const struct rivet_segment *seg
 
 	rc->gap_reported = false;
 	rc->msn += seg->last;
+	/* A NAK that is still unsent is obsolete, now that its PSN has been executed. */
 	if (rc->owed_verdict)
 		rc->owes = false;
 
@@ -30,7 +31,10 @@ static void note_done(struct rivet_endpoint *ep, const struct rivet_segment *seg
 	rivet_replies_add(rc, reply);
 }
 
-/* A read or an atomic runs only if it can be answered again. NULL if memory is short. */
+/*
+ * Allocates the reply and the replay history before the request is executed, because an atomic
+ * cannot be undone if there is no memory for its result. Returns NULL if memory is short.
+ */
 static struct rivet_reply *new_reply(struct rivet_rc_responder *rc, const struct rivet_segment *seg)
 {
 	struct rivet_reply *reply;
@@ -54,7 +58,10 @@ static struct rivet_reply *new_reply(struct rivet_rc_responder *rc, const struct
 	return reply;
 }
 
-/* A read's memory is only checked here. An atomic's result goes into @reply. */
+/*
+ * Executes a read or an atomic. A read is only checked here, and its data is fetched when the
+ * reply is sent. An atomic's result goes into @reply.
+ */
 static enum rivet_verdict respond_into(struct rivet_qp *qp, const struct rivet_gid *dest,
 				       struct rivet_segment *seg, struct rivet_reply *reply)
 {
@@ -68,7 +75,7 @@ static enum rivet_verdict respond_into(struct rivet_qp *qp, const struct rivet_g
 	return verdict;
 }
 
-/* Returns false if the request needs a page. The task is kicked when that page is there. */
+/* Returns false if the request must wait for a page fault, whose end will kick the task. */
 static bool execute(struct rivet_endpoint *ep, const struct rivet_gid *dest,
 		    struct rivet_segment *seg)
 {
@@ -98,7 +105,10 @@ static bool execute(struct rivet_endpoint *ep, const struct rivet_gid *dest,
 		reply = NULL;
 	} else if (verdict == RIVET_PAGE_FAULT ||
 		   (verdict == RIVET_DROPPED && !stopped && qp->state == IB_QPS_ERR)) {
-		/* Earlier requests may have left it to this one to set AckReq. */
+		/*
+		 * This request gets no response for now. Earlier ones may have left AckReq
+		 * clear and relied on its ACK, so acknowledge them.
+		 */
 		rivet_replies_owe(ep, RIVET_DONE, qp->resp.psn - 1);
 	} else if (seg->why.reason == RIVET_PSN_BEHIND) {
 		if (!reply)
@@ -107,7 +117,7 @@ static bool execute(struct rivet_endpoint *ep, const struct rivet_gid *dest,
 			reply = NULL;
 	} else if (verdict != RIVET_DROPPED &&
 		   !(verdict == RIVET_BAD_SEQUENCE && rc->gap_reported)) {
-		/* Packets that are already under way will be out of sequence, and get no NAK. */
+		/* The packets that follow this one will be out of sequence, but get no NAK. */
 		rc->gap_reported = true;
 		rivet_replies_owe(ep, verdict, qp->resp.psn);
 	}
@@ -127,7 +137,10 @@ void rivet_rc_take_request(struct rivet_endpoint *ep, const struct rivet_gid *de
 		rivet_parked_add(ep, seg);
 }
 
-/* Its sender was checked when it arrived. Returns false if it must stay parked. */
+/*
+ * The packet's sender was checked when it arrived, so the addresses can come from the QP's
+ * address vector. Returns false if the packet must stay parked.
+ */
 static bool execute_parked(struct rivet_endpoint *ep, const struct rivet_parked *parked)
 {
 	struct rivet_span payload = rivet_linear_span(parked->payload, parked->length);
@@ -154,7 +167,7 @@ static enum rivet_progress resume_parked(struct rivet_endpoint *ep, int budget)
 		if (!execute_parked(ep, parked))
 			break;
 
-		/* A packet may also have sent up to a slice of responses, which ends the turn. */
+		/* execute() may have sent a whole slice of read responses, so end the turn. */
 		budget -= RIVET_STEP_COST + parked->length;
 		if (((qp->resp.psn - psn) & RIVET_PSN_MASK) > 1 || ep->rc.reply_count)
 			budget = 0;
@@ -177,7 +190,7 @@ static enum rivet_progress run(struct rivet_task *task, int budget, bool watched
 	return progress;
 }
 
-/* @ep is zeroed, but for its QP and its operations. */
+/* The caller has zeroed @ep, and has set its QP and its operations. */
 void rivet_rc_responder_init(struct rivet_endpoint *ep)
 {
 	INIT_LIST_HEAD(&ep->rc.replies);
@@ -185,12 +198,18 @@ void rivet_rc_responder_init(struct rivet_endpoint *ep)
 	rivet_task_init(&ep->rc.task, ep->qp->task.workers, run);
 }
 
-/* Called in a section and under both locks when the QP enters RESET, with its old attributes. */
+/*
+ * Called when the QP enters RESET, in a section and under both of the QP's locks. The QP still
+ * has its old attributes.
+ */
 void rivet_rc_responder_reset(struct rivet_endpoint *ep)
 {
 	struct rivet_rc_responder *rc = &ep->rc;
 
-	/* The program may have seen a message whose ACK still waits. Hardware would have sent it. */
+	/*
+	 * The program may have seen a message whose ACK is still unsent. Hardware would have
+	 * sent that ACK already, and without it the peer's request would time out.
+	 */
 	if (rc->owes && !rc->reply_count)
 		ep->ops->send_ack(ep, rc->owed_verdict, rc->owed_psn);
 	rivet_replies_drop(rc);

@@ -12,8 +12,9 @@
 struct rivet_endpoint;
 
 /*
- * The response to a read or an atomic, until it has been sent. A read's memory is fetched
- * as the response goes out. A flush or an atomic write is answered as an empty read is.
+ * A response to a read or an atomic that has yet to be sent in full. A read's memory is fetched
+ * only as its packets are sent. A flush or an atomic write gets a read response without
+ * payload.
  */
 struct rivet_reply {
 	struct list_head node;
@@ -28,32 +29,36 @@ struct rivet_reply {
 	bool repeat;			/* it answers a duplicate request */
 };
 
+/* The responder's lock guards every field but @task. */
 struct rivet_rc_responder {
-	struct rivet_task task;		/* sends what could not go at once */
+	struct rivet_task task;		/* sends delayed replies and resumes parked requests */
 
-	struct list_head replies;	/* by PSN */
+	struct list_head replies;	/* struct rivet_reply, in the order of PSNs */
 	u16 reply_count;
-	u16 unanswered;			/* how many of the replies are not repeats */
+	u16 unanswered;			/* replies that count against max_dest_rd_atomic */
 	struct rivet_rd_atomic_history *history;	/* the latest reads and atomics */
-	u32 rd_atomic_end;		/* the PSN behind the last read or atomic */
+	u32 rd_atomic_end;		/* the PSN after the last read or atomic */
 	u32 msn;			/* how many messages have been executed */
-	bool gap_reported;		/* a NAK has told the requester to go back */
+	bool gap_reported;		/* the expected PSN has had a NAK already */
 
-	/* The latest ACK or NAK, which waits behind the replies. */
+	/*
+	 * The latest ACK or NAK. While @owes is set, it has yet to be sent after all the
+	 * replies.
+	 */
 	bool owes;
-	bool owes_last;			/* it is for the request that has stopped the QP */
+	bool owes_last;			/* it is for the request that put the QP into ERR */
 	u8 owed_verdict;
 	u32 owed_psn;
 
 	struct list_head parked;	/* requests that wait for a page, by PSN */
 	u32 parked_count;
-	u32 parked_end;			/* the PSN behind them */
+	u32 parked_end;			/* the PSN after the last parked request */
 };
 
-/* A copy of a request packet that waits for a page. */
+/* A copy of a request packet that waits for a page fault, its own or that of an earlier packet. */
 struct rivet_parked {
 	struct list_head node;
-	struct rivet_segment seg;	/* without valid pointers, but for its opcode */
+	struct rivet_segment seg;	/* its pointers are stale, except for @seg.op */
 	void *payload;
 	u32 length;			/* of @payload */
 };

@@ -24,18 +24,24 @@ static void complete_oldest(struct rivet_qp *qp)
 	rivet_request_complete(qp, &request, IB_WC_SUCCESS);
 }
 
-/* The packets up to @psn, all of the oldest request, are done. */
+/*
+ * Marks the packets before @psn as done, and completes the requests that end there. @psn must
+ * not lie beyond the end of the oldest request.
+ */
 static void advance(struct rivet_qp *qp, u32 psn)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 
-	pipe->passed_up -= min(pipe->passed_up, psn - pipe->acked);
+	pipe->discarded -= min(pipe->discarded, psn - pipe->acked);
 	pipe->acked = psn;
 	while (pipe->count && psn == rivet_outstanding(pipe, 0)->end)
 		complete_oldest(qp);
 }
 
-/* Only its own response can finish a read or an atomic. False if that is missing. */
+/*
+ * Marks the packets before @psn as acknowledged. Returns false if it stops early at a read or
+ * an atomic, which only its own response can complete.
+ */
 static bool acknowledge(struct rivet_qp *qp, u32 psn)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -58,9 +64,9 @@ static void note_progress(struct rivet_qp *qp, u32 from)
 	rivet_judge(RIVET_DONE, 0, &qp->attrs.retry, &pipe->retries);
 	pipe->resting = false;
 	pipe->went_back = false;
-	pipe->cautious = false;
+	pipe->one_packet = false;
 	pipe->timed_out = false;
-	pipe->held_up = false;
+	pipe->awaits_page = false;
 	pipe->why = rivet_why(RIVET_NO_REASON, 0);
 	pipe->since = now;
 	rivet_pipeline_restart_timers(pipe, now);
@@ -70,7 +76,7 @@ static void note_progress(struct rivet_qp *qp, u32 from)
 		rivet_window_measure(&pipe->window, ktime_sub(now, pipe->timed_at));
 		pipe->timed_at = 0;
 	}
-	/* A first try has got further than the repeat. */
+	/* Packets that were about to be sent again have been acknowledged, so skip them. */
 	if (rivet_seq_before(pipe->next, pipe->acked))
 		rivet_pipeline_seek(pipe, pipe->acked);
 }
@@ -95,13 +101,13 @@ static void take_refusal(struct rivet_qp *qp, const struct rivet_response *rsp)
 	rivet_count(qp->counters, RIVET_C_rnr_nak_retry_err);
 	pipe->resting = true;
 	pipe->rest_until = ktime_add_ns(ktime_get(), outcome.wait_ns);
-	pipe->cautious = true;
+	pipe->one_packet = true;
 	pipe->timed_out = false;
 	pipe->window.backoff = 0;
 	rivet_pipeline_go_back(pipe, true);
 }
 
-/* A flush or an atomic write is answered as an empty read is. */
+/* The response to a flush or an atomic write is a read response without payload. */
 static bool response_fits(const struct rivet_qp *qp, const struct rivet_request *request,
 			  const struct rivet_response *rsp)
 {
@@ -113,8 +119,8 @@ static bool response_fits(const struct rivet_qp *qp, const struct rivet_request 
 }
 
 /*
- * A response for the first packet that lacks one. Returns 0, -EAGAIN if it must
- * come again when its page is there, or -EIO if the request has failed.
+ * Places the data of the response whose PSN is pipe->acked. Returns 0, -EIO if the request has
+ * failed, or -EAGAIN if a local page is absent and the response must be requested again.
  */
 static int take_data(struct rivet_qp *qp, const struct rivet_response *rsp)
 {
@@ -132,7 +138,7 @@ static int take_data(struct rivet_qp *qp, const struct rivet_response *rsp)
 		rivet_pipeline_fail(qp, IB_WC_BAD_RESP_ERR, rivet_why(RIVET_BAD_RESPONSE, 0));
 		return -EIO;
 	}
-	why = rivet_outstanding(pipe, 0)->unfit;
+	why = rivet_outstanding(pipe, 0)->bad_buffer;
 	if (likely(!why.reason))
 		why = rivet_request_data(qp, &request, qp->req.ring.take_pos, rsp->length, spans);
 	if (unlikely(why.reason)) {
@@ -147,7 +153,10 @@ static int take_data(struct rivet_qp *qp, const struct rivet_response *rsp)
 	return 0;
 }
 
-/* Usually such an answer is merely old. If the QP times out, it says why. */
+/*
+ * Handles a response whose PSN is not outstanding. Usually it is a late duplicate. But the two
+ * ends may disagree about the PSN, so record that as the reason to report if the QP times out.
+ */
 static void take_stray(struct rivet_pipeline *pipe, const struct rivet_response *rsp)
 {
 	if (rsp->verdict == RIVET_BAD_SEQUENCE)
@@ -172,22 +181,28 @@ static void take_in_window(struct rivet_qp *qp, const struct rivet_response *rsp
 		note_progress(qp, from);
 	if (unlikely(err)) {
 		rivet_pipeline_go_back(pipe, false);
-		pipe->held_up = true;
-		pipe->passed_up = pipe->sent - pipe->acked;
+		pipe->awaits_page = true;
+		pipe->discarded = pipe->sent - pipe->acked;
 		return;
 	}
 
-	/* A read can be refused at any of its responses, whichever have arrived. */
+	/*
+	 * The responder can abort a read at any of its PSNs. Such a NAK fails the read even if
+	 * earlier response packets are missing.
+	 */
 	if (rivet_verdict_is_fatal(rsp->verdict) &&
 	    rivet_seq_before(psn, rivet_outstanding(pipe, 0)->end))
 		in_order = true;
 
 	if (!in_order) {
-		/* The peer is busy with a long read, and will come to our repeat. */
+		/*
+		 * The peer is still sending earlier responses, and our retransmission waits
+		 * behind them. It is alive, so do not time out.
+		 */
 		if (rsp->data)
 			rivet_pipeline_restart_timers(pipe, ktime_get());
-		/* A gap that our own absent page has made is no loss. */
-		if (psn - pipe->acked >= pipe->passed_up)
+		/* A gap left by a response that we discarded is no loss, and uses up no retry. */
+		if (psn - pipe->acked >= pipe->discarded)
 			rivet_pipeline_take_gap(qp, RIVET_C_implied_nak_seq_err);
 		else if (!pipe->went_back)
 			rivet_pipeline_go_back(pipe, false);
@@ -199,7 +214,7 @@ static void take_in_window(struct rivet_qp *qp, const struct rivet_response *rsp
 }
 
 /**
- * rivet_pipeline_take_response() - act on a verdict that has come later
+ * rivet_pipeline_take_response() - act on an ACK, a NAK, or a response with data
  * @qp: a pipelined QP, whose requester's lock is held
  * @rsp: from the QP's peer, and untrusted
  *

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* When a pipeline sends again: after a gap, an RNR NAK, a probe's wait or a timeout. */
+/* Decides when a pipeline retransmits: after a gap or an RNR NAK, as a probe, or on a timeout. */
 #include "objects/port/gids.h"
 #include "qp/rc/pipeline.h"
 
-/* Observers hear of a wait that has lasted this long. */
+/* A request that has waited this long for a response is reported as stalled. */
 #define RIVET_STALL_NS (100 * NSEC_PER_MSEC)
 
 void rivet_pipeline_go_back(struct rivet_pipeline *pipe, bool old_are_lost)
@@ -14,18 +14,22 @@ void rivet_pipeline_go_back(struct rivet_pipeline *pipe, bool old_are_lost)
 	rivet_pipeline_seek(pipe, pipe->acked);
 }
 
-/* One loss cuts the window once, however many tries it takes. */
+/*
+ * Starts a retransmission. One loss cuts the window once, however many tries it takes. The loss
+ * is @certain if the peer has revealed a gap. After mere silence the packets may still arrive,
+ * so only one is sent again.
+ */
 static void note_loss(struct rivet_pipeline *pipe, bool certain)
 {
 	if (!pipe->went_back)
 		rivet_window_cut(&pipe->window);
 	if (!pipe->why.reason || pipe->why.reason == RIVET_NO_RECV)
 		pipe->why = rivet_why(RIVET_NO_ANSWER, 0);
-	pipe->cautious = !certain;
+	pipe->one_packet = !certain;
 	rivet_pipeline_go_back(pipe, certain);
 }
 
-/* Returns false if there was none left, and the request has failed. */
+/* Returns false if no retry was left, in which case the oldest request has failed. */
 static bool spend_retry(struct rivet_qp *qp, enum rivet_verdict verdict)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -38,7 +42,10 @@ static bool spend_retry(struct rivet_qp *qp, enum rivet_verdict verdict)
 	return !status;
 }
 
-/* The peer has seen, or sent, packets beyond one that is missing. */
+/*
+ * Handles a sequence NAK, or an implied one: a response that skips the missing response to a
+ * read or an atomic. @counter says which.
+ */
 void rivet_pipeline_take_gap(struct rivet_qp *qp, enum rivet_counter counter)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -52,7 +59,7 @@ void rivet_pipeline_take_gap(struct rivet_qp *qp, enum rivet_counter counter)
 	spend_retry(qp, RIVET_BAD_SEQUENCE);
 }
 
-/* Whether the wait that an RNR NAK has asked for goes on. */
+/* Whether an RNR NAK's timer is still running. If so, the task is kicked when it expires. */
 bool rivet_pipeline_is_resting(struct rivet_qp *qp)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -67,8 +74,9 @@ bool rivet_pipeline_is_resting(struct rivet_qp *qp)
 }
 
 /*
- * Whether a rule has this QP's peer, on this host, play a receiver that is not
- * ready. Such a rule counts the sender's tries, and cannot tell a probe from one.
+ * Whether the peer is on this host and a fault rule covers its receives. A rule that injects
+ * RNR NAKs counts the sender's tries and would take a probe for one, so no probes are sent to
+ * such a peer.
  */
 static bool rule_counts_tries(const struct rivet_qp *qp)
 {
@@ -87,39 +95,43 @@ static bool rule_counts_tries(const struct rivet_qp *qp)
 	return false;
 }
 
-/* When the next probe is due, or KTIME_MAX if there is none before the timeout. */
-static ktime_t next_probe(const struct rivet_qp *qp, ktime_t *asked_for)
+/*
+ * Returns when the next probe is due, or KTIME_MAX if none is. @early_at receives the time of
+ * the next early try (see rivet_early_try_ns()), or KTIME_MAX.
+ */
+static ktime_t next_probe(const struct rivet_qp *qp, ktime_t *early_at)
 {
 	const struct rivet_retry_limits *limits = &qp->attrs.retry;
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
 	u64 early = rivet_early_try_ns(limits, &pipe->retries);
 
-	*asked_for = KTIME_MAX;
+	*early_at = KTIME_MAX;
 	if (!limits->retry_cnt || (rivet_fault_enabled() && rule_counts_tries(qp)))
 		return KTIME_MAX;
 
 	if (early)
-		*asked_for = ktime_add_ns(pipe->probed, early);
+		*early_at = ktime_add_ns(pipe->probed, early);
 	if (pipe->timed_out)
-		return *asked_for;
-	return min_t(ktime_t, *asked_for,
+		return *early_at;
+	return min_t(ktime_t, *early_at,
 		     ktime_add_ns(pipe->probed, rivet_window_patience(&pipe->window)));
 }
 
 /*
- * Packets are under way, and nothing more can go. Returns true if a timer has
- * run out; else the task is kicked when one does.
+ * Called while packets are outstanding and nothing more can be sent. Returns true if the
+ * timeout has expired or a probe is due. Otherwise the task is kicked at the earlier of the
+ * two.
  *
- * Timeouts are set for a dead peer, and are far too long for a lost last packet.
- * So until the first one, probes go out at growing intervals. They spend no
- * retry, and a request fails exactly when it would without them. A QP whose timeout
- * the device has lengthened also probes as rivet_early_try_ns() says.
+ * Programs choose a timeout that detects a dead peer, which is far too long to wait when only
+ * the last packet was lost. So until the first timeout, probes are sent at growing intervals.
+ * They use up no retry, and a request fails exactly when it would without them. A QP whose
+ * timeout the device has lengthened also probes as rivet_early_try_ns() describes.
  */
 bool rivet_pipeline_expire(struct rivet_qp *qp)
 {
 	const struct rivet_retry_limits *limits = &qp->attrs.retry;
 	struct rivet_pipeline *pipe = qp->req.pipeline;
-	ktime_t now, timeout, probe, asked_for;
+	ktime_t now, timeout, probe, early_at;
 
 	if (!limits->timeout)
 		return false;
@@ -135,9 +147,9 @@ bool rivet_pipeline_expire(struct rivet_qp *qp)
 		return true;
 	}
 
-	probe = next_probe(qp, &asked_for);
+	probe = next_probe(qp, &early_at);
 	if (!ktime_before(now, probe)) {
-		pipe->retries.early += probe == asked_for;
+		pipe->retries.early += probe == early_at;
 		rivet_count(qp->counters, RIVET_C_roce_adp_retrans);
 		note_loss(pipe, false);
 		rivet_window_back_off(&pipe->window);
@@ -149,7 +161,7 @@ bool rivet_pipeline_expire(struct rivet_qp *qp)
 	return false;
 }
 
-/* Whether the oldest request is held up, and then why and since when. */
+/* Whether the oldest request is stalled. If so, @incident says why and since when. */
 bool rivet_pipeline_is_stalled(const struct rivet_qp *qp, struct rivet_incident *incident)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Applies an RC QP's timeout, retry_cnt and rnr_retry to a verdict, for every transport. */
 #include "qp/rc/retry.h"
 
 #define RIVET_ACK_UNIT_NS	4096ULL
@@ -21,16 +22,19 @@ static u64 rnr_timer_ns(u8 timer)
 	return (2 + step % 2) * RIVET_RNR_UNIT_NS << (step / 2 - 1);
 }
 
-/* For a timeout that is not 0. Hardware takes none below the delay that it reports. */
+/*
+ * Returns the local ACK timeout, for a QP whose timeout attribute is not 0. As on hardware, it
+ * is never shorter than the device's local_ca_ack_delay.
+ */
 u64 rivet_timeout_ns(const struct rivet_retry_limits *limits)
 {
 	return RIVET_ACK_UNIT_NS << max(limits->timeout, limits->ack_delay);
 }
 
 /*
- * A longer timeout than the QP has asked for must not make it recover later from
- * a loss. So it gets retry_cnt more tries, at the interval that it asked for,
- * which spend no retry. Returns that interval, or 0 if no such try is left.
+ * If ack_delay has lengthened a QP's timeout, the QP must not recover more slowly from a loss
+ * for that. So it gets retry_cnt early tries, at the interval of its own timeout attribute,
+ * which use up no retry. Returns that interval, or 0 if no early try is left.
  */
 u64 rivet_early_try_ns(const struct rivet_retry_limits *limits,
 		       const struct rivet_retries *retries)
@@ -41,7 +45,7 @@ u64 rivet_early_try_ns(const struct rivet_retry_limits *limits,
 	return RIVET_ACK_UNIT_NS << limits->timeout;
 }
 
-/* The last attempt is given its time to be answered too. */
+/* The wait applies even when no retry is left, so that the last attempt gets its full timeout. */
 static struct rivet_outcome lost(const struct rivet_retry_limits *limits,
 				 struct rivet_retries *retries)
 {
@@ -57,8 +61,9 @@ static struct rivet_outcome lost(const struct rivet_retry_limits *limits,
 }
 
 /*
- * rivet_judge() for a lost segment of a requester that has only one timer. Its early
- * tries take their time out of the timeouts, so that it fails when it would without them.
+ * Replaces rivet_judge() for a lost segment on the direct path or a fabric, where the requester
+ * has only one deadline. The time spent on early tries is deducted from the timeout, so that
+ * the request fails exactly when it would without them.
  */
 struct rivet_outcome rivet_judge_with_probes(const struct rivet_retry_limits *limits,
 					     struct rivet_retries *retries)
@@ -87,7 +92,7 @@ static struct rivet_outcome not_ready(u8 rnr_timer,
 {
 	u64 wait = rnr_timer_ns(rnr_timer);
 
-	/* It is an answer, so the peer is there. */
+	/* An RNR NAK shows that the peer is alive, so the retries for losses start afresh. */
 	retries->lost = 0;
 	retries->early = 0;
 
@@ -99,7 +104,7 @@ static struct rivet_outcome not_ready(u8 rnr_timer,
 		return (struct rivet_outcome){ .wait_ns = wait };
 	}
 
-	/* The timer is a minimum. Spinning at 0.01 ms would eat a CPU. */
+	/* The RNR timer is only a minimum. Retrying every 0.01 ms for ever would occupy a CPU. */
 	if (wait < RIVET_RNR_SLOWEST_NS) {
 		if (retries->not_ready > RIVET_RNR_BRISK_TRIES)
 			wait <<= retries->not_ready - RIVET_RNR_BRISK_TRIES;
@@ -113,10 +118,10 @@ static struct rivet_outcome not_ready(u8 rnr_timer,
 
 /**
  * rivet_judge() - turn a verdict into progress, a retry or an error
- * @verdict: the answer to a segment of a reliable QP
+ * @verdict: the verdict on a segment of a reliable QP
  * @rnr_timer: the responder's timer, with RIVET_NOT_READY
  * @limits: the requester's attributes
- * @retries: updated
+ * @retries: the retries so far, which this function updates
  *
  * Return: what to do.
  */
@@ -130,7 +135,7 @@ struct rivet_outcome rivet_judge(enum rivet_verdict verdict, u8 rnr_timer,
 	case RIVET_DONE:
 		*retries = (struct rivet_retries){};
 		break;
-	/* A pipeline does not wait: its timer has run out, or a NAK proves the loss. */
+	/* A pipeline ignores wait_ns here: its timeout has expired, or a NAK proves the loss. */
 	case RIVET_BAD_SEQUENCE:
 	case RIVET_DROPPED:
 		return lost(limits, retries);

@@ -13,23 +13,29 @@
 #define RIVET_MAX_TIMER		31
 #define RIVET_WAIT_FOREVER	U64_MAX
 
-/* Endless RNR retries slow down after this many, and to at most this pace. */
+/*
+ * With endless RNR retries, the wait starts to double after RIVET_RNR_BRISK_TRIES, until it
+ * reaches RIVET_RNR_SLOWEST_NS.
+ */
 #define RIVET_RNR_BRISK_TRIES	8
 #define RIVET_RNR_SLOWEST_NS	(128 * NSEC_PER_MSEC)
 
-/* The first three are the QP attributes of the same names. */
+/*
+ * The first three fields are the QP attributes of the same names. No timeout is shorter than
+ * @ack_delay. Like the QP's other attributes, they change only under both of its locks.
+ */
 struct rivet_retry_limits {
 	u8 timeout;
 	u8 retry_cnt;
 	u8 rnr_retry;
-	u8 ack_delay;		/* the device's when @timeout was set; no timeout is shorter */
+	u8 ack_delay;		/* the device's local_ca_ack_delay when @timeout was set */
 };
 
-/* Retries since the last progress. */
+/* Retries since the requester last made progress. The requester's lock guards them. */
 struct rivet_retries {
-	u8 lost;
-	u8 not_ready;
-	u8 page_faults;		/* these only set the pace */
+	u8 lost;		/* timeouts and sequence errors, limited by retry_cnt */
+	u8 not_ready;		/* RNR NAKs, limited by rnr_retry */
+	u8 page_faults;		/* waits for the peer's page, which have no limit */
 	u8 early;		/* see rivet_early_try_ns() */
 };
 
@@ -46,7 +52,10 @@ struct rivet_outcome {
 	bool probe;
 };
 
-/* The common case, in which rivet_judge() would have nothing to do. */
+/*
+ * Whether the segment succeeded and @retries needs no reset, so that rivet_judge() can be
+ * skipped.
+ */
 static inline bool rivet_is_plain_success(enum rivet_verdict verdict,
 					  const struct rivet_retries *retries)
 {

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The sending half of a pipeline: what goes next, and whether it may. */
+/*
+ * The sending half of a pipeline: it chooses the next segment, and sends it if the window
+ * allows.
+ */
 #include "qp/rc/pipeline.h"
 
-/* At least every so many packets of a stream ask for an answer. */
+/* A run of short messages sets AckReq at least once in this many packets. */
 #define RIVET_ACK_REQ_EVERY 16
 
 /* Completions come in order, so a bad request waits until it is the oldest. */
@@ -17,21 +20,24 @@ static int fail_in_turn(struct rivet_qp *qp, enum ib_wc_status status,
 
 static u32 window_of(const struct rivet_pipeline *pipe)
 {
-	return pipe->cautious ? 1 : pipe->window.size;
+	return pipe->one_packet ? 1 : pipe->window.size;
 }
 
-/* In packets. A long read makes it negative. */
+/*
+ * Returns how many more packets the window allows. The result can be negative, because a read
+ * takes a PSN for each response packet, however small the window is.
+ */
 static s32 room_of(const struct rivet_pipeline *pipe)
 {
 	return window_of(pipe) - (pipe->next - pipe->acked);
 }
 
 /*
- * How many packets the next segment has, or 0 if it must wait.
+ * Returns how many PSNs the next segment takes, or 0 if it must wait.
  *
- * A read is asked for whole, so that the responder checks all of it first. What
- * is missing after a loss is asked for a window at a time: a responder cannot
- * tell that it is too fast.
+ * A read is requested whole, so that the responder checks its whole range before it sends any
+ * data. After a loss the rest is requested one window at a time, because the responder gets no
+ * ACKs and would overrun the path again.
  */
 static u32 next_packets(const struct rivet_qp *qp, const struct rivet_outstanding_wqe *wqe)
 {
@@ -42,7 +48,10 @@ static u32 next_packets(const struct rivet_qp *qp, const struct rivet_outstandin
 	if (!rivet_wqe_is_rd_atomic(wqe)) {
 		most = rivet_gate_segment_limit((pipe->next - wqe->first) << shift,
 						qp->transport->max_segment);
-		/* With two segments in a window, the second shows a loss in the first. */
+		/*
+		 * A segment takes at most half of the window. If the first segment is lost, the
+		 * second one then draws a NAK, and the requester need not wait for a timer.
+		 */
 		packets = min3(packets, DIV_ROUND_UP(window_of(pipe), 2), most >> shift);
 		return room_of(pipe) >= (s32)packets ? packets : 0;
 	}
@@ -51,7 +60,11 @@ static u32 next_packets(const struct rivet_qp *qp, const struct rivet_outstandin
 	return pipe->next == pipe->acked ? min(packets, window_of(pipe)) : 0;
 }
 
-/* Whether another request will go soon. The ring's word for it is only a hint. */
+/*
+ * Whether the ring holds a further request that will send packets. This is only a hint, because
+ * that request is unchecked and may have to wait. rivet_pipeline_await() corrects a wrong
+ * guess.
+ */
 static bool more_follows(const struct rivet_qp *qp)
 {
 	const struct rivet_swqe *next;
@@ -62,14 +75,18 @@ static bool more_follows(const struct rivet_qp *qp)
 	return op && !rivet_opcode_is_local(op);
 }
 
-/* One answer can serve a whole run of short messages. */
+/*
+ * Whether @seg sets AckReq. One ACK covers all earlier packets (IBA 9.7.5.1.2), so most
+ * messages in a run of short ones need none of their own.
+ */
 static bool ack_req(const struct rivet_qp *qp, const struct rivet_segment *seg,
 		    u32 packets)
 {
 	const struct rivet_pipeline *pipe = qp->req.pipeline;
 
 	return !seg->last || seg->op->rd_atomic || pipe->force_ack_req ||
-	       pipe->unasked + packets >= min_t(u32, window_of(pipe) / 2, RIVET_ACK_REQ_EVERY) ||
+	       pipe->since_ack_req + packets >=
+	       min_t(u32, window_of(pipe) / 2, RIVET_ACK_REQ_EVERY) ||
 	       !more_follows(qp);
 }
 
@@ -78,13 +95,13 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	bool repeat = pipe->next != pipe->sent;
 
-	if (repeat && !pipe->held_up)
+	if (repeat && !pipe->awaits_page)
 		rivet_request_count_retry(qp, seg->psn, pipe->why);
 	if (pipe->acked == pipe->sent) {
 		pipe->since = ktime_get();
 		pipe->tried = pipe->since;
 		pipe->probed = pipe->since;
-	} else if (unlikely(pipe->held_up)) {
+	} else if (unlikely(pipe->awaits_page)) {
 		pipe->tried = ktime_get();
 		pipe->probed = pipe->tried;
 	}
@@ -94,8 +111,8 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 	}
 
 	pipe->force_ack_req = false;
-	pipe->held_up = false;
-	pipe->unasked = seg->ack_req ? 0 : pipe->unasked + packets;
+	pipe->awaits_page = false;
+	pipe->since_ack_req = seg->ack_req ? 0 : pipe->since_ack_req + packets;
 	pipe->next += packets;
 	pipe->cursor += seg->last;
 	while (pipe->cursor < pipe->count &&
@@ -105,7 +122,11 @@ static void note_sent(struct rivet_qp *qp, const struct rivet_segment *seg, u32 
 		pipe->sent = pipe->next;
 }
 
-/* A read is checked whole. Its first pages are sent for before its data comes. */
+/*
+ * Resolves the local buffer for the next @length bytes. A read can be longer than one call can
+ * resolve, so then the keys and bounds of all its SGEs are checked first. Resolving the first
+ * part starts any page fault before the response arrives.
+ */
 static struct rivet_why find_data(struct rivet_qp *qp, const struct rivet_request *request,
 				  u32 length, struct rivet_span *spans)
 {
@@ -144,34 +165,38 @@ static int send_segment(struct rivet_qp *qp, struct rivet_request *request)
 	seg->psn = pipe->next & RIVET_PSN_MASK;
 	seg->data = out->spans;
 	seg->ack_req = ack_req(qp, seg, packets);
-	seg->alone = pipe->acked == pipe->sent || pipe->cautious;
-	why = wqe->unfit.reason ? wqe->unfit : find_data(qp, request, seg->length, out->spans);
+	seg->alone = pipe->acked == pipe->sent || pipe->one_packet;
+	why = wqe->bad_buffer.reason ? wqe->bad_buffer :
+				       find_data(qp, request, seg->length, out->spans);
 	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {
-		pipe->held_up = pipe->next == pipe->acked;
+		pipe->awaits_page = pipe->next == pipe->acked;
 		return RIVET_STEP_PARKED;
 	}
 	if (unlikely(why.reason)) {
 		if (!seg->op->local_access)
 			return fail_in_turn(qp, IB_WC_LOC_PROT_ERR, why);
-		/* As on hardware, a read or an atomic goes, and fails when its response comes. */
-		wqe->unfit = why;
+		/* As on hardware, a read or an atomic is still sent, and fails on its response. */
+		wqe->bad_buffer = why;
 	}
 
 	verdict = rivet_request_transmit(qp, request, seg);
 	if (verdict == RIVET_BLOCKED) {
-		pipe->force_ack_req |= pipe->unasked;
-		pipe->unasked = 0;
+		pipe->force_ack_req |= pipe->since_ack_req;
+		pipe->since_ack_req = 0;
 		return RIVET_STEP_PARKED;
 	}
 
-	/* What could not be sent is a lost packet like any other. */
+	/* A segment that the transport dropped counts as sent, and is recovered like any loss. */
 	if (unlikely(verdict == RIVET_DROPPED))
 		pipe->why = seg->why;
 	note_sent(qp, seg, packets);
 	return RIVET_STEP_COST + (seg->op->local_access ? 0 : seg->length);
 }
 
-/* A fence waits for all reads and atomics, and one of those for its turn. */
+/*
+ * A fenced request waits for all earlier reads and atomics (IBA 10.8.3.3). A read or an atomic
+ * waits while max_rd_atomic of them are outstanding.
+ */
 static bool waits_for_rd_atomic(const struct rivet_qp *qp, const struct rivet_request *request)
 {
 	const struct rivet_requester *req = &qp->req;
@@ -182,8 +207,8 @@ static bool waits_for_rd_atomic(const struct rivet_qp *qp, const struct rivet_re
 }
 
 /*
- * It takes effect at once, and completes in its turn. A fence on it waits for
- * all earlier requests, and so does a failure.
+ * A local request takes effect at once, but completes in order. If it is fenced, or if it
+ * fails, it stays in the ring and is run again when all earlier requests have completed.
  */
 static int run_local(struct rivet_qp *qp, struct rivet_request *request)
 {
@@ -216,7 +241,10 @@ static int start_request(struct rivet_qp *qp, struct rivet_request *request, u8 
 	if (pipe->count == pipe->capacity || room_of(pipe) <= 0)
 		return RIVET_STEP_PARKED;
 
-	/* Only the oldest slot can be passed, so a stalled post waits until then. */
+	/*
+	 * Only rivet_request_peek() can skip a slot whose poster has stalled, and it looks only
+	 * at the oldest slot. So requests behind such a slot wait until the pipeline is empty.
+	 */
 	entry = pipe->count ? rivet_ring_peek_ahead(&qp->req.ring, pipe->count) :
 			      rivet_request_peek(qp);
 	if (!entry)
@@ -237,16 +265,24 @@ static int start_request(struct rivet_qp *qp, struct rivet_request *request, u8 
 	return send_segment(qp, request);
 }
 
-/* Nothing can go now. Returns @idle, or a cost if something must go again. */
+/*
+ * Called when no segment can be sent now. Returns a cost if it has arranged a retransmission or
+ * failed the request, and otherwise @idle.
+ */
 int rivet_pipeline_await(struct rivet_qp *qp, int idle)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 
-	if (pipe->acked == pipe->sent || pipe->held_up)
+	if (pipe->acked == pipe->sent || pipe->awaits_page)
 		return idle;
 
-	/* The request that was to ask for these packets' answer cannot go. */
-	if (unlikely(pipe->unasked >= pipe->next - pipe->acked) && pipe->next != pipe->acked) {
+	/*
+	 * No outstanding packet has set AckReq, because ack_req() expected another request to
+	 * follow. That one cannot be sent, so no ACK would come. Send the last packet again
+	 * with AckReq.
+	 */
+	if (unlikely(pipe->since_ack_req >= pipe->next - pipe->acked) &&
+	    pipe->next != pipe->acked) {
 		rivet_pipeline_seek(pipe, pipe->next - 1);
 		pipe->force_ack_req = true;
 		return RIVET_STEP_COST;
@@ -254,7 +290,7 @@ int rivet_pipeline_await(struct rivet_qp *qp, int idle)
 	return rivet_pipeline_expire(qp) ? RIVET_STEP_COST : idle;
 }
 
-/* Does the next thing. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
+/* Takes one step of the send queue. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
 int rivet_pipeline_step(struct rivet_qp *qp, u8 allowed)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;

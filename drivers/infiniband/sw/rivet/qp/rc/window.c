@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Grows and cuts the congestion window, and derives the wait before a probe from round trips. */
 #include <linux/minmax.h>
 
 #include "qp/rc/window.h"
 
-/* Past its threshold a window grows by a packet for this many, or for its size. */
+/*
+ * Above its threshold the window grows by one packet for every this many that are acknowledged.
+ * A window that is smaller than this grows by one packet in each round trip.
+ */
 #define RIVET_WINDOW_STRIDE	16
 #define RIVET_MOST_BACKOFF	16
 
@@ -15,22 +19,22 @@ void rivet_window_init(struct rivet_window *window)
 	};
 }
 
-/* @answered of the packets that were @under_way have arrived. */
-void rivet_window_grow(struct rivet_window *window, u32 answered, u32 under_way)
+/* The peer has acknowledged @acked of the @outstanding packets. */
+void rivet_window_grow(struct rivet_window *window, u32 acked, u32 outstanding)
 {
 	u32 size = window->size, stride = min_t(u32, size, RIVET_WINDOW_STRIDE);
 
-	/* A window that is not used says nothing about the path. */
-	if (under_way < size / 2)
+	/* A window that was less than half full does not show that the path can carry more. */
+	if (outstanding < size / 2)
 		return;
 
 	if (size < window->threshold) {
-		window->size = min_t(u32, size + answered, window->threshold);
+		window->size = min_t(u32, size + acked, window->threshold);
 		return;
 	}
-	answered += window->credit;
-	window->size = min_t(u32, size + answered / stride, RIVET_WINDOW_MOST);
-	window->credit = answered % stride;
+	acked += window->credit;
+	window->size = min_t(u32, size + acked / stride, RIVET_WINDOW_MOST);
+	window->credit = acked % stride;
 }
 
 void rivet_window_cut(struct rivet_window *window)
@@ -61,7 +65,7 @@ void rivet_window_back_off(struct rivet_window *window)
 	window->backoff = min(window->backoff + 1, RIVET_MOST_BACKOFF);
 }
 
-/* How long a silence lasts before a probe, in ns. */
+/* Returns how long to wait for a response before sending a probe, in ns. */
 u64 rivet_window_patience(const struct rivet_window *window)
 {
 	u64 ns = RIVET_PROBE_FIRST_NS;

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Chooses between the direct path and the wire for a RoCE destination. */
 #include "objects/port/gids.h"
 #include "transport/choice.h"
 #include "transport/direct.h"
 #include "transport/wire/wire.h"
 
 /*
- * The direct path gets round the firewall between two namespaces, so both ports
- * must be open. Each address must also mean one thing to the other end.
+ * Finds the GID with @addr in another network namespace. The direct path bypasses any firewall
+ * between the two, so both ports must have the cross-netns setting. Namespaces can reuse
+ * addresses, so the lookup in the other direction must also lead back to the namespace of @src.
  */
 static const struct rivet_gid *find_in_other_net(const struct rivet_gid *src, const void *addr)
 {
@@ -36,7 +38,10 @@ const struct rivet_transport *rivet_choose_roce(const struct rivet_port *port,
 	if (!src || READ_ONCE(port->direct) == RIVET_DIRECT_OFF)
 		return &rivet_wire;
 
-	/* Between VRFs the routes decide, as they do between namespaces. */
+	/*
+	 * A peer in another VRF is not found here, so IP routing decides whether it is
+	 * reachable.
+	 */
 	dest = rivet_gid_find(src->net_cookie, rivet_gid_vrf(src), av->dgid, port) ?:
 	       find_in_other_net(src, av->dgid);
 	if (!dest || READ_ONCE(dest->port->direct) == RIVET_DIRECT_OFF)

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The sender's CPU calls the peer's responder, which copies from the source
- * pages to the destination pages. There is no packet and no thread hop.
+ * The direct transport. The sender's CPU calls the peer's responder, which copies from the
+ * source pages to the destination pages. No packet is made, and no other thread takes part.
  */
 #include "objects/port/gids.h"
 #include "qp/qp.h"
 #include "transport/direct.h"
 
-/* The usual case, in which no other entry could rank above the source's. */
+/*
+ * Whether the destination is the source GID itself. rivet_gid_find() prefers a GID that is on
+ * the sender's own port and not on an upper netdev, so it would return @src and can be skipped.
+ */
 static bool is_loopback(const struct rivet_qp *qp, const struct rivet_gid *src,
 			const struct rivet_av *av)
 {

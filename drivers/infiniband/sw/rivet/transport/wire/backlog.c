@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Finds out when a CPU has received the packets that rivet has left in its backlog.
+ * Finds out when a CPU has received the packets that rivet has left in its receive backlog.
  *
- * A socket's accounting cannot tell: lo orphans a packet before it queues it, and so does
- * each router on the way. But the backlog is emptied by NET_RX_SOFTIRQ, so a tasklet on
- * that CPU waits until that softirq is pending no more. It runs only when a stream asks.
+ * Socket accounting cannot tell, because lo orphans a packet before it queues it, and so does
+ * each router on the way. But NET_RX_SOFTIRQ empties the backlog, so a tasklet on that CPU
+ * reschedules itself until that softirq is no longer pending. This flush runs only when a
+ * stream waits for it.
  */
 #include <linux/delay.h>
 #include <linux/interrupt.h>
@@ -12,27 +13,28 @@
 
 #include "transport/wire/backlog.h"
 
-/* Half of netdev_max_backlog's default, which leaves room for any one segment. */
+/* Half of the default netdev_max_backlog, so that one more segment always fits. */
 #define RIVET_BACKLOG_PACKETS	500
 
 /*
- * Under a flood the softirq is always pending, so a flush ends after this many runs of the
- * tasklet. Between two runs the softirq takes at least one packet, and by default 64, out of
- * a backlog that holds 1,000 by default.
+ * Under a flood NET_RX_SOFTIRQ is always pending, so a flush ends after this many runs of the
+ * tasklet. Between two runs the softirq takes at least one packet, and by default 64, from the
+ * backlog. That holds 1,000 by default, so the packets that the flush waits for are gone by
+ * then.
  */
 #define RIVET_FLUSH_ROUNDS	1000
 
 struct rivet_backlog {
-	/* Only its own CPU changes these, with bottom halves off. */
+	/* Only the backlog's own CPU uses these four fields, with bottom halves off. */
 	u64 epoch;
-	u32 packets;			/* that may still be in the backlog */
-	u32 rounds;			/* of the tasklet, since it began this flush */
+	u32 packets;			/* how many of ours may still be in the backlog */
+	u32 rounds;			/* how often the tasklet has run in this flush */
 	u32 flushing;			/* how many of @packets this flush is for */
 
-	spinlock_t lock;		/* the three fields below */
+	spinlock_t lock;		/* guards the next three fields */
 	u64 flushed;			/* all epochs before this one have been received */
 	struct list_head waiters;
-	bool asked;			/* @call or @tasklet is under way */
+	bool flush_pending;		/* @call or @tasklet is queued or running */
 
 	int cpu;
 	call_single_data_t call;
@@ -56,6 +58,7 @@ static void flush(struct tasklet_struct *tasklet)
 		backlog->epoch++;
 		backlog->flushing = backlog->packets;
 	}
+	/* An empty backlog also covers the packets that were sent during this flush. */
 	if (!receive_is_pending()) {
 		backlog->epoch++;
 		backlog->flushing = backlog->packets;
@@ -68,7 +71,7 @@ static void flush(struct tasklet_struct *tasklet)
 
 	spin_lock(&backlog->lock);
 	backlog->flushed = backlog->epoch;
-	WRITE_ONCE(backlog->asked, false);
+	WRITE_ONCE(backlog->flush_pending, false);
 	list_for_each_entry_safe(user, next, &backlog->waiters, waiting) {
 		list_del_init(&user->waiting);
 		rivet_task_kick(user->task);
@@ -83,7 +86,10 @@ static void start_flush(void *data)
 	tasklet_schedule(&backlog->tasklet);
 }
 
-/* Whether the stream's packets have been received. If not, a flush will kick its task. */
+/*
+ * Whether the stream's packets have been received. If not, it starts a flush, which will kick
+ * the stream's task.
+ */
 static bool await_flush(struct rivet_backlog_user *user)
 {
 	struct rivet_backlog *backlog = user->backlog;
@@ -91,10 +97,10 @@ static bool await_flush(struct rivet_backlog_user *user)
 
 	spin_lock(&backlog->lock);
 	done = user->epoch < backlog->flushed;
-	if (!done && !backlog->asked) {
-		/* The call fails for an offline CPU, whose packets the stack has moved on. */
+	if (!done && !backlog->flush_pending) {
+		/* The call fails for an offline CPU, whose backlog the stack has taken over. */
 		done = smp_call_function_single_async(backlog->cpu, &backlog->call) == -ENXIO;
-		backlog->asked = !done;
+		backlog->flush_pending = !done;
 	}
 	if (done)
 		list_del_init(&user->waiting);
@@ -104,7 +110,7 @@ static bool await_flush(struct rivet_backlog_user *user)
 	return done;
 }
 
-/* On return the task is kicked no more. Any caller but a hard interrupt may call it. */
+/* After this returns, no flush kicks the task. Interrupts must be on. */
 void rivet_backlog_leave(struct rivet_backlog_user *user)
 {
 	struct rivet_backlog *backlog = user->backlog;
@@ -118,13 +124,17 @@ void rivet_backlog_leave(struct rivet_backlog_user *user)
 	user->backlog = NULL;
 }
 
-/* The stream has sent a buffer that may now wait in this CPU's backlog. */
+/* Records that the stream is sending an skb that may end up in this CPU's backlog. */
 void rivet_backlog_add(struct rivet_backlog_user *user)
 {
 	struct rivet_backlog *backlog = this_cpu_ptr(&backlogs);
 
 	if (unlikely(user->backlog != backlog)) {
-		/* A stream that has sent in spite of its wait must not lose its kick. */
+		/*
+		 * A stream can send while it waits for another CPU's flush, as an RC probe
+		 * does. Leaving that CPU's list would lose the kick that it was promised, so
+		 * kick it now.
+		 */
 		if (!list_empty_careful(&user->waiting))
 			rivet_task_kick(user->task);
 		rivet_backlog_leave(user);
@@ -134,7 +144,7 @@ void rivet_backlog_add(struct rivet_backlog_user *user)
 	backlog->packets += backlog->packets < U32_MAX;
 }
 
-/* Whether a packet from this CPU would arrive behind all that the stream has sent. */
+/* Whether a packet sent from this CPU would arrive after all earlier packets of the stream. */
 bool rivet_backlog_keeps_order(struct rivet_backlog_user *user)
 {
 	if (likely(!user->backlog || user->backlog == this_cpu_ptr(&backlogs)))
@@ -146,8 +156,9 @@ bool rivet_backlog_keeps_order(struct rivet_backlog_user *user)
 }
 
 /*
- * For a stream that has no window to limit it, after rivet_backlog_keeps_order() has agreed.
- * A stream with no packet in the backlog always has room, so that others cannot starve it.
+ * Whether this CPU's backlog has room for a UC or UD stream, which has no window to limit it.
+ * Call it only after rivet_backlog_keeps_order() has returned true. A stream with no packet in
+ * the backlog always has room, so that others cannot starve it.
  */
 bool rivet_backlog_has_room(struct rivet_backlog_user *user)
 {
@@ -156,7 +167,11 @@ bool rivet_backlog_has_room(struct rivet_backlog_user *user)
 	if (likely(backlog->packets < RIVET_BACKLOG_PACKETS) || !user->backlog)
 		return true;
 
-	/* Outside a softirq, an empty backlog shows at once and needs no flush. */
+	/*
+	 * If NET_RX_SOFTIRQ is neither running nor pending, the backlog is empty and needs no
+	 * flush. Its pending bit is clear while it runs, so the bit proves nothing inside a
+	 * softirq.
+	 */
 	if (!in_serving_softirq() && !receive_is_pending()) {
 		backlog->packets = 0;
 		backlog->flushing = 0;
@@ -186,7 +201,7 @@ void __init rivet_backlogs_init(void)
 	}
 }
 
-/* No stream is left, but a flush that one has asked for may still be under way. */
+/* No stream is left, but a flush that one of them started may still be running. */
 void rivet_backlogs_exit(void)
 {
 	struct rivet_backlog *backlog;
@@ -194,10 +209,13 @@ void rivet_backlogs_exit(void)
 
 	for_each_possible_cpu(cpu) {
 		backlog = per_cpu_ptr(&backlogs, cpu);
-		while (READ_ONCE(backlog->asked))
+		while (READ_ONCE(backlog->flush_pending))
 			msleep(20);
 		tasklet_kill(&backlog->tasklet);
 	}
-	/* start_flush() may have yet to return. It runs with interrupts off. */
+	/*
+	 * start_flush() may not have returned yet. It runs with interrupts off, so RCU waits
+	 * for it.
+	 */
 	synchronize_rcu();
 }

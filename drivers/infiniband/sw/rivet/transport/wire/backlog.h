@@ -1,26 +1,30 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * veth and lo hand a packet to the receive backlog of the CPU that sends it. That queue
- * gives the sender no feedback: it drops when it is full, and a packet sent later from
- * another CPU can overtake it. RoCE takes either for a loss.
+ * veth and lo put a packet into the receive backlog of the CPU that sends it. That queue gives
+ * the sender no feedback: it drops packets when it is full, and a packet that is sent later
+ * from another CPU can overtake those in it. RoCE treats both as a loss.
  *
- * So a stream remembers the CPU and the epoch in which it last sent such a packet. A
- * CPU's epoch ends when that CPU is seen to have received all that was sent in it.
+ * So each CPU divides time into numbered epochs, and a stream (a struct rivet_txq) remembers
+ * the CPU and the epoch of its last such packet. A flush ends the CPU's epoch, and waits until
+ * that CPU has received the packets sent in it. The stream may then send from another CPU.
  */
 #ifndef RIVET_BACKLOG_H
 #define RIVET_BACKLOG_H
 
 #include "base/engine.h"
 
-/* A stream's place in a backlog. It is under the lock that the stream's task runs under. */
+/*
+ * Where a stream's last packet may still be queued. The lock of the stream's struct rivet_txq
+ * guards every field but @waiting.
+ */
 struct rivet_backlog_user {
 	struct rivet_task *task;
 	struct rivet_backlog *backlog;	/* NULL if none can hold a packet of the stream */
-	u64 epoch;
+	u64 epoch;			/* the epoch of @backlog when the stream last sent */
 	struct list_head waiting;	/* under the backlog's lock */
 };
 
-/* These three are called in a section. If one returns false, the task will be kicked. */
+/* The next three functions need a section. After a result of false, the task will be kicked. */
 void rivet_backlog_add(struct rivet_backlog_user *user);
 bool rivet_backlog_keeps_order(struct rivet_backlog_user *user);
 bool rivet_backlog_has_room(struct rivet_backlog_user *user);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Builds the skbs of a burst: IP and UDP headers, transport headers, payload and ICRC. */
 #include <linux/unaligned.h>
 #include <net/inet_ecn.h>
 #include <net/ip.h>
@@ -44,7 +45,10 @@ static struct udphdr *udp_of(struct rivet_burst *burst)
 	return burst->ipv4 ? &burst->headers.v4.udp : &burst->headers.v6.udp;
 }
 
-/* Without a @src, or after any other failure, adding does nothing. */
+/*
+ * If @src is NULL or has no route, this sets burst->why, and rivet_burst_add() then does
+ * nothing.
+ */
 void rivet_burst_begin(struct rivet_burst *burst, struct rivet_txq *txq,
 		       const struct rivet_gid *src, const struct rivet_av *av,
 		       u16 source_port, bool data)
@@ -58,7 +62,10 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_txq *txq,
 	*burst = (struct rivet_burst){ .txq = txq, .data = data };
 	if (likely(src))
 		burst->net = dev_net(src->ndev);
-	/* A GID outlasts its netdev's move to another namespace for a moment. */
+	/*
+	 * When a netdev moves to another namespace, the core deletes its GIDs only a little
+	 * later.
+	 */
 	if (unlikely(!src || burst->net->net_cookie != src->net_cookie)) {
 		burst->why = rivet_why(RIVET_PORT_DOWN, 0);
 		return;
@@ -85,7 +92,7 @@ void rivet_burst_begin(struct rivet_burst *burst, struct rivet_txq *txq,
 	udp_of(burst)->dest = htons(ROCE_V2_UDP_DPORT);
 }
 
-/* Lets routers mark the packets instead of dropping them. */
+/* Makes the packets ECN-capable, so that a congested router marks them instead of dropping them. */
 void rivet_burst_allow_marks(struct rivet_burst *burst)
 {
 	struct ipv6hdr *v6 = &burst->headers.v6.ip;
@@ -98,8 +105,9 @@ void rivet_burst_allow_marks(struct rivet_burst *burst)
 }
 
 /*
- * Makes the headers those of the batch's @index-th packet. The ICRC covers IPv4's
- * identification, and segmentation counts that up.
+ * Makes the headers those of the batch's @index-th packet. The ICRC covers the IPv4
+ * identification, which segmentation increments for each packet, so the value must be predicted
+ * here.
  */
 static void set_lengths(struct rivet_burst *burst, u32 size, u32 index)
 {
@@ -156,8 +164,9 @@ static void send_batch(struct rivet_burst *burst)
 }
 
 /*
- * Without offloads the stack would copy and sum a batch once more. And a capture
- * should show what the wire carries.
+ * Returns how many packets a batch may hold. Without scatter-gather and checksum offload the
+ * stack would copy and checksum a batch once more. During a capture, tcpdump should see real
+ * RoCE packets.
  */
 static u32 batch_limit(struct net_device *ndev)
 {
@@ -177,13 +186,19 @@ static struct page_frag *page_with(u32 size)
 	if (likely(page->offset + size <= page->size))
 		return page;
 
-	/* A single page is too small for a full packet, and would be kept for good. */
+	/*
+	 * The refill fell back to a single page, which is too small for a full packet. Release
+	 * it, or later refills could keep it and never try for a larger one.
+	 */
 	put_page(page->page);
 	page->page = NULL;
 	return NULL;
 }
 
-/* The slab would round a full packet up to twice its size, and may clear all that. */
+/*
+ * Builds a linear skb in this CPU's page. kmalloc() would round a full packet up to twice its
+ * size, and with init_on_alloc it would also clear all of that.
+ */
 static struct sk_buff *alloc_in_page(u32 size)
 {
 	struct page_frag *page = this_cpu_ptr(&payload_page);
@@ -202,7 +217,7 @@ static struct sk_buff *alloc_in_page(u32 size)
 	return skb;
 }
 
-/* Adds room for a packet, in one piece: that is cheaper to fill, and to receive. */
+/* Appends contiguous room for a packet, which is cheaper to fill and to receive than pieces. */
 static u8 *extend(struct sk_buff *skb, u32 size)
 {
 	struct page_frag *page = page_with(size);
@@ -268,7 +283,10 @@ static u8 *next_batch(struct rivet_burst *burst, u32 size, bool more)
 	return room;
 }
 
-/* The CRC is of the copy, while that is in the cache: the source may be changing. */
+/*
+ * The ICRC is computed over the copy, because the program may be changing the source. The copy
+ * is also still in the cache.
+ */
 static void fill_packet(const struct rivet_burst *burst, u8 *room, const u8 *headers, u32 size,
 			struct rivet_cursor *payload, u32 length)
 {
@@ -289,7 +307,7 @@ static void fill_packet(const struct rivet_burst *burst, u8 *room, const u8 *hea
  * rivet_burst_add() - add a packet
  * @burst: the burst
  * @pkt: its headers
- * @payload: where its payload comes from; moved on
+ * @payload: a cursor to its payload, which is advanced
  * @more: whether another packet follows. Nothing is held back after the last.
  */
 void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Packets for one destination, built within one section. Runs of equal ones go
- * down the stack as one buffer, for UDP segmentation offload to cut up.
+ * A burst is a series of packets for one destination, built within one section. Consecutive
+ * packets of equal size form a batch, which goes down the stack as one skb for UDP segmentation
+ * offload to cut up.
  */
 #ifndef RIVET_BURST_H
 #define RIVET_BURST_H
@@ -13,21 +14,22 @@
 /* The most payload whose packets still fit one IP datagram. */
 #define RIVET_BURST_BYTES (60 * SZ_1K)
 
+/* It lives on the sender's stack. The sender holds the lock that guards @txq. */
 struct rivet_burst {
 	struct rivet_txq *txq;
 	struct net *net;
 	struct dst_entry *dst;
 	union rivet_ip_udp headers;
 	bool ipv4;
-	bool data;		/* and not acknowledgments or notifications */
+	bool data;		/* false for ACKs, NAKs and CNPs */
 	u32 mtu;
 	u32 priority;		/* for skb->priority */
 
 	struct sk_buff *skb;	/* the batch so far */
-	u32 limit;		/* of its packets; a lone one lies in the buffer's head */
-	u32 count;
-	u32 size;		/* of its first packet's UDP payload */
-	struct rivet_why why;	/* once anything has failed */
+	u32 limit;		/* the most packets it may hold; if 1, the skb is linear */
+	u32 count;		/* how many packets it holds */
+	u32 size;		/* the size of its first packet's UDP payload */
+	struct rivet_why why;	/* set by a failure, after which nothing is sent */
 };
 
 void rivet_burst_begin(struct rivet_burst *burst, struct rivet_txq *txq,

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A byte limit is a bare socket that owns the stream's packets, as tun's does. Only
- * a socket's accounting survives all that the stack may do to a packet.
+ * A byte limit is a bare socket that owns the stream's packets, like the socket of a tun
+ * device. The stack may clone or segment a packet, and only socket accounting follows it
+ * through all of that.
  */
 #include <linux/sched/mm.h>
 #include <linux/wait_bit.h>
@@ -13,13 +14,13 @@
 
 /* Packets can outlive their QP. The last one then frees the byte limit. */
 struct rivet_byte_limit {
-	struct inet_sock inet;		/* IP's output takes a packet's owner for one */
-	spinlock_t lock;		/* @task; taken with interrupts off */
+	struct inet_sock inet;		/* IP output treats skb->sk as an inet_sock */
+	spinlock_t lock;		/* guards @task; taken with interrupts off */
 	struct rivet_task *task;	/* NULL once it is closed */
-	bool waiting;
+	bool waiting;			/* @task wants a kick; ordered by barriers */
 };
 
-/* It has no owner: the GSI QP's byte limit would keep the module loaded. */
+/* .owner is unset, or the GSI QP's socket would hold a reference that prevents rmmod. */
 static struct proto limit_proto = {
 	.name = "RIVET",
 	.obj_size = sizeof(struct rivet_byte_limit),
@@ -37,7 +38,10 @@ static void packet_has_left(struct sock *sk)
 	struct rivet_byte_limit *limit = to_limit(sk);
 	unsigned long flags;
 
-	/* Pairs with rivet_byte_limit_has_room(): the count first, then the flag. */
+	/*
+	 * Pairs with the barrier in rivet_byte_limit_has_room(). Either this sees @waiting set,
+	 * or that function sees the lower byte count, so no kick is lost.
+	 */
 	smp_mb();
 	if (!READ_ONCE(limit->waiting) || sk_wmem_alloc_get(sk) > RIVET_QUEUE_BYTES / 2)
 		return;
@@ -75,7 +79,7 @@ struct rivet_byte_limit *rivet_byte_limit_open(struct rivet_task *task)
 	return to_limit(sk);
 }
 
-/* On return the byte limit kicks its task no more. */
+/* After this returns, the byte limit no longer kicks its task. */
 void rivet_byte_limit_close(struct rivet_byte_limit *limit)
 {
 	spin_lock_irq(&limit->lock);
@@ -84,14 +88,14 @@ void rivet_byte_limit_close(struct rivet_byte_limit *limit)
 	sock_put(&limit->inet.sk);
 }
 
-/* If it has none, the task will be kicked. */
+/* If this returns false, the task is kicked when the queued bytes have fallen to half the limit. */
 bool rivet_byte_limit_has_room(struct rivet_byte_limit *limit)
 {
 	if (likely(sk_wmem_alloc_get(&limit->inet.sk) < RIVET_QUEUE_BYTES))
 		return true;
 
 	WRITE_ONCE(limit->waiting, true);
-	/* Pairs with packet_has_left(): the flag first, then the count. */
+	/* Pairs with packet_has_left(): set @waiting before reading the byte count again. */
 	smp_mb();
 	return sk_wmem_alloc_get(&limit->inet.sk) < RIVET_QUEUE_BYTES;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* How much of a stream waits in the netdev's queue. */
+/* Limits how many bytes of a stream wait in the netdev's queue. */
 #ifndef RIVET_BYTE_LIMIT_H
 #define RIVET_BYTE_LIMIT_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A router's ECN mark is answered with a notification, which slows the sender. */
+/* Sends a congestion notification packet (CNP) for an ECN mark, and slows a QP that gets one. */
 #include <net/inet_ecn.h>
 
 #include "transport/wire/wire_qp.h"
@@ -44,7 +44,7 @@ void rivet_congestion_notify(struct rivet_endpoint *ep, const struct rivet_origi
 						     RIVET_C_np_cnp_sent);
 }
 
-/* A notification does not say which of the QP's two streams it means. */
+/* A CNP does not say whether a request or a response was marked, so both streams slow down. */
 void rivet_congestion_obey(struct rivet_endpoint *ep)
 {
 	rivet_txq_slow_down(&to_rivet_wire_qp(ep)->requests);

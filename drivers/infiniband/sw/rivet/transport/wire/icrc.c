@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Computes the ICRC over a packet's headers, with the fields that routers may change masked. */
 #include <linux/crc32.h>
 #include <net/ipv6.h>
 
@@ -7,7 +8,7 @@
 
 /* Ones stand in for InfiniBand's local route header. */
 #define RIVET_LRH_BYTES		8
-/* The congestion bits of the base transport header. */
+/* The offset of the BTH byte that holds FECN and BECN, which the ICRC masks. */
 #define RIVET_BTH_VARIANT	4
 
 /* The CRC of the IP and UDP headers, and of @size bytes of transport headers. */

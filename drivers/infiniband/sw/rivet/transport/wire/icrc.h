@@ -8,7 +8,7 @@
 #include <linux/ipv6.h>
 #include <linux/udp.h>
 
-/* As they lie in a packet: RoCE has no IP options and no extension headers. */
+/* The IP and UDP headers of a packet. RoCE has no IP options and no extension headers. */
 union rivet_ip_udp {
 	struct {
 		struct iphdr ip;

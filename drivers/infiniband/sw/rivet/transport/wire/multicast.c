@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Delivers a multicast datagram to the QPs on this host that are attached to its group. */
 #include "objects/port/groups.h"
 #include "transport/wire/wire_qp.h"
 

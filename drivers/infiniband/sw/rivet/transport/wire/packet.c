@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Writes and parses the BTH and the extended transport headers, from one table of opcodes. */
 #include <linux/bitfield.h>
 #include <linux/unaligned.h>
 
@@ -42,7 +43,7 @@ enum {
 	AETH		= BIT(6),
 	IETH		= BIT(7),
 	FETH		= BIT(8),
-	OPAQUE		= BIT(9),	/* all behind the base header counts as payload */
+	OPAQUE		= BIT(9),	/* everything after the BTH counts as payload */
 };
 
 struct layout {
@@ -53,7 +54,7 @@ struct layout {
 
 #define REQUEST(wr, parts) { RIVET_REQUEST, IB_WR_##wr, parts }
 
-/* By the opcode's bits that are left without the service. */
+/* Indexed by the low five bits of the BTH opcode. The upper three bits give the service. */
 static const struct layout layouts[] = {
 	[IB_OPCODE_SEND_FIRST]		= REQUEST(SEND, FIRST | PAYLOAD),
 	[IB_OPCODE_SEND_MIDDLE]		= REQUEST(SEND, PAYLOAD),
@@ -96,7 +97,7 @@ static const u8 service_bits[] = {
 	[RIVET_UD] = IB_OPCODE_UD,
 };
 
-/* By the NAK's code. */
+/* Indexed by the NAK code in the AETH syndrome. */
 static const u8 nak_verdicts[] = {
 	RIVET_BAD_SEQUENCE, RIVET_NAK_INVALID, RIVET_NAK_ACCESS, RIVET_NAK_OPERATION,
 };
@@ -159,7 +160,7 @@ static u8 operation_of(const struct rivet_packet *pkt)
 	default:
 		if (pkt->last && pkt->op->invalidates)
 			return IB_OPCODE_SEND_LAST_WITH_INVALIDATE + pkt->first;
-		/* Writes are numbered as sends are, and an immediate adds one. */
+		/* Write opcodes are in the same order as sends. An immediate adds one. */
 		return in_message[place] + (pkt->last && pkt->op->immediate) +
 		       (pkt->op->action == RIVET_WRITE ? IB_OPCODE_RDMA_WRITE_FIRST : 0);
 	}
@@ -249,8 +250,8 @@ u32 rivet_packet_write(const struct rivet_packet *pkt, u8 *to)
 }
 
 /*
- * A reliable responder owes a NAK for a reserved or unsupported opcode, so such a
- * packet is passed on as a request. An unreliable one drops it silently.
+ * An RC or XRC responder must send a NAK for a reserved or unsupported opcode, so such a packet
+ * is passed on as a request. On UC and UD it is dropped silently.
  */
 static const struct layout *parse_unknown(struct rivet_packet *pkt)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The transport headers of a RoCEv2 packet: all between UDP's and the payload. */
+/* The transport headers of a RoCEv2 packet, which lie between the UDP header and the payload. */
 #ifndef RIVET_PACKET_H
 #define RIVET_PACKET_H
 
@@ -7,7 +7,7 @@
 
 #include "qp/segment.h"
 
-/* A base header, XRC's and an atomic's. */
+/* The longest combination is a BTH, an XRCETH and an AtomicETH. */
 #define RIVET_MAX_HEADERS	(IB_BTH_BYTES + 4 + 28)
 #define RIVET_MAX_PAYLOAD	4096
 

@@ -13,9 +13,9 @@
 #include "transport/wire/priority.h"
 
 /*
- * It stays until its netdev leaves the namespace or the module goes. GIDs are
- * deleted without the RTNL, when the netdev may be changing its namespace, and
- * netfilter would then fail to find the hook.
+ * The egress hook on one netdev. It stays until the netdev leaves its namespace or the module
+ * is unloaded, and is not removed with the last GID. GIDs are deleted without the RTNL, so the
+ * netdev could be changing its namespace just then, and netfilter would fail to find the hook.
  */
 struct rivet_tagger {
 	struct list_head node;
@@ -23,7 +23,7 @@ struct rivet_tagger {
 };
 
 static LIST_HEAD(taggers);
-static DEFINE_MUTEX(taggers_lock);	/* nests inside the RTNL */
+static DEFINE_MUTEX(taggers_lock);	/* guards taggers; nests inside the RTNL */
 
 static u16 with_priority(u16 tci, const struct sk_buff *skb)
 {
@@ -88,7 +88,10 @@ static int add_tagger(struct net_device *ndev)
 	if (!tagger)
 		return -ENOMEM;
 
-	/* It comes first, so that an administrator's own rules see the field, and can change it. */
+	/*
+	 * The hook runs first, so that an administrator's rules see the priority and can change
+	 * it.
+	 */
 	tagger->ops = (struct nf_hook_ops){
 		.hook = write_priority,
 		.dev = ndev,
@@ -104,7 +107,7 @@ static int add_tagger(struct net_device *ndev)
 	return err;
 }
 
-/* Sees to it that packets from a new GID get their priority. May sleep. */
+/* Installs the egress hook below a new GID's VLAN, if it has one. May sleep. */
 int rivet_priority_serve(struct rivet_gid *gid)
 {
 	struct net_device *real = get_real_netdev(gid->ndev);
@@ -114,7 +117,10 @@ int rivet_priority_serve(struct rivet_gid *gid)
 	if (!real)
 		return 0;
 
-	/* The state changes before netdev_event() takes the lock, so no hook is left behind. */
+	/*
+	 * reg_state changes before netdev_event() takes taggers_lock. So either no hook is
+	 * added to a netdev that is being unregistered, or netdev_event() finds and removes it.
+	 */
 	mutex_lock(&taggers_lock);
 	if (real->reg_state == NETREG_REGISTERED && !find_tagger(real))
 		err = add_tagger(real);
@@ -155,7 +161,7 @@ int rivet_priority_init(void)
 	return register_netdevice_notifier(&netdev_notifier);
 }
 
-/* The notifier hears NETDEV_UNREGISTER for every netdev as it goes, which removes all hooks. */
+/* Unregistering a notifier replays NETDEV_UNREGISTER for every netdev, which removes all hooks. */
 void rivet_priority_exit(void)
 {
 	unregister_netdevice_notifier(&netdev_notifier);

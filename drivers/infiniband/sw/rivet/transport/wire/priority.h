@@ -12,7 +12,10 @@
 
 #ifdef CONFIG_NETFILTER_EGRESS
 
-/* The upper half of skb->priority. Queueing disciplines choose a band by the lowest bits. */
+/*
+ * Marks rivet's packets in the upper half of skb->priority, since qdiscs choose a band by the
+ * lowest bits.
+ */
 #define RIVET_PRIORITY_MARK	(ROCE_V2_UDP_DPORT << 16)
 
 int rivet_priority_serve(struct rivet_gid *gid);

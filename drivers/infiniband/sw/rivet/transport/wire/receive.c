@@ -8,13 +8,13 @@
 #include "transport/wire/wire_qp.h"
 
 /* What a packet's IP header says. */
-struct envelope {
+struct ip_info {
 	union ib_gid dgid;
 	u64 net_cookie;
 	int vrf;
-	int ifindex;		/* in a VRF, that of its member */
+	int ifindex;		/* the ingress netdev; in a VRF, the member and not the master */
 	bool ipv4;
-	bool marked;
+	bool marked;		/* with ECN Congestion Experienced */
 };
 
 /* A packet that has passed the checks which need no QP. */
@@ -28,27 +28,30 @@ struct rivet_arrival {
 /* The packet that this CPU's section is working on. */
 static DEFINE_PER_CPU(struct rivet_arrival, arrival);
 
-/* Returns false for IPv4 addresses in an IPv6 packet, which could pose as any peer. */
-static bool open_envelope(struct envelope *env, union ib_gid *sgid, const struct sk_buff *skb)
+/* Returns false for an IPv6 packet with IPv4-mapped addresses, which could pose as an IPv4 peer. */
+static bool read_ip_header(struct ip_info *ip, union ib_gid *sgid, const struct sk_buff *skb)
 {
-	env->vrf = l3mdev_master_ifindex_rcu(skb->dev);
-	env->ipv4 = ip_hdr(skb)->version == 4;
-	if (env->ipv4) {
+	ip->vrf = l3mdev_master_ifindex_rcu(skb->dev);
+	ip->ipv4 = ip_hdr(skb)->version == 4;
+	if (ip->ipv4) {
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, (struct in6_addr *)sgid);
-		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, (struct in6_addr *)&env->dgid);
-		env->marked = INET_ECN_is_ce(ip_hdr(skb)->tos);
-		env->ifindex = inet_sdif(skb) ?: inet_iif(skb);
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, (struct in6_addr *)&ip->dgid);
+		ip->marked = INET_ECN_is_ce(ip_hdr(skb)->tos);
+		ip->ifindex = inet_sdif(skb) ?: inet_iif(skb);
 		return true;
 	}
 
 	memcpy(sgid, &ipv6_hdr(skb)->saddr, sizeof(*sgid));
-	memcpy(&env->dgid, &ipv6_hdr(skb)->daddr, sizeof(env->dgid));
-	env->marked = INET_ECN_is_ce(ipv6_get_dsfield(ipv6_hdr(skb)));
-	env->ifindex = IP6CB(skb)->iif;
-	return !rivet_addr_is_ipv4(sgid) && !rivet_addr_is_ipv4(&env->dgid);
+	memcpy(&ip->dgid, &ipv6_hdr(skb)->daddr, sizeof(ip->dgid));
+	ip->marked = INET_ECN_is_ce(ipv6_get_dsfield(ipv6_hdr(skb)));
+	ip->ifindex = IP6CB(skb)->iif;
+	return !rivet_addr_is_ipv4(sgid) && !rivet_addr_is_ipv4(&ip->dgid);
 }
 
-/* Finds bytes that are all in the head or all in the first fragment, as a local sender's are. */
+/*
+ * Returns the bytes' address if they are all in the skb's head or all in its first fragment,
+ * and otherwise NULL. That is the usual case for a sender on this host.
+ */
 static const u8 *in_one_piece(const struct sk_buff *skb, u32 offset, u32 length)
 {
 	const skb_frag_t *frag = skb_shinfo(skb)->frags;
@@ -84,7 +87,10 @@ static bool find_spans(struct sk_buff *skb, u32 offset, u32 length, struct rivet
 		return true;
 	}
 
-	/* Without highmem a piece's address outlasts the walk. */
+	/*
+	 * Without highmem, the addresses from skb_seq_read() stay valid after the walk has
+	 * ended.
+	 */
 	skb_prepare_seq_read(skb, offset, offset + length, &state);
 	for (count = 0; done < length && count < RIVET_MAX_SGE; count++) {
 		part = min(skb_seq_read(done, &data, &state), length - done);
@@ -111,7 +117,7 @@ static bool icrc_holds(const struct sk_buff *skb, const struct rivet_arrival *in
 	       sent == rivet_icrc_end(crc);
 }
 
-/* Returns false, with the counter in @drop, unless the packet is whole and RoCE. */
+/* Parses the packet and checks its ICRC. On failure it returns false, with the counter in @drop. */
 static bool unpack(struct sk_buff *skb, struct rivet_arrival *in, bool ipv4,
 		   enum rivet_counter *drop)
 {
@@ -173,7 +179,7 @@ static void make_segment(struct rivet_arrival *in, const struct sk_buff *skb)
 static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 {
 	const struct rivet_packet *pkt = &in->pkt;
-	struct rivet_response answer = {
+	struct rivet_response rsp = {
 		.verdict = pkt->verdict,
 		.psn = pkt->psn,
 		.rnr_timer = pkt->rnr_timer,
@@ -183,11 +189,11 @@ static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 	};
 
 	if (pkt->type == RIVET_ATOMIC_RESPONSE) {
-		answer.kind = RIVET_KIND_ATOMIC;
-		answer.length = sizeof(pkt->original);
-		in->spans[0] = rivet_linear_span(&pkt->original, answer.length);
+		rsp.kind = RIVET_KIND_ATOMIC;
+		rsp.length = sizeof(pkt->original);
+		in->spans[0] = rivet_linear_span(&pkt->original, rsp.length);
 	}
-	rivet_qp_take_response(qp, &in->from, &answer);
+	rivet_qp_take_response(qp, &in->from, &rsp);
 }
 
 static void take_unicast(struct rivet_arrival *in, const struct sk_buff *skb, bool marked)
@@ -221,34 +227,37 @@ static void take_unicast(struct rivet_arrival *in, const struct sk_buff *skb, bo
 
 /* Returns whether the datagram was for someone here. */
 static bool take_multicast(struct rivet_arrival *in, const struct sk_buff *skb,
-			   const struct envelope *env)
+			   const struct ip_info *ip)
 {
 	if (in->pkt.type != RIVET_REQUEST || in->pkt.service != RIVET_UD ||
 	    in->pkt.dest_qpn != RIVET_MULTICAST_QPN)
 		return false;
-	/* The members have had their copy from the sender. */
-	if (rivet_gid_find_on(env->net_cookie, env->vrf, &in->from.sgid, 0))
+	/* If the sender is in this namespace, loop_back() has given the members their copy. */
+	if (rivet_gid_find_on(ip->net_cookie, ip->vrf, &in->from.sgid, 0))
 		return true;
 
 	make_segment(in, skb);
-	return rivet_multicast_deliver(env->net_cookie, env->vrf, env->ifindex, &env->dgid,
+	return rivet_multicast_deliver(ip->net_cookie, ip->vrf, ip->ifindex, &ip->dgid,
 				       &in->seg);
 }
 
 /* A link-local address means something only on its own link. */
-static const struct rivet_gid *find_dest(const struct envelope *env)
+static const struct rivet_gid *find_dest(const struct ip_info *ip)
 {
-	const struct rivet_gid *dest = rivet_gid_find_on(env->net_cookie, env->vrf, &env->dgid,
-							 env->ifindex);
+	const struct rivet_gid *dest = rivet_gid_find_on(ip->net_cookie, ip->vrf, &ip->dgid,
+							 ip->ifindex);
 
 	if (!dest || !rivet_gid_is_up(dest) ||
-	    (dest->ndev->ifindex != env->ifindex && !env->ipv4 &&
-	     (ipv6_addr_type((void *)&env->dgid) & IPV6_ADDR_LINKLOCAL)))
+	    (dest->ndev->ifindex != ip->ifindex && !ip->ipv4 &&
+	     (ipv6_addr_type((void *)&ip->dgid) & IPV6_ADDR_LINKLOCAL)))
 		return NULL;
 	return dest;
 }
 
-/* The port that counts a packet which is for none: its netdev's, or else any. */
+/*
+ * Returns the port that counts a packet for an unknown GID: one with a GID on the ingress
+ * netdev, or else any in the namespace.
+ */
 static struct rivet_port *port_for_drops(struct sock *sk, int ifindex)
 {
 	struct rivet_sockets *sockets = rcu_dereference_sk_user_data(sk);
@@ -269,26 +278,26 @@ static struct rivet_port *port_for_drops(struct sock *sk, int ifindex)
 /* Returns whether the packet has reached a port. */
 static bool take(struct sock *sk, struct sk_buff *skb)
 {
-	struct envelope env = { .net_cookie = sock_net(sk)->net_cookie };
+	struct ip_info ip = { .net_cookie = sock_net(sk)->net_cookie };
 	struct rivet_arrival *in = this_cpu_ptr(&arrival);
 	enum rivet_counter drop = RIVET_C_drop_misaddressed;
-	bool plausible = open_envelope(&env, &in->from.sgid, skb);
+	bool plausible = read_ip_header(&ip, &in->from.sgid, skb);
 	struct rivet_port *port;
 
-	in->from.dest = plausible ? find_dest(&env) : NULL;
+	in->from.dest = plausible ? find_dest(&ip) : NULL;
 	if (likely(in->from.dest)) {
-		if (likely(unpack(skb, in, env.ipv4, &drop))) {
-			take_unicast(in, skb, env.marked);
+		if (likely(unpack(skb, in, ip.ipv4, &drop))) {
+			take_unicast(in, skb, ip.marked);
 			return true;
 		}
-	} else if (plausible && rivet_addr_is_multicast(&env.dgid) &&
-		   unpack(skb, in, env.ipv4, &drop)) {
-		if (take_multicast(in, skb, &env))
+	} else if (plausible && rivet_addr_is_multicast(&ip.dgid) &&
+		   unpack(skb, in, ip.ipv4, &drop)) {
+		if (take_multicast(in, skb, &ip))
 			return true;
 		drop = RIVET_C_drop_misaddressed;
 	}
 
-	port = in->from.dest ? in->from.dest->port : port_for_drops(sk, env.ifindex);
+	port = in->from.dest ? in->from.dest->port : port_for_drops(sk, ip.ifindex);
 	if (port)
 		rivet_count(port->counters.own, drop);
 	return false;
@@ -299,7 +308,11 @@ int rivet_wire_receive(struct sock *sk, struct sk_buff *skb)
 {
 	bool taken;
 
-	/* A bridge or a tc action can deliver within our own send. Sections do not nest. */
+	/*
+	 * A bridge or a tc action can deliver a packet here from within rivet_txq_send(). That
+	 * runs in a section, and sections do not nest, so the packet is queued to be received
+	 * again later.
+	 */
 	if (unlikely(rivet_txq_is_sending())) {
 		skb_push_rcsum(skb, skb_network_header_len(skb));
 		skb_dst_drop(skb);

@@ -2,7 +2,7 @@
 /* A QP's endpoint on the wire: it turns what the responder sends back into packets. */
 #include "transport/wire/wire_qp.h"
 
-/* With @data the burst has responses to reads or atomics, and not an ACK or a NAK. */
+/* @data is true for responses to reads and atomics, and false for an ACK or a NAK. */
 static void begin_burst(struct rivet_endpoint *ep, struct rivet_burst *burst, bool data)
 {
 	const struct rivet_qp *qp = ep->qp;

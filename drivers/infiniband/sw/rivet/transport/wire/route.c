@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Looks up the IPv4 or IPv6 route for a stream's packets. */
 #include <net/inet_ecn.h>
 #include <net/ip6_fib.h>
 #include <net/route.h>
@@ -13,7 +14,10 @@ static struct dst_entry *look_up_ipv4(struct net *net, const struct rivet_route_
 	struct flowi4 flow = {};
 	struct rtable *rt;
 
-	/* Packets leave by their GID's netdev, but that would hide a local address. */
+	/*
+	 * Packets leave by their GID's netdev, except that a local address must be reached by
+	 * lo.
+	 */
 	flowi4_init_output(&flow, local ? key->vrf : key->ifindex, 0,
 			   key->traffic_class & ~INET_ECN_MASK, RT_SCOPE_UNIVERSE, IPPROTO_UDP,
 			   0, daddr, rivet_addr_ipv4(&key->saddr), htons(ROCE_V2_UDP_DPORT),
@@ -53,7 +57,7 @@ struct dst_entry *rivet_route_get(struct rivet_route *route, struct net *net,
 		return route->dst;
 
 	rivet_route_drop(route);
-	/* An empty destination would be taken to mean this host. */
+	/* The stack would take an all-zero destination to mean this host. */
 	if (ipv4 != rivet_addr_is_ipv4(&key->saddr) || ipv6_addr_any(&key->daddr) ||
 	    (ipv4 && !rivet_addr_ipv4(&key->daddr)))
 		return NULL;
@@ -66,8 +70,9 @@ struct dst_entry *rivet_route_get(struct rivet_route *route, struct net *net,
 }
 
 /*
- * Ends a use, in the same section. IPv6 and IPsec routes point into their
- * namespace without holding it, and a QP can outlive that.
+ * Ends the use of a route, in the same section as rivet_route_get(). IPv6 and IPsec routes
+ * point into their namespace without holding a reference, and a QP can outlive the namespace.
+ * So such routes are cached only in init_net.
  */
 void rivet_route_put(struct rivet_route *route, const struct net *net)
 {

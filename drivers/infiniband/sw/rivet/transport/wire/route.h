@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* A route of the kernel's IP stack, kept for as long as it holds. */
+/* Caches one route of the kernel's IP stack for as long as it stays valid. */
 #ifndef RIVET_ROUTE_H
 #define RIVET_ROUTE_H
 
@@ -19,6 +19,7 @@ struct rivet_route_key {
 	u16 source_port;
 };
 
+/* The lock of the struct rivet_txq that contains it guards every field. */
 struct rivet_route {
 	struct rivet_route_key key;
 	struct dst_entry *dst;

@@ -1,24 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* UDP port 4791, in each network namespace that holds a GID. */
+/* Listens on UDP port 4791 in each network namespace that holds a GID. */
 #include <net/udp_tunnel.h>
 
 #include "transport/wire/priority.h"
 #include "transport/wire/sockets.h"
 #include "transport/wire/wire.h"
 
-/* A socket for each version of IP. */
+/* The IPv4 and IPv6 sockets for one VRF of a namespace, or for its netdevs that are in no VRF. */
 struct rivet_listener {
 	struct list_head node;
 	int vrf;			/* its ifindex, or 0 */
 	struct socket *ipv4;
-	struct socket *ipv6;		/* NULL on a kernel without it */
+	struct socket *ipv6;		/* NULL on a kernel without IPv6 */
 };
 
 static LIST_HEAD(all_sockets);
-/* The list, and changes to what is on it. It nests inside the RTNL. */
+/* Guards all_sockets and each struct rivet_sockets on it. It nests inside the RTNL. */
 static DEFINE_MUTEX(sockets_lock);
 
-/* Hardware leaves the UDP checksum zero, on IPv6 too. This takes that. */
+/*
+ * Binds the socket for no VRF. Hardware leaves the UDP checksum zero even on IPv6, so
+ * use_udp6_rx_checksums stays false to accept such packets.
+ */
 static int bind_first(struct net *net, u8 family, struct socket **sock)
 {
 	struct udp_port_cfg port = {
@@ -38,8 +41,9 @@ static void allow_sharing(struct socket *sock, bool allow)
 }
 
 /*
- * Only a socket that is bound to a VRF hears it, but @first has the port for all
- * netdevs. So it shares the port for a moment, with sockets of its own user alone.
+ * Binds a socket for @vrf, because only a socket that is bound to a VRF receives its packets.
+ * @first already holds the port on all netdevs, so both set SO_REUSEPORT just for the bind.
+ * During that moment only sockets of the same user could share the port.
  */
 static int bind_beside(struct socket *first, int vrf, struct socket **sock)
 {
@@ -53,7 +57,7 @@ static int bind_beside(struct socket *first, int vrf, struct socket **sock)
 	if (err)
 		return err;
 
-	/* The two have these fields in the same place. */
+	/* sockaddr_in and sockaddr_in6 have the family and the port at the same offsets. */
 	any.ipv4.sin_family = sk->sk_family;
 	any.ipv4.sin_port = htons(ROCE_V2_UDP_DPORT);
 	SOCK_INODE(*sock)->i_uid = SOCK_INODE(first)->i_uid;
@@ -73,7 +77,7 @@ static int bind_beside(struct socket *first, int vrf, struct socket **sock)
 	return err;
 }
 
-/* @first is the namespace's socket of that family for no VRF, unless this is to be it. */
+/* With a @vrf, @first is the namespace's socket of the same family for no VRF, if there is one. */
 static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family,
 		       struct socket *first, int vrf, struct socket **sock)
 {
@@ -91,7 +95,10 @@ static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family
 	}
 
 	setup_udp_tunnel_sock(net, (*sock)->sk, &tunnel);
-	/* There is no inner checksum. Cutting up a batch would sum it for nothing. */
+	/*
+	 * setup_udp_tunnel_sock() enables checksum conversion, which serves an inner checksum.
+	 * RoCE has none, so the stack would checksum each packet of a batch for nothing.
+	 */
 	inet_dec_convert_csum((*sock)->sk);
 	return 0;
 }
@@ -180,7 +187,10 @@ static struct rivet_sockets *get_locked(struct net *net)
 	return sockets;
 }
 
-/* The sockets of the netdev's namespace, which then hear its VRF too, or an error pointer. */
+/*
+ * Returns a reference to the sockets of @ndev's namespace, or an error pointer. They then
+ * listen in @ndev's VRF too.
+ */
 struct rivet_sockets *rivet_sockets_get(struct net_device *ndev)
 {
 	struct rivet_sockets *sockets;
@@ -195,7 +205,10 @@ struct rivet_sockets *rivet_sockets_get(struct net_device *ndev)
 
 	mutex_lock(&sockets_lock);
 	sockets = get_locked(net);
-	/* Under the lock, so that a netdev which joins a VRF meanwhile is not missed. */
+	/*
+	 * The VRF is read under sockets_lock, so a netdev that joins one meanwhile is not
+	 * missed.
+	 */
 	if (!IS_ERR(sockets))
 		err = listen_in(sockets, net, l3mdev_master_ifindex(ndev));
 	mutex_unlock(&sockets_lock);
@@ -222,7 +235,7 @@ void rivet_sockets_put(struct rivet_sockets *sockets)
 	mutex_unlock(&sockets_lock);
 }
 
-/* Also settles which namespace the GID is in. */
+/* Prepares a new GID for sending and receiving packets, and sets its net_cookie. */
 int rivet_wire_add_gid(struct rivet_gid *gid)
 {
 	int err = rivet_priority_serve(gid);
@@ -270,7 +283,10 @@ void rivet_sockets_follow_vrf(struct net_device *vrf, bool exists)
 		netdev_err(vrf, "rivet cannot receive here: %pe\n", ERR_PTR(err));
 }
 
-/* The core takes the GIDs of a netdev that has left only later. */
+/*
+ * Closes the sockets of a dying namespace. They can still have users, because the RDMA core
+ * deletes a netdev's GIDs only some time after the netdev has left.
+ */
 static void exit_namespace(struct net *net)
 {
 	struct rivet_sockets *sockets;

@@ -5,13 +5,16 @@
 
 #include <net/sock.h>
 
-/* They do not hold their namespace, which can so go away with its devices. */
+/*
+ * The sockets hold no reference to their namespace, so that it can be destroyed while it still
+ * has devices. sockets_lock guards @node, @users and @listeners, and changes to @gids.
+ */
 struct rivet_sockets {
 	struct list_head node;
 	u64 net_cookie;
 	unsigned int users;
-	struct list_head listeners;	/* the first is for no VRF; they end with the namespace */
-	struct list_head gids;		/* read in sections */
+	struct list_head listeners;	/* one for no VRF, then one for each VRF */
+	struct list_head gids;		/* the namespace's GIDs; sections read it under RCU */
 	struct rcu_head rcu;
 };
 

@@ -1,15 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Hands a stream's packets to the IP stack, and limits its rate after a CNP. */
 #include <net/ip.h>
 
 #include "transport/wire/txq.h"
 
-/* From 4 GB/s down to 8 MB/s. A pace doubles or eases at most once in a period. */
+/*
+ * The pace is in ns per KiB, and ranges from 4 GB/s down to 8 MB/s. A CNP doubles it, at most
+ * once in a period. Each period without one reduces it by 1/RIVET_PACE_EASING.
+ */
 #define RIVET_PACE_FASTEST	256
 #define RIVET_PACE_SLOWEST	131072
 #define RIVET_PACE_PERIOD_NS	NSEC_PER_MSEC
 #define RIVET_PACE_EASING	16
 
-/* Written in a section. On PREEMPT_RT another task can come in between, and is not sending. */
+/*
+ * The thread that is inside rivet_txq_send() on this CPU. A flag would not do, because on
+ * PREEMPT_RT another thread can preempt the sender and receive packets.
+ */
 static DEFINE_PER_CPU(struct task_struct *, sender);
 
 void rivet_txq_init(struct rivet_txq *txq, struct rivet_task *task)
@@ -19,7 +26,7 @@ void rivet_txq_init(struct rivet_txq *txq, struct rivet_task *task)
 	rivet_backlog_user_init(&txq->backlog, task);
 }
 
-/* On return the transmit queue kicks its task no more. */
+/* After this returns, the transmit queue no longer kicks its task. */
 void rivet_txq_close(struct rivet_txq *txq)
 {
 	rivet_backlog_leave(&txq->backlog);
@@ -54,7 +61,7 @@ bool rivet_txq_has_room(struct rivet_txq *txq)
 	return !txq->limit || rivet_byte_limit_has_room(txq->limit);
 }
 
-/* The peer has seen a congestion mark. */
+/* Called for a CNP, which says that a router has marked one of our packets as congested. */
 void rivet_txq_slow_down(struct rivet_txq *txq)
 {
 	ktime_t now = ktime_get();
@@ -67,7 +74,10 @@ void rivet_txq_slow_down(struct rivet_txq *txq)
 	txq->slowed = now;
 }
 
-/* Takes @skb. Only @data counts against the limits. False if the stack dropped it. */
+/*
+ * Consumes @skb, and returns false if it was dropped. @data is false for ACKs, NAKs and CNPs,
+ * which do not count against the pace, the byte limit or the backlog.
+ */
 bool rivet_txq_send(struct rivet_txq *txq, struct net *net, struct sk_buff *skb,
 		    bool data)
 {
@@ -81,13 +91,19 @@ bool rivet_txq_send(struct rivet_txq *txq, struct net *net, struct sk_buff *skb,
 			return false;
 		}
 		rivet_byte_limit_charge(txq->limit, skb);
-		/* A netdev without a queue of its own may lead to veth or lo, and so to a backlog. */
+		/*
+		 * A netdev without a queue may be, or lead to, veth or lo, which use the
+		 * backlog.
+		 */
 		if (READ_ONCE(skb_dst(skb)->dev)->priv_flags & IFF_NO_QUEUE)
 			rivet_backlog_add(&txq->backlog);
 		txq->resume = ktime_add_ns(txq->resume, (u64)txq->pace * skb->len / SZ_1K);
 	}
 #ifdef CONFIG_XPS
-	/* One transmit queue for the stream, whichever CPU sends. */
+	/*
+	 * XPS picks the netdev's queue by sender_cpu. Keep that constant, so packets stay in
+	 * order.
+	 */
 	skb->sender_cpu = hash_ptr(txq, 16) % nr_cpu_ids + 1;
 #endif
 

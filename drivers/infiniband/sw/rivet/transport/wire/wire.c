@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Cuts a QP's requests into packets. */
+/* The wire's transmit operation, which cuts a segment into packets, and the wire's setup. */
 #include "transport/wire/priority.h"
 #include "transport/wire/sockets.h"
 #include "transport/wire/wire.h"
@@ -45,7 +45,10 @@ static void add_packets(struct rivet_burst *burst, const struct rivet_segment *s
 	} while (left);
 }
 
-/* Members on this host get their copy at once, as from an adapter's own loopback. */
+/*
+ * Gives the multicast group's members in this namespace their copy, as an adapter's loopback
+ * does.
+ */
 static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 {
 	if (!src || seg->dest_qpn != RIVET_MULTICAST_QPN ||
@@ -58,7 +61,10 @@ static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 	seg->path = RIVET_PATH_WIRE;
 }
 
-/* If it returns false, the QP's task will be kicked. */
+/*
+ * Whether @seg can be sent now. If not, the QP's task will be kicked. RC needs no check for
+ * room in the receive backlog, because its window limits it.
+ */
 static bool may_send(struct rivet_wire_qp *wire, const struct rivet_segment *seg)
 {
 	struct rivet_backlog_user *backlog = &wire->requests.backlog;
@@ -67,7 +73,10 @@ static bool may_send(struct rivet_wire_qp *wire, const struct rivet_segment *seg
 		return (seg->alone || rivet_backlog_keeps_order(backlog)) &&
 		       rivet_txq_has_room(&wire->requests);
 
-	/* MADs ignore the byte limit: a netdev can stand still, and removal waits for them. */
+	/*
+	 * QP 1 ignores pacing and the byte limit. A netdev's queue can stall indefinitely, and
+	 * removing a device waits for its MADs to be sent.
+	 */
 	return rivet_backlog_keeps_order(backlog) && rivet_backlog_has_room(backlog) &&
 	       (rivet_txq_has_room(&wire->requests) || rivet_qp_is_special(&wire->ep.qp->ibqp));
 }
@@ -90,7 +99,10 @@ static enum rivet_verdict wire_transmit(struct rivet_qp *qp, struct rivet_segmen
 	rivet_burst_begin(&burst, &wire->requests, src, seg->av,
 			  rdma_get_udp_sport(seg->av->flow_label, seg->src_qpn, seg->dest_qpn),
 			  true);
-	/* A datagram's receiver sees the traffic class, which must be the sender's. */
+	/*
+	 * A UD receiver sees the traffic class in the GRH, so UD leaves the ECN bits as they
+	 * are.
+	 */
 	if (seg->service != RIVET_UD)
 		rivet_burst_allow_marks(&burst);
 	add_packets(&burst, seg);
@@ -126,7 +138,7 @@ int __init rivet_wire_init(void)
 	return err;
 }
 
-/* All devices are gone. */
+/* Called after all devices have been removed. */
 void rivet_wire_exit(void)
 {
 	rivet_priority_exit();

@@ -21,7 +21,10 @@ static inline struct rivet_wire_qp *to_rivet_wire_qp(struct rivet_endpoint *ep)
 /* responses.c */
 struct rivet_wire_qp *rivet_wire_qp_create(struct rivet_qp *qp);
 
-/* For a section. Makes the QP's state if it has none yet; NULL if memory is short. */
+/*
+ * Returns the QP's wire state, which it creates on first use, or NULL if memory is short. The
+ * caller is in a section.
+ */
 static inline struct rivet_wire_qp *rivet_wire_qp_get(struct rivet_qp *qp)
 {
 	struct rivet_endpoint *ep = READ_ONCE(qp->endpoint);

@@ -67,7 +67,7 @@ static int query(struct fixture *f, u16 attr, u32 modifier)
 	f->request.mad_hdr.attr_id = cpu_to_be16(attr);
 	f->request.mad_hdr.attr_mod = cpu_to_be32(modifier);
 	memset(&f->reply, 0xee, sizeof(f->reply));
-	if (rivet_agents_answer(&pma, &f->unit, &f->request, &f->reply) ==
+	if (rivet_agents_respond(&pma, &f->unit, &f->request, &f->reply) ==
 	    IB_MAD_RESULT_SUCCESS)
 		return PASSED_ON;
 	return be16_to_cpu(f->reply.mad_hdr.status);

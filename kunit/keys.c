@@ -305,7 +305,7 @@ static void counts_are_exact_when_regions_share_a_cache_entry(struct kunit *test
 
 	KUNIT_EXPECT_EQ(test, refused, 0);
 	for (i = 0; i < count; i++) {
-		rivet_region_settle(mrs[i]);
+		rivet_region_sync(mrs[i]);
 		KUNIT_EXPECT_EQ(test, atomic64_read(&mrs[i]->counts[RIVET_REGION_LOCAL_READ]),
 				rounds * (i + 1));
 	}

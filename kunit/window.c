@@ -56,19 +56,19 @@ static void the_probe_delay_follows_the_round_trip_and_backs_off(struct kunit *t
 	int i;
 
 	rivet_window_init(&window);
-	KUNIT_EXPECT_EQ(test, rivet_window_patience(&window), 32 * NSEC_PER_MSEC);
+	KUNIT_EXPECT_EQ(test, rivet_window_probe_ns(&window), 32 * NSEC_PER_MSEC);
 	rivet_window_back_off(&window);
-	KUNIT_EXPECT_EQ(test, rivet_window_patience(&window), 64 * NSEC_PER_MSEC);
+	KUNIT_EXPECT_EQ(test, rivet_window_probe_ns(&window), 64 * NSEC_PER_MSEC);
 
 	/* 2 x the 1 ms mean, 4 x the initial deviation of 0.5 ms, and RIVET_PROBE_SLACK_NS. */
 	rivet_window_measure(&window, NSEC_PER_MSEC);
-	KUNIT_EXPECT_EQ(test, rivet_window_patience(&window), 6 * NSEC_PER_MSEC);
+	KUNIT_EXPECT_EQ(test, rivet_window_probe_ns(&window), 6 * NSEC_PER_MSEC);
 
 	for (i = 0; i < 300; i++)
 		rivet_window_measure(&window, U64_MAX);
 	for (i = 0; i < 300; i++)
 		rivet_window_back_off(&window);
-	KUNIT_EXPECT_EQ(test, (rivet_window_patience(&window) >> 16) / NSEC_PER_SEC, 2);
+	KUNIT_EXPECT_EQ(test, (rivet_window_probe_ns(&window) >> 16) / NSEC_PER_SEC, 2);
 }
 
 static struct kunit_case cases[] = {

@@ -24,13 +24,13 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	memcpy(&request, data + 3, min(size - 3, sizeof(request)));
 	memset(&reply, 0xee, sizeof(reply));
 
-	if (rivet_agents_answer(&pma, &unit, &request, &reply) & IB_MAD_RESULT_REPLY) {
+	if (rivet_agents_respond(&pma, &unit, &request, &reply) & IB_MAD_RESULT_REPLY) {
 		require(reply.mad_hdr.tid == request.mad_hdr.tid);
 		require(reply.mad_hdr.method & ~request.mad_hdr.method & IB_MGMT_METHOD_RESP);
 		for (i = 0; reply.mad_hdr.status && i < sizeof(reply.data); i++)
 			require(!reply.data[i]);
 		/* A byte that it does not set would differ. */
-		rivet_agents_answer(&pma, &unit, &request, &again);
+		rivet_agents_respond(&pma, &unit, &request, &again);
 		require(!memcmp(&reply, &again, sizeof(reply)));
 	}
 	require(!locks_held);

@@ -61,12 +61,12 @@ void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *p
 	const struct rivet_smp_origin origin = { .port = RIVET_PORT_NUM };
 	struct ib_smp reply;
 
-	if (packet->back.dlid != RIVET_PERMISSIVE_LID)
+	if (packet->av.dlid != RIVET_PERMISSIVE_LID)
 		return;
 	require(packet->sw_port >= 1 && packet->sw_port <= ADAPTERS);
 	require(packet->smp.hop_ptr <= packet->smp.hop_cnt);
-	if (rivet_sma_answer(&nodes[packet->sw_port - 1], &origin, &packet->smp, &reply) ==
-	    RIVET_ANSWERED)
+	if (rivet_sma_respond(&nodes[packet->sw_port - 1], &origin, &packet->smp, &reply) ==
+	    RIVET_RESPONDED)
 		require(reply.tid == packet->smp.tid && (reply.method & IB_MGMT_METHOD_RESP));
 }
 
@@ -90,7 +90,11 @@ static void check_link(const struct rivet_node *node)
 
 static void plug_in(struct rivet_node *node, u8 sw_port)
 {
-	*node = (struct rivet_node){ .subnet = subnet, .port = &ports[sw_port - 1], .sw_port = sw_port };
+	*node = (struct rivet_node){
+		.subnet = subnet,
+		.port = &ports[sw_port - 1],
+		.sw_port = sw_port,
+	};
 	node->port->node = node;
 	rivet_node_init(node, cpu_to_be64(sw_port));
 	RCU_INIT_POINTER(subnet->sw_ports[sw_port].node, node);

@@ -25,8 +25,8 @@ RESERVED = (
 
 # Each set of files that may call each other in a loop, with the reason.
 KNOWN_LOOPS: dict[frozenset[str], str] = {
-    frozenset({"qp/state.c", "qp/responder/unlanded.c"}):
-        "Bytes that are held back must land before their QP stops, and the completion that "
+    frozenset({"qp/state.c", "qp/responder/held_bytes.c"}):
+        "Bytes that are held back must be placed before their QP stops, and the completion that "
         "waited for them can overrun its CQ, which stops the QP.",
 }
 

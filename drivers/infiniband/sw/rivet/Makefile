@@ -35,7 +35,7 @@ rivet-$(CONFIG_NETFILTER_EGRESS) += transport/wire/priority.o
 rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix fault/,corrupt.o hooks.o rules.o)
 rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix qp/requester/,gate.o gated.o late.o \
 	read_depth.o reorder.o)
-rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix qp/responder/,relaxed.o unlanded.o)
+rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix qp/responder/,held_bytes.o relaxed.o)
 rivet-$(CONFIG_RDMA_RIVET_FAULT) += manage/events.o
 rivet-$(CONFIG_RDMA_RIVET_FAULT) += manage/netlink/faults.o
 

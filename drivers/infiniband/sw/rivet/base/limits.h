@@ -34,7 +34,7 @@
 
 /* The size of a RoCE port's GID table, and a port's total of multicast attachments. */
 #define RIVET_MAX_GIDS		256
-#define RIVET_MAX_MEMBERS	8192
+#define RIVET_MAX_MCAST_ATTACH	8192
 
 /*
  * For memory whose size a user chooses: it is charged to the caller's cgroup,

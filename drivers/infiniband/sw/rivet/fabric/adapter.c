@@ -171,10 +171,10 @@ static int rivet_process_mad(struct ib_device *ibdev, int flags, u32 port_num,
 	int result;
 
 	if (!rivet_is_smp_class(request->mad_hdr.mgmt_class))
-		return rivet_agents_answer(&pma, &dev->unit, request, reply);
+		return rivet_agents_respond(&pma, &dev->unit, request, reply);
 
 	mutex_lock(&node->subnet->lock);
-	result = rivet_sma_answer(node, &origin, (const void *)request, (void *)reply);
+	result = rivet_sma_respond(node, &origin, (const void *)request, (void *)reply);
 	mutex_unlock(&node->subnet->lock);
 	return result;
 }

@@ -37,7 +37,7 @@ static struct rivet_why queue_for_switch(struct rivet_node *from, const struct r
 	struct rivet_subnet *subnet = from->subnet;
 	struct rivet_cursor payload = { .span = seg->data };
 	struct rivet_switch_mad packet = {
-		.back = {
+		.av = {
 			.dlid = seg->slid,
 			.sl = seg->av->sl,
 			.path = seg->av->path & RIVET_AV_GLOBAL,
@@ -48,7 +48,7 @@ static struct rivet_why queue_for_switch(struct rivet_node *from, const struct r
 	};
 	bool taken;
 
-	memcpy(packet.back.dgid, seg->sgid, sizeof(packet.back.dgid));
+	memcpy(packet.av.dgid, seg->sgid, sizeof(packet.av.dgid));
 	rivet_gather(&packet.mad, &payload, sizeof(packet.mad));
 
 	spin_lock(&subnet->mad_lock);
@@ -212,7 +212,7 @@ enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
 /**
  * rivet_fabric_post() - send a MAD for an agent that has no QP
  * @from: the agent's node; the caller holds the subnet's lock, so that it cannot leave
- * @packet: The MAD, which goes along @packet->back to the QP @packet->src_qpn. If the
+ * @packet: The MAD, which goes along @packet->av to the QP @packet->src_qpn. If the
  *	switch sends it to the permissive LID, it leaves through @packet->sw_port.
  */
 void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet)
@@ -225,7 +225,7 @@ void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *p
 		.first = true,
 		.last = true,
 		.mtu = IB_MTU_256,
-		.av = &packet->back,
+		.av = &packet->av,
 		.pkey = packet->pkey,
 		.src_qpn = smp ? RIVET_SMI_QPN : RIVET_GSI_QPN,
 		.dest_qpn = packet->src_qpn,

@@ -110,7 +110,7 @@ static bool passes_mkey_check(struct rivet_node *node, const struct rivet_smp_or
 }
 
 /**
- * rivet_sma_answer() - handle a subnet management packet
+ * rivet_sma_respond() - handle a subnet management packet
  * @node: the node at which it has arrived; the caller holds its subnet's lock
  * @origin: where it has come from
  * @request: the packet, which is untrusted
@@ -118,8 +118,8 @@ static bool passes_mkey_check(struct rivet_node *node, const struct rivet_smp_or
  *
  * Return: enum ib_mad_result flags.
  */
-int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *origin,
-		     const struct ib_smp *request, struct ib_smp *reply)
+int rivet_sma_respond(struct rivet_node *node, const struct rivet_smp_origin *origin,
+		      const struct ib_smp *request, struct ib_smp *reply)
 {
 	bool repress = request->method == IB_MGMT_METHOD_TRAP_REPRESS;
 	struct rivet_smp_call call = {
@@ -151,5 +151,5 @@ int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *ori
 	reply->status = cpu_to_be16(run(&call, request));
 	if (request->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
 		reply->status |= IB_SMP_DIRECTION;
-	return RIVET_ANSWERED;
+	return RIVET_RESPONDED;
 }

@@ -42,8 +42,8 @@ static inline struct rivet_link_end *rivet_smp_end(const struct rivet_smp_call *
 	return node->port || !number ? &node->end : &node->subnet->sw_ports[number].end;
 }
 
-int rivet_sma_answer(struct rivet_node *node, const struct rivet_smp_origin *origin,
-		     const struct ib_smp *request, struct ib_smp *reply);
+int rivet_sma_respond(struct rivet_node *node, const struct rivet_smp_origin *origin,
+		      const struct ib_smp *request, struct ib_smp *reply);
 
 /* Each returns the MAD's status. A Set that fails changes nothing. */
 u16 rivet_smp_port_info(const struct rivet_smp_call *call);

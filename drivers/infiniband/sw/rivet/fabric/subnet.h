@@ -103,7 +103,7 @@ struct rivet_switch_port {
 
 /* A MAD that waits in the switch's inbox, or that the switch's worker is sending. */
 struct rivet_switch_mad {
-	struct rivet_av back;		/* the path to its sender, or to where it goes next */
+	struct rivet_av av;		/* the path to its sender, or to where it goes next */
 	u32 src_qpn;
 	u16 pkey;			/* for the response */
 	u8 sw_port;			/* its input port; for sending, its output port */

@@ -21,7 +21,7 @@ static void send_on_port(struct rivet_subnet *subnet, struct rivet_switch_mad *p
 		return;
 	}
 	packet->sw_port = sw_port;
-	packet->back.dlid = RIVET_PERMISSIVE_LID;
+	packet->av.dlid = RIVET_PERMISSIVE_LID;
 	rivet_fabric_post(&subnet->own, packet);
 }
 
@@ -31,7 +31,7 @@ static void send_to_lid(struct rivet_subnet *subnet, struct rivet_switch_mad *pa
 		discard(subnet, packet);
 		return;
 	}
-	packet->back.dlid = be16_to_cpu(lid);
+	packet->av.dlid = be16_to_cpu(lid);
 	rivet_fabric_post(&subnet->own, packet);
 }
 
@@ -40,12 +40,12 @@ static bool make_response(struct rivet_subnet *subnet, struct rivet_switch_mad *
 {
 	const struct rivet_pma pma = rivet_node_pma(&subnet->own);
 	const struct ib_mad request = packet->mad;
-	struct rivet_smp_origin origin = { .port = packet->sw_port, .lid = packet->back.dlid };
+	struct rivet_smp_origin origin = { .port = packet->sw_port, .lid = packet->av.dlid };
 
 	return IB_MAD_RESULT_REPLY &
 	       (packet->src_qpn == RIVET_SMI_QPN ?
-		rivet_sma_answer(&subnet->own, &origin, (const void *)&request, &packet->smp) :
-		rivet_switch_agents_answer(&pma, &request, &packet->mad));
+		rivet_sma_respond(&subnet->own, &origin, (const void *)&request, &packet->smp) :
+		rivet_switch_agents_respond(&pma, &request, &packet->mad));
 }
 
 /*
@@ -98,7 +98,7 @@ static void handle(struct rivet_subnet *subnet, struct rivet_switch_mad *packet)
 	if (packet->src_qpn != RIVET_SMI_QPN ||
 	    smp->mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE) {
 		if (make_response(subnet, packet))
-			send_to_lid(subnet, packet, cpu_to_be16(packet->back.dlid));
+			send_to_lid(subnet, packet, cpu_to_be16(packet->av.dlid));
 	} else if (smp->hop_cnt >= IB_SMP_MAX_PATH_HOPS || smp->hop_ptr > smp->hop_cnt + 1) {
 		discard(subnet, packet);
 	} else if (smp->status & IB_SMP_DIRECTION) {
@@ -115,7 +115,7 @@ static void send_traps(struct rivet_node *node, struct rivet_switch_mad *packet)
 	for (kind = 0; kind < RIVET_TRAP_KINDS; kind++) {
 		if (!rivet_trap_take(node, kind, &packet->smp))
 			continue;
-		packet->back = (struct rivet_av){ .dlid = node->sm_lid, .sl = node->sm_sl };
+		packet->av = (struct rivet_av){ .dlid = node->sm_lid, .sl = node->sm_sl };
 		packet->src_qpn = RIVET_SMI_QPN;
 		rivet_fabric_post(node, packet);
 	}

@@ -60,7 +60,7 @@ const struct rivet_span *rivet_fault_corrupt_payload(const struct rivet_span *sp
 	return own->spans;
 }
 
-/* Changes the result of a read or an atomic, once all its @length bytes have landed in @sge. */
+/* Changes the result of a read or an atomic, once all its @length bytes are in @sge. */
 void rivet_fault_corrupt_result(struct rivet_accessor *who, const struct rivet_pd *pd,
 				const struct rvt_wqe_sge *sge, u32 length,
 				struct rivet_corruption corruption)

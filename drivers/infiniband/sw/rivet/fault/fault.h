@@ -58,7 +58,7 @@ struct rivet_subject {
 };
 
 /**
- * struct rivet_send_occasion - a segment that a send queue is about to transmit
+ * struct rivet_send_info - a segment that a send queue is about to transmit
  * @subject: the QP and the opcode
  * @length: the length of the whole request
  * @offset: the offset of the segment in the request
@@ -67,9 +67,9 @@ struct rivet_subject {
  * @is_local: the request sends nothing to the peer, like a bind or a local invalidation
  * @is_reliable: the QP's service is RC or XRC
  * @takes_recv: the request consumes a receive at the peer
- * @has_result: it is a read or an atomic, which is one segment whatever its length
+ * @is_rd_atomic: it is a read or an atomic, which is one segment whatever its length
  */
-struct rivet_send_occasion {
+struct rivet_send_info {
 	struct rivet_subject subject;
 	u32 length;
 	u32 offset;
@@ -78,7 +78,7 @@ struct rivet_send_occasion {
 	bool is_local;
 	bool is_reliable;
 	bool takes_recv;
-	bool has_result;
+	bool is_rd_atomic;
 };
 
 /*
@@ -125,7 +125,7 @@ bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subjec
 int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn);
 struct rivet_decision rivet_fault_before_send(struct rivet_port *port,
 					      struct rivet_counter_set __percpu *counters,
-					      const struct rivet_send_occasion *send,
+					      const struct rivet_send_info *send,
 					      struct rivet_rule_position *position);
 const struct rivet_span *rivet_fault_corrupt_payload(const struct rivet_span *spans, u32 offset,
 						     u32 length,

@@ -17,7 +17,7 @@ bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subjec
 	const struct rivet_rule *rule;
 
 	rivet_for_each_rule(rule, port)
-		if ((rule->whom.opcode == RIVET_RECV_OPCODE) == recv &&
+		if ((rule->selector.opcode == RIVET_RECV_OPCODE) == recv &&
 		    (recv ? rule->action == RIVET_FAULT_RNR : rule->action != RIVET_FAULT_FAIL) &&
 		    rivet_rule_covers(rule, subject))
 			return true;
@@ -64,7 +64,7 @@ static bool needs_reliable_peer(enum ib_wc_status status)
 	       status == IB_WC_RESP_TIMEOUT_ERR;
 }
 
-static bool applies(const struct rivet_rule *rule, const struct rivet_send_occasion *send)
+static bool applies(const struct rivet_rule *rule, const struct rivet_send_info *send)
 {
 	switch (rule->action) {
 	case RIVET_FAULT_ERROR:
@@ -95,12 +95,12 @@ static bool applies(const struct rivet_rule *rule, const struct rivet_send_occas
  * and a read that is flushed leaves no long reservation behind.
  */
 static struct rivet_decision book_part(struct rivet_rule *rule,
-				       const struct rivet_send_occasion *send,
+				       const struct rivet_send_info *send,
 				       struct rivet_rule_position *position)
 {
 	u32 bytes = min_t(u32, position->unbooked, RIVET_MAX_PART);
 
-	position->unbooked = send->has_result ? position->unbooked - bytes : 0;
+	position->unbooked = send->is_rd_atomic ? position->unbooked - bytes : 0;
 	return (struct rivet_decision){
 		.rule = rule->id,
 		.action = RIVET_FAULT_RATE,
@@ -147,7 +147,7 @@ static struct rivet_decision decide(const struct rivet_rule *rule, u32 length, u
  */
 struct rivet_decision rivet_fault_before_send(struct rivet_port *port,
 					      struct rivet_counter_set __percpu *counters,
-					      const struct rivet_send_occasion *send,
+					      const struct rivet_send_info *send,
 					      struct rivet_rule_position *position)
 {
 	struct rivet_rule *rule;

@@ -62,7 +62,7 @@ void rivet_rules_init(struct rivet_rules *rules)
 
 void rivet_rule_free(struct rivet_rule *rule)
 {
-	put_pid(rule->whom.pid);
+	put_pid(rule->selector.pid);
 	kfree(rule);
 }
 
@@ -137,20 +137,21 @@ bool rivet_fault_rule_exists(const struct rivet_port *port, u32 id)
  */
 bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject *subject)
 {
-	const struct rivet_subject *whom = &rule->whom;
+	const struct rivet_subject *selector = &rule->selector;
 
-	if (whom->qpn ? whom->qpn != subject->qpn : subject->qpn <= RIVET_GSI_QPN)
+	if (selector->qpn ? selector->qpn != subject->qpn : subject->qpn <= RIVET_GSI_QPN)
 		return false;
-	if (whom->peer && subject->peer && memcmp(whom->peer, subject->peer, sizeof(rule->peer)))
+	if (selector->peer && subject->peer &&
+	    memcmp(selector->peer, subject->peer, sizeof(rule->peer)))
 		return false;
-	return (!whom->pid || whom->pid == subject->pid) &&
+	return (!selector->pid || selector->pid == subject->pid) &&
 	       (!rule->times || atomic64_read(&rule->hits) != rule->times);
 }
 
 /* A rule without an opcode selects every send request, but no receive. */
 static bool selects(const struct rivet_rule *rule, const struct rivet_subject *subject)
 {
-	u8 opcode = rule->whom.opcode;
+	u8 opcode = rule->selector.opcode;
 
 	return rivet_rule_covers(rule, subject) &&
 	       (opcode == RIVET_NO_OPCODE ? subject->opcode != RIVET_RECV_OPCODE :

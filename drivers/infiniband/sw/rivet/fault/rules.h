@@ -24,8 +24,8 @@ struct rivet_rule {
 	u64 bits_per_second;
 
 	/* What the rule matches, and which of the matches it hits. */
-	struct rivet_subject whom;
-	union ib_gid peer;		/* what @whom.peer points at, if it is set */
+	struct rivet_subject selector;
+	union ib_gid peer;		/* what @selector.peer points at, if it is set */
 	u64 after;			/* how many matches to skip first */
 	u64 times;			/* the most hits, or 0 for no limit */
 	u32 probability;		/* of a hit, out of RIVET_FAULT_CERTAIN */

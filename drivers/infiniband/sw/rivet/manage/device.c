@@ -138,7 +138,7 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 		rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);
 	dev->port.ops = port_ops;
-	dev->port.first_place = get_random_u32();
+	dev->port.qp_group_offset = get_random_u32();
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 

@@ -183,7 +183,7 @@ static int rivet_fill_mr_counters(struct sk_buff *msg, struct ib_mr *ibmr)
 	struct details d = begin(msg, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
 	int i;
 
-	rivet_region_settle(region);
+	rivet_region_sync(region);
 	for (i = 0; i < RIVET_REGION_COUNTERS; i++)
 		put_count(&d, names[i], atomic64_read(&region->counts[i]));
 	put_page_counts(&d, region);

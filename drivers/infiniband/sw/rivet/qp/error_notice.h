@@ -31,7 +31,7 @@ static inline void rivet_notice_put(struct rivet_segment *seg, struct rivet_span
 	seg->first = false;
 	seg->last = true;
 	seg->ack_req = true;
-	seg->alone = true;
+	seg->may_overtake = true;
 	seg->data = span;
 	seg->length = sizeof(*notice);
 }

@@ -142,8 +142,10 @@ static void discard_recv_in_use(struct rivet_qp *qp)
 
 static void reset(struct rivet_qp *qp)
 {
-	if (qp->endpoint)
-		rivet_rc_responder_reset(qp->endpoint);
+	struct rivet_endpoint *ep = READ_ONCE(qp->endpoint);
+
+	if (ep)
+		rivet_rc_responder_reset(ep);
 	memset(&qp->attrs, 0, sizeof(qp->attrs));
 	qp->transport = NULL;
 	rivet_requester_reset(qp);
@@ -202,8 +204,8 @@ static void purge_completions(struct rivet_qp *qp)
 {
 	if (qp->send_cq)
 		rivet_cq_purge(qp->send_cq, &qp->ibqp);
-	if (qp->service != RIVET_XRC && qp->resp.landing.cq != qp->send_cq)
-		rivet_cq_purge(qp->resp.landing.cq, &qp->ibqp);
+	if (qp->service != RIVET_XRC && qp->resp.objects.cq != qp->send_cq)
+		rivet_cq_purge(qp->resp.objects.cq, &qp->ibqp);
 }
 
 /*

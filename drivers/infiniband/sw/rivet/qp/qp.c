@@ -89,7 +89,7 @@ static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
  */
 static int alloc_accessors(struct rivet_qp *qp)
 {
-	const struct rivet_srq *srq = qp->resp.landing.srq;
+	const struct rivet_srq *srq = qp->resp.objects.srq;
 	u32 recv_sge = (srq ? &srq->rq : &qp->resp.rq)->max_sge;
 	struct rivet_accessor *req, *resp;
 	struct rivet_swqe *wqe;
@@ -146,7 +146,7 @@ static int attach_objects(struct rivet_qp *qp, struct ib_qp_init_attr *init)
 
 	qp->pd = to_rivet_pd(qp->ibqp.pd);
 	qp->send_cq = to_rivet_cq(init->send_cq);
-	qp->resp.landing = (struct rivet_landing){
+	qp->resp.objects = (struct rivet_responder_objects){
 		.pd = qp->pd,
 		.recv_pd = init->srq ? to_rivet_pd(init->srq->pd) : qp->pd,
 		.srq = init->srq ? to_rivet_srq(init->srq) : NULL,

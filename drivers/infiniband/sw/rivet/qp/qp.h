@@ -44,7 +44,7 @@ struct rivet_history {
 	struct rivet_incident dropped;	/* the last overlong datagram; under the responder's lock */
 	struct rivet_qp_events *events;	/* constant; only a kernel consumer's QP has them */
 	struct rivet_send_gate *gate;	/* under the requester's lock */
-	struct rivet_unlanded *unlanded;	/* under the responder's lock */
+	struct rivet_held_bytes *held_bytes;	/* under the responder's lock */
 };
 
 /**
@@ -100,7 +100,7 @@ struct rivet_requester {
  * except in an XRC target. There they come from the SRQ that the current segment names, and
  * are valid only in the section that has called rivet_qp_select_xrc_srq().
  */
-struct rivet_landing {
+struct rivet_responder_objects {
 	const struct rivet_pd *pd;	/* for R_Keys */
 	const struct rivet_pd *recv_pd;	/* for a receive's L_Keys; the SRQ's if there is one */
 	struct rivet_srq *srq;
@@ -112,7 +112,7 @@ struct rivet_responder {
 	spinlock_t lock;		/* held while a segment is executed */
 	u32 psn;			/* the expected PSN */
 	struct rivet_rq rq;		/* only its slots are used with an SRQ; empty for XRC */
-	struct rivet_landing landing;
+	struct rivet_responder_objects objects;
 	u32 srqn;			/* the SRQ that an XRC target's last segment named */
 	bool established;		/* a request has arrived in sequence since the last reset */
 	bool in_order;			/* the program relies on bytes being placed in order */
@@ -258,15 +258,15 @@ int rivet_qp_cache_init(void);
 void rivet_qp_cache_exit(void);
 
 /* Returns the QP's group for sections, which is also its index in rivet_qp_cache. */
-static inline u32 rivet_qp_place(const struct rivet_port *port, u32 qpn)
+static inline u32 rivet_qp_group(const struct rivet_port *port, u32 qpn)
 {
-	return (qpn + port->first_place) % RIVET_QP_GROUPS;
+	return (qpn + port->qp_group_offset) % RIVET_QP_GROUPS;
 }
 
 /* The QP stays valid until the section ends. */
 static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
 {
-	struct rivet_qp *qp = raw_cpu_read(rivet_qp_cache[rivet_qp_place(port, qpn)]);
+	struct rivet_qp *qp = raw_cpu_read(rivet_qp_cache[rivet_qp_group(port, qpn)]);
 
 	rivet_assert_in_section();
 	if (likely(qp && qp->ibqp.qp_num == qpn && qp->port == port))

@@ -26,10 +26,10 @@ struct rivet_segment {
 	bool solicited;
 	u8 mtu;				/* enum ib_mtu */
 
-	/* These are for a transport that has packets. Strict rules also set @unanswered. */
+	/* These are for a transport that has packets. Strict rules also set @rd_atomic_held. */
 	bool ack_req;			/* the AckReq bit of its last packet */
-	bool alone;			/* it may be sent without waiting for earlier packets */
-	u16 unanswered;			/* earlier reads and atomics still owed a response */
+	bool may_overtake;		/* it may be sent without waiting for earlier packets */
+	u16 rd_atomic_held;		/* earlier reads and atomics still owed a response */
 	u8 bth_opcode;			/* the packet's, for rivet_unknown_opcode */
 
 	const struct rivet_av *av;
@@ -52,7 +52,7 @@ struct rivet_segment {
 	/*
 	 * The payload, or the buffer for the result of a read or an atomic. If a read has
 	 * none, the responder only checks it, and the caller gets the data from
-	 * rivet_respond_fetch().
+	 * rivet_respond_resolve_read().
 	 */
 	const struct rivet_span *data;
 	u32 length;
@@ -68,7 +68,7 @@ struct rivet_segment {
 	 * segment's bytes, the responder stores a reference to them here. See
 	 * responder/relaxed.c.
 	 */
-	struct rivet_unlanded **unlanded;
+	struct rivet_held_bytes **held_bytes;
 
 	u32 members;			/* how many multicast members it was delivered to */
 	u8 rnr_timer;			/* set with RIVET_NOT_READY */
@@ -102,9 +102,9 @@ enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp,
 enum rivet_reason rivet_check_sender(const struct rivet_qp *qp,
 				     const struct rivet_gid *dest,
 				     const union ib_gid *sgid, u16 pkey);
-struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
-				     const struct rvt_wqe_sge *range, u32 offset,
-				     u32 length, struct rivet_span *span);
+struct rivet_why rivet_respond_resolve_read(struct rivet_qp *qp, u32 srqn,
+					    const struct rvt_wqe_sge *range, u32 offset,
+					    u32 length, struct rivet_span *span);
 enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
 					    const struct rvt_wqe_sge *range, u32 psn,
 					    struct rivet_why why);

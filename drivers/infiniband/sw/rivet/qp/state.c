@@ -85,7 +85,7 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 	lockdep_assert_held(&qp->resp.lock);
 
 	if (rivet_fault_enabled() && (state == IB_QPS_RESET || state == IB_QPS_ERR))
-		rivet_unlanded_land(qp);
+		rivet_held_bytes_place(qp);
 	trace_rivet_state(&qp->ibqp, qp->state, state);
 	WRITE_ONCE(qp->state, state);
 	if (!qp->ending)

@@ -52,7 +52,7 @@ static inline bool rivet_qp_push_recv(struct rivet_qp *qp, const struct ib_wc *w
 	qp->resp.has_recv = false;
 	if (unlikely(qp->service == RIVET_XRC))
 		return rivet_qp_push_xrc(qp, wc, solicited);
-	return rivet_cq_push(qp->resp.landing.cq, wc, solicited, slots, ++slots->retired);
+	return rivet_cq_push(qp->resp.objects.cq, wc, solicited, slots, ++slots->retired);
 }
 
 #endif

@@ -42,13 +42,13 @@ static void clear_cache_entry(int cpu, u32 group)
 void rivet_qp_unpublish(struct rivet_qp *qp)
 {
 	xa_erase(&qp->port->qps, qp->ibqp.qp_num);
-	rivet_wait_users(RIVET_GROUP_QPS + rivet_qp_place(qp->port, qp->ibqp.qp_num),
+	rivet_wait_users(RIVET_GROUP_QPS + rivet_qp_group(qp->port, qp->ibqp.qp_num),
 			 clear_cache_entry);
 }
 
 struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn)
 {
-	u32 place = rivet_qp_place(port, qpn);
+	u32 place = rivet_qp_group(port, qpn);
 	struct rivet_qp *qp;
 
 	rivet_section_use(RIVET_GROUP_QPS + place);

@@ -3,7 +3,7 @@
 #include "qp/state.h"
 
 /*
- * Points qp->resp.landing at the SRQ @srqn, until the section ends. Returns false if the QP's
+ * Points qp->resp.objects at the SRQ @srqn, until the section ends. Returns false if the QP's
  * XRC domain has no such SRQ.
  */
 bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
@@ -16,7 +16,7 @@ bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
 	if (!srq || srq->ibsrq.ext.xrc.xrcd != qp->ibqp.xrcd)
 		return false;
 
-	qp->resp.landing = (struct rivet_landing){
+	qp->resp.objects = (struct rivet_responder_objects){
 		.pd = to_rivet_pd(srq->ibsrq.pd),
 		.recv_pd = to_rivet_pd(srq->ibsrq.pd),
 		.srq = srq,
@@ -32,12 +32,12 @@ bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn)
  */
 bool rivet_qp_push_xrc(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
 {
-	struct rivet_srq *srq = qp->resp.landing.srq;
+	struct rivet_srq *srq = qp->resp.objects.srq;
 	struct rivet_slots *slots = &srq->rq.slots;
 	bool pushed;
 
 	spin_lock(&srq->lock);
-	pushed = rivet_cq_push(qp->resp.landing.cq, wc, solicited, slots, ++slots->retired);
+	pushed = rivet_cq_push(qp->resp.objects.cq, wc, solicited, slots, ++slots->retired);
 	spin_unlock(&srq->lock);
 	return pushed;
 }

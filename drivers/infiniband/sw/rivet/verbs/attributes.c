@@ -97,7 +97,7 @@ void rivet_describe_limits(const struct rivet_limits *limits, struct ib_device_a
 
 	attr->max_mcast_grp = limits->max_mcast_grp;
 	attr->max_mcast_qp_attach = limits->max_mcast_qp_attach;
-	attr->max_total_mcast_qp_attach = min_t(u32, attachments, RIVET_MAX_MEMBERS);
+	attr->max_total_mcast_qp_attach = min_t(u32, attachments, RIVET_MAX_MCAST_ATTACH);
 }
 
 static int rivet_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,

@@ -108,7 +108,7 @@ static int rivet_dealloc_mw(struct ib_mw *ibmw)
 	struct rivet_region *window = window_of(ibmw);
 
 	rivet_region_revoke(window);
-	rivet_key_make_free(window);
+	rivet_key_set_invalid(window);
 	kfree_rcu(window, rcu);
 	rivet_resource_put(ibmw->device, RIVET_RES_MW, NULL);
 	return 0;

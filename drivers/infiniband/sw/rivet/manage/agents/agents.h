@@ -18,7 +18,7 @@
 
 /* What became of a MAD: it is left to other agents, has a response, or needs nothing more. */
 #define RIVET_PASS_ON	IB_MAD_RESULT_SUCCESS
-#define RIVET_ANSWERED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY)
+#define RIVET_RESPONDED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY)
 #define RIVET_CONSUMED	(IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED)
 
 /* Responses, Sends, Traps, Reports and TrapRepresses get no response from rivet's agents. */
@@ -49,9 +49,9 @@ u16 rivet_dma_get(const struct rivet_unit *unit, const struct ib_mad *request,
 		  void *data);
 
 /* Each returns enum ib_mad_result flags. @request is untrusted. */
-int rivet_agents_answer(const struct rivet_pma *pma, struct rivet_unit *unit,
-			const struct ib_mad *request, struct ib_mad *reply);
-int rivet_switch_agents_answer(const struct rivet_pma *pma, const struct ib_mad *request,
-			       struct ib_mad *reply);
+int rivet_agents_respond(const struct rivet_pma *pma, struct rivet_unit *unit,
+			 const struct ib_mad *request, struct ib_mad *reply);
+int rivet_switch_agents_respond(const struct rivet_pma *pma, const struct ib_mad *request,
+				struct ib_mad *reply);
 
 #endif

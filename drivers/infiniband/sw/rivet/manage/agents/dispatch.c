@@ -30,7 +30,7 @@ static u16 begin_reply(const struct ib_mad *request, struct ib_mad *reply, bool 
 static int end_reply(struct ib_mad *reply, u16 status)
 {
 	reply->mad_hdr.status = cpu_to_be16(status);
-	return RIVET_ANSWERED;
+	return RIVET_RESPONDED;
 }
 
 static void *data_of(struct ib_mad *reply)
@@ -42,7 +42,7 @@ static int handle_perf_mgmt(const struct rivet_pma *pma, const struct ib_mad *re
 			    struct ib_mad *reply)
 {
 	return end_reply(reply, begin_reply(request, reply, pma->can_reset) ?:
-				rivet_pma_answer(pma, request, data_of(reply)));
+				rivet_pma_respond(pma, request, data_of(reply)));
 }
 
 /* While the I/O unit has no controller, its MADs are left to other agents, such as ib_srpt's. */
@@ -60,8 +60,8 @@ static int handle_device_mgmt(struct rivet_unit *unit, const struct ib_mad *requ
 }
 
 /* Handles a MAD that has arrived on a device's QP1. */
-int rivet_agents_answer(const struct rivet_pma *pma, struct rivet_unit *unit,
-			const struct ib_mad *request, struct ib_mad *reply)
+int rivet_agents_respond(const struct rivet_pma *pma, struct rivet_unit *unit,
+			 const struct ib_mad *request, struct ib_mad *reply)
 {
 	if (!rivet_mad_needs_response(request->mad_hdr.method))
 		return RIVET_PASS_ON;
@@ -80,8 +80,8 @@ int rivet_agents_answer(const struct rivet_pma *pma, struct rivet_unit *unit,
  * Handles a MAD for the switch's QP1, under the subnet's lock. The switch has no MAD layer
  * to refuse the classes that it lacks, so this function refuses them.
  */
-int rivet_switch_agents_answer(const struct rivet_pma *pma, const struct ib_mad *request,
-			       struct ib_mad *reply)
+int rivet_switch_agents_respond(const struct rivet_pma *pma, const struct ib_mad *request,
+				struct ib_mad *reply)
 {
 	u16 status;
 
@@ -91,5 +91,5 @@ int rivet_switch_agents_answer(const struct rivet_pma *pma, const struct ib_mad 
 	status = begin_reply(request, reply, true);
 	if (request->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT)
 		status = IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
-	return end_reply(reply, status ?: rivet_pma_answer(pma, request, data_of(reply)));
+	return end_reply(reply, status ?: rivet_pma_respond(pma, request, data_of(reply)));
 }

@@ -104,7 +104,7 @@ static void put_extended(struct ib_pma_portcounters_ext *to, const u64 *value)
 }
 
 /* Handles a Get or a Set for the PMA. Fills the zeroed @data, and returns the MAD's status. */
-u16 rivet_pma_answer(const struct rivet_pma *pma, const struct ib_mad *request, void *data)
+u16 rivet_pma_respond(const struct rivet_pma *pma, const struct ib_mad *request, void *data)
 {
 	/* PortCounters and PortCountersExtended have PortSelect and CounterSelect in common. */
 	const struct ib_pma_portcounters *query = (void *)request + RIVET_AGENT_DATA;

@@ -52,6 +52,6 @@ struct rivet_pma {
 
 struct rivet_pma rivet_roce_pma(struct rivet_port *port);
 void rivet_pma_add_traffic(u64 *value, const struct rivet_counts *counts, bool mirrored);
-u16 rivet_pma_answer(const struct rivet_pma *pma, const struct ib_mad *request, void *data);
+u16 rivet_pma_respond(const struct rivet_pma *pma, const struct ib_mad *request, void *data);
 
 #endif

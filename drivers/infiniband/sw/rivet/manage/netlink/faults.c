@@ -100,7 +100,7 @@ static bool put_nonzero_u64(struct sk_buff *skb, int type, u64 value)
 
 static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 {
-	const struct rivet_subject *whom = &rule->whom;
+	const struct rivet_subject *selector = &rule->selector;
 
 	if (nla_put_u32(skb, RIVET_FAULT_A_ID, rule->id) ||
 	    nla_put_u32(skb, RIVET_FAULT_A_ACTION, rule->action) ||
@@ -110,11 +110,12 @@ static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 	    put_nonzero_u64(skb, RIVET_FAULT_A_TIME_NS, rule->time_ns) ||
 	    put_nonzero_u64(skb, RIVET_FAULT_A_LIMIT, rule->bits_per_second))
 		return -EMSGSIZE;
-	if ((whom->qpn && nla_put_u32(skb, RIVET_FAULT_A_QPN, whom->qpn)) ||
-	    (whom->pid && nla_put_u32(skb, RIVET_FAULT_A_PID, pid_vnr(whom->pid))) ||
-	    (whom->opcode != RIVET_NO_OPCODE &&
-	     nla_put_string(skb, RIVET_FAULT_A_OPCODE, opcode_name(whom->opcode))) ||
-	    (whom->peer && nla_put(skb, RIVET_FAULT_A_PEER, sizeof(rule->peer), whom->peer)))
+	if ((selector->qpn && nla_put_u32(skb, RIVET_FAULT_A_QPN, selector->qpn)) ||
+	    (selector->pid && nla_put_u32(skb, RIVET_FAULT_A_PID, pid_vnr(selector->pid))) ||
+	    (selector->opcode != RIVET_NO_OPCODE &&
+	     nla_put_string(skb, RIVET_FAULT_A_OPCODE, opcode_name(selector->opcode))) ||
+	    (selector->peer &&
+	     nla_put(skb, RIVET_FAULT_A_PEER, sizeof(rule->peer), selector->peer)))
 		return -EMSGSIZE;
 	if (put_nonzero_u64(skb, RIVET_FAULT_A_AFTER, rule->after) ||
 	    put_nonzero_u64(skb, RIVET_FAULT_A_TIMES, rule->times) ||
@@ -188,7 +189,7 @@ static int read_verb(struct rivet_rule *rule, struct nlattr **data, struct netli
 	if (rule->err == EPROTONOSUPPORT || rule->err == ENOTTY)
 		return REFUSE(data[RIVET_FAULT_A_ERRNO], "No driver may return that errno");
 	/* In enum rivet_verb, the verbs that act on an existing QP come last. */
-	if (rule->whom.qpn && verb < RIVET_VERB_MODIFY_QP)
+	if (rule->selector.qpn && verb < RIVET_VERB_MODIFY_QP)
 		return REFUSE(data[RIVET_FAULT_A_QPN], "That verb is not about a QP");
 	return 0;
 }
@@ -199,7 +200,7 @@ static int read_opcode(struct rivet_rule *rule, const struct nlattr *name,
 	u8 opcode;
 
 	if (!strcmp(nla_data(name), opcode_name(RIVET_RECV_OPCODE))) {
-		rule->whom.opcode = RIVET_RECV_OPCODE;
+		rule->selector.opcode = RIVET_RECV_OPCODE;
 		if (rule->action != RIVET_FAULT_RNR && !(BIT(rule->status) & RECV_STATUSES))
 			return REFUSE(name,
 				      "A receive takes rnr, loc_len_err, loc_qp_op_err or loc_prot_err");
@@ -208,7 +209,7 @@ static int read_opcode(struct rivet_rule *rule, const struct nlattr *name,
 
 	for (opcode = 0; opcode < RIVET_OPCODES; opcode++) {
 		if (opcode_name(opcode) && !strcmp(nla_data(name), opcode_name(opcode))) {
-			rule->whom.opcode = opcode;
+			rule->selector.opcode = opcode;
 			return 0;
 		}
 	}
@@ -223,9 +224,9 @@ static int read_pid(struct rivet_rule *rule, const struct nlattr *number,
 
 	rcu_read_lock();
 	task = pid_task(find_vpid(nla_get_u32(number)), PIDTYPE_PID);
-	rule->whom.pid = task ? get_task_pid(task, PIDTYPE_TGID) : NULL;
+	rule->selector.pid = task ? get_task_pid(task, PIDTYPE_TGID) : NULL;
 	rcu_read_unlock();
-	if (rule->whom.pid)
+	if (rule->selector.pid)
 		return 0;
 
 	NL_SET_ERR_MSG_ATTR(extack, number, "There is no such process");
@@ -239,7 +240,7 @@ static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 	rule->time_ns = number_or(data[RIVET_FAULT_A_TIME_NS],
 				  rule->action == RIVET_FAULT_STRICT ? RIVET_STRICT_NS : 0);
 	rule->bits_per_second = number_or(data[RIVET_FAULT_A_LIMIT], 0);
-	rule->whom.qpn = number_or(data[RIVET_FAULT_A_QPN], 0);
+	rule->selector.qpn = number_or(data[RIVET_FAULT_A_QPN], 0);
 	rule->after = number_or(data[RIVET_FAULT_A_AFTER], 0);
 	rule->times = number_or(data[RIVET_FAULT_A_TIMES], 0);
 	rule->probability = number_or(data[RIVET_FAULT_A_PROBABILITY], RIVET_FAULT_CERTAIN);
@@ -249,7 +250,7 @@ static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 		return REFUSE(data[RIVET_FAULT_A_STATUS], "No request can fail with that status");
 	if (rule->time_ns > RIVET_LONGEST_NS)
 		return REFUSE(data[RIVET_FAULT_A_TIME_NS], "The longest time is an hour");
-	if (rule->whom.qpn > RIVET_QPN_MASK)
+	if (rule->selector.qpn > RIVET_QPN_MASK)
 		return REFUSE(data[RIVET_FAULT_A_QPN], "A QP's number has 24 bits");
 	if (rule->probability > RIVET_FAULT_CERTAIN)
 		return REFUSE(data[RIVET_FAULT_A_PROBABILITY], "A probability is at most 1");
@@ -262,12 +263,12 @@ static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
  */
 static bool would_end_gsi(const struct rivet_rule *rule)
 {
-	if (rule->whom.qpn != RIVET_GSI_QPN)
+	if (rule->selector.qpn != RIVET_GSI_QPN)
 		return false;
 	if (rule->action == RIVET_FAULT_FAIL)
 		return rule->verb == RIVET_VERB_MODIFY_QP;
 	return rule->action == RIVET_FAULT_ERROR &&
-	       (rule->whom.opcode == RIVET_RECV_OPCODE || rule->status == IB_WC_WR_FLUSH_ERR);
+	       (rule->selector.opcode == RIVET_RECV_OPCODE || rule->status == IB_WC_WR_FLUSH_ERR);
 }
 
 /*
@@ -276,7 +277,7 @@ static bool would_end_gsi(const struct rivet_rule *rule)
  */
 static bool would_hold_gsi(const struct rivet_rule *rule)
 {
-	return rule->whom.qpn == RIVET_GSI_QPN &&
+	return rule->selector.qpn == RIVET_GSI_QPN &&
 	       (rule->time_ns > NSEC_PER_SEC || rule->action == RIVET_FAULT_RATE ||
 		rule->action == RIVET_FAULT_STRICT);
 }
@@ -286,10 +287,10 @@ static int read_rule(struct rivet_rule *rule, struct nlattr **data, struct netli
 	int err;
 
 	rule->action = number_or(data[RIVET_FAULT_A_ACTION], 0);
-	rule->whom.opcode = RIVET_NO_OPCODE;
+	rule->selector.opcode = RIVET_NO_OPCODE;
 	if (data[RIVET_FAULT_A_PEER]) {
 		nla_memcpy(&rule->peer, data[RIVET_FAULT_A_PEER], sizeof(rule->peer));
-		rule->whom.peer = &rule->peer;
+		rule->selector.peer = &rule->peer;
 	}
 
 	err = check_attrs(data, rule->action, extack) ?: read_numbers(rule, data, extack);

@@ -158,7 +158,7 @@ static int rivet_process_mad(struct ib_device *ibdev, int flags, u32 port_num,
 		rivet_count(dev->port.counters.own, RIVET_C_drop_misaddressed);
 		local_bh_enable();
 	}
-	return rivet_agents_answer(&pma, &dev->unit, request, reply);
+	return rivet_agents_respond(&pma, &dev->unit, request, reply);
 }
 
 /*

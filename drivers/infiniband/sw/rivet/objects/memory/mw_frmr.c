@@ -39,7 +39,7 @@ static void make_valid(struct rivet_region *region, const struct rivet_bind *bin
  * Invalidates the key, and unbinds a window from its region. The caller holds @region->lock for
  * writing, or has revoked @region.
  */
-void rivet_key_make_free(struct rivet_region *region)
+void rivet_key_set_invalid(struct rivet_region *region)
 {
 	region->valid = false;
 	if (region->parent)
@@ -150,7 +150,7 @@ struct rivet_why rivet_mw_bind(const struct rivet_pd *pd, u32 qpn,
 	if (!why.reason && bind->length)
 		why = hold_parent(pd, bind, &parent);
 	if (!why.reason) {
-		rivet_key_make_free(window);
+		rivet_key_set_invalid(window);
 		make_valid(window, bind);
 		window->valid = parent;
 		window->parent = parent;
@@ -194,7 +194,7 @@ struct rivet_why rivet_key_invalidate(const struct rivet_pd *pd, u32 qpn, u32 ke
 	begin_change(region);
 	why = rivet_why(check_invalidation(region, qpn, key, role), 0);
 	if (!why.reason)
-		rivet_key_make_free(region);
+		rivet_key_set_invalid(region);
 	end_change(region);
 	return why;
 }

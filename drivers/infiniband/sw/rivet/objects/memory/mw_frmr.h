@@ -33,6 +33,6 @@ struct rivet_why rivet_mw_bind(const struct rivet_pd *pd, u32 qpn,
 			       const struct rivet_bind *bind);
 struct rivet_why rivet_key_invalidate(const struct rivet_pd *pd, u32 qpn, u32 key,
 				      enum rivet_role role);
-void rivet_key_make_free(struct rivet_region *region);
+void rivet_key_set_invalid(struct rivet_region *region);
 
 #endif

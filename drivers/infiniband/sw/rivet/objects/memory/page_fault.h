@@ -31,7 +31,7 @@ struct rivet_accessor {
 };
 
 /* Ends a remote access. Its MW or FRMR can now be invalidated, so its spans must not be used. */
-static inline void rivet_accessor_let_go(struct rivet_accessor *who)
+static inline void rivet_accessor_unlock(struct rivet_accessor *who)
 {
 	if (likely(!who->held))
 		return;

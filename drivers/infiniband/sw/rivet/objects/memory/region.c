@@ -55,7 +55,7 @@ int rivet_region_publish(struct rivet_region *region)
 void rivet_region_revoke(struct rivet_region *region)
 {
 	rhashtable_remove_fast(region->pd->keys, &region->node, key_params);
-	rivet_region_settle(region);
+	rivet_region_sync(region);
 }
 
 /*
@@ -67,7 +67,7 @@ int rivet_region_close(struct rivet_region *region)
 	if (!rivet_region_bar_windows(region))
 		return -EBUSY;
 	WRITE_ONCE(region->pd, NULL);
-	rivet_region_settle(region);
+	rivet_region_sync(region);
 	return 0;
 }
 
@@ -93,7 +93,7 @@ static struct rivet_region *look_up(const struct rivet_pd *pd, u32 key)
 	if (region && region->index == index && READ_ONCE(region->pd) == pd)
 		return region;
 
-	rivet_section_use(RIVET_GROUP_REGIONS + rivet_key_place(key));
+	rivet_section_use(RIVET_GROUP_REGIONS + rivet_key_group(key));
 	return rhashtable_lookup(pd->keys, &index, key_params);
 }
 

@@ -89,7 +89,7 @@ struct rivet_region {
 	atomic_t writers;	/* CPUs that hold or await @lock for writing */
 	atomic_t windows;	/* windows bound to it; negative while binding is barred */
 
-	/* These lack the bytes that are still in the CPUs' caches; see rivet_region_settle(). */
+	/* These lack the bytes that are still in the CPUs' caches; see rivet_region_sync(). */
 	atomic64_t counts[RIVET_REGION_COUNTERS];
 	struct rcu_head rcu;
 };

@@ -48,7 +48,7 @@ static void forget(int cpu, u32 group)
  * Waits for the sections that may have the region, and takes it out of their CPUs'
  * caches. Its counts then hold every byte that was moved before the call.
  */
-void rivet_region_settle(const struct rivet_region *region)
+void rivet_region_sync(const struct rivet_region *region)
 {
 	rivet_wait_users(RIVET_GROUP_REGIONS + region->index % RIVET_REGION_GROUPS, forget);
 }

@@ -25,7 +25,7 @@ struct rivet_cached_region {
 
 extern struct rivet_cached_region __percpu *rivet_region_cache;
 
-static inline u32 rivet_key_place(u32 key)
+static inline u32 rivet_key_group(u32 key)
 {
 	return (key >> RIVET_KEY_INDEX_SHIFT) % RIVET_REGION_GROUPS;
 }
@@ -33,11 +33,11 @@ static inline u32 rivet_key_place(u32 key)
 static inline struct rivet_cached_region *rivet_cached_region(u32 key)
 {
 	rivet_assert_in_section();
-	return raw_cpu_ptr(rivet_region_cache) + rivet_key_place(key);
+	return raw_cpu_ptr(rivet_region_cache) + rivet_key_group(key);
 }
 
 void rivet_region_remember(struct rivet_region *region, const struct rivet_pd *pd);
-void rivet_region_settle(const struct rivet_region *region);
+void rivet_region_sync(const struct rivet_region *region);
 
 int rivet_region_cache_init(void);
 void rivet_region_cache_exit(void);

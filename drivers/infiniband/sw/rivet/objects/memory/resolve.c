@@ -120,7 +120,7 @@ static enum rivet_reason check_mw_or_frmr(const struct rivet_accessor *who,
 }
 
 /*
- * A remote access keeps the MW's or FRMR's lock for reading until rivet_accessor_let_go(), so
+ * A remote access keeps the MW's or FRMR's lock for reading until rivet_accessor_unlock(), so
  * that no copy is still running when an invalidation completes. A local access drops the lock at
  * once: the consumer knows from its completions when its own accesses have ended.
  */
@@ -159,7 +159,7 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 		.before = offset,
 		.after = sge->length - offset - length,
 		.checked = rivet_checked_length(sge, access, offset + length),
-		.access = access & ~RIVET_AS_FAR_AS_USED,
+		.access = access & ~RIVET_CHECK_USED_ONLY,
 	};
 	struct rivet_region *region;
 	struct rivet_why why;

@@ -10,7 +10,7 @@
  * that is being resolved. ConnectX likewise checks only as much of a receive's SGE as the
  * message fills.
  */
-#define RIVET_AS_FAR_AS_USED BIT(31)
+#define RIVET_CHECK_USED_ONLY BIT(31)
 
 struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct rivet_pd *pd,
 				    const struct rvt_wqe_sge *sge, u32 access,
@@ -21,7 +21,7 @@ void rivet_null_init(void);
 /* Returns how many bytes of @sge must lie within its region. */
 static __always_inline u32 rivet_checked_length(const struct rvt_wqe_sge *sge, u32 access, u32 used)
 {
-	return access & RIVET_AS_FAR_AS_USED ? used : sge->length;
+	return access & RIVET_CHECK_USED_ONLY ? used : sge->length;
 }
 
 static __always_inline enum rivet_region_counter rivet_counter_of_access(u32 access)
@@ -54,7 +54,7 @@ rivet_cached_span(struct rivet_cached_region *cached, u64 start, u32 length, u32
  * @span: receives the part. An on-demand span lasts only until this CPU resolves another
  *	list for the same role, which may reuse its page array.
  *
- * After a remote access the caller must call rivet_accessor_let_go().
+ * After a remote access the caller must call rivet_accessor_unlock().
  *
  * Return: the reason for refusing, or RIVET_NO_REASON. RIVET_PAGE_ABSENT is not a
  * refusal: a page must be brought in first, and the caller should try again later.
@@ -73,7 +73,7 @@ rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
 
 	why = rivet_region_check(region, sge->addr,
 				 rivet_checked_length(sge, access, offset + length),
-				 access & ~RIVET_AS_FAR_AS_USED);
+				 access & ~RIVET_CHECK_USED_ONLY);
 	if (likely(!why.reason))
 		*span = rivet_cached_span(cached, sge->addr - region->iova + offset, length,
 					  access, PAGE_SHIFT);

@@ -166,7 +166,7 @@ static int attach(struct rivet_port *port, u32 qpn, const union ib_gid *group,
 	}
 	if (!limits->max_mcast_grp || !limits->max_mcast_qp_attach)
 		return -EOPNOTSUPP;
-	if (others >= limits->max_mcast_qp_attach || port->members == RIVET_MAX_MEMBERS ||
+	if (others >= limits->max_mcast_qp_attach || port->members == RIVET_MAX_MCAST_ATTACH ||
 	    (!others && port->groups >= limits->max_mcast_grp))
 		return -ENOMEM;
 

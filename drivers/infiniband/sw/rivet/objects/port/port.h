@@ -100,7 +100,7 @@ struct rivet_port {
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
 	struct rivet_limits limits;
 	struct xarray qps;		/* by QPN; looked up in sections */
-	u32 first_place;		/* constant; a random offset into the CPUs' QP caches */
+	u32 qp_group_offset;		/* constant; a random offset into the CPUs' QP caches */
 	u32 next_qpn;			/* under the lock of @qps */
 	struct xarray srqs;		/* XRC SRQs by number; looked up in sections */
 	u32 next_srqn;			/* under the lock of @srqs */

@@ -65,8 +65,8 @@ struct rivet_pipeline {
 	ktime_t probed;		/* when the wait for the next probe started */
 
 	struct rivet_retries retries;
-	bool resting;		/* nothing is sent, because of an RNR NAK */
-	ktime_t rest_until;	/* when that RNR NAK's timer expires */
+	bool rnr_waiting;		/* nothing is sent, because of an RNR NAK */
+	ktime_t rnr_until;	/* when that RNR NAK's timer expires */
 
 	/*
 	 * The earlier copies of the retransmitted packets will get no response. Only then can a
@@ -165,7 +165,7 @@ void rivet_pipeline_take_response(struct rivet_qp *qp, const struct rivet_respon
 /* retransmit.c */
 void rivet_pipeline_go_back(struct rivet_pipeline *pipe, bool old_are_lost);
 void rivet_pipeline_take_gap(struct rivet_qp *qp, enum rivet_counter counter);
-bool rivet_pipeline_is_resting(struct rivet_qp *qp);
+bool rivet_pipeline_in_rnr_wait(struct rivet_qp *qp);
 bool rivet_pipeline_expire(struct rivet_qp *qp);
 bool rivet_pipeline_is_stalled(const struct rivet_qp *qp, struct rivet_incident *incident);
 

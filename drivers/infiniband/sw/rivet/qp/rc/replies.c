@@ -20,7 +20,7 @@ void rivet_replies_add(struct rivet_rc_responder *rc, struct rivet_reply *reply)
 {
 	list_add_tail(&reply->node, &rc->replies);
 	rc->reply_count++;
-	rc->unanswered += !reply->repeat;
+	rc->rd_atomic_held += !reply->repeat;
 }
 
 /* Also frees @reply. */
@@ -28,7 +28,7 @@ void rivet_replies_remove(struct rivet_rc_responder *rc, struct rivet_reply *rep
 {
 	list_del(&reply->node);
 	rc->reply_count--;
-	rc->unanswered -= !reply->repeat;
+	rc->rd_atomic_held -= !reply->repeat;
 	kfree(reply);
 }
 
@@ -66,8 +66,8 @@ static int send_read(struct rivet_endpoint *ep, struct rivet_reply *reply)
 	struct rivet_span span;
 
 	if (reply->read)
-		why = rivet_respond_fetch(qp, reply->srqn, &reply->range, reply->offset, length,
-					  &span);
+		why = rivet_respond_resolve_read(qp, reply->srqn, &reply->range, reply->offset,
+						 length, &span);
 	if (unlikely(why.reason == RIVET_PAGE_ABSENT))
 		return -EAGAIN;
 	if (unlikely(why.reason)) {
@@ -76,7 +76,7 @@ static int send_read(struct rivet_endpoint *ep, struct rivet_reply *reply)
 	}
 
 	ep->ops->send_read(ep, reply, &span, length);
-	rivet_accessor_let_go(qp->resp.accessor);
+	rivet_accessor_unlock(qp->resp.accessor);
 
 	reply->offset += length;
 	reply->psn = (reply->psn + rivet_packets(length, qp->attrs.mtu)) & RIVET_PSN_MASK;

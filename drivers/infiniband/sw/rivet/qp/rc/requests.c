@@ -91,7 +91,7 @@ static bool execute(struct rivet_endpoint *ep, const struct rivet_gid *dest,
 			rivet_count(qp->counters, RIVET_C_drop_not_sent);
 			return true;
 		}
-		seg->unanswered = rc->unanswered;
+		seg->rd_atomic_held = rc->rd_atomic_held;
 	}
 
 	qp->resp.accessor->task = &rc->task;

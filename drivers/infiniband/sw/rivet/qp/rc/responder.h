@@ -35,7 +35,7 @@ struct rivet_rc_responder {
 
 	struct list_head replies;	/* struct rivet_reply, in the order of PSNs */
 	u16 reply_count;
-	u16 unanswered;			/* replies that count against max_dest_rd_atomic */
+	u16 rd_atomic_held;			/* replies that count against max_dest_rd_atomic */
 	struct rivet_rd_atomic_history *history;	/* the latest reads and atomics */
 	u32 rd_atomic_end;		/* the PSN after the last read or atomic */
 	u32 msn;			/* how many messages have been executed */

@@ -62,7 +62,7 @@ static void note_progress(struct rivet_qp *qp, u32 from)
 	ktime_t now = ktime_get();
 
 	rivet_judge(RIVET_DONE, 0, &qp->attrs.retry, &pipe->retries);
-	pipe->resting = false;
+	pipe->rnr_waiting = false;
 	pipe->went_back = false;
 	pipe->one_packet = false;
 	pipe->timed_out = false;
@@ -86,7 +86,7 @@ static void take_refusal(struct rivet_qp *qp, const struct rivet_response *rsp)
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	struct rivet_outcome outcome;
 
-	if (pipe->resting && rsp->verdict == RIVET_NOT_READY)
+	if (pipe->rnr_waiting && rsp->verdict == RIVET_NOT_READY)
 		return;
 
 	pipe->why = rivet_why(rsp->verdict == RIVET_NOT_READY ? RIVET_NO_RECV :
@@ -99,8 +99,8 @@ static void take_refusal(struct rivet_qp *qp, const struct rivet_response *rsp)
 	}
 
 	rivet_count(qp->counters, RIVET_C_rnr_nak_retry_err);
-	pipe->resting = true;
-	pipe->rest_until = ktime_add_ns(ktime_get(), outcome.wait_ns);
+	pipe->rnr_waiting = true;
+	pipe->rnr_until = ktime_add_ns(ktime_get(), outcome.wait_ns);
 	pipe->one_packet = true;
 	pipe->timed_out = false;
 	pipe->window.backoff = 0;

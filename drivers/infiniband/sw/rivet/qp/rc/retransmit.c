@@ -60,17 +60,17 @@ void rivet_pipeline_take_gap(struct rivet_qp *qp, enum rivet_counter counter)
 }
 
 /* Whether an RNR NAK's timer is still running. If so, the task is kicked when it expires. */
-bool rivet_pipeline_is_resting(struct rivet_qp *qp)
+bool rivet_pipeline_in_rnr_wait(struct rivet_qp *qp)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	ktime_t now = ktime_get();
 
-	pipe->resting = ktime_before(now, pipe->rest_until);
-	if (pipe->resting)
-		rivet_task_kick_by(&qp->task, pipe->rest_until);
+	pipe->rnr_waiting = ktime_before(now, pipe->rnr_until);
+	if (pipe->rnr_waiting)
+		rivet_task_kick_by(&qp->task, pipe->rnr_until);
 	else
 		rivet_pipeline_restart_timers(pipe, now);
-	return pipe->resting;
+	return pipe->rnr_waiting;
 }
 
 /*
@@ -114,7 +114,7 @@ static ktime_t next_probe(const struct rivet_qp *qp, ktime_t *early_at)
 	if (pipe->timed_out)
 		return *early_at;
 	return min_t(ktime_t, *early_at,
-		     ktime_add_ns(pipe->probed, rivet_window_patience(&pipe->window)));
+		     ktime_add_ns(pipe->probed, rivet_window_probe_ns(&pipe->window)));
 }
 
 /*

@@ -165,7 +165,7 @@ static int send_segment(struct rivet_qp *qp, struct rivet_request *request)
 	seg->psn = pipe->next & RIVET_PSN_MASK;
 	seg->data = out->spans;
 	seg->ack_req = ack_req(qp, seg, packets);
-	seg->alone = pipe->acked == pipe->sent || pipe->one_packet;
+	seg->may_overtake = pipe->acked == pipe->sent || pipe->one_packet;
 	why = wqe->bad_buffer.reason ? wqe->bad_buffer :
 				       find_data(qp, request, seg->length, out->spans);
 	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {
@@ -297,7 +297,7 @@ int rivet_pipeline_step(struct rivet_qp *qp, u8 allowed)
 	struct rivet_request request = rivet_request_blank(qp);
 	int cost;
 
-	if (unlikely(pipe->resting) && rivet_pipeline_is_resting(qp))
+	if (unlikely(pipe->rnr_waiting) && rivet_pipeline_in_rnr_wait(qp))
 		return RIVET_STEP_PARKED;
 
 	cost = pipe->cursor < pipe->count ? send_segment(qp, &request) :

@@ -66,7 +66,7 @@ void rivet_window_back_off(struct rivet_window *window)
 }
 
 /* Returns how long to wait for a response before sending a probe, in ns. */
-u64 rivet_window_patience(const struct rivet_window *window)
+u64 rivet_window_probe_ns(const struct rivet_window *window)
 {
 	u64 ns = RIVET_PROBE_FIRST_NS;
 

@@ -32,6 +32,6 @@ void rivet_window_grow(struct rivet_window *window, u32 acked, u32 outstanding);
 void rivet_window_cut(struct rivet_window *window);
 void rivet_window_measure(struct rivet_window *window, u64 round_trip);
 void rivet_window_back_off(struct rivet_window *window);
-u64 rivet_window_patience(const struct rivet_window *window);
+u64 rivet_window_probe_ns(const struct rivet_window *window);
 
 #endif

@@ -23,7 +23,7 @@ static bool is_covered(const struct rivet_qp *qp)
 /* Whether the queue waits to retry a segment that its real peer has refused. */
 static bool awaits_retry(const struct rivet_qp *qp)
 {
-	return qp->req.pipeline ? qp->req.pipeline->resting : qp->req.cursor.waiting;
+	return qp->req.pipeline ? qp->req.pipeline->rnr_waiting : qp->req.cursor.waiting;
 }
 
 static u32 next_psn(const struct rivet_qp *qp)
@@ -122,12 +122,12 @@ static void apply_decision(struct rivet_qp *qp, const struct rivet_request *requ
 	}
 }
 
-static struct rivet_send_occasion describe(const struct rivet_qp *qp,
-					   const struct rivet_request *request, bool known)
+static struct rivet_send_info describe(const struct rivet_qp *qp,
+				       const struct rivet_request *request, bool known)
 {
 	const struct rivet_av *av = qp->service == RIVET_UD ? &request->wqe->ud.av : &qp->attrs.av;
 
-	return (struct rivet_send_occasion){
+	return (struct rivet_send_info){
 		.subject = rivet_qp_subject(qp, rivet_opcode_number(request->op),
 					    qp->port->ops->peer_gid(qp->port, av)),
 		.length = request->length,
@@ -137,7 +137,7 @@ static struct rivet_send_occasion describe(const struct rivet_qp *qp,
 		.is_local = rivet_opcode_is_local(request->op),
 		.is_reliable = rivet_is_reliable(qp->service),
 		.takes_recv = rivet_opcode_takes_recv(request->op),
-		.has_result = request->op->local_access,
+		.is_rd_atomic = request->op->local_access,
 	};
 }
 
@@ -148,7 +148,7 @@ static struct rivet_send_occasion describe(const struct rivet_qp *qp,
 static void ask_rules(struct rivet_qp *qp, const struct rivet_request *request,
 		      struct rivet_send_gate *gate)
 {
-	const struct rivet_send_occasion send = describe(qp, request, gate->plan.known);
+	const struct rivet_send_info send = describe(qp, request, gate->plan.known);
 	struct rivet_request_plan *plan = &gate->plan;
 	struct rivet_decision hit;
 
@@ -278,7 +278,7 @@ static int examine(struct rivet_qp *qp, const struct rivet_request *request,
 		bool strict = plan->strict && rivet_fault_rule_exists(qp->port, gate->strict_rule);
 
 		plan->counted = true;
-		plan->unanswered = rivet_read_depth_enter(qp, request, &gate->depth, strict);
+		plan->rd_atomic_held = rivet_read_depth_enter(qp, request, &gate->depth, strict);
 	}
 	return started || rivet_reorder_admit(qp, request, &gate->reorder, plan) ?
 	       RIVET_STEP_ON : RIVET_STEP_COST;

@@ -39,7 +39,7 @@ struct rivet_delay {
 struct rivet_late {
 	struct list_head completions;	/* oldest first */
 	u32 count;
-	struct rivet_unlanded *unlanded;	/* the bytes that the peer last held back */
+	struct rivet_held_bytes *held_bytes;	/* the bytes that the peer last held back */
 };
 
 /* Reads and atomics that were all posted before the first of them started. See read_depth.c. */
@@ -56,7 +56,7 @@ struct rivet_request_plan {
 	struct rivet_corruption corruption;
 	struct rivet_delay delay;
 	bool counted;			/* rivet_read_depth_enter() has seen it */
-	u8 unanswered;			/* see struct rivet_segment */
+	u8 rd_atomic_held;			/* see struct rivet_segment */
 
 	/* The remaining fields are about the request's segment at @offset. */
 	u32 offset;
@@ -131,7 +131,7 @@ u8 rivet_read_depth_enter(const struct rivet_qp *qp, const struct rivet_request 
 bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct rivet_swqe *wqe,
 		      const struct rivet_opcode *op, u32 length, u32 number,
 		      enum ib_wc_status status, struct rivet_delay delay);
-void rivet_late_expect(struct rivet_late *late, struct rivet_unlanded *unlanded);
+void rivet_late_expect(struct rivet_late *late, struct rivet_held_bytes *held_bytes);
 void rivet_late_run(struct rivet_qp *qp, struct rivet_late *late);
 void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late);
 void rivet_late_clear(struct rivet_late *late);

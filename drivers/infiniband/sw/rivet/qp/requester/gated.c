@@ -41,15 +41,15 @@ void rivet_gate_remove(struct rivet_qp *qp)
  * The rule is on the peer's port, so this QP may have no gate yet. If none can be allocated,
  * the bytes are placed at once.
  */
-static void expect_landing(struct rivet_qp *qp, struct rivet_unlanded *unlanded)
+static void expect_held_bytes(struct rivet_qp *qp, struct rivet_held_bytes *held_bytes)
 {
 	struct rivet_send_gate *gate = qp->history->gate ?: rivet_gate_create(qp);
 
 	if (gate) {
-		rivet_late_expect(&gate->late, unlanded);
+		rivet_late_expect(&gate->late, held_bytes);
 	} else {
-		rivet_unlanded_hasten(unlanded);
-		rivet_unlanded_leave(unlanded);
+		rivet_held_bytes_hasten(held_bytes);
+		rivet_held_bytes_leave(held_bytes);
 	}
 }
 
@@ -61,7 +61,7 @@ enum rivet_verdict rivet_gate_transmit(struct rivet_qp *qp, const struct rivet_r
 				       struct rivet_segment *seg)
 {
 	struct rivet_request_plan *plan = rivet_gate_plan(qp);
-	struct rivet_unlanded *unlanded = NULL;
+	struct rivet_held_bytes *held_bytes = NULL;
 	enum rivet_verdict verdict;
 
 	if (plan && plan->refusal.reason && !rivet_is_reliable(qp->service)) {
@@ -78,14 +78,14 @@ enum rivet_verdict rivet_gate_transmit(struct rivet_qp *qp, const struct rivet_r
 	 * @seg is a per-CPU buffer that the next QP reuses. The path without rules sets
 	 * neither of these fields, so they must be cleared again afterwards.
 	 */
-	seg->unanswered = plan ? plan->unanswered : 0;
-	seg->unlanded = &unlanded;
+	seg->rd_atomic_held = plan ? plan->rd_atomic_held : 0;
+	seg->held_bytes = &held_bytes;
 	verdict = qp->transport->transmit(qp, seg);
-	seg->unanswered = 0;
-	seg->unlanded = NULL;
+	seg->rd_atomic_held = 0;
+	seg->held_bytes = NULL;
 
-	if (unlanded)
-		expect_landing(qp, unlanded);
+	if (held_bytes)
+		expect_held_bytes(qp, held_bytes);
 	return verdict;
 }
 
@@ -131,9 +131,9 @@ void rivet_gate_flush(struct rivet_qp *qp)
 void rivet_gate_rule_removed(struct rivet_qp *qp)
 {
 	spin_lock(&qp->resp.lock);
-	if (qp->history->unlanded &&
-	    !rivet_fault_rule_exists(qp->port, qp->history->unlanded->rule))
-		rivet_unlanded_land(qp);
+	if (qp->history->held_bytes &&
+	    !rivet_fault_rule_exists(qp->port, qp->history->held_bytes->rule))
+		rivet_held_bytes_place(qp);
 	spin_unlock(&qp->resp.lock);
 
 	if (READ_ONCE(qp->history->gate))

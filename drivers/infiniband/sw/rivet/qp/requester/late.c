@@ -27,8 +27,8 @@ struct rivet_late_completion {
 
 	u32 rule;
 	ktime_t since;			/* by ktime_get_boottime(), for reports */
-	ktime_t due;			/* 0 if it waits only for older entries or @unlanded */
-	struct rivet_unlanded *unlanded;	/* with a reference, or NULL */
+	ktime_t due;			/* 0 if it waits only for older entries or @held_bytes */
+	struct rivet_held_bytes *held_bytes;	/* with a reference, or NULL */
 };
 
 static struct rivet_late_completion *oldest(const struct rivet_late *late)
@@ -40,7 +40,7 @@ static void discard_oldest(struct rivet_late *late)
 {
 	struct rivet_late_completion *entry = oldest(late);
 
-	rivet_unlanded_leave(entry->unlanded);
+	rivet_held_bytes_leave(entry->held_bytes);
 	list_del(&entry->node);
 	kfree(entry);
 	late->count--;
@@ -50,7 +50,7 @@ static void release_oldest(struct rivet_qp *qp, struct rivet_late *late)
 {
 	const struct rivet_late_completion *entry = oldest(late);
 
-	rivet_unlanded_hasten(entry->unlanded);
+	rivet_held_bytes_hasten(entry->held_bytes);
 	if (entry->signaled)
 		rivet_request_push(qp, entry->wr_id, entry->op, entry->length, IB_WC_SUCCESS,
 				   entry->number);
@@ -62,7 +62,7 @@ void rivet_late_flush(struct rivet_qp *qp, struct rivet_late *late)
 {
 	while (late->count)
 		release_oldest(qp, late);
-	rivet_unlanded_hasten(late->unlanded);
+	rivet_held_bytes_hasten(late->held_bytes);
 }
 
 /**
@@ -84,9 +84,9 @@ bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct
 		      enum ib_wc_status status, struct rivet_delay delay)
 {
 	struct rivet_late_completion *entry = NULL;
-	bool unlanded = rivet_unlanded_remains(late->unlanded);
+	bool held = rivet_held_bytes_remains(late->held_bytes);
 
-	if (!status && (delay.ns || unlanded || late->count))
+	if (!status && (delay.ns || held || late->count))
 		entry = kmalloc(sizeof(*entry), GFP_ATOMIC | __GFP_NOWARN);
 	if (!entry) {
 		rivet_late_flush(qp, late);
@@ -101,10 +101,10 @@ bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct
 		.length = length,
 		.number = number,
 		.signaled = rivet_request_is_signaled(qp, wqe, status),
-		.rule = delay.ns || !unlanded ? delay.rule : late->unlanded->rule,
+		.rule = delay.ns || !held ? delay.rule : late->held_bytes->rule,
 		.since = ktime_get_boottime(),
 		.due = delay.ns ? ktime_add_ns(ktime_get(), delay.ns) : 0,
-		.unlanded = unlanded ? rivet_unlanded_get(late->unlanded) : NULL,
+		.held_bytes = held ? rivet_held_bytes_get(late->held_bytes) : NULL,
 	};
 	list_add_tail(&entry->node, &late->completions);
 	late->count++;
@@ -118,7 +118,7 @@ static bool must_wait(struct rivet_qp *qp, const struct rivet_late_completion *e
 		rivet_task_kick_by(&qp->task, entry->due);
 		return true;
 	}
-	return rivet_unlanded_await(entry->unlanded, &qp->task);
+	return rivet_held_bytes_await(entry->held_bytes, &qp->task);
 }
 
 /* Delivers the completions that are due, and arranges a kick for when the next one is. */
@@ -129,10 +129,10 @@ void rivet_late_run(struct rivet_qp *qp, struct rivet_late *late)
 }
 
 /* Notes that the peer holds back bytes of the last segment. Takes over the caller's reference. */
-void rivet_late_expect(struct rivet_late *late, struct rivet_unlanded *unlanded)
+void rivet_late_expect(struct rivet_late *late, struct rivet_held_bytes *held_bytes)
 {
-	rivet_unlanded_leave(late->unlanded);
-	late->unlanded = unlanded;
+	rivet_held_bytes_leave(late->held_bytes);
+	late->held_bytes = held_bytes;
 }
 
 bool rivet_late_is_holding(const struct rivet_qp *qp, const struct rivet_late *late,

@@ -47,7 +47,7 @@ enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segmen
 	if (rivet_fault_enabled() && inject_rnr(qp, seg))
 		return RIVET_NOT_READY;
 
-	err = resp->landing.srq ? rivet_srq_take(resp->landing.srq, &resp->recv, least) :
+	err = resp->objects.srq ? rivet_srq_take(resp->objects.srq, &resp->recv, least) :
 				  rivet_rq_take(&resp->rq, &resp->recv, least);
 	if (err == -EAGAIN) {
 		seg->rnr_timer = qp->attrs.min_rnr_timer;
@@ -72,8 +72,8 @@ enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segmen
 	struct rivet_span *spans = this_cpu_ptr(&recv_spans[0]);
 	struct rivet_why why;
 
-	why = rivet_sgl_resolve(qp->resp.accessor, qp->resp.landing.recv_pd, qp->resp.recv.sge,
-				IB_ACCESS_LOCAL_WRITE | RIVET_AS_FAR_AS_USED, offset, length,
+	why = rivet_sgl_resolve(qp->resp.accessor, qp->resp.objects.recv_pd, qp->resp.recv.sge,
+				IB_ACCESS_LOCAL_WRITE | RIVET_CHECK_USED_ONLY, offset, length,
 				spans);
 	if (unlikely(why.reason)) {
 		why.place = RIVET_IN_RECV;

@@ -74,16 +74,16 @@ static bool is_relaxed(struct placement at)
  * Returns where to hold back the segment's bytes, or NULL to place them in order. The rules
  * are consulted only for the first segment of a message.
  */
-static struct rivet_unlanded *choose(struct rivet_qp *qp, const struct rivet_segment *seg)
+static struct rivet_held_bytes *choose(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
-	struct rivet_unlanded *held = qp->history->unlanded;
+	struct rivet_held_bytes *held = qp->history->held_bytes;
 	struct rivet_decision hit;
 
 	if (!seg->first)
 		return held;
 
 	hit = rivet_resp_ask_rules(qp, seg, rivet_opcode_number(seg->op), RIVET_FAULT_STRICT);
-	return hit.rule ? held ?: rivet_unlanded_begin(qp, hit) : NULL;
+	return hit.rule ? held ?: rivet_held_bytes_begin(qp, hit) : NULL;
 }
 
 static void store_now(const struct placement *at, struct rvt_wqe_sge range,
@@ -100,7 +100,7 @@ static void store_now(const struct placement *at, struct rvt_wqe_sge range,
 	}
 }
 
-static void hold_back(const struct placement *at, struct rivet_unlanded *held,
+static void hold_back(const struct placement *at, struct rivet_held_bytes *held,
 		      struct rvt_wqe_sge range, struct rivet_cursor *src)
 {
 	struct rivet_piece *piece;
@@ -130,7 +130,7 @@ static void hold_back(const struct placement *at, struct rivet_unlanded *held,
  * start of the aligned word in which they begin, because hardware never tears such a word.
  * The bytes before that are held back.
  */
-static void split_last(const struct placement *at, struct rivet_unlanded *held,
+static void split_last(const struct placement *at, struct rivet_held_bytes *held,
 		       struct rvt_wqe_sge range, struct rivet_cursor *src)
 {
 	struct rvt_wqe_sge tail = range;
@@ -153,7 +153,7 @@ static void split_last(const struct placement *at, struct rivet_unlanded *held,
  * time.
  */
 static void set_due(struct rivet_qp *qp, const struct rivet_segment *seg,
-		    struct rivet_unlanded *held)
+		    struct rivet_held_bytes *held)
 {
 	const struct rivet_retry_limits *limits = &qp->attrs.retry;
 	u64 wait = seg->last && rivet_opcode_takes_recv(seg->op) ? held->lag_ns : 2 * held->lag_ns;
@@ -169,7 +169,7 @@ static void set_due(struct rivet_qp *qp, const struct rivet_segment *seg,
 		wait = min_t(u64, wait, limits->timeout ? rivet_timeout_ns(limits) / 2 :
 							  RIVET_ACK_DELAY_NS);
 	held->whole = seg->last;
-	rivet_unlanded_set_due(held, ktime_add_ns(ktime_get(), wait));
+	rivet_held_bytes_set_due(held, ktime_add_ns(ktime_get(), wait));
 }
 
 /**
@@ -188,14 +188,15 @@ bool rivet_relaxed_place(struct rivet_qp *qp, struct rivet_segment *seg,
 {
 	struct placement at = { qp, seg->op->action == RIVET_SEND, sge, offset, seg->length };
 	struct rivet_cursor src = { .span = data };
-	struct rivet_unlanded *held = NULL;
+	struct rivet_held_bytes *held = NULL;
 	struct rvt_wqe_sge range;
 
-	if (qp->service != RIVET_UD && at.left && (seg->path == RIVET_PATH_WIRE || seg->unlanded) &&
+	if (qp->service != RIVET_UD && at.left &&
+	    (seg->path == RIVET_PATH_WIRE || seg->held_bytes) &&
 	    is_relaxed(at))
 		held = choose(qp, seg);
 	if (!held) {
-		rivet_unlanded_land(qp);
+		rivet_held_bytes_place(qp);
 		return false;
 	}
 
@@ -209,12 +210,12 @@ bool rivet_relaxed_place(struct rivet_qp *qp, struct rivet_segment *seg,
 	}
 
 	if (list_empty(&held->pieces)) {
-		rivet_unlanded_land(qp);
+		rivet_held_bytes_place(qp);
 		return true;
 	}
 	set_due(qp, seg, held);
-	if (seg->unlanded)
-		*seg->unlanded = rivet_unlanded_get(held);
+	if (seg->held_bytes)
+		*seg->held_bytes = rivet_held_bytes_get(held);
 	return true;
 }
 
@@ -226,19 +227,19 @@ bool rivet_relaxed_place(struct rivet_qp *qp, struct rivet_segment *seg,
  */
 void rivet_relaxed_arrive(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
-	const struct rivet_unlanded *held = qp->history->unlanded;
+	const struct rivet_held_bytes *held = qp->history->held_bytes;
 
 	if (!held || (rivet_is_reliable(qp->service) && seg->psn != qp->resp.psn))
 		return;
 	if (seg->op->action > RIVET_WRITE || (held->has_wc && rivet_opcode_takes_recv(seg->op)) ||
 	    (qp->service == RIVET_XRC && seg->srqn != held->srqn))
-		rivet_unlanded_land(qp);
+		rivet_held_bytes_place(qp);
 }
 
 /* Returns true if the receive's completion has been saved, to follow the bytes held back. */
 bool rivet_relaxed_complete(struct rivet_qp *qp, const struct ib_wc *wc, bool solicited)
 {
-	struct rivet_unlanded *held = qp->history->unlanded;
+	struct rivet_held_bytes *held = qp->history->held_bytes;
 
 	if (!held)
 		return false;
@@ -254,14 +255,14 @@ bool rivet_relaxed_complete(struct rivet_qp *qp, const struct ib_wc *wc, bool so
 bool rivet_relaxed_delays_ack(struct rivet_qp *qp, enum rivet_verdict verdict,
 			      struct rivet_task *task)
 {
-	struct rivet_unlanded *held = qp->history->unlanded;
+	struct rivet_held_bytes *held = qp->history->held_bytes;
 
 	if (!held || !held->whole)
 		return false;
 	if (verdict == RIVET_DONE)
-		return rivet_unlanded_await(held, task);
+		return rivet_held_bytes_await(held, task);
 
 	/* A NAK is not delayed, and it acknowledges all earlier requests, so place their bytes. */
-	rivet_unlanded_land(qp);
+	rivet_held_bytes_place(qp);
 	return false;
 }

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Bytes that a strict rule holds back from a region with relaxed ordering. They land when
- * they are finally placed in the region, and are unlanded until then. All of this runs in a
- * section, and only if rivet_fault_enabled().
+ * Bytes that a strict rule holds back from a region with relaxed ordering, and places there
+ * later. All of this runs in a section, and only if rivet_fault_enabled().
  */
 #ifndef RIVET_RELAXED_H
 #define RIVET_RELAXED_H
@@ -31,7 +30,7 @@ struct rivet_piece {
  *
  * The responder, the work item and the peer's requester hold references.
  */
-struct rivet_unlanded {
+struct rivet_held_bytes {
 	refcount_t users;
 	struct delayed_work work;	/* places the bytes at @due */
 	u32 rule;			/* constant */
@@ -57,25 +56,25 @@ struct rivet_unlanded {
 	struct ib_wc wc;
 };
 
-/* unlanded.c. For these the caller holds the responder's lock. */
-struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_decision hit);
-void rivet_unlanded_set_due(struct rivet_unlanded *held, ktime_t due);
+/* held_bytes.c. For these the caller holds the responder's lock. */
+struct rivet_held_bytes *rivet_held_bytes_begin(struct rivet_qp *qp, struct rivet_decision hit);
+void rivet_held_bytes_set_due(struct rivet_held_bytes *held, ktime_t due);
 void rivet_piece_store(struct rivet_qp *qp, const struct rvt_wqe_sge *range, bool of_recv,
 		       const void *bytes);
-void rivet_unlanded_land(struct rivet_qp *qp);
+void rivet_held_bytes_place(struct rivet_qp *qp);
 
-/* unlanded.c. These accept NULL for @held, and treat it as bytes that have been placed. */
-bool rivet_unlanded_await(struct rivet_unlanded *held, struct rivet_task *task);
-void rivet_unlanded_hasten(struct rivet_unlanded *held);
-void rivet_unlanded_leave(struct rivet_unlanded *held);
+/* held_bytes.c. These accept NULL for @held, and treat it as bytes that have been placed. */
+bool rivet_held_bytes_await(struct rivet_held_bytes *held, struct rivet_task *task);
+void rivet_held_bytes_hasten(struct rivet_held_bytes *held);
+void rivet_held_bytes_leave(struct rivet_held_bytes *held);
 
-static inline bool rivet_unlanded_remains(const struct rivet_unlanded *held)
+static inline bool rivet_held_bytes_remains(const struct rivet_held_bytes *held)
 {
-	/* Pairs with the release in rivet_unlanded_land(): a completion must follow its bytes. */
+	/* Pairs with rivet_held_bytes_place(): a completion must follow its bytes. */
 	return held && smp_load_acquire(&held->qp);
 }
 
-static inline struct rivet_unlanded *rivet_unlanded_get(struct rivet_unlanded *held)
+static inline struct rivet_held_bytes *rivet_held_bytes_get(struct rivet_held_bytes *held)
 {
 	refcount_inc(&held->users);
 	return held;
@@ -83,7 +82,7 @@ static inline struct rivet_unlanded *rivet_unlanded_get(struct rivet_unlanded *h
 
 static inline const struct rivet_pd *rivet_piece_pd(const struct rivet_qp *qp, bool of_recv)
 {
-	return of_recv ? qp->resp.landing.recv_pd : qp->resp.landing.pd;
+	return of_recv ? qp->resp.objects.recv_pd : qp->resp.objects.pd;
 }
 
 #endif

@@ -47,7 +47,7 @@ advance(struct rivet_qp *qp, struct rivet_segment *seg)
 
 static noinline enum rivet_verdict invalidate(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	struct rivet_why why = rivet_key_invalidate(qp->resp.landing.pd, qp->ibqp.qp_num,
+	struct rivet_why why = rivet_key_invalidate(qp->resp.objects.pd, qp->ibqp.qp_num,
 						    seg->invalidate_rkey, RIVET_RESPONDER);
 
 	if (!why.reason)
@@ -84,7 +84,7 @@ resolve_target(struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
 	if (!range->length)
 		return rivet_why(RIVET_NO_REASON, 0);
 	return rivet_why_in(RIVET_IN_TARGET,
-			    rivet_resolve(qp->resp.accessor, qp->resp.landing.pd, range, access,
+			    rivet_resolve(qp->resp.accessor, qp->resp.objects.pd, range, access,
 					  offset, length, span));
 }
 
@@ -148,7 +148,7 @@ static enum rivet_verdict do_read(struct rivet_qp *qp, struct rivet_segment *seg
 }
 
 /**
- * rivet_respond_fetch() - find a part of a read whose data goes out later
+ * rivet_respond_resolve_read() - find a part of a read whose data goes out later
  * @qp: its responder's lock is held
  * @srqn: for XRC, the SRQ that the read has named
  * @range: the whole read
@@ -157,13 +157,13 @@ static enum rivet_verdict do_read(struct rivet_qp *qp, struct rivet_segment *seg
  * @span: receives the part, which is added to its region's byte count
  *
  * The rights and the key are checked again: the read may be a duplicate, and its
- * region may be gone. The caller must call rivet_accessor_let_go().
+ * region may be gone. The caller must call rivet_accessor_unlock().
  *
  * Return: as rivet_resolve().
  */
-struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
-				     const struct rvt_wqe_sge *range, u32 offset,
-				     u32 length, struct rivet_span *span)
+struct rivet_why rivet_respond_resolve_read(struct rivet_qp *qp, u32 srqn,
+					    const struct rvt_wqe_sge *range, u32 offset,
+					    u32 length, struct rivet_span *span)
 {
 	struct rivet_why why = check_rights(qp, &rivet_opcodes[IB_WR_RDMA_READ]);
 
@@ -176,7 +176,7 @@ struct rivet_why rivet_respond_fetch(struct rivet_qp *qp, u32 srqn,
 	return why;
 }
 
-/* Moves the QP to ERR because rivet_respond_fetch() has failed with @why. Returns the NAK. */
+/* Moves the QP to ERR after rivet_respond_resolve_read() has failed with @why. Returns the NAK. */
 enum rivet_verdict rivet_respond_abort_read(struct rivet_qp *qp,
 					    const struct rvt_wqe_sge *range, u32 psn,
 					    struct rivet_why why)
@@ -232,7 +232,7 @@ static noinline enum rivet_verdict do_flush(struct rivet_qp *qp, struct rivet_se
 {
 	u32 access = (seg->swap & RIVET_FLUSH_TYPES) * IB_ACCESS_FLUSH_GLOBAL;
 	struct rvt_wqe_sge range = seg->remote;
-	const struct rivet_pd *pd = qp->resp.landing.pd;
+	const struct rivet_pd *pd = qp->resp.objects.pd;
 	struct rivet_region *region;
 	struct rivet_span span;
 	struct rivet_why why;
@@ -288,7 +288,7 @@ static struct rivet_why check_request(const struct rivet_qp *qp,
 	why = check_rights(qp, op);
 	if (why.reason)
 		return why;
-	if (op->rd_atomic && seg->unanswered >= attrs->max_dest_rd_atomic)
+	if (op->rd_atomic && seg->rd_atomic_held >= attrs->max_dest_rd_atomic)
 		return rivet_why(RIVET_TOO_MANY_READS, attrs->max_dest_rd_atomic);
 	if (op->rd_atomic || seg->first ? qp->resp.in_message : !continues_message(&qp->resp, seg))
 		return rivet_why(RIVET_BAD_FRAMING, 0);
@@ -371,7 +371,7 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 	verdict = unlikely(qp->service == RIVET_XRC) ? choose_srq(qp, seg) : RIVET_DONE;
 	if (likely(!verdict))
 		verdict = execute(qp, seg);
-	rivet_accessor_let_go(resp->accessor);
+	rivet_accessor_unlock(resp->accessor);
 	if (verdict == RIVET_DONE)
 		resp->psn = rivet_psn_after(seg);
 	return verdict;

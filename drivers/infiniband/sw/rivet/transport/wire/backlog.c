@@ -17,22 +17,27 @@
 #define RIVET_BACKLOG_PACKETS	500
 
 /*
- * Under a flood NET_RX_SOFTIRQ is always pending, so a flush ends after this many runs of the
- * tasklet. Between two runs the softirq takes at least one packet, and by default 64, from the
- * backlog. That holds 1,000 by default, so the packets that the flush waits for are gone by
- * then.
+ * Under a flood NET_RX_SOFTIRQ is always pending, so a flush also ends after this many runs of
+ * the tasklet. Between two runs the softirq takes 64 packets by default, from a backlog that
+ * holds 1,000. So one whole flush is enough for a reliable stream, which must not wait so long
+ * that its peer times out.
  */
-#define RIVET_FLUSH_ROUNDS	1000
+#define RIVET_FLUSH_ROUNDS	64
+
+/*
+ * An unreliable stream cannot make up for a packet that overtakes, and nobody waits for it. So
+ * it waits for enough flushes even if each run of the softirq takes only one packet.
+ */
+#define RIVET_UNRELIABLE_FLUSHES	16
 
 struct rivet_backlog {
-	/* Only the backlog's own CPU uses these four fields, with bottom halves off. */
-	u64 epoch;
+	/* Only the backlog's own CPU uses these two fields, in a section. */
 	u32 packets;			/* how many of ours may still be in the backlog */
 	u32 rounds;			/* how often the tasklet has run in this flush */
-	u32 flushing;			/* how many of @packets this flush is for */
 
-	spinlock_t lock;		/* guards the next three fields */
-	u64 flushed;			/* all epochs before this one have been received */
+	spinlock_t lock;		/* guards the next four fields */
+	u64 epoch;			/* flushes so far; written in a section of @cpu too */
+	u64 emptied;			/* the backlog was empty when this epoch began */
 	struct list_head waiters;
 	bool flush_pending;		/* @call or @tasklet is queued or running */
 
@@ -48,35 +53,38 @@ static bool receive_is_pending(void)
 	return local_softirq_pending() & BIT(NET_RX_SOFTIRQ);
 }
 
-static void flush(struct tasklet_struct *tasklet)
+static void end_flush(struct rivet_backlog *backlog, bool empty)
 {
-	struct rivet_backlog *backlog = from_tasklet(backlog, tasklet, tasklet);
 	struct rivet_backlog_user *user, *next;
 
-	/* Packets that are sent from now on belong to the next flush. */
-	if (!backlog->rounds++) {
-		backlog->epoch++;
-		backlog->flushing = backlog->packets;
-	}
-	/* An empty backlog also covers the packets that were sent during this flush. */
-	if (!receive_is_pending()) {
-		backlog->epoch++;
-		backlog->flushing = backlog->packets;
-	} else if (backlog->rounds < RIVET_FLUSH_ROUNDS) {
-		tasklet_schedule(tasklet);
-		return;
-	}
-	backlog->packets -= backlog->flushing;
+	backlog->packets -= empty ? backlog->packets : min(backlog->packets, backlog->rounds);
 	backlog->rounds = 0;
 
 	spin_lock(&backlog->lock);
-	backlog->flushed = backlog->epoch;
+	backlog->epoch++;
+	if (empty)
+		backlog->emptied = backlog->epoch;
 	WRITE_ONCE(backlog->flush_pending, false);
 	list_for_each_entry_safe(user, next, &backlog->waiters, waiting) {
 		list_del_init(&user->waiting);
 		rivet_task_kick(user->task);
 	}
 	spin_unlock(&backlog->lock);
+}
+
+/* On PREEMPT_RT only the section keeps this from running in the middle of a stream's send. */
+static void flush(struct tasklet_struct *tasklet)
+{
+	struct rivet_backlog *backlog = from_tasklet(backlog, tasklet, tasklet);
+	bool empty;
+
+	rivet_section_enter();
+	empty = !receive_is_pending();
+	if (empty || ++backlog->rounds == RIVET_FLUSH_ROUNDS)
+		end_flush(backlog, empty);
+	else
+		tasklet_schedule(tasklet);
+	rivet_section_exit();
 }
 
 static void start_flush(void *data)
@@ -87,16 +95,16 @@ static void start_flush(void *data)
 }
 
 /*
- * Whether the stream's packets have been received. If not, it starts a flush, which will kick
- * the stream's task.
+ * Whether the backlog has been empty since the stream last sent, or has had that many whole
+ * @flushes. If not, it starts a flush, which will kick the stream's task.
  */
-static bool await_flush(struct rivet_backlog_user *user)
+static bool await_flush(struct rivet_backlog_user *user, u64 flushes)
 {
 	struct rivet_backlog *backlog = user->backlog;
 	bool done;
 
 	spin_lock(&backlog->lock);
-	done = user->epoch < backlog->flushed;
+	done = user->epoch < backlog->emptied || backlog->epoch - user->epoch > flushes;
 	if (!done && !backlog->flush_pending) {
 		/* The call fails for an offline CPU, whose backlog the stack has taken over. */
 		done = smp_call_function_single_async(backlog->cpu, &backlog->call) == -ENXIO;
@@ -145,11 +153,11 @@ void rivet_backlog_add(struct rivet_backlog_user *user)
 }
 
 /* Whether a packet sent from this CPU would arrive after all earlier packets of the stream. */
-bool rivet_backlog_keeps_order(struct rivet_backlog_user *user)
+bool rivet_backlog_keeps_order(struct rivet_backlog_user *user, bool reliable)
 {
 	if (likely(!user->backlog || user->backlog == this_cpu_ptr(&backlogs)))
 		return true;
-	if (!await_flush(user))
+	if (!await_flush(user, reliable ? 1 : RIVET_UNRELIABLE_FLUSHES))
 		return false;
 	user->backlog = NULL;
 	return true;
@@ -174,10 +182,9 @@ bool rivet_backlog_has_room(struct rivet_backlog_user *user)
 	 */
 	if (!in_serving_softirq() && !receive_is_pending()) {
 		backlog->packets = 0;
-		backlog->flushing = 0;
 		return true;
 	}
-	return await_flush(user);
+	return await_flush(user, RIVET_UNRELIABLE_FLUSHES);
 }
 
 void rivet_backlog_user_init(struct rivet_backlog_user *user, struct rivet_task *task)

@@ -5,8 +5,8 @@
  * from another CPU can overtake those in it. RoCE treats both as a loss.
  *
  * So each CPU divides time into numbered epochs, and a stream (a struct rivet_txq) remembers
- * the CPU and the epoch of its last such packet. A flush ends the CPU's epoch, and waits until
- * that CPU has received the packets sent in it. The stream may then send from another CPU.
+ * the CPU and the epoch of its last such packet. A flush waits until that CPU has received its
+ * backlog, and then ends the epoch. The stream may then send from another CPU.
  */
 #ifndef RIVET_BACKLOG_H
 #define RIVET_BACKLOG_H
@@ -26,7 +26,7 @@ struct rivet_backlog_user {
 
 /* The next three functions need a section. After a result of false, the task will be kicked. */
 void rivet_backlog_add(struct rivet_backlog_user *user);
-bool rivet_backlog_keeps_order(struct rivet_backlog_user *user);
+bool rivet_backlog_keeps_order(struct rivet_backlog_user *user, bool reliable);
 bool rivet_backlog_has_room(struct rivet_backlog_user *user);
 
 void rivet_backlog_user_init(struct rivet_backlog_user *user, struct rivet_task *task);

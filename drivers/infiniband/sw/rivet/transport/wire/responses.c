@@ -49,7 +49,8 @@ static bool may_respond(struct rivet_endpoint *ep, bool data)
 {
 	struct rivet_txq *txq = &to_rivet_wire_qp(ep)->responses;
 
-	return rivet_backlog_keeps_order(&txq->backlog) && (!data || rivet_txq_has_room(txq));
+	return rivet_backlog_keeps_order(&txq->backlog, true) &&
+	       (!data || rivet_txq_has_room(txq));
 }
 
 static void send_ack(struct rivet_endpoint *ep, enum rivet_verdict verdict, u32 psn)

@@ -4,14 +4,14 @@
 #include "qp/responder/relaxed.h"
 #include "qp/state.h"
 
-static void put(struct rivet_unlanded *held)
+static void put(struct rivet_held_bytes *held)
 {
 	if (refcount_dec_and_test(&held->users))
 		kfree(held);
 }
 
 /* The caller passes a reference to the work item, which keeps it while queued or running. */
-static void queue(struct rivet_unlanded *held)
+static void queue(struct rivet_held_bytes *held)
 {
 	s64 wait = max_t(s64, ktime_sub(held->due, ktime_get()), 0);
 
@@ -22,7 +22,7 @@ static void queue(struct rivet_unlanded *held)
  * Returns the responder's QP, or NULL if the bytes have been placed. The QP stays valid until
  * the section ends, because rivet_task_stop() waits for sections that use the task's group.
  */
-static struct rivet_qp *find_qp(const struct rivet_unlanded *held)
+static struct rivet_qp *find_qp(const struct rivet_held_bytes *held)
 {
 	struct rivet_qp *qp = READ_ONCE(held->qp);
 
@@ -30,14 +30,14 @@ static struct rivet_qp *find_qp(const struct rivet_unlanded *held)
 		rivet_section_use(rivet_group_of(&qp->task));
 	/*
 	 * The QP may have been destroyed before this section joined the group, so read the
-	 * pointer again. The acquire pairs with the release in rivet_unlanded_land().
+	 * pointer again. The acquire pairs with the release in rivet_held_bytes_place().
 	 */
 	return smp_load_acquire(&held->qp);
 }
 
 static void land_when_due(struct work_struct *work)
 {
-	struct rivet_unlanded *held = container_of(work, struct rivet_unlanded, work.work);
+	struct rivet_held_bytes *held = container_of(work, struct rivet_held_bytes, work.work);
 	struct rivet_qp *qp;
 
 	rivet_section_enter();
@@ -45,9 +45,9 @@ static void land_when_due(struct work_struct *work)
 	if (qp) {
 		spin_lock(&qp->resp.lock);
 		if (held->qp && ktime_before(ktime_get(), held->due))
-			queue(rivet_unlanded_get(held));
+			queue(rivet_held_bytes_get(held));
 		else if (held->qp)
-			rivet_unlanded_land(qp);
+			rivet_held_bytes_place(qp);
 		spin_unlock(&qp->resp.lock);
 	}
 	rivet_section_exit();
@@ -55,9 +55,9 @@ static void land_when_due(struct work_struct *work)
 }
 
 /* Starts holding bytes back. Returns NULL if memory is short. The caller sets the due time. */
-struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_decision hit)
+struct rivet_held_bytes *rivet_held_bytes_begin(struct rivet_qp *qp, struct rivet_decision hit)
 {
-	struct rivet_unlanded *held = kzalloc(sizeof(*held), GFP_ATOMIC | __GFP_NOWARN);
+	struct rivet_held_bytes *held = kzalloc(sizeof(*held), GFP_ATOMIC | __GFP_NOWARN);
 
 	if (!held)
 		return NULL;
@@ -72,7 +72,7 @@ struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_de
 	held->qp = qp;
 
 	rivet_fault_get();
-	qp->history->unlanded = held;
+	qp->history->held_bytes = held;
 	return held;
 }
 
@@ -80,13 +80,13 @@ struct rivet_unlanded *rivet_unlanded_begin(struct rivet_qp *qp, struct rivet_de
  * The work item reads held->due under the responder's lock, and requeues itself if it is
  * early. So it must be moved here only if the new time is sooner and it has not started yet.
  */
-void rivet_unlanded_set_due(struct rivet_unlanded *held, ktime_t due)
+void rivet_held_bytes_set_due(struct rivet_held_bytes *held, ktime_t due)
 {
 	ktime_t old = held->due;
 
 	held->due = due;
 	if (!old)
-		queue(rivet_unlanded_get(held));
+		queue(rivet_held_bytes_get(held));
 	else if (ktime_before(due, old) && cancel_delayed_work(&held->work))
 		queue(held);
 }
@@ -112,7 +112,7 @@ void rivet_piece_store(struct rivet_qp *qp, const struct rvt_wqe_sge *range, boo
 	rivet_copy(&to, &from, range->length);
 }
 
-static void complete_recv(struct rivet_qp *qp, const struct rivet_unlanded *held)
+static void complete_recv(struct rivet_qp *qp, const struct rivet_held_bytes *held)
 {
 	const struct rivet_incident overrun = {
 		.why = rivet_why_in(RIVET_IN_RECV, rivet_why(RIVET_CQ_OVERRUN, 0)),
@@ -125,9 +125,9 @@ static void complete_recv(struct rivet_qp *qp, const struct rivet_unlanded *held
 }
 
 /* Places any bytes that the QP holds back, then completes their receive and kicks the waiter. */
-void rivet_unlanded_land(struct rivet_qp *qp)
+void rivet_held_bytes_place(struct rivet_qp *qp)
 {
-	struct rivet_unlanded *held = qp->history->unlanded;
+	struct rivet_held_bytes *held = qp->history->held_bytes;
 	struct rivet_piece *piece, *next;
 	bool can_place;
 
@@ -135,7 +135,7 @@ void rivet_unlanded_land(struct rivet_qp *qp)
 
 	if (!held)
 		return;
-	qp->history->unlanded = NULL;
+	qp->history->held_bytes = NULL;
 
 	/* An XRC target takes its PD and CQ from an SRQ, which may have been destroyed since. */
 	can_place = qp->service != RIVET_XRC || rivet_qp_select_xrc_srq(qp, held->srqn);
@@ -148,7 +148,7 @@ void rivet_unlanded_land(struct rivet_qp *qp)
 		complete_recv(qp, held);
 
 	spin_lock(&held->lock);
-	/* Pairs with rivet_unlanded_remains(). */
+	/* Pairs with rivet_held_bytes_remains(). */
 	smp_store_release(&held->qp, NULL);
 	if (held->waiter)
 		rivet_task_kick(held->waiter);
@@ -161,7 +161,7 @@ void rivet_unlanded_land(struct rivet_qp *qp)
 }
 
 /* Returns false if the bytes have been placed. Otherwise @task is kicked when they are. */
-bool rivet_unlanded_await(struct rivet_unlanded *held, struct rivet_task *task)
+bool rivet_held_bytes_await(struct rivet_held_bytes *held, struct rivet_task *task)
 {
 	bool remains;
 
@@ -176,7 +176,7 @@ bool rivet_unlanded_await(struct rivet_unlanded *held, struct rivet_task *task)
 }
 
 /* Places the bytes now, for a requester that cannot wait. The caller holds no responder's lock. */
-void rivet_unlanded_hasten(struct rivet_unlanded *held)
+void rivet_held_bytes_hasten(struct rivet_held_bytes *held)
 {
 	struct rivet_qp *qp;
 
@@ -188,19 +188,19 @@ void rivet_unlanded_hasten(struct rivet_unlanded *held)
 
 	spin_lock(&qp->resp.lock);
 	if (held->qp)
-		rivet_unlanded_land(qp);
+		rivet_held_bytes_place(qp);
 	spin_unlock(&qp->resp.lock);
 }
 
 /*
  * Drops a requester's reference. This also cancels its kick, so a requester that still waits
- * must call rivet_unlanded_await() again.
+ * must call rivet_held_bytes_await() again.
  */
-void rivet_unlanded_leave(struct rivet_unlanded *held)
+void rivet_held_bytes_leave(struct rivet_held_bytes *held)
 {
 	if (!held)
 		return;
 
-	rivet_unlanded_await(held, NULL);
+	rivet_held_bytes_await(held, NULL);
 	put(held);
 }

@@ -50,7 +50,8 @@ static bool is_being_frozen(struct task_struct *task)
 static void follow_process(struct vhost_task *vtsk)
 {
 	struct task_struct *leader = get_pid_task(vtsk->process, PIDTYPE_TGID);
-	bool lives = leader && !(READ_ONCE(leader->flags) & PF_EXITING);
+	/* A process lives on after its first thread has ended, for as long as any other runs. */
+	bool lives = leader && atomic_read(&leader->signal->live);
 
 	WRITE_ONCE(vtsk->parked, lives && is_being_frozen(leader));
 	if (!lives || join_cgroups(current, vtsk->parked ? &init_task : leader))

@@ -204,7 +204,7 @@ void rivet_workers_queue(struct rivet_workers *workers, struct rivet_job *job)
  * thread uses the task only inside a section, where it cannot be stopped or throttled. So
  * destroying a task never has to wait for a program's thread.
  */
-static void run_task(struct rivet_workers *workers)
+static void run_task(struct rivet_workers *workers, bool shared)
 {
 	enum rivet_progress progress;
 	struct rivet_task *task;
@@ -219,7 +219,8 @@ static void run_task(struct rivet_workers *workers)
 		task->turn.running = true;
 		spin_unlock_irq(&workers->lock);
 
-		rivet_task_refill_credit(task);
+		if (!shared)
+			rivet_task_refill_credit(task);
 		progress = task->run(task, RIVET_SLICE, false);
 
 		spin_lock_irq(&workers->lock);
@@ -277,7 +278,7 @@ static void run_shared(struct work_struct *work)
 	if (!workers)
 		return;
 
-	run_task(workers);
+	run_task(workers, true);
 	cost = run_job(workers, true) ? RIVET_JOB_NS : 0;
 	paid_at += RIVET_SHARED_PARTS * (cost + ktime_get_ns() - now);
 	recheck_and_drop_hold(workers);
@@ -314,7 +315,7 @@ static enum rivet_thread_step worker_step(struct rivet_thread *thread)
 	__set_current_state(TASK_RUNNING);
 	if (needs_help)
 		add_thread(workers);
-	run_task(workers);
+	run_task(workers, false);
 	run_job(workers, false);
 	return RIVET_THREAD_AGAIN;
 }

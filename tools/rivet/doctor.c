@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <rdma/rivet-netlink.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>

@@ -10,8 +10,8 @@
  * return value of a call, which cannot be lost on its way back. So a reliable request whose
  * response could not return is dropped before it is carried out.
  */
-static __always_inline bool has_return_path(const struct rivet_node *from,
-					    const struct rivet_node *to, u16 slid)
+static bool has_return_path(const struct rivet_node *from,
+			    const struct rivet_node *to, u16 slid)
 {
 	const struct rivet_subnet *subnet = from->subnet;
 

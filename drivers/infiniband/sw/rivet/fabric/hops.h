@@ -29,12 +29,12 @@ enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
 						  struct rivet_counter_set __percpu *counters,
 						  struct rivet_segment *seg);
 
-static __always_inline bool rivet_end_sends(const struct rivet_link_end *end, bool smp)
+static inline bool rivet_end_sends(const struct rivet_link_end *end, bool smp)
 {
 	return READ_ONCE(end->state) >= (smp ? IB_PORT_INIT : IB_PORT_ACTIVE);
 }
 
-static __always_inline bool rivet_end_receives(const struct rivet_link_end *end, bool smp)
+static inline bool rivet_end_receives(const struct rivet_link_end *end, bool smp)
 {
 	return READ_ONCE(end->state) >= (smp ? IB_PORT_INIT : IB_PORT_ARMED);
 }
@@ -43,7 +43,7 @@ static __always_inline bool rivet_end_receives(const struct rivet_link_end *end,
  * Checks that the port @end can transmit @seg: its SL must map to an operational VL, and
  * its packets must fit the link's MTU. The caller has checked the port's state.
  */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_hop_transmit(struct rivet_link_end *end, const u64 *sl_to_vl, const struct rivet_segment *seg)
 {
 	u8 level = seg->av->sl & RIVET_MAX_SL, mtu = READ_ONCE(end->mtu);
@@ -60,13 +60,13 @@ rivet_hop_transmit(struct rivet_link_end *end, const u64 *sl_to_vl, const struct
  * The fast path of partition enforcement. Nearly always the packet has the default P_Key,
  * and that is the first entry of the port's table.
  */
-static __always_inline bool rivet_hop_is_first(const struct rivet_link_end *end, u16 pkey)
+static inline bool rivet_hop_is_first(const struct rivet_link_end *end, u16 pkey)
 {
 	return pkey == IB_DEFAULT_PKEY_FULL && READ_ONCE(end->pkeys[0]) == pkey;
 }
 
 /* The hop from @from into the switch. The caller has checked that @from's port can send. */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_hop_enter(struct rivet_node *from, const struct rivet_segment *seg, bool smp)
 {
 	struct rivet_link_end *in = &from->subnet->sw_ports[from->sw_port].end;
@@ -87,7 +87,7 @@ rivet_hop_enter(struct rivet_node *from, const struct rivet_segment *seg, bool s
 }
 
 /* The hop out of the switch's port @sw_port. Sets *@to to the node that is cabled to it. */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_hop_leave(struct rivet_node *from, u8 sw_port, const struct rivet_segment *seg, bool smp,
 		struct rivet_node **to)
 {
@@ -111,7 +111,7 @@ rivet_hop_leave(struct rivet_node *from, u8 sw_port, const struct rivet_segment 
  * Follows the whole path to the node that has the segment's DLID, and sets *@to to it. A
  * segment for one of the sender's own LIDs loops back without entering the switch.
  */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_hop_route(struct rivet_node *from, const struct rivet_segment *seg, bool smp,
 		struct rivet_node **to)
 {
@@ -140,8 +140,8 @@ rivet_hop_route(struct rivet_node *from, const struct rivet_segment *seg, bool s
 }
 
 /* Sets the segment's SLID and SGID. Returns false if the port has no GID at the SGID index. */
-static __always_inline bool rivet_hop_set_source(const struct rivet_node *from,
-						 struct rivet_segment *seg)
+static inline bool rivet_hop_set_source(const struct rivet_node *from,
+					struct rivet_segment *seg)
 {
 	const struct rivet_av *av = seg->av;
 
@@ -153,13 +153,13 @@ static __always_inline bool rivet_hop_set_source(const struct rivet_node *from,
 }
 
 /* Returns the GID of @to that the segment's GRH names, or NULL. Without a GRH, the first one. */
-static __always_inline const struct rivet_gid *rivet_hop_gid(const struct rivet_node *to,
-							     const struct rivet_segment *seg)
+static inline const struct rivet_gid *rivet_hop_gid(const struct rivet_node *to,
+						    const struct rivet_segment *seg)
 {
 	return rivet_av_is_global(seg->av) ? rivet_node_find_gid(to, seg->av->dgid) : to->gids;
 }
 
-static __always_inline enum rivet_verdict
+static inline enum rivet_verdict
 rivet_hop_deliver(struct rivet_node *to, const struct rivet_gid *dest, struct rivet_segment *seg)
 {
 	enum rivet_verdict verdict = rivet_respond(dest, seg);

@@ -282,8 +282,8 @@ static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
  * Context: in a section, with no responder's lock held.
  * Return: the verdict. Only a reliable requester may retry or fail because of it.
  */
-static __always_inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
-							struct rivet_segment *seg)
+static inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
+					       struct rivet_segment *seg)
 {
 	struct rivet_qp *qp = rivet_qp_find(dest->port, seg->dest_qpn);
 	enum rivet_verdict verdict;

@@ -162,7 +162,7 @@ static inline bool rivet_psn_is_before(u32 a, u32 b)
  * Counts a segment that has been carried out. Call it before the completion is added, so that
  * a program which has polled the completion finds the segment in the counters.
  */
-static __always_inline void
+static inline void
 rivet_segment_count(const struct rivet_segment *seg,
 		    struct rivet_counter_set __percpu *set, enum rivet_role role)
 {

@@ -8,7 +8,7 @@
  * Programs poll on the last byte or word of a message, and memcpy() stores in
  * any order. So the last aligned word is stored whole, after all the rest.
  */
-static __always_inline u32 last_word_size(const void *to, u32 length)
+static u32 last_word_size(const void *to, u32 length)
 {
 	unsigned long end = (unsigned long)to + length;
 
@@ -19,7 +19,7 @@ static __always_inline u32 last_word_size(const void *to, u32 length)
 	return 1;
 }
 
-static __always_inline void store_last(void *to, const void *from, u32 size)
+static void store_last(void *to, const void *from, u32 size)
 {
 	/* Pairs with the program's barrier after it has seen this word. */
 	smp_wmb();
@@ -62,14 +62,14 @@ static noinline void copy_in_pieces(const struct rivet_span *to, const struct ri
  * Whether @length bytes are contiguous. Page sizes other than PAGE_SIZE are rare, so they are
  * left to copy_in_pieces(), and the fast path can use a constant shift.
  */
-static __always_inline bool is_one_piece(const struct rivet_span *span, u32 length)
+static bool is_one_piece(const struct rivet_span *span, u32 length)
 {
 	return length <= span->length &&
 	       (!span->pages || (span->page_shift == PAGE_SHIFT &&
 				 length <= PAGE_SIZE - offset_in_page(span->start)));
 }
 
-static __always_inline void *piece_addr(const struct rivet_span *span)
+static void *piece_addr(const struct rivet_span *span)
 {
 	if (!span->pages)
 		return (void *)span->start;

@@ -74,7 +74,7 @@ static inline void rivet_span_count(const struct rivet_span *span, u32 bytes)
 		atomic64_add(bytes, span->shared);
 }
 
-static __always_inline void rivet_spans_count(const struct rivet_span *span, u32 length)
+static inline void rivet_spans_count(const struct rivet_span *span, u32 length)
 {
 	u32 part;
 
@@ -91,7 +91,7 @@ struct rivet_cursor {
 };
 
 /* Returns the next byte's address, and reduces *@length to the bytes that are contiguous there. */
-static __always_inline void *rivet_cursor_peek(struct rivet_cursor *cur, u32 *length)
+static inline void *rivet_cursor_peek(struct rivet_cursor *cur, u32 *length)
 {
 	void *addr;
 

@@ -8,8 +8,8 @@
 /* rivet_counter_of_access() relies on the order of the counters. */
 static_assert(BIT(RIVET_REGION_REMOTE_ATOMIC - 1) == IB_ACCESS_REMOTE_ATOMIC);
 
-static inline int key_compare(struct rhashtable_compare_arg *arg,
-			      const void *obj)
+static int key_compare(struct rhashtable_compare_arg *arg,
+		       const void *obj)
 {
 	const struct rivet_region *region = obj;
 

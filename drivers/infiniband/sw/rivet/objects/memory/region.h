@@ -121,7 +121,7 @@ __cold struct rivet_why rivet_region_refuse(struct rivet_region *region,
 					    enum rivet_reason reason, u32 detail);
 
 /* Checks that @length bytes at @addr lie within @region, and that it allows @access. */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_region_check(struct rivet_region *region, u64 addr, u32 length, u32 access)
 {
 	u64 start = addr - region->iova;

@@ -19,18 +19,18 @@ struct rivet_span rivet_region_span(struct rivet_region *region, u64 start, u32 
 void rivet_null_init(void);
 
 /* Returns how many bytes of @sge must lie within its region. */
-static __always_inline u32 rivet_checked_length(const struct rvt_wqe_sge *sge, u32 access, u32 used)
+static inline u32 rivet_checked_length(const struct rvt_wqe_sge *sge, u32 access, u32 used)
 {
 	return access & RIVET_CHECK_USED_ONLY ? used : sge->length;
 }
 
-static __always_inline enum rivet_region_counter rivet_counter_of_access(u32 access)
+static inline enum rivet_region_counter rivet_counter_of_access(u32 access)
 {
 	return fls(access & (IB_ACCESS_LOCAL_WRITE | RIVET_REMOTE_ACCESS));
 }
 
 /* Makes a span of the region in @cached. @start is an offset from the region's first byte. */
-static __always_inline struct rivet_span
+static inline struct rivet_span
 rivet_cached_span(struct rivet_cached_region *cached, u64 start, u32 length, u32 access, u16 shift)
 {
 	return (struct rivet_span){
@@ -59,7 +59,7 @@ rivet_cached_span(struct rivet_cached_region *cached, u64 start, u32 length, u32
  * Return: the reason for refusing, or RIVET_NO_REASON. RIVET_PAGE_ABSENT is not a
  * refusal: a page must be brought in first, and the caller should try again later.
  */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
 	      const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
 	      struct rivet_span *span)
@@ -94,7 +94,7 @@ rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
  *
  * Return: as rivet_resolve().
  */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_sgl_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
 		  const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
 		  struct rivet_span *spans)

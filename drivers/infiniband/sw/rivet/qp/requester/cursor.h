@@ -10,7 +10,7 @@
 #include "qp/requester/request.h"
 
 /* Starts cursor->request, which the caller has copied and checked. */
-static __always_inline void rivet_request_cursor_start(struct rivet_qp *qp)
+static inline void rivet_request_cursor_start(struct rivet_qp *qp)
 {
 	struct rivet_request_cursor *cursor = &qp->req.cursor;
 

@@ -91,7 +91,7 @@ struct rivet_send_gate {
  * While rules exist, no segment crosses a multiple of RIVET_MAX_PART, where the gate must
  * run.
  */
-static __always_inline u32 rivet_gate_segment_limit(u32 offset, u32 most)
+static inline u32 rivet_gate_segment_limit(u32 offset, u32 most)
 {
 	return rivet_fault_enabled() ? min_t(u32, most, RIVET_MAX_PART - offset % RIVET_MAX_PART) :
 				   most;

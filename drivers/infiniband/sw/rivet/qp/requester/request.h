@@ -74,7 +74,7 @@ static inline struct rivet_request rivet_request_blank(const struct rivet_qp *qp
 }
 
 /* Returns the oldest entry, or NULL if there is none. A corrupt ring moves the QP to ERR. */
-static __always_inline const struct rivet_swqe *rivet_request_peek(struct rivet_qp *qp)
+static inline const struct rivet_swqe *rivet_request_peek(struct rivet_qp *qp)
 {
 	const struct rivet_swqe *entry = rivet_ring_peek(&qp->req.ring);
 
@@ -91,8 +91,8 @@ static inline u32 rivet_request_max_length(const struct rivet_qp *qp)
 	return READ_ONCE(qp->port->limits.max_msg_sz);
 }
 
-static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp,
-						    const struct rivet_request *request)
+static inline bool rivet_request_header_ok(const struct rivet_qp *qp,
+					   const struct rivet_request *request)
 {
 	const struct rivet_opcode *op = request->op;
 	const struct rivet_swqe *wqe = request->wqe;
@@ -109,7 +109,7 @@ static __always_inline bool rivet_request_header_ok(const struct rivet_qp *qp,
 }
 
 /* Copies @entry into @request and checks the copy. Returns what is wrong, or RIVET_NO_REASON. */
-static __always_inline enum rivet_reason
+static inline enum rivet_reason
 rivet_request_copy(struct rivet_qp *qp, struct rivet_request *request,
 		   const struct rivet_swqe *entry)
 {
@@ -136,8 +136,8 @@ rivet_request_copy(struct rivet_qp *qp, struct rivet_request *request,
 }
 
 /* Traces the start of a valid request. Returns the time if requests are being timed, else 0. */
-static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp,
-						   const struct rivet_request *request)
+static inline ktime_t rivet_request_begin(struct rivet_qp *qp,
+					  const struct rivet_request *request)
 {
 	trace_rivet_post(&qp->ibqp, request->op->name, request->wqe->wr_id, request->length);
 	if (unlikely(rivet_counter_is_on(&qp->port->counters, RIVET_C_request_time_ns)))
@@ -146,9 +146,9 @@ static __always_inline ktime_t rivet_request_begin(struct rivet_qp *qp,
 }
 
 /* Fills in @seg for up to @most bytes at the request's offset. The caller sets its PSN and data. */
-static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
-					      const struct rivet_request *request,
-					      struct rivet_segment *seg, u32 most)
+static inline void rivet_request_cut(const struct rivet_qp *qp,
+				     const struct rivet_request *request,
+				     struct rivet_segment *seg, u32 most)
 {
 	const struct rivet_swqe *wqe = request->wqe;
 	u32 left = request->length - request->offset;
@@ -191,7 +191,7 @@ static __always_inline void rivet_request_cut(const struct rivet_qp *qp,
  * call, since a region can be deregistered between two segments. @pos is the request's
  * position in the ring.
  */
-static __always_inline struct rivet_why
+static inline struct rivet_why
 rivet_request_data(struct rivet_qp *qp, const struct rivet_request *request, u64 pos, u32 length,
 		   struct rivet_span *spans)
 {
@@ -234,23 +234,23 @@ rivet_request_transmit(struct rivet_qp *qp, const struct rivet_request *request,
 }
 
 /* Counts a segment that has been sent, and acknowledged if the QP is reliable. */
-static __always_inline void rivet_request_count(struct rivet_qp *qp,
-						const struct rivet_segment *seg)
+static inline void rivet_request_count(struct rivet_qp *qp,
+				       const struct rivet_segment *seg)
 {
 	rivet_segment_count(seg, qp->counters, RIVET_REQUESTER);
 	qp->req.counts.requests += seg->last;
 	qp->req.counts.bytes += seg->length;
 }
 
-static __always_inline bool rivet_request_is_signaled(const struct rivet_qp *qp,
-						      const struct rivet_swqe *wqe,
-						      enum ib_wc_status status)
+static inline bool rivet_request_is_signaled(const struct rivet_qp *qp,
+					     const struct rivet_swqe *wqe,
+					     enum ib_wc_status status)
 {
 	return status || qp->signal_all || (wqe->flags & RIVET_SEND_SIGNALED);
 }
 
 /* Takes the oldest request out of the ring. Returns its number, for its completion. */
-static __always_inline u32 rivet_request_retire(struct rivet_qp *qp)
+static inline u32 rivet_request_retire(struct rivet_qp *qp)
 {
 	rivet_ring_pop(&qp->req.ring);
 	return ++qp->req.slots.retired;
@@ -260,9 +260,9 @@ static __always_inline u32 rivet_request_retire(struct rivet_qp *qp)
  * Completes the oldest request. It is taken out of the ring before its completion is added,
  * so that a program which polls the completion can reuse the slot at once.
  */
-static __always_inline void rivet_request_complete(struct rivet_qp *qp,
-						   const struct rivet_request *request,
-						   enum ib_wc_status status)
+static inline void rivet_request_complete(struct rivet_qp *qp,
+					  const struct rivet_request *request,
+					  enum ib_wc_status status)
 {
 	const struct rivet_opcode *op = request->op;
 	u32 number;

@@ -26,7 +26,7 @@ static bool address_datagram(struct rivet_qp *qp)
 }
 
 /* Copies, checks and starts the oldest request. Returns false if it has already ended. */
-static __always_inline bool start(struct rivet_qp *qp, const struct rivet_swqe *entry)
+static bool start(struct rivet_qp *qp, const struct rivet_swqe *entry)
 {
 	struct rivet_request *request = &qp->req.cursor.request;
 	enum rivet_reason reason = rivet_request_copy(qp, request, entry);
@@ -87,7 +87,7 @@ static noinline __cold int fail_locally(struct rivet_qp *qp, struct rivet_outgoi
 	return RIVET_STEP_COST;
 }
 
-static __always_inline int send_segment(struct rivet_qp *qp)
+static int send_segment(struct rivet_qp *qp)
 {
 	struct rivet_outgoing *out = this_cpu_ptr(&rivet_outgoing);
 	struct rivet_request *request = &qp->req.cursor.request;

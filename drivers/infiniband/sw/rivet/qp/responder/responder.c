@@ -77,7 +77,7 @@ static enum rivet_verdict do_send(struct rivet_qp *qp, struct rivet_segment *seg
 }
 
 /* Resolves a part of the remote range. The R_Key of a zero-length access is not checked. */
-static __always_inline struct rivet_why
+static struct rivet_why
 resolve_target(struct rivet_qp *qp, const struct rvt_wqe_sge *range, u32 access,
 	       u32 offset, u32 length, struct rivet_span *span)
 {
@@ -394,7 +394,7 @@ static __always_inline bool is_peer(const struct rivet_qp *qp, const struct rive
 				rivet_gid_vrf(own) == rivet_gid_vrf(dest)));
 }
 
-static __always_inline enum rivet_reason
+static enum rivet_reason
 check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
 	     const union ib_gid *sgid, u16 pkey)
 {

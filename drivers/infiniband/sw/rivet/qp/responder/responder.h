@@ -56,8 +56,8 @@ static inline struct rivet_why rivet_resp_too_short(const struct rivet_qp *qp)
 			     min_t(u64, qp->resp.recv.length, RIVET_MAX_MESSAGE));
 }
 
-static __always_inline void rivet_resp_place(const struct rivet_qp *qp, const struct rivet_span *to,
-					     const struct rivet_span *from, u32 length)
+static inline void rivet_resp_place(const struct rivet_qp *qp, const struct rivet_span *to,
+				    const struct rivet_span *from, u32 length)
 {
 	if (unlikely(qp->resp.in_order))
 		rivet_copy_in_order(to, from, length);
@@ -65,7 +65,7 @@ static __always_inline void rivet_resp_place(const struct rivet_qp *qp, const st
 		rivet_copy(to, from, length);
 }
 
-static __always_inline void rivet_resp_count(struct rivet_qp *qp, const struct rivet_segment *seg)
+static inline void rivet_resp_count(struct rivet_qp *qp, const struct rivet_segment *seg)
 {
 	rivet_segment_count(seg, qp->counters, RIVET_RESPONDER);
 	qp->resp.counts.requests += seg->last;

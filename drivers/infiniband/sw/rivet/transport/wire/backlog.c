@@ -18,17 +18,17 @@
 
 /*
  * Under a flood NET_RX_SOFTIRQ is always pending, so a flush also ends after this many runs of
- * the tasklet. Between two runs the softirq takes 64 packets by default, from a backlog that
- * holds 1,000. So one whole flush is enough for a reliable stream, which must not wait so long
- * that its peer times out.
+ * the tasklet. Between two runs the softirq takes at least one packet, from a backlog that holds
+ * 1,000 by default. So after RIVET_SURE_FLUSHES whole flushes a stream's packets are gone.
  */
 #define RIVET_FLUSH_ROUNDS	64
+#define RIVET_SURE_FLUSHES	16
 
 /*
- * An unreliable stream cannot make up for a packet that overtakes, and nobody waits for it. So
- * it waits for enough flushes even if each run of the softirq takes only one packet.
+ * By default each run takes 64 packets, so one whole flush is enough, and all sixteen can take
+ * seconds. A reliable stream settles for one after this time, or its peer would time out.
  */
-#define RIVET_UNRELIABLE_FLUSHES	16
+#define RIVET_RELIABLE_PATIENCE	HZ
 
 struct rivet_backlog {
 	/* Only the backlog's own CPU uses these two fields, in a section. */
@@ -149,15 +149,20 @@ void rivet_backlog_add(struct rivet_backlog_user *user)
 		user->backlog = backlog;
 	}
 	user->epoch = backlog->epoch;
+	user->sent = jiffies;
 	backlog->packets += backlog->packets < U32_MAX;
 }
 
 /* Whether a packet sent from this CPU would arrive after all earlier packets of the stream. */
 bool rivet_backlog_keeps_order(struct rivet_backlog_user *user, bool reliable)
 {
+	u64 flushes = RIVET_SURE_FLUSHES;
+
 	if (likely(!user->backlog || user->backlog == this_cpu_ptr(&backlogs)))
 		return true;
-	if (!await_flush(user, reliable ? 1 : RIVET_UNRELIABLE_FLUSHES))
+	if (reliable && time_after(jiffies, user->sent + RIVET_RELIABLE_PATIENCE))
+		flushes = 1;
+	if (!await_flush(user, flushes))
 		return false;
 	user->backlog = NULL;
 	return true;
@@ -184,7 +189,7 @@ bool rivet_backlog_has_room(struct rivet_backlog_user *user)
 		backlog->packets = 0;
 		return true;
 	}
-	return await_flush(user, RIVET_UNRELIABLE_FLUSHES);
+	return await_flush(user, RIVET_SURE_FLUSHES);
 }
 
 void rivet_backlog_user_init(struct rivet_backlog_user *user, struct rivet_task *task)

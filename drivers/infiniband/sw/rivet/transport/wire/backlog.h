@@ -21,6 +21,7 @@ struct rivet_backlog_user {
 	struct rivet_task *task;
 	struct rivet_backlog *backlog;	/* NULL if none can hold a packet of the stream */
 	u64 epoch;			/* the epoch of @backlog when the stream last sent */
+	unsigned long sent;		/* that time, in jiffies */
 	struct list_head waiting;	/* under the backlog's lock */
 };
 

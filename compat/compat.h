@@ -62,6 +62,10 @@
 #define WQ_PERCPU 0
 #endif
 
+#ifndef __flatten
+#define __flatten __attribute__((flatten))
+#endif
+
 #ifndef TIF_NEED_RESCHED_LAZY
 #define TIF_NEED_RESCHED_LAZY TIF_NEED_RESCHED
 #endif

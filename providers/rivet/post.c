@@ -79,15 +79,28 @@ static uint16_t write_inline(char *to, const struct ibv_send_wr *wr)
 	return length;
 }
 
-static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
-		       const struct ibv_send_wr *wr)
+static void write_header(struct rivet_swqe *wqe, const struct ibv_send_wr *wr, uint32_t srqn)
 {
 	wqe->wr_id = wr->wr_id;
 	wqe->opcode = wr->opcode;
 	wqe->flags = wr->send_flags;
 	wqe->imm_data = wr->imm_data;
-	wqe->srqn = qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0;
+	wqe->srqn = srqn;
 	wqe->reserved = 0;
+}
+
+static void write_remote(struct rivet_swqe *wqe, uint64_t addr, uint32_t rkey)
+{
+	wqe->rdma.addr = addr;
+	wqe->rdma.rkey = rkey;
+	wqe->rdma.reserved = 0;
+}
+
+static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
+		       const struct ibv_send_wr *wr)
+{
+	write_header(wqe, wr,
+		     qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0);
 
 	if (unlikely(is_local(wr))) {
 		wqe->flags &= ~IBV_SEND_INLINE;
@@ -103,15 +116,11 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 		wqe->ud.av = ((struct rivet_ah *)wr->wr.ud.ah)->av;
 	} else if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
 		   wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
-		wqe->rdma.addr = wr->wr.atomic.remote_addr;
-		wqe->rdma.rkey = wr->wr.atomic.rkey;
-		wqe->rdma.reserved = 0;
+		write_remote(wqe, wr->wr.atomic.remote_addr, wr->wr.atomic.rkey);
 		wqe->rdma.compare_add = wr->wr.atomic.compare_add;
 		wqe->rdma.swap = wr->wr.atomic.swap;
 	} else {
-		wqe->rdma.addr = wr->wr.rdma.remote_addr;
-		wqe->rdma.rkey = wr->wr.rdma.rkey;
-		wqe->rdma.reserved = 0;
+		write_remote(wqe, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
 	}
 
 	if (wr->send_flags & IBV_SEND_INLINE) {
@@ -156,13 +165,10 @@ static int post_one_send(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 	return 0;
 }
 
-__hot
-int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
-		    struct ibv_send_wr **bad_wr)
+/* Returns the errno with which the QP refuses any send from this thread now, or 0. */
+static inline int check_caller(const struct rivet_qp *qp)
 {
-	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
 	int err = rivet_check_state(qp, IBV_QPS_RTS);
-	struct ibv_send_wr *first = wr;
 
 	/* mlx5 refuses a send before RTS with ENOMEM, as if the queue were full. */
 	if (unlikely(err == EINVAL))
@@ -173,6 +179,14 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 	 */
 	if (unlikely(qp->batch) && rivet_is_caller(&qp->batch->builder))
 		err = EDEADLK;
+	return err;
+}
+
+/* Posts the rest of a list, from @wr on, one by one. @first is the start of the list. */
+static noinline int post_sends(struct rivet_qp *qp, const struct ibv_send_wr *first,
+			       struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	int err = check_caller(qp);
 
 	while (wr && !err) {
 		err = post_one_send(qp, wr);
@@ -185,6 +199,64 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 	if (wr != first)
 		rivet_sends_posted(qp);
 	return err;
+}
+
+/* Most requests are plain: a send, write or read with one SGE. check_send() accepts those. */
+static bool is_plain(const struct rivet_qp *qp, const struct ibv_send_wr *wr)
+{
+	return rivet_has_opcode(qp->plain_opcodes, wr->opcode) && wr->num_sge == 1 &&
+	       !(wr->send_flags & ~(SEND_FLAGS & ~IBV_SEND_INLINE));
+}
+
+/*
+ * Posts the plain requests at the front of a list, and takes their slots all at once. Returns
+ * the first request that it has not posted, for whatever reason.
+ */
+static struct ibv_send_wr *post_plain(struct rivet_qp *qp, struct ibv_send_wr *wr)
+{
+	struct rivet_stretch stretch;
+	struct rivet_claim claim;
+	uint32_t count = 0;
+
+	for (const struct ibv_send_wr *it = wr; it && is_plain(qp, it); it = it->next)
+		if (unlikely(++count == qp->sq.slots))
+			return wr;
+	if (unlikely(!count || rivet_take_slots(qp->send_slots, &qp->sq, count)))
+		return wr;
+
+	stretch = rivet_stretch_begin(&qp->sq);
+	while (rivet_stretch_claim(&qp->sq, &stretch, &claim)) {
+		struct rivet_swqe *wqe = claim.entry;
+
+		write_header(wqe, wr, 0);
+		write_remote(wqe, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
+		wqe->count = 1;
+		rivet_write_sges(wqe->sg_list, wr->sg_list, 1);
+		if (unlikely(!rivet_ring_commit(&claim)))
+			break;
+		wr = wr->next;
+		if (!--count)
+			break;
+	}
+	rivet_stretch_end(&qp->sq, stretch);
+	if (unlikely(count))
+		rivet_slots_give_back(qp->send_slots, count);
+	return wr;
+}
+
+__hot
+int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
+		    struct ibv_send_wr **bad_wr)
+{
+	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
+	struct ibv_send_wr *rest = wr;
+
+	if (likely(wr && !check_caller(qp)))
+		rest = post_plain(qp, wr);
+	if (unlikely(rest || !wr))
+		return post_sends(qp, wr, rest, bad_wr);
+	rivet_sends_posted(qp);
+	return 0;
 }
 
 /*

@@ -83,6 +83,9 @@ static int map_rings(struct rivet_qp *qp, const struct ibv_qp_init_attr_ex *attr
 	qp->opcodes = resp->opcodes;
 	qp->inline_opcodes = resp->inline_opcodes;
 	rivet_ring_init(&qp->sq, qp->map.base, &resp->sq, sizeof(struct rivet_swq), solo);
+	if ((attr->qp_type == IBV_QPT_RC || attr->qp_type == IBV_QPT_UC) && !solo &&
+	    qp->max_read_sge)
+		qp->plain_opcodes = qp->opcodes & ((2U << IBV_WR_RDMA_READ) - 1);
 	if (!attr->srq && attr->qp_type != IBV_QPT_XRC_SEND)
 		rivet_ring_init(&qp->rq, qp->map.base, &resp->rq, sizeof(struct rvt_rwq), solo);
 

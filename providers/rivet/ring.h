@@ -165,6 +165,58 @@ static __always_inline int rivet_ring_claim(struct rivet_ring *ring, struct rive
 	}
 }
 
+/*
+ * A stretch of consecutive slots that one thread claims for a list. It does not move
+ * ring->next for each slot, but only at its end. Other posters skip the claimed slots
+ * meanwhile, as they do for any poster that has stalled before moving ring->next.
+ *
+ * A stretch must be no longer than the ring's depth. Otherwise the slot at ring->next could
+ * come into its next lap, which rivet_ring_claim() takes for an overwritten ring.
+ */
+struct rivet_stretch {
+	__u64 start;
+	__u64 end;
+};
+
+/* The ring must not be solo. */
+static inline struct rivet_stretch rivet_stretch_begin(const struct rivet_ring *ring)
+{
+	__u64 pos = atomic_load(&ring->next);
+
+	return (struct rivet_stretch){ pos, pos };
+}
+
+/*
+ * Claims the slot behind @stretch. Returns false if that slot is anything but free, and the
+ * caller then ends the stretch and uses rivet_ring_claim().
+ */
+static inline bool rivet_stretch_claim(struct rivet_ring *ring, struct rivet_stretch *stretch,
+				       struct rivet_claim *claim)
+{
+	__u64 pos = stretch->end, after = rivet_ring_next(ring, pos), word;
+
+	*claim = (struct rivet_claim){
+		.entry = ring->entries + (size_t)rivet_pos_index(pos) * ring->stride,
+		.state = &ring->state[rivet_pos_index(pos)],
+		.word = pos << RIVET_SLOT_POS_SHIFT | RIVET_SLOT_BUSY,
+	};
+	word = atomic_load(claim->state);
+	if (unlikely((word & RIVET_SLOT_TAG_MASK) != RIVET_SLOT_READY || word > claim->word ||
+		     rivet_pos_index(after) == atomic_load(ring->tail) ||
+		     !atomic_compare_exchange_strong(claim->state, &word, claim->word)))
+		return false;
+	stretch->end = after;
+	return true;
+}
+
+/* If another poster has moved ring->next meanwhile, later claims move it the rest of the way. */
+static inline void rivet_stretch_end(struct rivet_ring *ring, struct rivet_stretch stretch)
+{
+	if (atomic_compare_exchange_strong(&ring->next, &stretch.start, stretch.end))
+		atomic_store_explicit(ring->head, rivet_pos_index(stretch.end),
+				      memory_order_relaxed);
+}
+
 /**
  * rivet_ring_commit() - hand a filled slot to the kernel
  * @claim: the slot

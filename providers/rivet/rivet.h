@@ -157,6 +157,7 @@ struct rivet_qp {
 	struct ibv_qp_cap cap;
 	uint32_t opcodes;
 	uint32_t inline_opcodes;
+	uint32_t plain_opcodes;	/* see is_plain() in post.c */
 	uint32_t max_read_sge;	/* at most cap.max_send_sge */
 	struct rivet_ring sq;
 	struct rivet_ring rq;

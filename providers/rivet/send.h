@@ -3,6 +3,7 @@
 #ifndef RIVET_SEND_H
 #define RIVET_SEND_H
 
+#include <assert.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -132,11 +133,12 @@ static inline int rivet_post_entries(struct rivet_qp *qp, const void *entries, u
 
 static inline void rivet_write_sges(struct rvt_wqe_sge *to, const struct ibv_sge *from, int count)
 {
-	for (; count--; to++, from++) {
-		to->addr = from->addr;
-		to->length = from->length;
-		to->lkey = from->lkey;
-	}
+	static_assert(sizeof(*to) == sizeof(*from), "the SGEs differ");
+
+	if (likely(count == 1))
+		memcpy(to, from, sizeof(*to));
+	else if (count)
+		memcpy(to, from, count * sizeof(*to));
 }
 
 /* Only the low byte of @rkey is used, because the upper 24 bits identify the window. */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * Prints the nanoseconds, or in a guest that counts them the instructions, that it
- * takes to register and deregister a page and to destroy a connected QP; and the
- * kernel memory of a region.
+ * takes to register and deregister a page and to create, connect and destroy a QP; and
+ * the kernel memory of a region.
  */
 #include <stdio.h>
 
@@ -60,11 +60,18 @@ static void measure_qps(struct ibv_pd *pd, const struct ibv_ah_attr *path)
 	struct ibv_qp *qps[QPS];
 	double start;
 
-	for (int i = 0; i < QPS; i++) {
+	/* A context's first QP also starts its worker. */
+	create_qp(pd, cq, 1);
+
+	start = now();
+	for (int i = 0; i < QPS; i++)
 		qps[i] = create_qp(pd, cq, 1);
-		if (i % 2)
-			connect_qps(qps[i - 1], qps[i], path);
-	}
+	report("create", start, QPS);
+
+	start = now();
+	for (int i = 0; i < QPS; i += 2)
+		connect_qps(qps[i], qps[i + 1], path);
+	report("connect", start, QPS);
 
 	start = now();
 	for (int i = 0; i < QPS; i++)

@@ -2,6 +2,7 @@
 /*
  * A work ring that two threads share: rivet_ring_claim() and rivet_ring_commit()
  * against rivet_ring_peek(), with slots that are passed, renewed and given up.
+ * The second thread may also claim stretches, as rivet_stretch_claim() does.
  * Each request is taken once, whole and in its thread's order, and none waits
  * for a thread that stalls.
  *
@@ -30,8 +31,28 @@ byte returned[2], taken[2];
 
 proctype poster(byte me)
 {
-	byte pos, word, mine;
+	byte pos, word, mine, start;
 	bool swapped;
+
+begin:
+	if
+	:: me -> d_step { start = LOAD(me, NEXT); pos = start }
+	:: goto claim
+	fi;
+stretch:
+	word = LOAD(me, STATE(pos));
+	if
+	:: word % 4 == READY && word / 4 < pos && pos - start < SLOTS - 1 && pos <= LAST_POS &&
+	   (pos + 1) % SLOTS != LOAD(me, TAIL) ->
+		compare_swap(me, STATE(pos), word, WORD(pos, BUSY), swapped);
+		if
+		:: swapped -> goto fill
+		:: else
+		fi
+	:: else
+	fi;
+	compare_swap(me, NEXT, start, pos, swapped);
+	start = 0;
 
 claim:
 	pos = LOAD(me, NEXT);
@@ -56,6 +77,7 @@ end_full:	(pos + 1) % SLOTS != LOAD(me, TAIL) || LOAD(me, STATE(pos)) != word;
 	:: else
 	fi;
 
+fill:
 	store(me, ENTRY(pos), 1 + me + 2 * returned[me]);
 	barrier(me, COMMIT_RELEASE);
 	word = WORD(pos, BUSY);
@@ -70,7 +92,12 @@ end_full:	(pos + 1) % SLOTS != LOAD(me, TAIL) || LOAD(me, STATE(pos)) != word;
 	   }
 	od;
 	if
-	:: returned[me] < POSTS(me) -> d_step { pos = 0; word = 0; mine = 0 }; goto claim
+	:: start && word % 4 == BUSY && returned[me] < POSTS(me) -> pos++; goto stretch
+	:: start -> compare_swap(me, NEXT, start, pos + 1, swapped)
+	:: !start
+	fi;
+	if
+	:: returned[me] < POSTS(me) -> d_step { pos = 0; word = 0; mine = 0; start = 0 }; goto begin
 	:: else
 	fi
 }

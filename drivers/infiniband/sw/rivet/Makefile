@@ -17,7 +17,7 @@ rivet-y += $(addprefix qp/,counters.o endpoint.o events.o history.o modify.o opc
 rivet-y += $(addprefix qp/rc/,immediate.o parked.o pipeline.o replay.o replies.o \
 	requests.o responses.o retransmit.o retry.o send.o window.o)
 rivet-y += $(addprefix qp/requester/,completion.o flush.o local.o post.o request.o \
-	requester.o)
+	requester.o run.o)
 rivet-y += $(addprefix qp/responder/,datagram.o grh.o receives.o refusals.o responder.o)
 rivet-y += $(addprefix transport/,choice.o direct.o)
 rivet-y += $(addprefix transport/wire/,backlog.o burst.o byte_limit.o congestion.o icrc.o \

@@ -97,6 +97,13 @@ static inline void rivet_count(struct rivet_counter_set __percpu *set,
 	rivet_count_many(set, counter, 1);
 }
 
+static inline void rivet_count_flow(struct rivet_flow *flow, u32 requests, u32 bytes, u32 packets)
+{
+	local64_add(requests, &flow->requests);
+	local64_add(bytes, &flow->bytes);
+	local64_add(packets, &flow->packets);
+}
+
 static inline bool rivet_counter_is_on(const struct rivet_port_counters *port,
 				       enum rivet_counter counter)
 {

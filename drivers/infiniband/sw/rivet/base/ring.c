@@ -115,11 +115,7 @@ const void *rivet_ring_peek_slow(struct rivet_ring *ring, u64 word)
 /* Returns the untrusted entry of the @i-th oldest slot, or NULL if that slot is not READY. */
 const void *rivet_ring_peek_ahead(const struct rivet_ring *ring, u32 i)
 {
-	u64 pos = rivet_ring_pos(ring, i);
-
-	if (i >= rivet_ring_depth(ring) || !slot_is(ring, pos, RIVET_SLOT_READY))
-		return NULL;
-	return rivet_ring_entry(ring, pos);
+	return i < rivet_ring_depth(ring) ? rivet_ring_ready(ring, rivet_ring_pos(ring, i)) : NULL;
 }
 
 /* Whether at least @count slots are claimed. @count must be from 1 to the ring's depth. */

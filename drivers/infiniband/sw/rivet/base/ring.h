@@ -97,6 +97,14 @@ static inline u32 rivet_ring_depth(const struct rivet_ring *ring)
 	return ring->slots - 1;
 }
 
+/* Returns the untrusted entry at @pos, or NULL if its slot is not READY. */
+static inline const void *rivet_ring_ready(const struct rivet_ring *ring, u64 pos)
+{
+	u64 word = atomic64_read_acquire(rivet_ring_state(ring, pos));
+
+	return word == rivet_slot_word(pos, RIVET_SLOT_READY) ? rivet_ring_entry(ring, pos) : NULL;
+}
+
 /**
  * rivet_ring_peek() - find the oldest request
  * @ring: the ring
@@ -136,11 +144,16 @@ static inline void rivet_ring_set_tail(struct rivet_ring *ring, u64 pos)
 	smp_store_release(ring->tail, rivet_pos_index(pos));
 }
 
-/* Gives the oldest slot back to the posters. */
+/* Gives all slots before @pos back to the posters. */
+static inline void rivet_ring_pop_to(struct rivet_ring *ring, u64 pos)
+{
+	WRITE_ONCE(ring->take_pos, pos);
+	rivet_ring_set_tail(ring, pos);
+}
+
 static inline void rivet_ring_pop(struct rivet_ring *ring)
 {
-	WRITE_ONCE(ring->take_pos, rivet_ring_next(ring, ring->take_pos));
-	rivet_ring_set_tail(ring, ring->take_pos);
+	rivet_ring_pop_to(ring, rivet_ring_next(ring, ring->take_pos));
 }
 
 #endif

@@ -109,6 +109,12 @@ static inline bool rivet_opcode_takes_recv(const struct rivet_opcode *op)
 	return op->action == RIVET_SEND || op->immediate;
 }
 
+/* The opcode in the completion of the receive that it takes. */
+static inline enum ib_wc_opcode rivet_opcode_recv_completion(const struct rivet_opcode *op)
+{
+	return op->action == RIVET_SEND ? IB_WC_RECV : IB_WC_RECV_RDMA_WITH_IMM;
+}
+
 static inline bool rivet_opcode_is_atomic(const struct rivet_opcode *op)
 {
 	return op->remote_access & IB_ACCESS_REMOTE_ATOMIC;

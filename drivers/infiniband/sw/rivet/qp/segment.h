@@ -80,6 +80,9 @@ struct rivet_segment {
  * @name: its name in reports
  * @transmit: Takes a segment from @qp towards rivet_respond(), and returns the
  *	verdict. Called in a section, under the requester's lock.
+ * @find_dest: Optional, and called likewise. Returns the GID that @qp reaches along @av
+ *	from @src, or NULL. A transport that has it promises that @transmit does nothing but
+ *	call rivet_respond() on that GID, so the requester may send in runs instead.
  * @max_segment: the most bytes in a segment: a multiple of the largest MTU, and at most
  *	RIVET_MAX_PART
  * @path: what its traffic counts as
@@ -90,6 +93,8 @@ struct rivet_transport {
 	const char *name;
 	enum rivet_verdict (*transmit)(struct rivet_qp *qp,
 				       struct rivet_segment *seg);
+	const struct rivet_gid *(*find_dest)(const struct rivet_qp *qp, const struct rivet_av *av,
+					     const struct rivet_gid *src);
 	u32 max_segment;
 	enum rivet_path path;
 	bool has_packets;
@@ -166,12 +171,8 @@ static inline void
 rivet_segment_count(const struct rivet_segment *seg,
 		    struct rivet_counter_set __percpu *set, enum rivet_role role)
 {
-	struct rivet_flow *flow =
-		&this_cpu_ptr(set)->flows[role][seg->path][seg->op->kind];
-
-	local64_add(seg->last, &flow->requests);
-	local64_add(seg->length, &flow->bytes);
-	local64_add(rivet_segment_packets(seg), &flow->packets);
+	rivet_count_flow(&this_cpu_ptr(set)->flows[role][seg->path][seg->op->kind], seg->last,
+			 seg->length, rivet_segment_packets(seg));
 }
 
 /* Records and counts a segment that is dropped without failing the QP. Returns its verdict. */

@@ -18,20 +18,24 @@ static bool is_loopback(const struct rivet_qp *qp, const struct rivet_gid *src,
 	       rivet_addr_equal(&src->addr, av->dgid);
 }
 
-static noinline enum rivet_verdict transmit_to_other(struct rivet_qp *qp, struct rivet_segment *seg,
-						     const struct rivet_gid *src)
+static noinline const struct rivet_gid *
+find_other(const struct rivet_qp *qp, const struct rivet_av *av, const struct rivet_gid *src)
 {
 	const struct rivet_gid *dest =
-		rivet_gid_find(qp->peer_net, rivet_gid_vrf(src), seg->av->dgid, qp->port);
+		rivet_gid_find(qp->peer_net, rivet_gid_vrf(src), av->dgid, qp->port);
 
-	if (unlikely(!dest || !rivet_gid_is_up(dest)))
-		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
-	return rivet_respond(dest, seg);
+	return dest && rivet_gid_is_up(dest) ? dest : NULL;
+}
+
+static const struct rivet_gid *
+find_dest(const struct rivet_qp *qp, const struct rivet_av *av, const struct rivet_gid *src)
+{
+	return is_loopback(qp, src, av) ? src : find_other(qp, av, src);
 }
 
 static enum rivet_verdict direct_transmit(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	const struct rivet_gid *src;
+	const struct rivet_gid *src, *dest;
 
 	rivet_assert_in_section();
 
@@ -41,14 +45,16 @@ static enum rivet_verdict direct_transmit(struct rivet_qp *qp, struct rivet_segm
 		return rivet_segment_drop(seg, qp->counters, RIVET_PORT_DOWN, 0);
 
 	seg->sgid = &src->addr;
-	if (!is_loopback(qp, src, seg->av))
-		return transmit_to_other(qp, seg, src);
-	return rivet_respond(src, seg);
+	dest = find_dest(qp, seg->av, src);
+	if (unlikely(!dest))
+		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
+	return rivet_respond(dest, seg);
 }
 
 const struct rivet_transport rivet_direct = {
 	.name = "direct",
 	.transmit = direct_transmit,
+	.find_dest = find_dest,
 	.max_segment = RIVET_MAX_PART,
 	.path = RIVET_PATH_DIRECT,
 };

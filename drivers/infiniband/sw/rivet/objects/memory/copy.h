@@ -7,6 +7,7 @@
 #include <linux/mm.h>
 #include <linux/sizes.h>
 #include <linux/string.h>
+#include <linux/unaligned.h>
 
 /*
  * A part is the piece of a message whose memory is looked up in one step. These are its largest
@@ -119,6 +120,64 @@ static __always_inline void rivet_gather(void *to, struct rivet_cursor *src, u32
 		to += chunk;
 		length -= chunk;
 	}
+}
+
+/*
+ * Programs poll on the last byte or word of a message, and memcpy() stores in
+ * any order. So the last aligned word is stored whole, after all the rest.
+ */
+static inline u32 rivet_last_word_size(const void *to, u32 length)
+{
+	unsigned long end = (unsigned long)to + length;
+
+	if (length >= sizeof(u64) && IS_ALIGNED(end, sizeof(u64)))
+		return sizeof(u64);
+	if (length >= sizeof(u32) && IS_ALIGNED(end, sizeof(u32)))
+		return sizeof(u32);
+	return 1;
+}
+
+static inline void rivet_store_last(void *to, const void *from, u32 size)
+{
+	/* Pairs with the program's barrier after it has seen this word. */
+	smp_wmb();
+	if (size == sizeof(u64))
+		WRITE_ONCE(*(u64 *)to, get_unaligned((const u64 *)from));
+	else if (size == sizeof(u32))
+		WRITE_ONCE(*(u32 *)to, get_unaligned((const u32 *)from));
+	else
+		WRITE_ONCE(*(u8 *)to, *(const u8 *)from);
+}
+
+/*
+ * Whether @length bytes are contiguous. Page sizes other than PAGE_SIZE are rare, so they are
+ * left to the general case, and this one can use a constant shift.
+ */
+static inline bool rivet_span_is_one_piece(const struct rivet_span *span, u32 length)
+{
+	return length <= span->length &&
+	       (!span->pages || (span->page_shift == PAGE_SHIFT &&
+				 length <= PAGE_SIZE - offset_in_page(span->start)));
+}
+
+static inline void *rivet_piece_addr(const struct rivet_span *span)
+{
+	if (!span->pages)
+		return (void *)span->start;
+	return span->pages[span->start >> PAGE_SHIFT] + offset_in_page(span->start);
+}
+
+/* rivet_copy() for two spans whose first @length bytes, at least one, are in one piece. */
+static inline void rivet_copy_piece(const struct rivet_span *to,
+					     const struct rivet_span *from, u32 length)
+{
+	void *dst = rivet_piece_addr(to), *src = rivet_piece_addr(from);
+	u32 body = length - rivet_last_word_size(dst, length);
+
+	rivet_span_count(to, length);
+	rivet_span_count(from, length);
+	memcpy(dst, src, body);
+	rivet_store_last(dst + body, src + body, length - body);
 }
 
 void rivet_copy(const struct rivet_span *to, const struct rivet_span *from,

@@ -120,20 +120,28 @@ struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 __cold struct rivet_why rivet_region_refuse(struct rivet_region *region,
 					    enum rivet_reason reason, u32 detail);
 
-/* Checks that @length bytes at @addr lie within @region, and that it allows @access. */
+/* Returns why the region does not allow @access to @length bytes at @addr, or RIVET_NO_REASON. */
 static inline struct rivet_why
-rivet_region_check(struct rivet_region *region, u64 addr, u32 length, u32 access)
+rivet_region_objection(const struct rivet_region *region, u64 addr, u32 length, u32 access)
 {
 	u64 start = addr - region->iova;
 
 	if (unlikely(access & ~region->access))
-		return rivet_region_refuse(region, RIVET_BAD_RIGHTS, 0);
+		return rivet_why(RIVET_BAD_RIGHTS, 0);
 	if (unlikely(addr < region->iova || start > region->length))
-		return rivet_region_refuse(region, RIVET_OUTSIDE, 0);
+		return rivet_why(RIVET_OUTSIDE, 0);
 	if (unlikely(length > region->length - start))
-		return rivet_region_refuse(region, RIVET_PAST_END,
-					   length - (region->length - start));
+		return rivet_why(RIVET_PAST_END, length - (region->length - start));
 	return rivet_why(RIVET_NO_REASON, 0);
+}
+
+/* Like rivet_region_objection(), and also counts a refusal. */
+static inline struct rivet_why
+rivet_region_check(struct rivet_region *region, u64 addr, u32 length, u32 access)
+{
+	struct rivet_why why = rivet_region_objection(region, addr, length, access);
+
+	return why.reason ? rivet_region_refuse(region, why.reason, why.detail) : why;
 }
 
 /**

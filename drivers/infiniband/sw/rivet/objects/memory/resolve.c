@@ -149,7 +149,7 @@ static struct rivet_why enter_mw_or_frmr(struct rivet_accessor *who, struct rive
 	return why;
 }
 
-/* rivet_resolve() for a key that is not in the cache, or whose region is not plain. */
+/* rivet_resolve() for all that rivet_resolve_cached() cannot do, which includes any refusal. */
 struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct rivet_pd *pd,
 				    const struct rvt_wqe_sge *sge, u32 access,
 				    u32 offset, u32 length, struct rivet_span *span)

@@ -43,6 +43,28 @@ rivet_cached_span(struct rivet_cached_region *cached, u64 start, u32 length, u32
 	};
 }
 
+/*
+ * rivet_resolve() for a plain region that is in this CPU's cache. It returns false, and has no
+ * effect, if the region is not there or refuses the access.
+ */
+static inline bool
+rivet_resolve_cached(const struct rivet_pd *pd, const struct rvt_wqe_sge *sge, u32 access,
+		     u32 offset, u32 length, struct rivet_span *span)
+{
+	struct rivet_cached_region *cached = rivet_cached_region(sge->lkey);
+	const struct rivet_region *region = cached->region;
+
+	if (unlikely(cached->key != sge->lkey || cached->pd != pd) ||
+	    rivet_region_objection(region, sge->addr,
+				   rivet_checked_length(sge, access, offset + length),
+				   access & ~RIVET_CHECK_USED_ONLY).reason)
+		return false;
+
+	*span = rivet_cached_span(cached, sge->addr - region->iova + offset, length, access,
+				  PAGE_SHIFT);
+	return true;
+}
+
 /**
  * rivet_resolve() - check an access, and find the memory of a part of it
  * @who: the requester or responder that makes the access; its lock is held
@@ -64,20 +86,9 @@ rivet_resolve(struct rivet_accessor *who, const struct rivet_pd *pd,
 	      const struct rvt_wqe_sge *sge, u32 access, u32 offset, u32 length,
 	      struct rivet_span *span)
 {
-	struct rivet_cached_region *cached = rivet_cached_region(sge->lkey);
-	struct rivet_region *region = cached->region;
-	struct rivet_why why;
-
-	if (unlikely(cached->key != sge->lkey || cached->pd != pd))
-		return rivet_resolve_anew(who, pd, sge, access, offset, length, span);
-
-	why = rivet_region_check(region, sge->addr,
-				 rivet_checked_length(sge, access, offset + length),
-				 access & ~RIVET_CHECK_USED_ONLY);
-	if (likely(!why.reason))
-		*span = rivet_cached_span(cached, sge->addr - region->iova + offset, length,
-					  access, PAGE_SHIFT);
-	return why;
+	if (likely(rivet_resolve_cached(pd, sge, access, offset, length, span)))
+		return rivet_why(RIVET_NO_REASON, 0);
+	return rivet_resolve_anew(who, pd, sge, access, offset, length, span);
 }
 
 /**

@@ -6,7 +6,7 @@
 #include "base/engine.h"
 #include "base/limits.h"
 #include "base/trace.h"
-#include "objects/queue/cq_ring.h"
+#include "objects/queue/cq_add.h"
 
 /* Allocates a ring for at least @cqe completions, with timestamps and releases if @cq has them. */
 int rivet_cq_ring_alloc(struct rivet_cq_ring *ring, const struct rivet_cq *cq,
@@ -110,19 +110,20 @@ static noinline __cold void drop_oldest(struct rivet_cq *cq)
 	cq->consumed = rivet_cq_consumed(cq);
 }
 
-static bool has_room(struct rivet_cq *cq)
+/*
+ * Called for a CQ without room. Returns true if the CQ ignores overruns and has made room.
+ * Otherwise the CQ has overrun, and stays so.
+ */
+static noinline __cold bool make_room(struct rivet_cq *cq)
 {
-	struct ib_event event;
+	struct ib_event event = {
+		.device = cq->ibcq.device,
+		.element.cq = &cq->ibcq,
+		.event = IB_EVENT_CQ_ERR,
+	};
 
-	lockdep_assert_held(&cq->lock);
-
-	if (unlikely(cq->overrun))
+	if (cq->overrun)
 		return false;
-	if (cq->produced - cq->consumed < cq->ring.mask)
-		return true;
-	cq->consumed = rivet_cq_consumed(cq);
-	if (cq->produced - cq->consumed < cq->ring.mask)
-		return true;
 	if (cq->ignores_overrun) {
 		drop_oldest(cq);
 		return true;
@@ -130,35 +131,9 @@ static bool has_room(struct rivet_cq *cq)
 
 	cq->overrun = true;
 	rivet_count(cq->counters, RIVET_C_cq_overruns);
-	event = (struct ib_event){
-		.device = cq->ibcq.device,
-		.element.cq = &cq->ibcq,
-		.event = IB_EVENT_CQ_ERR,
-	};
 	if (cq->ibcq.event_handler)
 		cq->ibcq.event_handler(&event, cq->ibcq.cq_context);
 	return false;
-}
-
-static void write_user_entry(struct ib_uverbs_wc *to, const struct ib_wc *wc)
-{
-	to->wr_id = wc->wr_id;
-	to->status = wc->status;
-	to->opcode = wc->opcode;
-	to->vendor_err = wc->vendor_err;
-	to->byte_len = wc->byte_len;
-	to->ex.imm_data = wc->ex.imm_data;
-	/* Store @qp_num whole: the provider swaps this word to void a QP's old completions. */
-	WRITE_ONCE(to->qp_num, wc->qp->qp_num);
-	to->src_qp = wc->src_qp;
-	to->wc_flags = (wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM)) |
-		       (wc->wc_flags & IB_WC_WITH_INVALIDATE ? RIVET_WC_WITH_INV : 0);
-	to->pkey_index = wc->pkey_index;
-	to->slid = wc->slid;
-	to->sl = wc->sl;
-	to->dlid_path_bits = wc->dlid_path_bits;
-	to->port_num = wc->port_num;
-	to->reserved = 0;
 }
 
 /**
@@ -174,30 +149,13 @@ static void write_user_entry(struct ib_uverbs_wc *to, const struct ib_wc *wc)
 bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited,
 		   struct rivet_slots *slots, u32 number)
 {
-	struct rivet_cq_ring *ring = &cq->ring;
-	u32 index;
-
 	spin_lock(&cq->lock);
-	if (unlikely(!has_room(cq))) {
+	if (unlikely(!rivet_cq_has_room(cq)) && !make_room(cq)) {
 		spin_unlock(&cq->lock);
 		return false;
 	}
 	trace_rivet_completion(wc);
-	index = cq->produced & ring->mask;
-	if (unlikely(cq->stamped))
-		ring->stamps[index] = ktime_get() + cq->clock_offset;
-	if (ring->releases)
-		ring->releases[index] = (struct rivet_release){ slots->tag, number };
-	if (cq->user)
-		write_user_entry(rivet_cq_user_entry(ring, index), wc);
-	else
-		*rivet_cq_kernel_entry(ring, index) =
-			(struct rivet_kernel_entry){ *wc, slots, number };
-	rivet_cq_publish(ring, ++cq->produced);
-	spin_unlock(&cq->lock);
-
-	if (cq->has_listener)
-		rivet_cq_notify(cq, solicited || wc->status != IB_WC_SUCCESS);
+	rivet_cq_add_and_unlock(cq, wc, solicited, slots, number);
 	return true;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Taking receives from a receive queue, and posting a kernel consumer's receives to it. */
+/* Laying out a receive queue, and posting a kernel consumer's receives to it. */
 #include "objects/queue/rq.h"
 
 static_assert(sizeof(struct ib_sge) == sizeof(struct rvt_wqe_sge));
@@ -17,35 +17,6 @@ void rivet_rq_init(struct rivet_rq *rq, void *base,
 {
 	rivet_ring_init(&rq->ring, base, info, sizeof(struct rvt_rwq));
 	rq->max_sge = max_sge;
-}
-
-/**
- * rivet_rq_take() - take the oldest receive out of the ring
- * @rq: the queue
- * @recv: is filled with a private copy of the receive
- * @least: the smallest buffer length that is acceptable
- *
- * Return: 0; -EAGAIN if there is none; -EINVAL if it is malformed, and then
- * only its wr_id is set; -EMSGSIZE if it is too short, and then it stays in the
- * ring; or -EIO if the ring is corrupt.
- */
-int rivet_rq_take(struct rivet_rq *rq, struct rivet_recv *recv, u32 least)
-{
-	const struct rvt_rwqe *wqe = rivet_ring_peek(&rq->ring);
-	u32 count;
-
-	if (IS_ERR_OR_NULL(wqe))
-		return wqe ? PTR_ERR(wqe) : -EAGAIN;
-
-	recv->wr_id = READ_ONCE(wqe->wr_id);
-	count = READ_ONCE(wqe->num_sge);
-	if (count <= rq->max_sge) {
-		recv->length = rivet_sgl_fetch(recv->sge, wqe->sg_list, count);
-		if (unlikely(recv->length < least))
-			return -EMSGSIZE;
-	}
-	rivet_ring_pop(&rq->ring);
-	return count <= rq->max_sge ? 0 : -EINVAL;
 }
 
 static int post_one(struct rivet_rq *rq, const struct ib_recv_wr *wr)

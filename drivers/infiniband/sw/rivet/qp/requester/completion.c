@@ -57,22 +57,10 @@ static noinline __cold u32 reason_of_failure(struct rivet_qp *qp)
 void rivet_request_push(struct rivet_qp *qp, u64 wr_id, const struct rivet_opcode *op,
 			u32 length, enum ib_wc_status status, u32 number)
 {
-	struct ib_wc wc = {
-		.wr_id = wr_id,
-		.status = status,
-		.qp = &qp->ibqp,
-		.port_num = RIVET_PORT_NUM,
-	};
+	struct ib_wc wc = rivet_request_wc(qp, wr_id, op, length, status);
 
-	if (op)
-		wc.opcode = op->completion;
-	if (unlikely(status)) {
+	if (unlikely(status))
 		wc.vendor_err = reason_of_failure(qp);
-	} else {
-		wc.byte_len = length;
-		/* ConnectX sets IB_WC_WITH_IMM in the sender's completion too. */
-		wc.wc_flags = op->immediate ? IB_WC_WITH_IMM : 0;
-	}
 	if (unlikely(!rivet_cq_push(qp->send_cq, &wc, false, &qp->req.slots, number)))
 		rivet_request_enter_error(qp, NULL, RIVET_CAUSE_FATAL, IB_WC_SUCCESS,
 					  rivet_in_request(RIVET_CQ_OVERRUN, 0));

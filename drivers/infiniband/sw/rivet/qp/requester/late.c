@@ -100,7 +100,7 @@ bool rivet_late_defer(struct rivet_qp *qp, struct rivet_late *late, const struct
 		.op = op,
 		.length = length,
 		.number = number,
-		.signaled = rivet_request_is_signaled(qp, wqe, status),
+		.signaled = rivet_request_is_signaled(qp, wqe->flags, status),
 		.rule = delay.ns || !held ? delay.rule : late->held_bytes->rule,
 		.since = ktime_get_boottime(),
 		.due = delay.ns ? ktime_add_ns(ktime_get(), delay.ns) : 0,

@@ -174,7 +174,7 @@ static void release_oldest(struct rivet_qp *qp, struct rivet_reorder *reorder,
 
 	if (!rivet_late_defer(qp, &qp->history->gate->late, &held->wqe, held->op,
 			      held->length, held->number, status, held->delay) &&
-	    rivet_request_is_signaled(qp, &held->wqe, status))
+	    rivet_request_is_signaled(qp, held->wqe.flags, status))
 		rivet_request_push(qp, held->wqe.wr_id, held->op, held->length, status,
 				   held->number);
 	list_del(&held->node);

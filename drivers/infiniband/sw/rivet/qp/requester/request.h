@@ -91,21 +91,27 @@ static inline u32 rivet_request_max_length(const struct rivet_qp *qp)
 	return READ_ONCE(qp->port->limits.max_msg_sz);
 }
 
+/* Checks what all of a private copy's forms share. With @has_result its SGEs receive data. */
+static inline bool rivet_wqe_is_well_formed(const struct rivet_qp *qp, const struct rivet_swqe *wqe,
+					    bool has_result)
+{
+	if (wqe->reserved || wqe->flags >= RIVET_SEND_INLINE << 1)
+		return false;
+	if (wqe->flags & RIVET_SEND_INLINE)
+		return !has_result && wqe->count <= qp->max_inline;
+	return wqe->count <= qp->max_sge;
+}
+
 static inline bool rivet_request_header_ok(const struct rivet_qp *qp,
 					   const struct rivet_request *request)
 {
-	const struct rivet_opcode *op = request->op;
 	const struct rivet_swqe *wqe = request->wqe;
 
-	if (!op || wqe->reserved || wqe->flags >= RIVET_SEND_INLINE << 1)
+	if (!request->op || !rivet_wqe_is_well_formed(qp, wqe, request->op->local_access))
 		return false;
-	if (qp->service == RIVET_UD ?
-	    wqe->ud.av.reserved || wqe->ud.av.pd_id != qp->pd->id :
-	    wqe->rdma.reserved)
-		return false;
-	if (wqe->flags & RIVET_SEND_INLINE)
-		return !op->local_access && wqe->count <= qp->max_inline;
-	return wqe->count <= qp->max_sge;
+	if (qp->service == RIVET_UD)
+		return !wqe->ud.av.reserved && wqe->ud.av.pd_id == qp->pd->id;
+	return !wqe->rdma.reserved;
 }
 
 /* Copies @entry into @request and checks the copy. Returns what is wrong, or RIVET_NO_REASON. */
@@ -242,11 +248,27 @@ static inline void rivet_request_count(struct rivet_qp *qp,
 	qp->req.counts.bytes += seg->length;
 }
 
-static inline bool rivet_request_is_signaled(const struct rivet_qp *qp,
-					     const struct rivet_swqe *wqe,
+static inline bool rivet_request_is_signaled(const struct rivet_qp *qp, u8 flags,
 					     enum ib_wc_status status)
 {
-	return status || qp->signal_all || (wqe->flags & RIVET_SEND_SIGNALED);
+	return status || qp->signal_all || (flags & RIVET_SEND_SIGNALED);
+}
+
+/* A request's completion, without the reason for a failure. @op is NULL if it is unknown. */
+static inline struct ib_wc rivet_request_wc(struct rivet_qp *qp, u64 wr_id,
+					    const struct rivet_opcode *op, u32 length,
+					    enum ib_wc_status status)
+{
+	return (struct ib_wc){
+		.wr_id = wr_id,
+		.status = status,
+		.opcode = op ? op->completion : 0,
+		.byte_len = status ? 0 : length,
+		.qp = &qp->ibqp,
+		/* ConnectX sets this flag in the sender's completion too. */
+		.wc_flags = !status && op->immediate ? IB_WC_WITH_IMM : 0,
+		.port_num = RIVET_PORT_NUM,
+	};
 }
 
 /* Takes the oldest request out of the ring. Returns its number, for its completion. */
@@ -273,7 +295,7 @@ static inline void rivet_request_complete(struct rivet_qp *qp,
 		return;
 
 	number = rivet_request_retire(qp);
-	if (rivet_request_is_signaled(qp, request->wqe, status))
+	if (rivet_request_is_signaled(qp, request->wqe->flags, status))
 		rivet_request_push(qp, request->wqe->wr_id, op, request->length, status, number);
 }
 

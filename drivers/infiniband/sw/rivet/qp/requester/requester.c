@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * Runs a send queue. If a segment's verdict is known at once, or the QP is unreliable,
- * requests run one at a time in this file. A reliable QP on the wire uses qp/rc/pipeline.h
- * instead.
+ * requests go one at a time: in a run (run.c) while they are plain, and else through the
+ * cursor in this file. A reliable QP on the wire uses qp/rc/pipeline.h instead.
  */
 #include "objects/port/av.h"
 #include "qp/requester/cursor.h"
@@ -123,10 +123,29 @@ static int send_segment(struct rivet_qp *qp)
 	return RIVET_STEP_COST + seg->length;
 }
 
-/* Takes one step, such as one segment. Returns its cost, RIVET_STEP_IDLE or RIVET_STEP_PARKED. */
-static int step(struct rivet_qp *qp)
+/* Starts the request in @entry, or without one goes on with the cursor's. Returns as step(). */
+static noinline int step_cursor(struct rivet_qp *qp, const struct rivet_swqe *entry)
 {
 	const struct rivet_request_cursor *cursor = &qp->req.cursor;
+
+	if (entry) {
+		if (unlikely(!start(qp, entry)))
+			return RIVET_STEP_COST;
+	} else if (cursor->waiting) {
+		if (ktime_before(ktime_get(), cursor->deadline))
+			return RIVET_STEP_PARKED;
+		if (!rivet_rc_end_wait(qp))
+			return RIVET_STEP_COST;
+	}
+	return send_segment(qp);
+}
+
+/*
+ * Takes one step, such as one segment, or a run of up to @budget. Returns its cost,
+ * RIVET_STEP_IDLE or RIVET_STEP_PARKED.
+ */
+static int step(struct rivet_qp *qp, int budget)
+{
 	u8 allowed = rivet_qp_permissions(qp);
 	const struct rivet_swqe *entry;
 	int cost;
@@ -141,7 +160,7 @@ static int step(struct rivet_qp *qp)
 	if (qp->req.pipeline)
 		return rivet_pipeline_step(qp, allowed);
 
-	if (!cursor->active) {
+	if (!qp->req.cursor.active) {
 		if (unlikely(!(allowed & RIVET_MAY_START_SEND))) {
 			rivet_request_all_drained(qp);
 			return RIVET_STEP_IDLE;
@@ -149,15 +168,9 @@ static int step(struct rivet_qp *qp)
 		entry = rivet_request_peek(qp);
 		if (!entry)
 			return RIVET_STEP_IDLE;
-		if (unlikely(!start(qp, entry)))
-			return RIVET_STEP_COST;
-	} else if (cursor->waiting) {
-		if (ktime_before(ktime_get(), cursor->deadline))
-			return RIVET_STEP_PARKED;
-		if (!rivet_rc_end_wait(qp))
-			return RIVET_STEP_COST;
+		return rivet_send_run(qp, entry, budget) ?: step_cursor(qp, entry);
 	}
-	return send_segment(qp);
+	return step_cursor(qp, NULL);
 }
 
 static void set_need_doorbell(struct rivet_qp *qp, bool need)
@@ -185,7 +198,7 @@ enum rivet_progress rivet_requester_run(struct rivet_task *task, int budget,
 	if (unlikely(rivet_counter_is_on(&qp->port->counters, RIVET_C_busy_time_ns)))
 		began = ktime_get();
 	for (;;) {
-		cost = step(qp);
+		cost = step(qp, budget);
 		if (cost > 0) {
 			/*
 			 * While the queue runs, posters need not ring the doorbell. A single

@@ -13,6 +13,9 @@ static inline bool rivet_requester_is_busy(const struct rivet_qp *qp)
 	       rivet_gate_is_busy(qp);
 }
 
+/* run.c */
+int rivet_send_run(struct rivet_qp *qp, const struct rivet_swqe *entry, int budget);
+
 /* flush.c */
 __cold bool rivet_requester_flush(struct rivet_qp *qp);
 void rivet_requester_reset(struct rivet_qp *qp);

@@ -6,6 +6,13 @@
 /* The part of a receive that this CPU's section is filling. */
 static DEFINE_PER_CPU(struct rivet_span[RIVET_MAX_SGE], recv_spans);
 
+static noinline __cold enum rivet_verdict
+fail_malformed(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	return rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_MALFORMED,
+			       rivet_in_recv(RIVET_MALFORMED, 0));
+}
+
 static noinline __cold enum rivet_verdict inject_rnr(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct rivet_decision hit = rivet_resp_ask_rules(qp, seg, RIVET_RECV_OPCODE,
@@ -32,7 +39,8 @@ inject_error(struct rivet_qp *qp, struct rivet_segment *seg)
 
 /*
  * Makes sure that qp->resp.recv holds a receive. One that is already there is kept: it
- * belongs to the message in progress, or was taken by a message that was then dropped.
+ * belongs to the message in progress, or was taken for a message that was then dropped or
+ * that has left its run.
  */
 enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segment *seg)
 {
@@ -42,13 +50,15 @@ enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segmen
 
 	if (qp->service == RIVET_UD)
 		least = sizeof(struct ib_grh) + seg->length;
-	if (resp->has_recv)
+	if (resp->has_recv) {
+		if (unlikely(resp->recv.length == RIVET_RECV_MALFORMED))
+			return fail_malformed(qp, seg);
 		return resp->recv.length < least ? rivet_resp_drop_long(qp, seg) : RIVET_DONE;
+	}
 	if (rivet_fault_enabled() && inject_rnr(qp, seg))
 		return RIVET_NOT_READY;
 
-	err = resp->objects.srq ? rivet_srq_take(resp->objects.srq, &resp->recv, least) :
-				  rivet_rq_take(&resp->rq, &resp->recv, least);
+	err = rivet_resp_next_recv(resp, least);
 	if (err == -EAGAIN) {
 		seg->rnr_timer = qp->attrs.min_rnr_timer;
 		return rivet_resp_drop(qp, seg, RIVET_NO_RECV, 0);
@@ -57,11 +67,9 @@ enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segmen
 		return rivet_resp_drop_long(qp, seg);
 	if (unlikely(err == -EIO))
 		return rivet_resp_break(qp, seg, RIVET_RING_CORRUPT);
-
-	resp->has_recv = true;
 	if (unlikely(err))
-		return rivet_resp_fail(qp, seg, RIVET_CAUSE_RECV_MALFORMED,
-				       rivet_in_recv(RIVET_MALFORMED, 0));
+		return fail_malformed(qp, seg);
+
 	trace_rivet_post(&qp->ibqp, "recv", resp->recv.wr_id, resp->recv.length);
 	return rivet_fault_enabled() ? inject_error(qp, seg) : RIVET_DONE;
 }
@@ -91,18 +99,7 @@ enum rivet_verdict rivet_resp_fill_recv(struct rivet_qp *qp, struct rivet_segmen
 enum rivet_verdict rivet_resp_complete_recv(struct rivet_qp *qp, struct rivet_segment *seg,
 					    struct ib_wc *wc)
 {
-	wc->wr_id = qp->resp.recv.wr_id;
-	wc->qp = &qp->ibqp;
-	wc->src_qp = seg->src_qpn;
-	wc->port_num = RIVET_PORT_NUM;
-	if (seg->op->immediate) {
-		wc->wc_flags |= IB_WC_WITH_IMM;
-		wc->ex.imm_data = seg->imm_data;
-	} else if (seg->op->invalidates) {
-		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
-		wc->ex.invalidate_rkey = seg->invalidate_rkey;
-	}
-
+	rivet_resp_describe_recv(qp, wc, seg->op, seg->src_qpn, seg->imm_data);
 	if (rivet_fault_enabled() && rivet_relaxed_complete(qp, wc, seg->solicited))
 		return RIVET_DONE;
 	if (unlikely(!rivet_qp_push_recv(qp, wc, seg->solicited)))

@@ -4,25 +4,13 @@
  * ends here. It runs in a section, so it never sleeps and never waits for a page fault.
  */
 #include "objects/memory/mw_frmr.h"
-#include "objects/port/gids.h"
 #include "qp/responder/responder.h"
-
-static __always_inline struct rivet_why check_rights(const struct rivet_qp *qp,
-						     const struct rivet_opcode *op)
-{
-	if (op->remote_access & ~qp->attrs.access)
-		return rivet_why(RIVET_QP_RIGHTS, 0);
-	if (op->rd_atomic && !qp->attrs.max_dest_rd_atomic)
-		return rivet_why(RIVET_NO_READ_DEPTH, 0);
-	return rivet_why(RIVET_NO_REASON, 0);
-}
 
 static noinline enum rivet_verdict
 complete_message(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	struct ib_wc wc = {
-		.opcode = seg->op->action == RIVET_SEND ? IB_WC_RECV :
-							  IB_WC_RECV_RDMA_WITH_IMM,
+		.opcode = rivet_opcode_recv_completion(seg->op),
 		.byte_len = qp->resp.offset + seg->length,
 	};
 
@@ -165,7 +153,7 @@ struct rivet_why rivet_respond_resolve_read(struct rivet_qp *qp, u32 srqn,
 					    const struct rvt_wqe_sge *range, u32 offset,
 					    u32 length, struct rivet_span *span)
 {
-	struct rivet_why why = check_rights(qp, &rivet_opcodes[IB_WR_RDMA_READ]);
+	struct rivet_why why = rivet_resp_check_rights(qp, &rivet_opcodes[IB_WR_RDMA_READ]);
 
 	if (qp->service == RIVET_XRC && !rivet_qp_select_xrc_srq(qp, srqn))
 		return rivet_why(RIVET_NO_SRQ, srqn);
@@ -285,7 +273,7 @@ static struct rivet_why check_request(const struct rivet_qp *qp,
 	    (!seg->last ||
 	     seg->length > rivet_mtu_bytes(min(seg->mtu, attrs->mtu))))
 		return rivet_why(RIVET_OTHER_MTU, rivet_mtu_bytes(attrs->mtu));
-	why = check_rights(qp, op);
+	why = rivet_resp_check_rights(qp, op);
 	if (why.reason)
 		return why;
 	if (op->rd_atomic && seg->rd_atomic_held >= attrs->max_dest_rd_atomic)
@@ -378,34 +366,6 @@ static enum rivet_verdict respond_connected(struct rivet_qp *qp,
 }
 
 /*
- * Returns whether a segment from @sgid to @dest belongs to this connection: @sgid must be the
- * QP's peer, and @dest the QP's source address, in the same network namespace and VRF.
- */
-static __always_inline bool is_peer(const struct rivet_qp *qp, const struct rivet_gid *dest,
-				    const union ib_gid *sgid)
-{
-	const struct rivet_av *av = &qp->attrs.av;
-	const struct rivet_gid *own;
-
-	own = rcu_dereference(qp->port->gids[av->sgid_index]);
-	return rivet_addr_equal(sgid, av->dgid) &&
-	       (own == dest || (own && own->net_cookie == dest->net_cookie &&
-				rivet_addr_equal(&own->addr, &dest->addr) &&
-				rivet_gid_vrf(own) == rivet_gid_vrf(dest)));
-}
-
-static enum rivet_reason
-check_sender(const struct rivet_qp *qp, const struct rivet_gid *dest,
-	     const union ib_gid *sgid, u16 pkey)
-{
-	if (unlikely(!rivet_pkeys_match(pkey, IB_DEFAULT_PKEY_FULL)))
-		return RIVET_BAD_PKEY;
-	if (qp->service != RIVET_UD && unlikely(!is_peer(qp, dest, sgid)))
-		return RIVET_OTHER_PEER;
-	return RIVET_NO_REASON;
-}
-
-/*
  * Returns why a RoCE QP must drop a packet from @sgid to @dest, or RIVET_NO_REASON. The
  * caller holds either of the QP's locks.
  */
@@ -414,7 +374,7 @@ enum rivet_reason rivet_check_sender(const struct rivet_qp *qp, const struct riv
 {
 	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
 		return RIVET_QP_STATE;
-	return check_sender(qp, dest, sgid, pkey);
+	return rivet_resp_check_sender(qp, dest, sgid, pkey);
 }
 
 /* Like rivet_respond(), for a caller that has found the QP and holds the responder's lock. */
@@ -430,7 +390,7 @@ enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp, const struct rivet_
 	if (unlikely(!(rivet_qp_permissions(qp) & RIVET_MAY_RESPOND)))
 		return rivet_resp_drop(qp, seg, RIVET_QP_STATE, qp->state);
 	reason = qp->port->ops->check_sender ? qp->port->ops->check_sender(qp, seg) :
-					       check_sender(qp, dest, seg->sgid, seg->pkey);
+		 rivet_resp_check_sender(qp, dest, seg->sgid, seg->pkey);
 	if (unlikely(reason))
 		return rivet_resp_drop(qp, seg, reason,
 				       reason == RIVET_OTHER_PEER ? qp->attrs.dest_qpn : 0);

@@ -83,9 +83,43 @@ static void long_and_short_pieces_give_one_crc(struct kunit *test)
 	}
 }
 
+static void check_in_place(struct kunit *test, const u8 *good, u32 size, bool ipv4)
+{
+	u8 *packet = rivet_test_alloc(test, size);
+	__le32 icrc;
+
+	memcpy(packet, good, size);
+	icrc = rivet_icrc_in_place(packet, ipv4, size - sizeof(icrc));
+	KUNIT_EXPECT_EQ(test, memcmp(&icrc, good + size - sizeof(icrc), sizeof(icrc)), 0);
+	KUNIT_EXPECT_EQ(test, memcmp(packet, good, size), 0);
+}
+
+static void in_place_it_is_the_same_and_changes_nothing(struct kunit *test)
+{
+	check_in_place(test, ipv4_packet, sizeof(ipv4_packet), true);
+	check_in_place(test, ipv6_packet, sizeof(ipv6_packet), false);
+}
+
+static void each_identification_follows_from_the_one_before(struct kunit *test)
+{
+	const u8 *bth = ipv4_packet + rivet_ip_udp_size(true);
+	union rivet_ip_udp net = {};
+	u32 id, crc, before = 0;
+
+	memcpy(&net, ipv4_packet, rivet_ip_udp_size(true));
+	for (id = 0; id <= U16_MAX + 1; id++, before = crc) {
+		net.v4.ip.id = htons(id & U16_MAX);
+		crc = rivet_icrc_begin(&net, true, bth, RIVET_BTH_COMMON);
+		if (id)
+			KUNIT_ASSERT_EQ(test, rivet_icrc_next_packet(before, true, id - 1), crc);
+	}
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(ipv4_leaves_out_just_what_routers_change),
 	KUNIT_CASE(ipv6_leaves_out_just_what_routers_change),
+	KUNIT_CASE(in_place_it_is_the_same_and_changes_nothing),
+	KUNIT_CASE(each_identification_follows_from_the_one_before),
 	KUNIT_CASE(long_and_short_pieces_give_one_crc),
 	{}
 };

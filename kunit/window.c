@@ -22,6 +22,25 @@ static void it_doubles_up_to_its_limit(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, window.size, 256);
 }
 
+static void its_limit_follows_the_shortest_round_trip(struct kunit *test)
+{
+	struct rivet_window window;
+
+	rivet_window_init(&window);
+	rivet_window_measure(&window, NSEC_PER_SEC);
+	rivet_window_grow(&window, 1 << 23, 1 << 23);
+	KUNIT_EXPECT_EQ(test, window.size, 16384);
+
+	rivet_window_measure(&window, 50 * NSEC_PER_MSEC);
+	rivet_window_measure(&window, 200 * NSEC_PER_MSEC);
+	round_trip(&window);
+	KUNIT_EXPECT_EQ(test, window.size, 6400);
+
+	rivet_window_measure(&window, NSEC_PER_USEC);
+	round_trip(&window);
+	KUNIT_EXPECT_EQ(test, window.size, 256);
+}
+
 static void an_unused_one_stays(struct kunit *test)
 {
 	struct rivet_window window;
@@ -73,6 +92,7 @@ static void the_probe_delay_follows_the_round_trip_and_backs_off(struct kunit *t
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(it_doubles_up_to_its_limit),
+	KUNIT_CASE(its_limit_follows_the_shortest_round_trip),
 	KUNIT_CASE(an_unused_one_stays),
 	KUNIT_CASE(a_loss_halves_it_and_it_then_grows_slowly),
 	KUNIT_CASE(the_probe_delay_follows_the_round_trip_and_backs_off),

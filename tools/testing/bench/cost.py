@@ -32,4 +32,7 @@ def measure(adapter: Adapter) -> dict[str, float]:
 
 
 def control(adapter: Adapter, name: str) -> dict[str, float]:
-    return {f"{name} {kind}": count for kind, count in _count(adapter, "control").items()}
+    counts = _count(adapter, "control")
+    counts["region"] = counts["register"] + counts["deregister"]
+    counts["qp"] = counts["create"] + counts["connect"] + counts["destroy"]
+    return {f"{name} {kind}": count for kind, count in counts.items()}

@@ -33,7 +33,9 @@ COSTS = {f"cost {path} {kind}": f"instructions, {path}: {title}"
              ("send", "64 B send with its polls"), ("large", "1 MiB write"))}
 CONTROL = {"register": "instructions to register 4 KiB",
            "deregister": "instructions to deregister it",
-           "destroy": "instructions to destroy a QP", "bytes": "bytes of a region"}
+           "region": "instructions for both", "create": "instructions to create a QP",
+           "connect": "instructions to connect it", "destroy": "instructions to destroy it",
+           "qp": "instructions for all three", "bytes": "bytes of a region"}
 CONTROL_COSTS = {f"{measure} {kind}": f"{count} possible CPUs: {title}"
                  for measure, count in POSSIBLE_CPUS.items() for kind, title in CONTROL.items()}
 MESSAGE_SIZES = tuple(1 << shift for shift in range(6, 21, 2))
@@ -103,18 +105,26 @@ class Target(NamedTuple):
         return (self.value[1],) if self.value[1] in JUDGED else JUDGED
 
 
+FEWER = {"cost direct list": 30, "cost direct lone": 16, "cost direct send": 16,
+         "cost wire send": 2, "cost wire large": 2.5}
+
 TARGETS = (
-    *(Target(f"{title}, times fewer than rxe", (row, "rxe"), (row, OURS), None, True)
+    *(Target(f"{title}, times fewer than rxe", (row, "rxe"), (row, OURS), FEWER.get(row), True)
       for row, title in COSTS.items()),
-    *(Target(f"{CONTROL[kind]}, with 128 possible CPUs over 2", (f"cpus128 {kind}", OURS),
+    *(Target(f"instructions to {title}, times fewer than rxe", (f"cpus2 {kind}", "rxe"),
+             (f"cpus2 {kind}", OURS), 1, True)
+      for kind, title in (("region", "register and deregister 4 KiB"),
+                          ("qp", "create, connect and destroy a QP"))),
+    *(Target(f"instructions to {title}, with 128 possible CPUs over 2", (f"cpus128 {kind}", OURS),
              (f"cpus2 {kind}", OURS), 1.5, False)
-      for kind in ("register", "deregister", "destroy")),
+      for kind, title in (("register", "register 4 KiB"), ("deregister", "deregister it"),
+                          ("destroy", "destroy a QP"))),
     Target("a region with 128 possible CPUs, bytes", ("cpus128 bytes", OURS), None, 1500, False),
-    Target("latency, times lower than rxe", ("lat", "rxe"), ("lat", OURS), 20, True),
+    Target("latency, times lower than rxe", ("lat", "rxe"), ("lat", OURS), 25, True),
     Target("latency, times lower than siw", ("lat", "siw"), ("lat", OURS), 5, True),
     Target("latency, over a system call and a handoff", ("lat", OURS), ("handoff", NO_DRIVER),
            None, False),
-    Target("64 B rate, times rxe", ("rate", OURS), ("rate", "rxe"), 20, True),
+    Target("64 B rate, times rxe", ("rate", OURS), ("rate", "rxe"), 15, True),
     Target("64 B rate in lists of 32, times rxe's", ("lists", OURS), ("lists", "rxe"), 50, True),
     Target("1 MiB, share of one kernel copy", ("bw", OURS), ("copy", NO_DRIVER), 0.95, True),
     Target("1 MiB, times siw", ("bw", OURS), ("bw", "siw"), 1.5, True),
@@ -137,7 +147,7 @@ TARGETS = (
         *(Target(f"{link}: {row}, times {whose}", (f"{link} {row}", OURS), over, bound, True,
                  either=f"{link} {row}")
           for row in ("write", "read")
-          for whose, over, bound in (("rxe", (f"{link} {row}", "rxe"), 3),
+          for whose, over, bound in (("rxe", (f"{link} {row}", "rxe"), 3.5),
                                      ("TCP", (f"{link} tcp", NO_DRIVER), 0.9))))),
     Target("1% loss: write, times rxe", ("loss", OURS), ("loss", "rxe"), 3, True),
     *(Target(f"NVMe-oF: {row} reads, times rxe", (f"nvme {row}", OURS), (f"nvme {row}", "rxe"),

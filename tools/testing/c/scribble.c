@@ -125,6 +125,33 @@ static void malformed_receives_fail_their_qp(void)
 	bystander_stop();
 }
 
+/* With a byte of data, on a connection that has carried a message, the send starts a run. */
+static void malformed_receive_fails_its_qp_in_a_run(void)
+{
+	struct rvt_rwqe entry = { .wr_id = WR_ID, .num_sge = MAX_SGE + 1 };
+	struct ibv_recv_wr recv = {};
+	struct ibv_sge byte = { .addr = (uintptr_t)&entry, .length = 1 };
+	struct ibv_send_wr send = {
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_INLINE,
+		.sg_list = &byte,
+	};
+
+	set_up(false);
+	pair_create(&pair);
+	CHECK_OK(pair_post_recv(&pair, &recv));
+	CHECK_OK(pair_post_send(&pair, &send));
+	expect(pair.receiver, 0, IBV_WC_SUCCESS);
+
+	post_entry(recv_ring(), &entry, sizeof(entry));
+	send.num_sge = 1;
+	CHECK_OK(pair_post_send(&pair, &send));
+	expect(pair.receiver, WR_ID, IBV_WC_LOC_QP_OP_ERR);
+	expect(pair.sender, 0, IBV_WC_REM_OP_ERR);
+	pair_destroy(&pair);
+	bystander_stop();
+}
+
 /* What a new ring's first slot can never hold. */
 static const uint64_t impossible_states[] = {
 	RIVET_SLOT_SEALED,
@@ -375,6 +402,7 @@ static void random_writes_in_polling_mode(void)
 const struct test_case cases[] = {
 	CASE(malformed_sends_fail_their_qp),
 	CASE(malformed_receives_fail_their_qp),
+	CASE(malformed_receive_fails_its_qp_in_a_run),
 	CASE(impossible_send_slot_is_fatal),
 	CASE(impossible_recv_slot_is_fatal),
 	CASE(impossible_srq_slot_is_fatal),

@@ -60,12 +60,13 @@ QUICK_DEVICE = (
 # cores, where the debug kernel's build takes half of the time and so comes first.
 DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
-                                 "wire/test_bad_packets"),
+                                 "wire/test_bad_packets", "wire/test_batches.Batches"),
     Run("7.3"): (*QUICK_DEVICE, HARDENING, "kernel", "rings", "stock"),
     Run("7.3", part="second"): (
         "faults", "manage", "verbs", "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
         "wire/test_bad_network.SlowReceiver", "wire/test_bad_network.SlowLoopback",
-        "wire/test_extensions", "wire/test_gsi", "wire/test_priorities", "wire/test_boundaries"),
+        "wire/test_extensions", "wire/test_gsi", "wire/test_priorities", "wire/test_boundaries",
+        "wire/test_batches"),
     Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "faults/test_strict",
                          "verbs"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),

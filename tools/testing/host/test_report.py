@@ -21,10 +21,10 @@ def verdicts(samples: Samples) -> dict[str, Any]:
 
 class Verdicts(unittest.TestCase):
     def test_medians_decide(self) -> None:
-        self.assertEqual(verdicts({"rate": {"rivet": [1, 40, 41], "rxe": [2, 2, 90]}}),
-                         {RATE: {"value": 20, "met": True}})
-        self.assertEqual(verdicts({"rate": {"rivet": [1, 39, 900], "rxe": [2]}}),
-                         {RATE: {"value": 19.5, "met": False}})
+        self.assertEqual(verdicts({"rate": {"rivet": [1, 30, 41], "rxe": [2, 2, 90]}}),
+                         {RATE: {"value": 15, "met": True}})
+        self.assertEqual(verdicts({"rate": {"rivet": [1, 29, 900], "rxe": [2]}}),
+                         {RATE: {"value": 14.5, "met": False}})
 
     def test_upper_bound(self) -> None:
         for size, met in ((2048, True), (2049, False)):
@@ -34,8 +34,8 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(verdicts({"rate": {"rivet": [1]}}), {})
 
     def test_either_rival_settles_the_wire(self) -> None:
-        for rxe, tcp, expected in ((30, 200, [True, None]), (50, 100, [None, True]),
-                                   (30, 100, [True, True]), (50, 200, [False, False])):
+        for rxe, tcp, expected in ((25, 200, [True, None]), (50, 100, [None, True]),
+                                   (25, 100, [True, True]), (50, 200, [False, False])):
             judged = verdicts({"veth write": {"rivet": [100], "rxe": [rxe]},
                                "veth tcp": {"kernel": [tcp]}})
             self.assertEqual([it["met"] for it in judged.values()], expected)

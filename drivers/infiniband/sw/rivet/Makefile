@@ -20,8 +20,9 @@ rivet-y += $(addprefix qp/requester/,completion.o flush.o local.o post.o request
 	requester.o run.o)
 rivet-y += $(addprefix qp/responder/,datagram.o grh.o receives.o refusals.o responder.o)
 rivet-y += $(addprefix transport/,choice.o direct.o)
-rivet-y += $(addprefix transport/wire/,backlog.o burst.o byte_limit.o congestion.o icrc.o \
-	multicast.o packet.o receive.o responses.o route.o sockets.o txq.o wire.o)
+rivet-y += $(addprefix transport/wire/,backlog.o buffers.o burst.o byte_limit.o congestion.o \
+	icrc.o multicast.o packet.o read_pace.o receive.o responses.o route.o sockets.o txq.o \
+	unpack.o wire.o)
 rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
 	doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
 rivet-y += $(addprefix manage/,device.o hw_stats.o parent.o restrack.o)
@@ -30,6 +31,7 @@ rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o models
 	registry.o units.o)
 rivet-y += $(addprefix manage/roce/,netdev.o port.o)
 
+rivet-$(CONFIG_NETFILTER) += transport/wire/gso.o
 rivet-$(CONFIG_NETFILTER_EGRESS) += transport/wire/priority.o
 
 rivet-$(CONFIG_RDMA_RIVET_FAULT) += $(addprefix fault/,corrupt.o hooks.o rules.o)

@@ -10,7 +10,7 @@ from lib.env import scaled
 from lib.memory import LOCAL_WRITE, REMOTE_READ
 from lib.net import CommandError, rdma
 from lib.process import Child
-from lib.work import FetchAdd, Read, Send, Write
+from lib.work import FetchAdd, Read, Recv, Send, Write
 from manage.observe import (DeviceCase, counters_in, hw_counters, link_counters, nonzero,
                             port_counter, rdma_json, rivet_json)
 
@@ -172,6 +172,26 @@ class RegionCounters(DeviceCase):
             50: dict(local_read_bytes=30, local_write_bytes=8),
             200000: dict(remote_write_bytes=100030, remote_read_bytes=500,
                          remote_atomic_bytes=8)})
+
+    def test_lists_of_small_requests_count_once_each(self):
+        a, b = self.pair(path_mtu=e.IBV_MTU_256)
+        local, remote = a.filled(1000), b.blank(2000)
+        names = [f'{role}_{kind}_{unit}' for role in ('tx', 'rx')
+                 for kind in ('send', 'write', 'read') for unit in ('requests', 'bytes')]
+        before = [self.device.counter(name) for name in names]
+        b.post_all(Recv(remote) for _ in range(3))
+        requests = a.post_all([*(Write(local[:300], remote, signaled=False) for _ in range(5)),
+                               *(Send(local[:7]) for _ in range(3)),
+                               *(Read(local[:20], remote) for _ in range(4)),
+                               Write(local[:8], remote.but(addr=remote.addr + 1999))])
+        self.assert_done(*requests[5:-1])
+        self.assert_status(requests[-1], e.IBV_WC_REM_ACCESS_ERR)
+        self.assertEqual([self.device.counter(name) - old for name, old in zip(names, before)],
+                         [3, 21, 5, 1500, 4, 80] * 2)
+        self.assertEqual(self.regions(), {
+            1000: dict(local_read_bytes=1521, local_write_bytes=80),
+            2000: dict(remote_write_bytes=1500, local_write_bytes=21, remote_read_bytes=80,
+                       refused_accesses=1)})
 
     def test_a_try_that_moves_nothing_counts_nothing(self):
         a, b = self.pair(rnr_retry=2, min_rnr_timer=1)

@@ -59,7 +59,7 @@ def icrc(packet):
     return struct.pack('<I', zlib.crc32(b'\xff' * 8 + masked))
 
 
-def datagram(source, destination, payload, tos=0, ttl=64, options=b''):
+def datagram(source, destination, payload, tos=0, ttl=64, options=b'', ident=0x1234):
     """An IP packet to the RoCE port, with a UDP checksum of zero."""
     source, destination = map(ipaddress.ip_address, (source, destination))
     udp = struct.pack('!4H', 0xc123, PORT, 8 + len(payload), 0) + payload
@@ -67,7 +67,7 @@ def datagram(source, destination, payload, tos=0, ttl=64, options=b''):
         return struct.pack('!IHBB16s16s', 6 << 28 | tos << 20, len(udp), 17, ttl,
                            source.packed, destination.packed) + udp
     size = 20 + len(options)
-    header = struct.pack('!BBHHHBBH4s4s', 0x40 | size // 4, tos, size + len(udp), 0x1234, 0x4000,
+    header = struct.pack('!BBHHHBBH4s4s', 0x40 | size // 4, tos, size + len(udp), ident, 0x4000,
                          ttl, 17, 0, source.packed, destination.packed) + options
     checksum = -sum(struct.unpack(f'!{size // 2}H', header)) % 0xffff
     return header[:10] + struct.pack('!H', checksum) + header[12:] + udp

@@ -72,6 +72,26 @@ class Congestion(CableCase):
             self.assert_data(local.data, remote.data)
             self.assertLess(self.dropped() - before, 2 * 1024, 'more than two drops a packet')
 
+    def drops_under_incast(self, kind):
+        """Four streams meet at a short queue. Each has had two requests to find its share."""
+        pairs = [self.pair(path_mtu=e.IBV_MTU_1024)[::-1 if kind is Read else 1] for _ in range(4)]
+        regions = [(a, a.filled(MIB // 2), b.filled(MIB // 2)) for a, b in pairs]
+        for count in (2, 6):
+            before = self.dropped()
+            for requests in [a.post_all(kind(local, remote) for _ in range(count))
+                             for a, local, remote in regions]:
+                self.assert_done(*requests)
+        for _, local, remote in regions:
+            self.assert_data(local.data, remote.data)
+        return self.dropped() - before
+
+    def test_reads_lose_hardly_more_than_writes_under_incast(self):
+        ip(f'link set {self.cable.near.netdev} gso_max_segs 1')
+        tc(f'qdisc add dev {self.cable.near.netdev} root netem delay 1ms rate 50mbit limit 100')
+        writes, reads = map(self.drops_under_incast, (Write, Read))
+        print(f'figures: of 12288 packets, writes lose {writes} and reads {reads}')
+        self.assertLess(reads, 12288 // 4)
+
     def test_full_netdev_queue_holds_an_unreliable_sender_back(self):
         tc(f'qdisc add dev {self.cable.near.netdev} root tbf rate 80mbit burst 100k limit 1m')
         a, b = self.pair(UC)

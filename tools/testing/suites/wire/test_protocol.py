@@ -142,6 +142,17 @@ class Requests(PuppetCase):
         self.assertEqual([len(packets) for packets in (first, second, third)], [32, 64, 32])
         self.assertEqual(third[0].psn, second[0].psn)
 
+    def test_window_outgrows_256_packets_on_a_long_path(self):
+        """This peer takes more than 100 ms to answer."""
+        qp, sizes = self.qp(), []
+        qp.post(Write(qp.filled(MIB), qp.blank(MIB)))
+        for _ in range(5):
+            packets = self.hear_all()
+            sizes.append(len(packets))
+            self.answer(qp, packets[-1].psn)
+        self.assertEqual(sizes, [32, 64, 128, 256, 480])
+        self.hear_all()
+
 
 class Reads(PuppetCase):
     def respond(self, qp, opcode, psn, data):

@@ -26,7 +26,8 @@ struct rivet_origin {
  * @send_ack: sends an ACK or a NAK
  * @send_atomic: sends the response to an atomic
  * @send_read: sends the next @length bytes of the response to a read
- * @max_read: the largest @length that @send_read takes, which is a multiple of every MTU
+ * @may_send_read: Returns the largest such @length for now, which is a multiple of every MTU.
+ *	If it is 0, the responder's task is kicked later.
  * @send_cnp: tells the sender of a packet that a router has marked it as congested
  * @slow_down: lowers the QP's rate after a CNP. Both of the QP's locks are held.
  * @free: stops the responder's task and frees the endpoint. It is called once no section
@@ -40,7 +41,7 @@ struct rivet_endpoint_ops {
 	void (*send_atomic)(struct rivet_endpoint *ep, const struct rivet_reply *reply);
 	void (*send_read)(struct rivet_endpoint *ep, const struct rivet_reply *reply,
 			  const struct rivet_span *data, u32 length);
-	u32 max_read;
+	u32 (*may_send_read)(struct rivet_endpoint *ep, const struct rivet_reply *reply);
 	void (*send_cnp)(struct rivet_endpoint *ep, const struct rivet_origin *from, u32 src_qpn);
 	void (*slow_down)(struct rivet_endpoint *ep);
 	void (*free)(struct rivet_endpoint *ep);
@@ -59,10 +60,27 @@ struct rivet_endpoint {
 
 /* All of these are called in a section, with neither of the QP's locks held. */
 void rivet_qp_take_request(struct rivet_qp *qp, const struct rivet_gid *dest,
-			   struct rivet_segment *seg);
+			   struct rivet_segment *seg, u32 packets);
 void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from,
 			    const struct rivet_response *rsp);
-void rivet_qp_take_ecn_mark(struct rivet_qp *qp, const struct rivet_origin *from, u32 src_qpn);
+void rivet_qp_take_ecn_mark(struct rivet_qp *qp, const struct rivet_origin *from, u32 src_qpn,
+			    u32 packets);
 void rivet_qp_take_cnp(struct rivet_qp *qp, const struct rivet_origin *from);
+
+/*
+ * A transport may join consecutive packets from the middle of an RC message into one segment,
+ * with one span for each packet. This returns the @i-th of those @packets as a segment again.
+ */
+static inline struct rivet_segment rivet_joined_packet(const struct rivet_segment *seg, u32 i,
+						       u32 packets)
+{
+	struct rivet_segment one = *seg;
+
+	one.psn = (seg->psn + i) & RIVET_PSN_MASK;
+	one.data = seg->data + i;
+	one.length = one.data->length;
+	one.ack_req = seg->ack_req && i == packets - 1;
+	return one;
+}
 
 #endif

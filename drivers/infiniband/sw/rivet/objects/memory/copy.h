@@ -169,7 +169,7 @@ static inline void *rivet_piece_addr(const struct rivet_span *span)
 
 /* rivet_copy() for two spans whose first @length bytes, at least one, are in one piece. */
 static inline void rivet_copy_piece(const struct rivet_span *to,
-					     const struct rivet_span *from, u32 length)
+				    const struct rivet_span *from, u32 length)
 {
 	void *dst = rivet_piece_addr(to), *src = rivet_piece_addr(from);
 	u32 body = length - rivet_last_word_size(dst, length);

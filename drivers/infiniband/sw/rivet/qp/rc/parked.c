@@ -48,20 +48,20 @@ static struct rivet_parked *copy_packet(struct rivet_task *task, const struct ri
 	return parked;
 }
 
-/* A packet for which there is no room is lost like any other. */
-void rivet_parked_add(struct rivet_endpoint *ep, const struct rivet_segment *seg)
+/* Returns false if there is no room. The packet is then lost like any other. */
+bool rivet_parked_add(struct rivet_endpoint *ep, const struct rivet_segment *seg)
 {
 	struct rivet_rc_responder *rc = &ep->rc;
 	struct rivet_parked *parked = NULL;
 	struct rivet_qp *qp = ep->qp;
 	u32 psns = 1;
 
-	if (rc->parked_count < RIVET_WINDOW_MOST &&
+	if (rc->parked_count < RIVET_WINDOW_NEAR &&
 	    atomic_read(&qp->port->parked) < RIVET_PORT_PARKED)
 		parked = copy_packet(&rc->task, seg);
 	if (!parked) {
 		rivet_count(qp->counters, RIVET_C_drop_page_absent);
-		return;
+		return false;
 	}
 
 	atomic_inc(&qp->port->parked);
@@ -70,6 +70,7 @@ void rivet_parked_add(struct rivet_endpoint *ep, const struct rivet_segment *seg
 	if (seg->op->action == RIVET_READ)
 		psns = rivet_packets(seg->remote.length, qp->attrs.mtu);
 	rc->parked_end = (seg->psn + psns) & RIVET_PSN_MASK;
+	return true;
 }
 
 /* Also frees @parked. */

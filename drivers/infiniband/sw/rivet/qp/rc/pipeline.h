@@ -65,7 +65,7 @@ struct rivet_pipeline {
 	ktime_t probed;		/* when the wait for the next probe started */
 
 	struct rivet_retries retries;
-	bool rnr_waiting;		/* nothing is sent, because of an RNR NAK */
+	bool rnr_waiting;	/* nothing is sent, because of an RNR NAK */
 	ktime_t rnr_until;	/* when that RNR NAK's timer expires */
 
 	/*
@@ -82,13 +82,15 @@ struct rivet_pipeline {
 };
 
 /**
- * struct rivet_response - an ACK, a NAK, or one packet of a read's or an atomic's response
+ * struct rivet_response - an ACK, a NAK, or a part of a read's or an atomic's response
  * @verdict: the verdict on the packet @psn. The peer has executed all packets before that one.
  * @psn: the 24-bit PSN in the response's BTH
  * @rnr_timer: the timer of an RNR NAK, which is the verdict RIVET_NOT_READY
  * @kind: the request that @data is for, RIVET_KIND_READ or RIVET_KIND_ATOMIC
  * @data: the payload, or NULL for an ACK or a NAK
  * @length: the length of @data
+ * @packets: 1, unless a transport has joined packets from the middle of a read's response. @data
+ *	then has one span for each.
  */
 struct rivet_response {
 	enum rivet_verdict verdict;
@@ -97,6 +99,7 @@ struct rivet_response {
 	enum rivet_kind kind;
 	const struct rivet_span *data;
 	u32 length;
+	u32 packets;
 };
 
 /* Returns the @i-th oldest outstanding WQE, counting from 0. */

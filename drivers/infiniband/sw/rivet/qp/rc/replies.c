@@ -57,14 +57,17 @@ static void refuse_read(struct rivet_endpoint *ep, struct rivet_reply *reply, st
 	rivet_replies_drop(&ep->rc);
 }
 
-/* Returns the bytes that it has sent, or -EAGAIN if it waits for a page. */
+/* Returns the bytes that it has sent, or -EAGAIN if it waits for a page or for its pace. */
 static int send_read(struct rivet_endpoint *ep, struct rivet_reply *reply)
 {
-	u32 length = min(reply->range.length - reply->offset, ep->ops->max_read);
+	u32 most = ep->ops->may_send_read(ep, reply);
+	u32 length = min(reply->range.length - reply->offset, most);
 	struct rivet_qp *qp = ep->qp;
 	struct rivet_why why = {};
 	struct rivet_span span;
 
+	if (!most)
+		return -EAGAIN;
 	if (reply->read)
 		why = rivet_respond_resolve_read(qp, reply->srqn, &reply->range, reply->offset,
 						 length, &span);

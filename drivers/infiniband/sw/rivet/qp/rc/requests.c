@@ -15,7 +15,7 @@ static void note_done(struct rivet_endpoint *ep, const struct rivet_segment *seg
 
 	if (!reply) {
 		if (seg->ack_req)
-			rivet_replies_owe(ep, RIVET_DONE, seg->psn);
+			rivet_replies_owe(ep, RIVET_DONE, ep->qp->resp.psn - 1);
 		/*
 		 * PSN comparison wraps at 2^23. If rd_atomic_end fell that far behind it would
 		 * seem to lie ahead, and rivet_replay_ack() would acknowledge too little.
@@ -128,13 +128,31 @@ static bool execute(struct rivet_endpoint *ep, const struct rivet_gid *dest,
 	return verdict != RIVET_PAGE_FAULT;
 }
 
+/* Joined packets are parked one by one, since the copy of them all would be a large allocation. */
+static noinline void park(struct rivet_endpoint *ep, const struct rivet_segment *seg, u32 packets)
+{
+	struct rivet_segment one;
+	u32 i;
+
+	if (packets == 1) {
+		rivet_parked_add(ep, seg);
+		return;
+	}
+	for (i = 0; i < packets; i++) {
+		one = rivet_joined_packet(seg, i, packets);
+		if (!rivet_parked_add(ep, &one))
+			break;
+	}
+}
+
+/* Several @packets come only while none is parked. */
 void rivet_rc_take_request(struct rivet_endpoint *ep, const struct rivet_gid *dest,
-			   struct rivet_segment *seg)
+			   struct rivet_segment *seg, u32 packets)
 {
 	if (unlikely(ep->rc.parked_count) && rivet_parked_take(ep, dest, seg))
 		return;
 	if (unlikely(!execute(ep, dest, seg)))
-		rivet_parked_add(ep, seg);
+		park(ep, seg, packets);
 }
 
 /*

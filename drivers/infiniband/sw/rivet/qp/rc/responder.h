@@ -67,7 +67,7 @@ struct rivet_parked {
 void rivet_rc_responder_init(struct rivet_endpoint *ep);
 void rivet_rc_responder_reset(struct rivet_endpoint *ep);
 void rivet_rc_take_request(struct rivet_endpoint *ep, const struct rivet_gid *dest,
-			   struct rivet_segment *seg);
+			   struct rivet_segment *seg, u32 packets);
 
 /* replies.c */
 void rivet_replies_owe(struct rivet_endpoint *ep, enum rivet_verdict verdict, u32 psn);
@@ -85,7 +85,7 @@ void rivet_replay_ack(struct rivet_endpoint *ep, const struct rivet_segment *seg
 
 /* parked.c */
 bool rivet_parked_too_long(const struct rivet_qp *qp);
-void rivet_parked_add(struct rivet_endpoint *ep, const struct rivet_segment *seg);
+bool rivet_parked_add(struct rivet_endpoint *ep, const struct rivet_segment *seg);
 bool rivet_parked_take(struct rivet_endpoint *ep, const struct rivet_gid *dest,
 		       const struct rivet_segment *seg);
 void rivet_parked_remove(struct rivet_endpoint *ep, struct rivet_parked *parked);

@@ -115,7 +115,7 @@ static bool response_fits(const struct rivet_qp *qp, const struct rivet_request 
 
 	return request->op->rd_atomic &&
 	       rivet_opcode_is_atomic(request->op) == (rsp->kind == RIVET_KIND_ATOMIC) &&
-	       rsp->length == min(left, rivet_mtu_bytes(qp->attrs.mtu));
+	       rsp->length == min(left, rsp->packets * rivet_mtu_bytes(qp->attrs.mtu));
 }
 
 /*
@@ -149,7 +149,7 @@ static int take_data(struct rivet_qp *qp, const struct rivet_response *rsp)
 	}
 
 	rivet_copy(spans, rsp->data, rsp->length);
-	advance(qp, pipe->acked + 1);
+	advance(qp, pipe->acked + rsp->packets);
 	return 0;
 }
 
@@ -213,19 +213,10 @@ static void take_in_window(struct rivet_qp *qp, const struct rivet_response *rsp
 	}
 }
 
-/**
- * rivet_pipeline_take_response() - act on an ACK, a NAK, or a response with data
- * @qp: a pipelined QP, whose requester's lock is held
- * @rsp: from the QP's peer, and untrusted
- *
- * The caller then runs the send queue.
- */
-void rivet_pipeline_take_response(struct rivet_qp *qp, const struct rivet_response *rsp)
+static void take_response(struct rivet_qp *qp, const struct rivet_response *rsp)
 {
 	struct rivet_pipeline *pipe = qp->req.pipeline;
 	u32 ahead = (rsp->psn - pipe->acked) & RIVET_PSN_MASK;
-
-	lockdep_assert_held(&qp->req.lock);
 
 	if (pipe->acked == pipe->sent || (rivet_qp_permissions(qp) & RIVET_FLUSH_SEND))
 		return;
@@ -237,4 +228,43 @@ void rivet_pipeline_take_response(struct rivet_qp *qp, const struct rivet_respon
 		take_in_window(qp, rsp, pipe->acked + ahead);
 	else
 		take_stray(pipe, rsp);
+}
+
+/* Whether joined packets are the next ones of the oldest request's response. */
+static bool expects_response(const struct rivet_qp *qp, const struct rivet_response *rsp)
+{
+	struct rivet_pipeline *pipe = qp->req.pipeline;
+
+	return pipe->count && rsp->psn == (pipe->acked & RIVET_PSN_MASK) &&
+	       rsp->data->length == rivet_mtu_bytes(qp->attrs.mtu) &&
+	       rsp->packets < rivet_outstanding(pipe, 0)->end - pipe->acked;
+}
+
+static noinline void take_each_response(struct rivet_qp *qp, const struct rivet_response *rsp)
+{
+	struct rivet_response one = *rsp;
+
+	one.packets = 1;
+	one.length = rsp->data->length;
+	for (; one.data < rsp->data + rsp->packets; one.data++) {
+		take_response(qp, &one);
+		one.psn = (one.psn + 1) & RIVET_PSN_MASK;
+	}
+}
+
+/**
+ * rivet_pipeline_take_response() - act on an ACK, a NAK, or a response with data
+ * @qp: a pipelined QP, whose requester's lock is held
+ * @rsp: from the QP's peer, and untrusted
+ *
+ * The caller then runs the send queue.
+ */
+void rivet_pipeline_take_response(struct rivet_qp *qp, const struct rivet_response *rsp)
+{
+	lockdep_assert_held(&qp->req.lock);
+
+	if (rsp->packets == 1 || expects_response(qp, rsp))
+		take_response(qp, rsp);
+	else
+		take_each_response(qp, rsp);
 }

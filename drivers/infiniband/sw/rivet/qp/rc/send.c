@@ -145,7 +145,8 @@ static struct rivet_why find_data(struct rivet_qp *qp, const struct rivet_reques
 				  min_t(u32, length, RIVET_MAX_PART), spans);
 }
 
-static int send_segment(struct rivet_qp *qp, struct rivet_request *request)
+/* With @copied, @request already holds a good copy of the request at the cursor. */
+static int send_segment(struct rivet_qp *qp, struct rivet_request *request, bool copied)
 {
 	struct rivet_outgoing *out = this_cpu_ptr(&rivet_outgoing);
 	struct rivet_pipeline *pipe = qp->req.pipeline;
@@ -157,7 +158,7 @@ static int send_segment(struct rivet_qp *qp, struct rivet_request *request)
 
 	if (!packets)
 		return RIVET_STEP_PARKED;
-	if (unlikely(!rivet_pipeline_load(qp, request, pipe->cursor, pipe->next)))
+	if (!copied && unlikely(!rivet_pipeline_load(qp, request, pipe->cursor, pipe->next)))
 		return fail_in_turn(qp, IB_WC_LOC_QP_OP_ERR,
 				    rivet_in_request(RIVET_MALFORMED, 0));
 
@@ -262,7 +263,8 @@ static int start_request(struct rivet_qp *qp, struct rivet_request *request, u8 
 		return run_local(qp, request);
 
 	rivet_pipeline_add(qp, request);
-	return send_segment(qp, request);
+	/* Under fault rules, rivet_pipeline_load() may choose a copy that is not in the ring. */
+	return send_segment(qp, request, !rivet_fault_enabled());
 }
 
 /*
@@ -300,7 +302,7 @@ int rivet_pipeline_step(struct rivet_qp *qp, u8 allowed)
 	if (unlikely(pipe->rnr_waiting) && rivet_pipeline_in_rnr_wait(qp))
 		return RIVET_STEP_PARKED;
 
-	cost = pipe->cursor < pipe->count ? send_segment(qp, &request) :
+	cost = pipe->cursor < pipe->count ? send_segment(qp, &request, false) :
 					    start_request(qp, &request, allowed);
 	return cost > 0 ? cost : rivet_pipeline_await(qp, cost);
 }

@@ -19,6 +19,13 @@ void rivet_window_init(struct rivet_window *window)
 	};
 }
 
+/* This goes by the shortest round trip, since the window's own packets lengthen the others. */
+static u32 largest(const struct rivet_window *window)
+{
+	return clamp_t(u32, window->shortest / (RIVET_NEAR_NS / RIVET_WINDOW_NEAR),
+		       RIVET_WINDOW_NEAR, RIVET_WINDOW_MOST);
+}
+
 /* The peer has acknowledged @acked of the @outstanding packets. */
 void rivet_window_grow(struct rivet_window *window, u32 acked, u32 outstanding)
 {
@@ -29,12 +36,13 @@ void rivet_window_grow(struct rivet_window *window, u32 acked, u32 outstanding)
 		return;
 
 	if (size < window->threshold) {
-		window->size = min_t(u32, size + acked, window->threshold);
-		return;
+		size = min_t(u32, size + acked, window->threshold);
+	} else {
+		acked += window->credit;
+		size += acked / stride;
+		window->credit = acked % stride;
 	}
-	acked += window->credit;
-	window->size = min_t(u32, size + acked / stride, RIVET_WINDOW_MOST);
-	window->credit = acked % stride;
+	window->size = min(size, largest(window));
 }
 
 void rivet_window_cut(struct rivet_window *window)
@@ -51,6 +59,7 @@ void rivet_window_measure(struct rivet_window *window, u64 round_trip)
 	s32 error = sample - window->round_trip;
 
 	window->backoff = 0;
+	window->shortest = min_not_zero(window->shortest, (u32)sample);
 	if (!window->round_trip) {
 		window->round_trip = sample;
 		window->deviation = sample / 2;

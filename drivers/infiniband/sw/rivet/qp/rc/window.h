@@ -11,7 +11,14 @@
  */
 #define RIVET_WINDOW_LEAST	4
 #define RIVET_WINDOW_FIRST	32
-#define RIVET_WINDOW_MOST	256
+#define RIVET_WINDOW_MOST	16384
+
+/*
+ * The largest window for each RIVET_NEAR_NS of a path's round trip. On a short path a larger one
+ * would only fill queues, and each loss costs a whole window of packets.
+ */
+#define RIVET_WINDOW_NEAR	256
+#define RIVET_NEAR_NS		(2 * NSEC_PER_MSEC)
 
 /* The wait before a probe while no round trip is known, and the margin added to a known one. */
 #define RIVET_PROBE_FIRST_NS	(32 * NSEC_PER_MSEC)
@@ -23,6 +30,7 @@ struct rivet_window {
 	u16 threshold;		/* below this, @size doubles in each round trip */
 	u16 credit;		/* packets acknowledged since @size last grew */
 	u8 backoff;		/* probes since the last measured round trip */
+	u32 shortest;		/* of all round trips, in ns; 0 until one is measured */
 	u32 round_trip;		/* in ns, smoothed; 0 until one is measured */
 	u32 deviation;		/* the mean deviation of @round_trip, in ns */
 };

@@ -148,7 +148,7 @@ static noinline __cold void overrun(struct rivet_qp *qp, struct rivet_qp *peer,
  */
 static __always_inline int
 run_loop(struct rivet_qp *qp, struct rivet_qp *peer, const struct rivet_swqe *entry,
-	      u8 opcode, enum rivet_kind kind, bool takes_recv, int budget)
+	 u8 opcode, enum rivet_kind kind, bool takes_recv, int budget)
 	__releases(&peer->resp.lock)
 {
 	const struct rivet_opcode *op = &rivet_opcodes[opcode];

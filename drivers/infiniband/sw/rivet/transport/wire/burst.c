@@ -6,16 +6,11 @@
 #include <net/ip6_checksum.h>
 #include <net/udp.h>
 
+#include "transport/wire/buffers.h"
 #include "transport/wire/burst.h"
 #include "transport/wire/priority.h"
 
-#define RIVET_SLAB_MAX		SZ_1K
-#define RIVET_BATCH_PACKETS	64
 #define RIVET_BATCH_BYTES	(62 * SZ_1K)
-
-#define RIVET_PACKET_GFP	(GFP_ATOMIC | __GFP_NOWARN)
-
-static DEFINE_PER_CPU(struct page_frag, payload_page);
 
 static void fill_ip(struct rivet_burst *burst, const struct rivet_route_key *key, u8 hop_limit)
 {
@@ -111,14 +106,7 @@ void rivet_burst_allow_marks(struct rivet_burst *burst)
  */
 static void set_lengths(struct rivet_burst *burst, u32 size, u32 index)
 {
-	size += sizeof(struct udphdr);
-	udp_of(burst)->len = htons(size);
-	if (burst->ipv4) {
-		burst->headers.v4.ip.tot_len = htons(sizeof(struct iphdr) + size);
-		burst->headers.v4.ip.id = htons(burst->txq->ip_id + index);
-	} else {
-		burst->headers.v6.ip.payload_len = htons(size);
-	}
+	rivet_ip_udp_set(&burst->headers, burst->ipv4, size, burst->txq->ip_id + index);
 }
 
 /* RoCE needs no UDP checksum, but segmentation and IPv6 do. */
@@ -145,6 +133,9 @@ static void send_batch(struct rivet_burst *burst)
 	burst->skb = NULL;
 
 	memcpy(skb_push(skb, size), &burst->headers, size);
+	if (burst->limit == 1)
+		put_unaligned(rivet_icrc_in_place(skb->data, burst->ipv4, skb->len - IB_ICRC_BYTES),
+			      (__le32 *)(skb_tail_pointer(skb) - IB_ICRC_BYTES));
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, size - sizeof(struct udphdr));
 	skb->protocol = htons(burst->ipv4 ? ETH_P_IP : ETH_P_IPV6);
@@ -176,70 +167,6 @@ static u32 batch_limit(struct net_device *ndev)
 	return min_t(u32, READ_ONCE(ndev->gso_max_segs), RIVET_BATCH_PACKETS);
 }
 
-/* This CPU's page, with @size bytes to spare. NULL if there is no such page to be had. */
-static struct page_frag *page_with(u32 size)
-{
-	struct page_frag *page = this_cpu_ptr(&payload_page);
-
-	if (unlikely(!skb_page_frag_refill(size, page, RIVET_PACKET_GFP)))
-		return NULL;
-	if (likely(page->offset + size <= page->size))
-		return page;
-
-	/*
-	 * The refill fell back to a single page, which is too small for a full packet. Release
-	 * it, or later refills could keep it and never try for a larger one.
-	 */
-	put_page(page->page);
-	page->page = NULL;
-	return NULL;
-}
-
-/*
- * Builds a linear skb in this CPU's page. kmalloc() would round a full packet up to twice its
- * size, and with init_on_alloc it would also clear all of that.
- */
-static struct sk_buff *alloc_in_page(u32 size)
-{
-	struct page_frag *page = this_cpu_ptr(&payload_page);
-	struct sk_buff *skb;
-
-	size = SKB_DATA_ALIGN(size) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
-	page->offset = SKB_DATA_ALIGN(page->offset);
-	if (!page_with(size))
-		return NULL;
-
-	skb = build_skb(page_address(page->page) + page->offset, size);
-	if (skb) {
-		get_page(page->page);
-		page->offset += size;
-	}
-	return skb;
-}
-
-/* Appends contiguous room for a packet, which is cheaper to fill and to receive than pieces. */
-static u8 *extend(struct sk_buff *skb, u32 size)
-{
-	struct page_frag *page = page_with(size);
-	int frags = skb_shinfo(skb)->nr_frags;
-	u8 *room;
-
-	if (unlikely(!page))
-		return NULL;
-
-	if (skb_can_coalesce(skb, frags, page->page, page->offset)) {
-		skb_coalesce_rx_frag(skb, frags - 1, size, size);
-	} else if (likely(frags < MAX_SKB_FRAGS)) {
-		get_page(page->page);
-		skb_add_rx_frag(skb, frags, page->page, page->offset, size, size);
-	} else {
-		return NULL;
-	}
-	room = page_address(page->page) + page->offset;
-	page->offset += size;
-	return room;
-}
-
 /* Sends the batch so far. Returns room for a packet in a new one, or NULL. */
 static u8 *next_batch(struct rivet_burst *burst, u32 size, bool more)
 {
@@ -259,19 +186,17 @@ static u8 *next_batch(struct rivet_burst *burst, u32 size, bool more)
 
 	ndev = READ_ONCE(burst->dst->dev);
 	burst->limit = more ? batch_limit(ndev) : 1;
-	if (burst->limit > 1 && !page_with(size))
+	if (burst->limit > 1 && !rivet_buffer_can_extend(size))
 		burst->limit = 1;
 	burst->count = 0;
 	burst->size = size;
 
 	headroom = LL_RESERVED_SPACE(ndev) + burst->dst->header_len + sizeof(burst->headers);
 	head = headroom + (burst->limit > 1 ? 0 : size);
-	skb = head > RIVET_SLAB_MAX ? alloc_in_page(head) : NULL;
-	if (!skb)
-		skb = alloc_skb(head, RIVET_PACKET_GFP);
+	skb = rivet_buffer_alloc(head);
 	if (likely(skb)) {
 		skb_reserve(skb, headroom);
-		room = burst->limit > 1 ? extend(skb, size) : skb_put(skb, size);
+		room = burst->limit > 1 ? rivet_buffer_extend(skb, size) : skb_put(skb, size);
 	}
 
 	if (likely(room)) {
@@ -284,23 +209,26 @@ static u8 *next_batch(struct rivet_burst *burst, u32 size, bool more)
 }
 
 /*
- * The ICRC is computed over the copy, because the program may be changing the source. The copy
- * is also still in the cache.
+ * Writes the ICRC of the batch's next packet, which has @size bytes. It is computed over the copy,
+ * because the program may be changing the source. A lone packet gets its ICRC in send_batch().
  */
-static void fill_packet(const struct rivet_burst *burst, u8 *room, const u8 *headers, u32 size,
-			struct rivet_cursor *payload, u32 length)
+static void seal_in_batch(struct rivet_burst *burst, u8 *packet, u32 size)
 {
-	u32 crc = rivet_icrc_begin(&burst->headers, burst->ipv4, headers, size);
-	u32 padded = ALIGN(length, 4);
+	u64 common = get_unaligned((const u64 *)packet);
+	u32 crc;
 
-	memcpy(room, headers, size);
-	room += size;
-	if (length) {
-		put_unaligned_le32(0, room + padded - 4);
-		rivet_gather(room, payload, length);
-		crc = rivet_icrc_add(crc, room, padded);
+	if (burst->count && size == burst->size && common == burst->common) {
+		burst->crc = rivet_icrc_next_packet(burst->crc, burst->ipv4,
+						    burst->txq->ip_id + burst->count - 1);
+	} else {
+		set_lengths(burst, size, burst->count);
+		burst->common = common;
+		burst->crc = rivet_icrc_begin(&burst->headers, burst->ipv4, packet,
+					      RIVET_BTH_COMMON);
 	}
-	put_unaligned(rivet_icrc_end(crc), (__le32 *)(room + padded));
+	size -= IB_ICRC_BYTES;
+	crc = rivet_icrc_add(burst->crc, packet + RIVET_BTH_COMMON, size - RIVET_BTH_COMMON);
+	put_unaligned(rivet_icrc_end(crc), (__le32 *)(packet + size));
 }
 
 /**
@@ -320,14 +248,19 @@ void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 
 	/* Only a batch's last packet may differ in size, and only by being shorter. */
 	if (burst->skb && size <= burst->size)
-		room = extend(burst->skb, size);
+		room = rivet_buffer_extend(burst->skb, size);
 	if (!room)
 		room = next_batch(burst, size, more);
 	if (unlikely(!room))
 		return;
 
-	set_lengths(burst, size, burst->count++);
-	fill_packet(burst, room, headers, header_size, payload, pkt->length);
+	/* The last word is cleared first, since it may end in padding. */
+	put_unaligned_le32(0, room + size - IB_ICRC_BYTES - sizeof(u32));
+	memcpy(room, headers, header_size);
+	rivet_gather(room + header_size, payload, pkt->length);
+	if (burst->limit > 1)
+		seal_in_batch(burst, room, size);
+	burst->count++;
 	if (!more || size < burst->size || burst->count >= burst->limit ||
 	    burst->skb->len + size > RIVET_BATCH_BYTES)
 		send_batch(burst);
@@ -337,13 +270,4 @@ void rivet_burst_end(struct rivet_burst *burst)
 {
 	if (burst->dst)
 		rivet_route_put(&burst->txq->route, burst->net);
-}
-
-void rivet_bursts_exit(void)
-{
-	int cpu;
-
-	for_each_possible_cpu(cpu)
-		if (per_cpu(payload_page, cpu).page)
-			put_page(per_cpu(payload_page, cpu).page);
 }

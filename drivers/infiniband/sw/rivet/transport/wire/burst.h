@@ -13,6 +13,7 @@
 
 /* The most payload whose packets still fit one IP datagram. */
 #define RIVET_BURST_BYTES (60 * SZ_1K)
+#define RIVET_BATCH_PACKETS 64
 
 /* It lives on the sender's stack. The sender holds the lock that guards @txq. */
 struct rivet_burst {
@@ -29,6 +30,8 @@ struct rivet_burst {
 	u32 limit;		/* the most packets it may hold; if 1, the skb is linear */
 	u32 count;		/* how many packets it holds */
 	u32 size;		/* the size of its first packet's UDP payload */
+	u64 common;		/* the RIVET_BTH_COMMON bytes of its latest packet */
+	u32 crc;		/* of that packet, up to the end of those bytes */
 	struct rivet_why why;	/* set by a failure, after which nothing is sent */
 };
 
@@ -39,6 +42,5 @@ void rivet_burst_allow_marks(struct rivet_burst *burst);
 void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 		     struct rivet_cursor *payload, bool more);
 void rivet_burst_end(struct rivet_burst *burst);
-void rivet_bursts_exit(void);
 
 #endif

@@ -12,7 +12,6 @@
 #define BTH_PADDING		GENMASK(5, 4)
 #define BTH_VERSION		GENMASK(3, 0)
 #define BTH_BECN		BIT(30)
-#define BTH_ACK_REQUEST		BIT(31)
 #define BTH_CNP_OPCODE		0x81
 #define BTH_XRC			0xa0
 
@@ -230,7 +229,7 @@ u32 rivet_packet_write(const struct rivet_packet *pkt, u8 *to)
 		FIELD_PREP(BTH_PADDING, rivet_padding(pkt->length));
 	put_unaligned_be16(pkt->pkey, to + 2);
 	put32(&at, pkt->dest_qpn | (congestion ? BTH_BECN : 0));
-	put32(&at, (pkt->psn & RIVET_PSN_MASK) | (pkt->ack_req ? BTH_ACK_REQUEST : 0));
+	put32(&at, (pkt->psn & RIVET_PSN_MASK) | (pkt->ack_req ? RIVET_BTH_ACK_REQ : 0));
 
 	if (congestion) {
 		to[0] = BTH_CNP_OPCODE;
@@ -396,7 +395,7 @@ int rivet_packet_parse(struct rivet_packet *pkt, const u8 *from, u32 size)
 	pkt->pkey = get_unaligned_be16(from + 2);
 	pkt->dest_qpn = get32(&at) & RIVET_QPN_MASK;
 	word = get32(&at);
-	pkt->ack_req = word & BTH_ACK_REQUEST;
+	pkt->ack_req = word & RIVET_BTH_ACK_REQ;
 	pkt->psn = word & RIVET_PSN_MASK;
 	return (layout->parts & OPAQUE) || parse_extensions(pkt, layout->parts, at) ? 0 : -EPROTO;
 }

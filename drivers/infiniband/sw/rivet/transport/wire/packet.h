@@ -11,6 +11,9 @@
 #define RIVET_MAX_HEADERS	(IB_BTH_BYTES + 4 + 28)
 #define RIVET_MAX_PAYLOAD	4096
 
+/* In the word of the BTH that holds the PSN. */
+#define RIVET_BTH_ACK_REQ	BIT(31)
+
 enum rivet_packet_type {
 	RIVET_REQUEST,
 	RIVET_READ_RESPONSE,

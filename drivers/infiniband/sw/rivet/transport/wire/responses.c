@@ -70,6 +70,12 @@ static void send_atomic(struct rivet_endpoint *ep, const struct rivet_reply *rep
 	send_alone(ep, &pkt, true);
 }
 
+static u32 may_send_read(struct rivet_endpoint *ep, const struct rivet_reply *reply)
+{
+	return rivet_read_pace_allow(&to_rivet_wire_qp(ep)->read_pace, reply, ep->qp->attrs.mtu,
+				     &ep->rc.task);
+}
+
 static void send_read(struct rivet_endpoint *ep, const struct rivet_reply *reply,
 		      const struct rivet_span *data, u32 length)
 {
@@ -106,7 +112,7 @@ static const struct rivet_endpoint_ops endpoint_ops = {
 	.send_ack = send_ack,
 	.send_atomic = send_atomic,
 	.send_read = send_read,
-	.max_read = RIVET_BURST_BYTES,
+	.may_send_read = may_send_read,
 	.send_cnp = rivet_congestion_notify,
 	.slow_down = rivet_congestion_obey,
 	.free = free_endpoint,

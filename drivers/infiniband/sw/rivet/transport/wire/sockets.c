@@ -100,6 +100,7 @@ static int open_socket(struct rivet_sockets *sockets, struct net *net, u8 family
 	 * RoCE has none, so the stack would checksum each packet of a batch for nothing.
 	 */
 	inet_dec_convert_csum((*sock)->sk);
+	udp_allow_gso((*sock)->sk);
 	return 0;
 }
 
@@ -117,6 +118,9 @@ static void close_sockets(struct rivet_sockets *sockets)
 {
 	struct rivet_listener *listener, *next;
 
+	if (sockets->net)
+		rivet_gso_stop(sockets->net);
+	sockets->net = NULL;
 	list_for_each_entry_safe(listener, next, &sockets->listeners, node)
 		close_listener(listener);
 }
@@ -176,11 +180,13 @@ static struct rivet_sockets *get_locked(struct net *net)
 		sockets->net_cookie = net->net_cookie;
 		INIT_LIST_HEAD(&sockets->gids);
 		INIT_LIST_HEAD(&sockets->listeners);
-		err = listen_in(sockets, net, 0);
+		err = listen_in(sockets, net, 0) ?: rivet_gso_start(net);
 		if (err) {
+			close_sockets(sockets);
 			kfree_rcu(sockets, rcu);
 			return ERR_PTR(err);
 		}
+		sockets->net = net;
 		list_add(&sockets->node, &all_sockets);
 	}
 	sockets->users++;

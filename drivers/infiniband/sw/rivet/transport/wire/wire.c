@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The wire's transmit operation, which cuts a segment into packets, and the wire's setup. */
+#include "transport/wire/buffers.h"
 #include "transport/wire/priority.h"
 #include "transport/wire/sockets.h"
 #include "transport/wire/wire.h"
@@ -128,6 +129,7 @@ int __init rivet_wire_init(void)
 {
 	int err;
 
+	rivet_icrc_init();
 	rivet_backlogs_init();
 	err = rivet_sockets_init();
 	if (err)
@@ -145,5 +147,5 @@ void rivet_wire_exit(void)
 	rivet_sockets_exit();
 	rivet_byte_limits_wait();
 	rivet_backlogs_exit();
-	rivet_bursts_exit();
+	rivet_buffers_exit();
 }

@@ -5,11 +5,13 @@
 
 #include "qp/endpoint.h"
 #include "transport/wire/burst.h"
+#include "transport/wire/read_pace.h"
 
 struct rivet_wire_qp {
 	struct rivet_endpoint ep;
 	struct rivet_txq requests;	/* under the requester's lock */
 	struct rivet_txq responses;	/* under the responder's lock */
+	struct rivet_read_pace read_pace;	/* likewise */
 	ktime_t last_cnp;		/* under the responder's lock */
 };
 

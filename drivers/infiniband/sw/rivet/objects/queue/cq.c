@@ -155,7 +155,12 @@ bool rivet_cq_push(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited,
 		return false;
 	}
 	trace_rivet_completion(wc);
-	rivet_cq_add_and_unlock(cq, wc, solicited, slots, number);
+	if (cq->user)
+		rivet_cq_write_user(cq, wc);
+	else
+		*rivet_cq_kernel_entry(&cq->ring, cq->produced) =
+			(struct rivet_kernel_entry){ *wc, slots, number };
+	rivet_cq_commit(cq, solicited || wc->status != IB_WC_SUCCESS, slots, number);
 	return true;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The two halves of rivet_cq_push(). A producer that must know beforehand that its completion
- * will fit holds the CQ's lock from the first to the second.
+ * The steps of rivet_cq_push(). A producer that must know beforehand that its completion
+ * will fit holds the CQ's lock from its check for room on.
  */
 #ifndef RIVET_CQ_ADD_H
 #define RIVET_CQ_ADD_H
@@ -31,8 +31,11 @@ static inline bool rivet_cq_lock_if_room(struct rivet_cq *cq)
 	return false;
 }
 
-static inline void rivet_cq_write_user(struct ib_uverbs_wc *to, const struct ib_wc *wc)
+/* Writes the next entry of a program's CQ, which is locked and has room. */
+static inline void rivet_cq_write_user(struct rivet_cq *cq, const struct ib_wc *wc)
 {
+	struct ib_uverbs_wc *to = rivet_cq_user_entry(&cq->ring, cq->produced);
+
 	to->wr_id = wc->wr_id;
 	to->status = wc->status;
 	to->opcode = wc->opcode;
@@ -52,29 +55,26 @@ static inline void rivet_cq_write_user(struct ib_uverbs_wc *to, const struct ib_
 	to->reserved = 0;
 }
 
-/* The CQ has room. The arguments are those of rivet_cq_push(). */
-static inline void
-rivet_cq_add_and_unlock(struct rivet_cq *cq, const struct ib_wc *wc, bool solicited,
-			struct rivet_slots *slots, u32 number)
+/*
+ * Hands the entry that was just written to the pollers, and unlocks the CQ. @solicited says
+ * whether it raises an event on a CQ that is armed for solicited ones only.
+ */
+static inline void rivet_cq_commit(struct rivet_cq *cq, bool solicited,
+				   const struct rivet_slots *slots, u32 number)
 	__releases(&cq->lock)
 {
-	const struct rivet_cq_ring ring = cq->ring;
-	u32 produced = cq->produced++, index = produced & ring.mask;
+	u32 produced = cq->produced + 1, index = cq->produced & cq->ring.mask;
 
-	if (ring.releases)
-		ring.releases[index] = (struct rivet_release){ slots->tag, number };
-	if (likely(cq->user))
-		rivet_cq_write_user(rivet_cq_user_entry(&ring, index), wc);
-	else
-		*rivet_cq_kernel_entry(&ring, index) =
-			(struct rivet_kernel_entry){ *wc, slots, number };
+	if (cq->ring.releases)
+		cq->ring.releases[index] = (struct rivet_release){ slots->tag, number };
 	if (unlikely(cq->stamped))
 		cq->ring.stamps[index] = ktime_get() + cq->clock_offset;
-	rivet_cq_publish(&ring, produced + 1);
+	cq->produced = produced;
+	rivet_cq_publish(&cq->ring, produced);
 	spin_unlock(&cq->lock);
 
 	if (cq->has_listener)
-		rivet_cq_notify(cq, solicited || wc->status != IB_WC_SUCCESS);
+		rivet_cq_notify(cq, solicited);
 }
 
 #endif

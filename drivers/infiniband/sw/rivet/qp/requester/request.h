@@ -91,15 +91,15 @@ static inline u32 rivet_request_max_length(const struct rivet_qp *qp)
 	return READ_ONCE(qp->port->limits.max_msg_sz);
 }
 
-/* Checks what all of a private copy's forms share. With @has_result its SGEs receive data. */
-static inline bool rivet_wqe_is_well_formed(const struct rivet_qp *qp, const struct rivet_swqe *wqe,
-					    bool has_result)
+/* Checks a request's flags, and its count of SGEs or inline bytes. */
+static inline bool rivet_request_data_ok(const struct rivet_qp *qp, u8 flags, u16 count,
+					 bool has_result)
 {
-	if (wqe->reserved || wqe->flags >= RIVET_SEND_INLINE << 1)
+	if (flags >= RIVET_SEND_INLINE << 1)
 		return false;
-	if (wqe->flags & RIVET_SEND_INLINE)
-		return !has_result && wqe->count <= qp->max_inline;
-	return wqe->count <= qp->max_sge;
+	if (flags & RIVET_SEND_INLINE)
+		return !has_result && count <= qp->max_inline;
+	return count <= qp->max_sge;
 }
 
 static inline bool rivet_request_header_ok(const struct rivet_qp *qp,
@@ -107,7 +107,8 @@ static inline bool rivet_request_header_ok(const struct rivet_qp *qp,
 {
 	const struct rivet_swqe *wqe = request->wqe;
 
-	if (!request->op || !rivet_wqe_is_well_formed(qp, wqe, request->op->local_access))
+	if (!request->op || wqe->reserved ||
+	    !rivet_request_data_ok(qp, wqe->flags, wqe->count, request->op->local_access))
 		return false;
 	if (qp->service == RIVET_UD)
 		return !wqe->ud.av.reserved && wqe->ud.av.pd_id == qp->pd->id;

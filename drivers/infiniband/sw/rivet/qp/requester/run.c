@@ -66,36 +66,39 @@ static struct rivet_qp *find_peer(const struct rivet_qp *qp, const struct rivet_
 static bool take_request(const struct rivet_qp *qp, const struct rivet_swqe *entry, u8 opcode,
 			 bool is_read, struct plain_request *plain)
 {
-	const struct rivet_swqe wqe = *entry;
+	/* Each field is read once, since the program can change it after a check. */
+	u8 flags = READ_ONCE(entry->flags);
+	u16 count = READ_ONCE(entry->count);
 	struct rvt_wqe_sge sge;
 
-	/* Stop the compiler from rereading the ring, which the program can change after a check. */
-	barrier();
-	if (unlikely(wqe.opcode != opcode || wqe.rdma.reserved ||
-		     !rivet_wqe_is_well_formed(qp, &wqe, is_read)))
+	if (unlikely(READ_ONCE(entry->opcode) != opcode ||
+		     (READ_ONCE(entry->reserved) | READ_ONCE(entry->rdma.reserved)) ||
+		     !rivet_request_data_ok(qp, flags, count, is_read)))
 		return false;
 
-	if (wqe.flags & RIVET_SEND_INLINE) {
-		plain->local = rivet_linear_span(entry + 1, wqe.count);
+	if (flags & RIVET_SEND_INLINE) {
+		plain->local = rivet_linear_span(entry + 1, count);
 	} else {
-		if (unlikely(wqe.count != 1))
+		if (unlikely(count != 1))
 			return false;
 		rivet_sgl_fetch(&sge, entry->sg_list, 1);
 		if (!rivet_resolve_cached(qp->pd, &sge, is_read ? IB_ACCESS_LOCAL_WRITE : 0, 0,
 					  sge.length, &plain->local))
 			return false;
 	}
-	plain->wr_id = wqe.wr_id;
-	plain->imm_data = wqe.imm_data;
-	plain->flags = wqe.flags;
-	plain->remote = (struct rvt_wqe_sge){ wqe.rdma.addr, plain->local.length, wqe.rdma.rkey };
+	plain->wr_id = READ_ONCE(entry->wr_id);
+	plain->imm_data = READ_ONCE(entry->imm_data);
+	plain->flags = flags;
+	plain->remote.addr = READ_ONCE(entry->rdma.addr);
+	plain->remote.length = plain->local.length;
+	plain->remote.lkey = READ_ONCE(entry->rdma.rkey);
 	return likely(plain->local.length && plain->local.length <= PAGE_SIZE &&
 		      plain->local.length <= READ_ONCE(qp->port->limits.max_msg_sz) &&
 		      rivet_span_is_one_piece(&plain->local, plain->local.length));
 }
 
-static void count(struct rivet_qp *qp, enum rivet_role role, enum rivet_kind kind,
-		  const struct progress *done)
+static void count_flow(struct rivet_qp *qp, enum rivet_role role, enum rivet_kind kind,
+		       const struct progress *done)
 {
 	rivet_count_flow(&this_cpu_ptr(qp->counters)->flows[role][RIVET_PATH_DIRECT][kind],
 			 done->requests, done->bytes, done->packets);
@@ -108,10 +111,10 @@ static void account(struct rivet_qp *qp, struct rivet_qp *peer, enum rivet_kind 
 	if (!done->requests)
 		return;
 
-	count(qp, RIVET_REQUESTER, kind, done);
+	count_flow(qp, RIVET_REQUESTER, kind, done);
 	qp->req.counts.requests += done->requests;
 	qp->req.counts.bytes += done->bytes;
-	count(peer, RIVET_RESPONDER, kind, done);
+	count_flow(peer, RIVET_RESPONDER, kind, done);
 	peer->resp.counts.requests += done->requests;
 	peer->resp.counts.bytes += done->bytes;
 
@@ -130,7 +133,8 @@ static void complete_send(struct rivet_qp *qp, const struct rivet_opcode *op,
 	const struct ib_wc wc =
 		rivet_request_wc(qp, plain->wr_id, op, plain->local.length, IB_WC_SUCCESS);
 
-	rivet_cq_add_and_unlock(qp->send_cq, &wc, false, &qp->req.slots, qp->req.slots.retired);
+	rivet_cq_write_user(qp->send_cq, &wc);
+	rivet_cq_commit(qp->send_cq, false, &qp->req.slots, qp->req.slots.retired);
 }
 
 /* Ends the run, since an overrun takes this QP's responder lock, and then completes as usual. */

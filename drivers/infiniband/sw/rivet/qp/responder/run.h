@@ -10,7 +10,10 @@
 #include "objects/queue/cq_add.h"
 #include "qp/responder/responder.h"
 
-/* Whether @qp, at @dest, is in step with @sender, is between two messages, and allows @opcode. */
+/*
+ * Whether @qp, at the address @dest, is a program's, is in step with @sender, is between two
+ * messages, and allows @opcode.
+ */
 static inline bool rivet_resp_admits_run(const struct rivet_qp *qp, const struct rivet_gid *dest,
 					 const struct rivet_qp *sender, const struct rivet_gid *src,
 					 u8 opcode)
@@ -18,7 +21,7 @@ static inline bool rivet_resp_admits_run(const struct rivet_qp *qp, const struct
 	const struct rivet_opcode *op = rivet_opcode_find(opcode, qp->service);
 	const struct rivet_responder *resp = &qp->resp;
 
-	return op && !rivet_resp_check_rights(qp, op).reason &&
+	return op && qp->context && !rivet_resp_check_rights(qp, op).reason &&
 	       (rivet_qp_permissions(qp) & RIVET_MAY_RESPOND) &&
 	       !rivet_resp_check_sender(qp, dest, &src->addr, IB_DEFAULT_PKEY_FULL) &&
 	       qp->attrs.dest_qpn == sender->ibqp.qp_num && resp->psn == sender->req.psn &&
@@ -79,7 +82,8 @@ static inline void rivet_resp_complete_prepared(struct rivet_qp *qp, const struc
 
 	rivet_resp_describe_recv(qp, &wc, op, qp->attrs.dest_qpn, imm_data);
 	qp->resp.has_recv = false;
-	rivet_cq_add_and_unlock(qp->resp.objects.cq, &wc, solicited, slots, ++slots->retired);
+	rivet_cq_write_user(qp->resp.objects.cq, &wc);
+	rivet_cq_commit(qp->resp.objects.cq, solicited, slots, ++slots->retired);
 }
 
 #endif

@@ -49,9 +49,19 @@ struct layout {
 	u8 type;
 	u8 wr_opcode;	/* for a request */
 	u16 parts;	/* none if there is no such opcode */
+	u8 size;	/* of its headers on RC */
 };
 
-#define REQUEST(wr, parts) { RIVET_REQUEST, IB_WR_##wr, parts }
+/* @more is the size of the headers that @parts does not name. */
+#define LAYOUT(type, wr_opcode, parts, more) {						\
+	type, wr_opcode, parts,								\
+	IB_BTH_BYTES + (more) + ((parts) & RETH ? RETH_BYTES : 0) +			\
+	((parts) & ATOMIC ? ATOMIC_BYTES : 0) + ((parts) & AETH ? AETH_BYTES : 0) +	\
+	((parts) & (IMMEDIATE | IETH | FETH) ? sizeof(__be32) : 0),			\
+}
+
+#define REQUEST(wr, parts) LAYOUT(RIVET_REQUEST, IB_WR_##wr, parts, 0)
+#define RESPONSE(parts) LAYOUT(RIVET_READ_RESPONSE, 0, parts, 0)
 
 /* Indexed by the low five bits of the BTH opcode. The upper three bits give the service. */
 static const struct layout layouts[] = {
@@ -72,12 +82,13 @@ static const struct layout layouts[] = {
 	[IB_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE] =
 		REQUEST(RDMA_WRITE_WITH_IMM, ONLY | RETH | IMMEDIATE | PAYLOAD),
 	[IB_OPCODE_RDMA_READ_REQUEST]	= REQUEST(RDMA_READ, ONLY | RETH),
-	[IB_OPCODE_RDMA_READ_RESPONSE_FIRST]  = { RIVET_READ_RESPONSE, 0, FIRST | AETH | PAYLOAD },
-	[IB_OPCODE_RDMA_READ_RESPONSE_MIDDLE] = { RIVET_READ_RESPONSE, 0, PAYLOAD },
-	[IB_OPCODE_RDMA_READ_RESPONSE_LAST]   = { RIVET_READ_RESPONSE, 0, LAST | AETH | PAYLOAD },
-	[IB_OPCODE_RDMA_READ_RESPONSE_ONLY]   = { RIVET_READ_RESPONSE, 0, ONLY | AETH | PAYLOAD },
-	[IB_OPCODE_ACKNOWLEDGE]		= { RIVET_ACKNOWLEDGE, 0, ONLY | AETH },
-	[IB_OPCODE_ATOMIC_ACKNOWLEDGE]	= { RIVET_ATOMIC_RESPONSE, 0, ONLY | AETH },
+	[IB_OPCODE_RDMA_READ_RESPONSE_FIRST]  = RESPONSE(FIRST | AETH | PAYLOAD),
+	[IB_OPCODE_RDMA_READ_RESPONSE_MIDDLE] = RESPONSE(PAYLOAD),
+	[IB_OPCODE_RDMA_READ_RESPONSE_LAST]   = RESPONSE(LAST | AETH | PAYLOAD),
+	[IB_OPCODE_RDMA_READ_RESPONSE_ONLY]   = RESPONSE(ONLY | AETH | PAYLOAD),
+	[IB_OPCODE_ACKNOWLEDGE]		= LAYOUT(RIVET_ACKNOWLEDGE, 0, ONLY | AETH, 0),
+	[IB_OPCODE_ATOMIC_ACKNOWLEDGE] =
+		LAYOUT(RIVET_ATOMIC_RESPONSE, 0, ONLY | AETH, RIVET_ATOMIC_SIZE),
 	[IB_OPCODE_COMPARE_SWAP]	= REQUEST(ATOMIC_CMP_AND_SWP, ONLY | ATOMIC),
 	[IB_OPCODE_FETCH_ADD]		= REQUEST(ATOMIC_FETCH_AND_ADD, ONLY | ATOMIC),
 	[IB_OPCODE_SEND_LAST_WITH_INVALIDATE] = REQUEST(SEND_WITH_INV, LAST | IETH | PAYLOAD),
@@ -86,8 +97,8 @@ static const struct layout layouts[] = {
 	[IB_OPCODE_ATOMIC_WRITE]	= REQUEST(ATOMIC_WRITE, ONLY | RETH | PAYLOAD),
 };
 
-static const struct layout congestion_layout = { RIVET_CONGESTION, 0, ONLY };
-static const struct layout unknown_layout = { RIVET_REQUEST, 0, ONLY | OPAQUE };
+static const struct layout congestion_layout = LAYOUT(RIVET_CONGESTION, 0, ONLY, CNP_BYTES);
+static const struct layout unknown_layout = LAYOUT(RIVET_REQUEST, 0, ONLY | OPAQUE, 0);
 
 static const u8 service_bits[] = {
 	[RIVET_RC] = IB_OPCODE_RC,
@@ -108,18 +119,10 @@ static bool names_srq(enum rivet_packet_type type, enum rivet_service service)
 
 static u32 size_of(const struct layout *layout, enum rivet_service service)
 {
-	if (layout->type == RIVET_CONGESTION)
-		return IB_BTH_BYTES + CNP_BYTES;
-	if (layout->parts & OPAQUE)
-		return IB_BTH_BYTES;
-
-	return IB_BTH_BYTES + (service == RIVET_UD ? IB_DETH_BYTES : 0) +
-	       (layout->parts & RETH ? RETH_BYTES : 0) +
-	       (layout->parts & ATOMIC ? ATOMIC_BYTES : 0) +
-	       (names_srq(layout->type, service) ? sizeof(__be32) : 0) +
-	       (layout->parts & (IMMEDIATE | IETH | FETH) ? sizeof(__be32) : 0) +
-	       (layout->parts & AETH ? AETH_BYTES : 0) +
-	       (layout->type == RIVET_ATOMIC_RESPONSE ? RIVET_ATOMIC_SIZE : 0);
+	if (service == RIVET_RC || layout->type != RIVET_REQUEST || (layout->parts & OPAQUE))
+		return layout->size;
+	return layout->size + (service == RIVET_UD ? IB_DETH_BYTES : 0) +
+	       (names_srq(layout->type, service) ? sizeof(__be32) : 0);
 }
 
 /* The index of a packet's layout. */

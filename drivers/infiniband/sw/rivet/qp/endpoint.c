@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The entry points through which a transport hands a received packet to its QP. */
 #include "qp/endpoint.h"
-#include "qp/rc/pipeline.h"
+#include "qp/requester/requester.h"
 
 /*
  * A packet of a connected QP carries neither the source QPN nor the path MTU, so both are
@@ -84,6 +84,7 @@ void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from
 			    const struct rivet_response *rsp)
 {
 	enum rivet_reason reason;
+	bool idle;
 
 	spin_lock(&qp->req.lock);
 	reason = rivet_check_sender(qp, from->dest, &from->sgid, from->pkey);
@@ -93,9 +94,10 @@ void rivet_qp_take_response(struct rivet_qp *qp, const struct rivet_origin *from
 		rivet_pipeline_take_response(qp, rsp);
 	else
 		rivet_count_many(qp->counters, rivet_reasons[reason].drops, rsp->packets);
+	idle = rivet_requester_is_idle(qp);
 	spin_unlock(&qp->req.lock);
 
-	if (!reason)
+	if (!reason && !idle)
 		rivet_task_run_for_packet(&qp->task);
 }
 

@@ -13,6 +13,13 @@ static inline bool rivet_requester_is_busy(const struct rivet_qp *qp)
 	       rivet_gate_is_busy(qp);
 }
 
+/* Whether running the queue would do nothing: it is empty, and the next post will ring. */
+static inline bool rivet_requester_is_idle(const struct rivet_qp *qp)
+{
+	return qp->req.need_doorbell && !rivet_ring_may_hold(&qp->req.ring) &&
+	       READ_ONCE(qp->state) == IB_QPS_RTS && !rivet_fault_enabled();
+}
+
 /* run.c */
 int rivet_send_run(struct rivet_qp *qp, const struct rivet_swqe *entry, int budget);
 

@@ -1,46 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* rivet up and rivet down: make and remove a RoCE device, with a dummy netdev if needed. */
 #include <errno.h>
-#include <fcntl.h>
 #include <net/if.h>
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dummy.h"
+#include "lock.h"
 #include "model.h"
 #include "modules.h"
 #include "netdev.h"
 #include "sysfs.h"
 #include "text.h"
 
-/* An empty directory, which exists only to be locked with flock(). */
-#define LOCK		"/run/rivet"
 #define NAME_LETTERS	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
 /* The kernel adds the GID of a new address asynchronously, so `rivet up` polls for it. */
 #define GID_WAIT_US	10000
 #define GID_WAITS	500
-
-/*
- * Makes other runs of `rivet up` and `rivet down` wait until this process exits, so that
- * two of them cannot choose the same free name, or delete a dummy netdev that the other
- * has just made.
- */
-static void lock_out_other_runs(void)
-{
-	int folder;
-
-	mkdir(LOCK, 0700);
-	folder = open(LOCK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (folder < 0 && geteuid())
-		fail("only root can make or remove a device. Run the command with sudo.");
-	if (folder < 0 || flock(folder, LOCK_EX))
-		fail("cannot lock %s: %m", LOCK);
-}
 
 static struct json_object *find(struct json_object *rows, const char *key, const char *text)
 {

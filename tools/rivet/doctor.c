@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 #include "netlink.h"
+#include "ports.h"
 #include "provider.h"
 #include "sysfs.h"
 #include "text.h"
 
-#define ROCE_PORT	4791
 #define MIB		(1024 * 1024)
 #define CM_NODE		"/dev/infiniband/rdma_cm"
 
@@ -292,20 +292,6 @@ static void check_device(struct visit *v)
 	free(node);
 }
 
-static bool has_roce_socket(const char *table)
-{
-	FILE *file = fopen(table, "re");
-	unsigned int port = 0;
-	char line[256];
-
-	while (file && port != ROCE_PORT && fgets(line, sizeof(line), file))
-		if (sscanf(line, " %*u: %*[0-9A-F]:%x", &port) != 1)
-			port = 0;
-	if (file)
-		fclose(file);
-	return port == ROCE_PORT;
-}
-
 /*
  * rivet binds UDP port 4791 in exactly those network namespaces in which it has a GID.
  * The dump names a device's netdev only in such a namespace, so a netdev shows that the
@@ -322,7 +308,7 @@ static void check_udp_port(struct visit *v)
 
 	if (ours)
 		note(v, "udp_port", "ok", NULL, "rivet has UDP port %d", ROCE_PORT);
-	else if (!has_roce_socket("/proc/net/udp") && !has_roce_socket("/proc/net/udp6"))
+	else if (!udp_port_is_taken(ROCE_PORT))
 		note(v, "udp_port", "ok", NULL, "UDP port %d is free", ROCE_PORT);
 	else
 		note(v, "udp_port", "fail",

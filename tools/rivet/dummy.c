@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Makes and deletes the dummy netdevs that `rivet up` uses when it is given no netdev. */
+/* Makes and deletes the dummy netdevs of `rivet up` and `rivet bench`. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
@@ -94,25 +94,38 @@ static bool add_link(const char *netdev, struct refusal *refusal)
 	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
 }
 
-static bool add_address(const char *netdev, struct refusal *refusal)
+static bool add_address(const char *netdev, in_addr_t local, int bits, struct refusal *refusal)
 {
 	struct nlmsghdr *request = netlink_request(RTM_NEWADDR,
 						   NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE);
 	struct ifaddrmsg *address = mnl_nlmsg_put_extra_header(request, sizeof(*address));
 
 	address->ifa_family = AF_INET;
-	address->ifa_prefixlen = NETWORK_BITS;
+	address->ifa_prefixlen = bits;
 	address->ifa_index = if_nametoindex(netdev);
-	mnl_attr_put_u32(request, IFA_LOCAL, address_of(number_of(netdev)));
+	mnl_attr_put_u32(request, IFA_LOCAL, local);
 	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
 }
 
-/* Creates the dummy netdev if it is missing, brings it up, and gives it its address. */
+/* Creates the dummy netdev if it is missing, brings it up, and gives it @address. */
+bool dummy_add(const char *netdev, in_addr_t address, int bits, struct refusal *refusal)
+{
+	return add_link(netdev, refusal) && add_address(netdev, address, bits, refusal);
+}
+
+/* A netdev that is gone already is no error. */
+bool dummy_remove(const char *netdev, struct refusal *refusal)
+{
+	return netlink_exchange(NETLINK_ROUTE, link_request(RTM_DELLINK, 0, netdev), NULL, NULL,
+				refusal) || refusal->error == ENODEV;
+}
+
+/* Sets up one of the netdevs of `rivet up`, whose name determines its address. */
 void dummy_set_up(const char *netdev)
 {
 	struct refusal refusal;
 
-	if (add_link(netdev, &refusal) && add_address(netdev, &refusal))
+	if (dummy_add(netdev, address_of(number_of(netdev)), NETWORK_BITS, &refusal))
 		return;
 	fail("cannot set up the netdev %s: %s. %s", netdev, refusal.reason,
 	     refusal.error == EPERM ? "Run the command as root." :
@@ -123,7 +136,36 @@ void dummy_delete(const char *netdev)
 {
 	struct refusal refusal;
 
-	if (!netlink_exchange(NETLINK_ROUTE, link_request(RTM_DELLINK, 0, netdev), NULL, NULL,
-			      &refusal) && refusal.error != ENODEV)
+	if (!dummy_remove(netdev, &refusal))
 		fail("cannot delete the netdev %s: %s", netdev, refusal.reason);
+}
+
+/* Packets to a dummy netdev's own address go through lo, which is down in a new namespace. */
+void loopback_set_up(void)
+{
+	struct refusal refusal;
+
+	if (!add_link("lo", &refusal))
+		fail("cannot bring up lo: %s", refusal.reason);
+}
+
+static int take_kind(const struct nlmsghdr *reply, void *found)
+{
+	const struct nlattr *info = find_in_message(reply, sizeof(struct ifinfomsg), IFLA_LINKINFO);
+	const struct nlattr *kind = find_in_nest(info, IFLA_INFO_KIND);
+
+	if (kind && !strcmp(mnl_attr_get_str(kind), "dummy"))
+		*(bool *)found = true;
+	return MNL_CB_OK;
+}
+
+/* Tests whether this network namespace has any dummy netdev, whoever made it. */
+bool dummies_exist(void)
+{
+	struct nlmsghdr *request = netlink_request(RTM_GETLINK, NLM_F_DUMP);
+	struct refusal refusal;
+	bool found = false;
+
+	mnl_nlmsg_put_extra_header(request, sizeof(struct ifinfomsg));
+	return !netlink_exchange(NETLINK_ROUTE, request, take_kind, &found, &refusal) || found;
 }

@@ -9,16 +9,17 @@
 #include <unistd.h>
 
 #include "modules.h"
+#include "rows.h"
 #include "sysfs.h"
 #include "text.h"
 
 #define NOT_RUN (-1)
 
 /*
- * Runs modprobe or modinfo, and stores the first line of its output in @line. Returns its
+ * Runs modprobe or modinfo, and stores the start of its output in @text. Returns its
  * exit status, or NOT_RUN if it could not be started or did not exit normally.
  */
-static int run_kmod(const char *const argv[], char *line, size_t size)
+static int run_kmod(const char *const argv[], char *text, size_t size)
 {
 	char *path = textf("/sbin/%s", argv[0]);
 	posix_spawn_file_actions_t actions;
@@ -39,9 +40,7 @@ static int run_kmod(const char *const argv[], char *line, size_t size)
 	free(path);
 
 	output = allocated(fdopen(ends[0], "r"));
-	if (!fgets(line, size, output))
-		line[0] = '\0';
-	line[strcspn(line, "\n")] = '\0';
+	text[fread(text, 1, size - 1, output)] = '\0';
 	while (fgetc(output) != EOF)
 		;
 	fclose(output);
@@ -49,6 +48,12 @@ static int run_kmod(const char *const argv[], char *line, size_t size)
 	if (err || waitpid(pid, &status, 0) < 0 || !WIFEXITED(status))
 		return NOT_RUN;
 	return WEXITSTATUS(status);
+}
+
+static char *first_line(char *text)
+{
+	text[strcspn(text, "\n")] = '\0';
+	return text;
 }
 
 bool module_is_loaded(const char *name)
@@ -117,21 +122,64 @@ struct finding explain_absence(const char *name)
 	if (status > 0)
 		return not_installed(name, kernel.release);
 	if (!status && !strcmp(name, "rivet") && signatures_are_enforced())
-		return not_trusted(signer);
+		return not_trusted(first_line(signer));
 	return (struct finding){
 		textf("%s is not loaded", name),
 		textf("run 'modprobe %s'%s", name, visible ? "" : " on the host"),
 	};
 }
 
-void require_module(const char *name)
+/* Returns NULL, or else why the module did not load, for the caller to free. */
+char *load_module(const char *name, const char *parameter)
 {
-	const char *const modprobe[] = { "modprobe", name, NULL };
+	const char *const modprobe[] = { "modprobe", name, parameter, NULL };
 	struct finding finding;
-	char said[256];
+	char said[256], *why;
 
 	if (module_is_loaded(name) || !run_kmod(modprobe, said, sizeof(said)))
-		return;
+		return NULL;
 	finding = explain_absence(name);
-	fail("%s%s%s. To fix it, %s.", said, *said ? ". " : "", finding.cause, finding.fix);
+	first_line(said);
+	why = textf("%s%s%s. To fix it, %s", said, *said ? ". " : "", finding.cause, finding.fix);
+	free(finding.cause);
+	free(finding.fix);
+	return why;
+}
+
+void require_module(const char *name)
+{
+	char *why = load_module(name, NULL);
+
+	if (why)
+		fail("%s.", why);
+}
+
+/*
+ * Returns an array of the modules that are absent now and that loading @name would bring
+ * in, each before those that need it. A name may be there twice.
+ */
+struct json_object *modules_to_load(const char *name)
+{
+	const char *const modprobe[] = { "modprobe", "--show-depends", name, NULL };
+	struct json_object *names = allocated(json_object_new_array());
+	char said[8192], *rest = said, *line;
+
+	if (module_is_loaded(name))
+		return names;
+	run_kmod(modprobe, said, sizeof(said));
+	while ((line = strsep(&rest, "\n"))) {
+		/* Such a line is "insmod /lib/modules/.../some-name.ko.xz parameters". */
+		if (strcmp(strsep(&line, " "), "insmod") || !line)
+			continue;
+		line[strcspn(line, " ")] = '\0';
+		line = basename(line);
+		line[strcspn(line, ".")] = '\0';
+		for (char *dash = line; (dash = strchr(dash, '-'));)
+			*dash = '_';
+		if (!module_is_loaded(line))
+			json_object_array_add(names, text_value(line, strlen(line)));
+	}
+	/* If an "install" line of modprobe.d loads the module, no "insmod" line names it. */
+	json_object_array_add(names, text_value(name, strlen(name)));
+	return names;
 }

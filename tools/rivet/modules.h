@@ -13,6 +13,8 @@ struct finding {
 
 bool module_is_loaded(const char *name);
 struct finding explain_absence(const char *name);
+char *load_module(const char *name, const char *parameter);
 void require_module(const char *name);
+struct json_object *modules_to_load(const char *name);
 
 #endif

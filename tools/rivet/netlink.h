@@ -81,11 +81,17 @@ struct json_object *dump_connections(uint32_t op, const char *device);
 struct nlmsghdr *nldev_request(uint16_t cmd, uint16_t flags);
 struct json_object *nldev_devices(void);
 void nldev_find_netdev(struct json_object *device);
+bool nldev_may_be_rxe(struct json_object *device);
+bool nldev_is_exclusive(void);
 void name_process(struct json_object *row);
+bool nldev_add_link(const char *name, const char *type, const char *netdev,
+		    struct refusal *refusal);
+bool nldev_remove_link(struct json_object *device, struct refusal *refusal);
 void nldev_delete_link(struct json_object *device);
 
 /* settings.c */
 struct json_object *dump_devices(const char *device);
+void set_direct_mode(const char *device, uint32_t mode);
 
 /* fabric.c */
 struct json_object *dump_adapters(const char *device);

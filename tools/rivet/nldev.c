@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Requests to the RDMA core, about any driver's devices. */
 #include <errno.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/rdma_netlink.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,6 +62,48 @@ void nldev_find_netdev(struct json_object *device)
 	netlink_exchange(NETLINK_RDMA, request, take_netdev, device, &refusal);
 }
 
+struct question {
+	uint16_t type;
+	uint64_t answer;
+};
+
+static int take_answer(const struct nlmsghdr *message, void *data)
+{
+	struct question *question = data;
+	const struct nlattr *attr = find_in_message(message, 0, question->type);
+
+	if (attr)
+		question->answer = attr_number(attr);
+	return MNL_CB_OK;
+}
+
+/* Returns the number in the reply's attribute @type, or @otherwise if there is none. */
+static uint64_t ask(struct nlmsghdr *request, uint16_t type, uint64_t otherwise)
+{
+	struct question question = { type, otherwise };
+	struct refusal refusal;
+
+	netlink_exchange(NETLINK_RDMA, request, take_answer, &question, &refusal);
+	return question.answer;
+}
+
+/* Tests whether a row from nldev_devices() is a device of rxe. In doubt it answers yes. */
+bool nldev_may_be_rxe(struct json_object *device)
+{
+	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_GET_CHARDEV, NLM_F_ACK);
+
+	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, number_at(device, "index"));
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_CHARDEV_TYPE, "uverbs");
+	return ask(request, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, RDMA_DRIVER_RXE) == RDMA_DRIVER_RXE;
+}
+
+/* Tests for `rdma system set netns exclusive`, under which one namespace sees each device. */
+bool nldev_is_exclusive(void)
+{
+	return !ask(nldev_request(RDMA_NLDEV_CMD_SYS_GET, NLM_F_ACK),
+		    RDMA_NLDEV_SYS_ATTR_NETNS_MODE, true);
+}
+
 /* Reads /proc/PID/@name for the row's "pid" into @text, adds a NUL, and returns the length. */
 static size_t read_proc(struct json_object *row, const char *name, char *text, size_t size)
 {
@@ -96,13 +139,31 @@ void name_process(struct json_object *row)
 		json_object_object_add(row, "owner", text_value(text, length - 1));
 }
 
-void nldev_delete_link(struct json_object *device)
+/* Does what `rdma link add` does. */
+bool nldev_add_link(const char *name, const char *type, const char *netdev,
+		    struct refusal *refusal)
+{
+	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_NEWLINK, NLM_F_ACK);
+
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_DEV_NAME, name);
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_LINK_TYPE, type);
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_NDEV_NAME, netdev);
+	return netlink_exchange(NETLINK_RDMA, request, NULL, NULL, refusal);
+}
+
+bool nldev_remove_link(struct json_object *device, struct refusal *refusal)
 {
 	struct nlmsghdr *request = nldev_request(RDMA_NLDEV_CMD_DELLINK, NLM_F_ACK);
-	struct refusal refusal;
 
 	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, number_at(device, "index"));
-	if (!netlink_exchange(NETLINK_RDMA, request, NULL, NULL, &refusal))
+	return netlink_exchange(NETLINK_RDMA, request, NULL, NULL, refusal);
+}
+
+void nldev_delete_link(struct json_object *device)
+{
+	struct refusal refusal;
+
+	if (!nldev_remove_link(device, &refusal))
 		fail("cannot remove %s: %s.%s", text_at(device, "device"), strerror(refusal.error),
 		     refusal.error == EPERM ? " Run the command as the host's root." : "");
 }

@@ -111,13 +111,19 @@ static void set_number_of(const char *device, uint16_t setting, uint32_t value)
 	family_change(request, device, NULL);
 }
 
+/* @mode is one of RIVET_DIRECT_*. */
+void set_direct_mode(const char *device, uint32_t mode)
+{
+	set_number_of(device, RIVET_DEVICE_A_DIRECT, mode);
+}
+
 static void set_direct(const struct args *args)
 {
 	const struct name *mode = find_name(direct_names, args->value);
 
 	if (!mode)
 		fail_usage("'direct' must be followed by on, off or cross-netns");
-	set_number_of(args->device, RIVET_DEVICE_A_DIRECT, mode->number);
+	set_direct_mode(args->device, mode->number);
 }
 
 static void set_ack_delay(const struct args *args)

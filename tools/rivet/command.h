@@ -39,7 +39,7 @@ extern const struct command cm_command, doctor_command, stats_command, top_comma
 	ioc_del_command, ioc_list_command, ioc_query_command, up_command, down_command,
 	fault_list_command, fault_add_command, fault_del_command, fault_clear_command,
 	event_command, fabric_add_command, fabric_del_command, fabric_list_command,
-	fabric_link_command, models_command;
+	fabric_link_command, models_command, bench_command;
 
 /*
  * These print a message and exit: fail() with the status 1, fail_usage() with 2. Control

@@ -40,6 +40,8 @@ _rivet()
 	elif (( ${#words[@]} < length )); then
 		choices=$("$tool" "${words[@]}" --help |
 			awk -v n="$length" '/^  [a-z]/ && $1 != "rivet" { print $n }')
+	elif [[ ${words[0]} == bench ]]; then
+		[[ $previous == --only ]] && choices=$(printf '%s\n' lat rate lists bw)
 	elif [[ ${words[0]} == up ]]; then
 		[[ $previous == --name ]] || choices=$(ls /sys/class/net)
 	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval|fabric) ]]; then

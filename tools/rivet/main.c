@@ -17,7 +17,7 @@
 
 static const struct command *const commands[] = {
 	&up_command, &down_command, &models_command,
-	&why_command, &top_command, &stats_command, &cm_command, &doctor_command,
+	&why_command, &top_command, &stats_command, &cm_command, &doctor_command, &bench_command,
 	&show_command, &set_command, &ioc_list_command, &ioc_add_command, &ioc_update_command,
 	&ioc_del_command, &ioc_query_command,
 	&fault_list_command, &fault_add_command, &fault_del_command, &fault_clear_command,
@@ -112,6 +112,7 @@ static void print_overview(FILE *out, const char *group)
 	      "  rivet why                   # my program hangs\n"
 	      "  rivet top rivet0            # my program crawls\n"
 	      "  rivet doctor                # my program finds no device\n"
+	      "  rivet bench                 # how fast is it on this machine?\n"
 	      "  rivet ioc list --json\n", out);
 }
 

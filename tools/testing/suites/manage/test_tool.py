@@ -21,7 +21,7 @@ from manage.observe import DeviceCase, link_counters, rdma_json, rivet, rivet_js
 COMMANDS = ('up', 'down', 'why', 'top', 'stats', 'cm', 'doctor', 'show', 'set', 'ioc list',
             'ioc add', 'ioc update', 'ioc del', 'ioc query', 'fault list', 'fault add', 'fault del',
             'fault clear', 'event', 'fabric add', 'fabric del', 'fabric list', 'fabric link',
-            'models')
+            'models', 'bench')
 NASTY = b'\x1b[2J"\\\n\xff\xc2\x9b'
 
 
@@ -79,6 +79,7 @@ class Habits(DeviceCase):
                                ('fault ', 'add clear del list'), ('fault add x r', 'rate rnr'),
                                ('event x p', 'port-down port-up'), ('set x l', 'like'),
                                ('set x like portab', 'portable'), ('up --like e8', 'e810'),
+                               ('bench --only l', 'lat lists'), ('bench ', ''),
                                ('fabric add x --limit max_sge', 'max_sge= max_sge_rd=')):
             words = ['rivet', *line.split(' ')]
             self.assertEqual(run('bash', '-c', '''

@@ -239,7 +239,8 @@ static bool check_port(struct visit *v)
 {
 	struct json_object *rows = dump_devices(v->device);
 	struct json_object *adapters = family_is_built_with(RIVET_NL_FABRICS) ?
-				       dump_adapters(v->device) : allocated(json_object_new_array());
+				       dump_adapters(v->device) :
+				       allocated(json_object_new_array());
 	struct json_object *port = json_object_array_get_idx(rows, 0);
 	bool roce = !json_object_array_length(adapters);
 	uint64_t rules = number_at(port, "faults");

@@ -11,4 +11,4 @@ class Sanitized(SanitizedCase):
     def test_a_race_in_the_provider_is_reported(self):
         done = self.run_case('race-tsan', 'threads_share_bad_wr')
         self.assertEqual(done.returncode, RACE_FOUND, done.stdout)
-        self.assertRegex(done.stdout, 'data race .*post.c.* in rivet_post_send')
+        self.assertRegex(done.stdout, 'data race .*post.c.* in post_sends')

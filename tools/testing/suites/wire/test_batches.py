@@ -8,6 +8,8 @@ from pathlib import Path
 import pyverbs.enums as e
 
 from lib.endpoint import GRH_SIZE, PSN_COUNT, QKEY, RTS, UD
+from lib.engine import catch_up
+from lib.env import wait_for
 from lib.memory import noise
 from lib.paging import OnDemand
 from lib.work import Read, Recv
@@ -31,6 +33,9 @@ class Batches(PuppetCase):
         self.offload = self.enter(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
         self.offload.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
         self.offload.bind((self.rig.tap, 0))
+        # A capture of all protocols would clone each batch, and the stack would then cut it up.
+        self.protocol = ETH_P_IP if self.family == 'ipv4' else ETH_P_IPV6
+        self.socket.bind((self.rig.tap, self.protocol))
         self.udp = 20 if self.family == 'ipv4' else 40
         self.data = noise(COUNT * MTU)
 
@@ -41,10 +46,11 @@ class Batches(PuppetCase):
 
     def inject_batch(self, payloads):
         frame = (bytes.fromhex((MAC + PUPPET_MAC).replace(':', ''))
-                 + struct.pack('!H', ETH_P_IP if self.family == 'ipv4' else ETH_P_IPV6)
+                 + struct.pack('!H', self.protocol)
                  + roce.datagram(self.puppet_address, self.address, b''.join(payloads),
                                  ident=FIRST_ID))
-        udp = ETHERNET + self.udp
+        catch_up()
+        udp, before = ETHERNET + self.udp, self.datagrams_delivered()
         try:
             self.offload.send(struct.pack('BBHHHH', NEEDS_CHECKSUM, GSO_UDP_L4, udp + 8,
                                           len(payloads[0]), udp, 6) + frame)
@@ -52,6 +58,8 @@ class Batches(PuppetCase):
             if error.errno == errno.EINVAL and self.lacks_udp_offload():
                 self.skipTest('before Linux 6.2 a packet socket cannot send a UDP batch')
             raise
+        self.assertEqual(wait_for(lambda: self.datagrams_delivered() - before, 'the batch'), 1,
+                         'the batch was not delivered whole')
 
     @staticmethod
     def lacks_udp_offload():
@@ -83,14 +91,12 @@ class Batches(PuppetCase):
         words = Path('/proc/net/snmp6').read_text().split()
         return int(words[words.index('Udp6InDatagrams') + 1])
 
-    def test_batch_is_delivered_whole_and_acknowledged_once(self):
+    def test_batch_is_acknowledged_once(self):
         qp, target = self.start_write(PSN_COUNT - 4)
         self.assert_silence()
-        before = self.datagrams_delivered()
         with self.assert_counts(rx_write_requests=1, rx_write_bytes=(COUNT - 1) * MTU):
             self.inject_batch(self.rest_of_write(qp, psn=PSN_COUNT - 4))
             self.assert_written(target, PSN_COUNT - 4)
-        self.assertEqual(self.datagrams_delivered() - before, 1)
 
     def test_each_ackreq_gets_its_ack(self):
         qp, _ = self.start_write()

@@ -255,6 +255,12 @@ class Changes(CableCase):
         ip(f'address add {near.ip}/24 dev {near.netdev}')
         self.assert_traffic(self.open(near, address=near.ip), self.far)
 
+    def test_any_limit_on_batches_leaves_the_packets_good(self):
+        for limit in (0, 1, 2, 65535):
+            ip(f'link set {self.cable.near.netdev} gso_max_segs {limit}')
+            self.assert_mixed_traffic(*self.pair(path_mtu=e.IBV_MTU_1024), rounds=2)
+        self.assertEqual(self.cable.far.counter('drop_bad_icrc'), 0)
+
     def test_mtu_that_shrinks_below_the_paths(self):
         netdev = self.cable.near.netdev
         failure = self.stream_until_it_fails(lambda: ip(f'link set {netdev} mtu 1500'))

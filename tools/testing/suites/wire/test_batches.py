@@ -143,6 +143,15 @@ class Batches(PuppetCase):
         self.assert_answer(RQ_PSN + 1, NAK_INVALID)
         self.assert_blank(target[MTU:])
 
+    def test_send_that_outgrows_its_receive_is_refused_at_that_packet(self):
+        qp = self.qp()
+        recv = qp.expect(4 * MTU)
+        self.inject_batch(self.sealed(
+            roce.transport(SEND_MIDDLE if i else SEND_FIRST, qp.qpn, RQ_PSN + i, self.part(i))
+            for i in range(COUNT)))
+        self.assert_answer(RQ_PSN + 4, NAK_INVALID)
+        self.assert_status(recv, e.IBV_WC_LOC_LEN_ERR)
+
     def test_batch_waits_for_a_page_fault(self):
         qp = self.qp()
         # The first packet fits into the receive's first entry, whose page is there.

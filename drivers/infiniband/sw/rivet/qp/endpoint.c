@@ -49,7 +49,7 @@ static bool expects_request(const struct rivet_qp *qp, const struct rivet_gid *d
 	return ep && !ep->rc.parked_count && !rivet_fault_enabled() && seg->psn == qp->resp.psn &&
 	       seg->data->length == rivet_mtu_bytes(qp->attrs.mtu) &&
 	       qp->attrs.mtu <= READ_ONCE(qp->port->mtu) &&
-	       !rivet_check_sender(qp, dest, seg->sgid, seg->pkey);
+	       !rivet_check_sender(qp, dest, seg->sgid, seg->pkey) && rivet_respond_fits(qp, seg);
 }
 
 static noinline void take_each_request(struct rivet_qp *qp, const struct rivet_gid *dest,

@@ -104,6 +104,7 @@ struct rivet_transport {
 enum rivet_verdict rivet_respond_locked(struct rivet_qp *qp,
 					const struct rivet_gid *dest,
 					struct rivet_segment *seg);
+bool rivet_respond_fits(const struct rivet_qp *qp, const struct rivet_segment *seg);
 enum rivet_reason rivet_check_sender(const struct rivet_qp *qp,
 				     const struct rivet_gid *dest,
 				     const union ib_gid *sgid, u16 pkey);

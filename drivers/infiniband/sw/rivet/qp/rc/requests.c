@@ -140,8 +140,12 @@ static noinline void park(struct rivet_endpoint *ep, const struct rivet_segment 
 	}
 	for (i = 0; i < packets; i++) {
 		one = rivet_joined_packet(seg, i, packets);
-		if (!rivet_parked_add(ep, &one))
+		if (!rivet_parked_add(ep, &one)) {
+			/* Those behind a lost packet would be out of sequence. */
+			rivet_count_many(ep->qp->counters, RIVET_C_out_of_sequence,
+					 packets - i - 1);
 			break;
+		}
 	}
 }
 

@@ -263,7 +263,7 @@ void rivet_pipeline_take_response(struct rivet_qp *qp, const struct rivet_respon
 {
 	lockdep_assert_held(&qp->req.lock);
 
-	if (rsp->packets == 1 || expects_response(qp, rsp))
+	if (rsp->packets == 1 || (expects_response(qp, rsp) && !trace_rivet_verdict_enabled()))
 		take_response(qp, rsp);
 	else
 		take_each_response(qp, rsp);

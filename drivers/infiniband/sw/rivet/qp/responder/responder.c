@@ -257,6 +257,16 @@ static bool continues_message(const struct rivet_responder *resp,
 	return resp->in_message && resp->action == seg->op->action;
 }
 
+/* Whether @seg, from the middle of a send or a write, fits into the message in progress. */
+bool rivet_respond_fits(const struct rivet_qp *qp, const struct rivet_segment *seg)
+{
+	const struct rivet_responder *resp = &qp->resp;
+
+	return continues_message(resp, seg) &&
+	       (u64)resp->offset + seg->length <
+	       (seg->op->action == RIVET_SEND ? resp->recv.length : resp->target.length);
+}
+
 static struct rivet_why check_request(const struct rivet_qp *qp,
 				      const struct rivet_segment *seg)
 {

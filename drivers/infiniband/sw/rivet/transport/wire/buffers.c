@@ -10,8 +10,9 @@
 
 #define RIVET_PACKET_GFP	(GFP_ATOMIC | __GFP_NOWARN)
 
-/* The most pages, of 32 KiB, that a CPU keeps. It gets one more only while all are in use. */
+/* The most pages that a CPU keeps, and their size. It gets one more only while all are in use. */
 #define RIVET_KEPT_PAGES	16
+#define RIVET_KEPT_SIZE		SZ_32K
 
 struct rivet_buffers {
 	struct page_frag frag;			/* holds a reference to its page */
@@ -33,6 +34,9 @@ static noinline bool next_page(struct rivet_buffers *buffers, u32 size)
 	struct page_frag *frag = &buffers->frag;
 	u32 i;
 
+	if (size > RIVET_KEPT_SIZE)
+		return false;
+
 	drop_page(frag);
 	for (i = 0; i < buffers->count; i++) {
 		if (page_ref_count(buffers->kept[i]) != 1)
@@ -51,7 +55,7 @@ static noinline bool next_page(struct rivet_buffers *buffers, u32 size)
 		drop_page(frag);
 		return false;
 	}
-	if (buffers->count < RIVET_KEPT_PAGES && frag->size >= SZ_32K &&
+	if (buffers->count < RIVET_KEPT_PAGES && frag->size >= RIVET_KEPT_SIZE &&
 	    !page_is_pfmemalloc(frag->page)) {
 		get_page(frag->page);
 		buffers->kept[buffers->count++] = frag->page;

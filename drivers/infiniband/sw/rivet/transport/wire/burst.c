@@ -164,7 +164,7 @@ static u32 batch_limit(struct net_device *ndev)
 	if (!(ndev->features & NETIF_F_SG) || !(ndev->features & NETIF_F_CSUM_MASK) ||
 	    dev_nit_active(ndev))
 		return 1;
-	return min_t(u32, READ_ONCE(ndev->gso_max_segs), RIVET_BATCH_PACKETS);
+	return clamp_t(u32, READ_ONCE(ndev->gso_max_segs), 1, RIVET_BATCH_PACKETS);
 }
 
 /* Sends the batch so far. Returns room for a packet in a new one, or NULL. */

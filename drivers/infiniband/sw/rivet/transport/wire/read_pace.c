@@ -14,9 +14,14 @@
 #define RIVET_READ_PACE_FASTEST	256
 #define RIVET_READ_PACE_SLOWEST	SZ_1M
 
-/* A burst takes about this long at the pace, and then makes the pace faster by this fraction. */
+/*
+ * A burst takes about this long at the pace, and then makes the pace faster by this fraction. The
+ * fraction doubles with each long read that loses nothing, up to a limit, since the loss may have
+ * had another cause than the link's rate.
+ */
 #define RIVET_READ_BURST_NS	NSEC_PER_MSEC
-#define RIVET_READ_EASING	128
+#define RIVET_READ_EASING	256
+#define RIVET_READ_LEAST_EASING	8
 
 /* A pace that has not been used for so long says nothing about the path any more. */
 #define RIVET_READ_PACE_LIFE_NS	NSEC_PER_SEC
@@ -26,13 +31,13 @@ static void learn(struct rivet_read_pace *pace, u32 psn, enum ib_mtu mtu)
 	u64 arrived = (psn - pace->psn) & RIVET_PSN_MASK;
 	ktime_t now = ktime_get();
 
-	/* A duplicate of the whole read can be a mere probe, and tells no rate. */
 	if (!arrived || arrived >= pace->packets)
 		return;
 	pace->ns_per_kib = clamp_t(u64, div64_u64(ktime_sub(now, pace->began) * SZ_1K,
 						  arrived << rivet_mtu_shift(mtu)),
 				   RIVET_READ_PACE_FASTEST, RIVET_READ_PACE_SLOWEST);
 	pace->resume = now;
+	pace->easing = RIVET_READ_EASING;
 }
 
 /**
@@ -50,14 +55,24 @@ u32 rivet_read_pace_allow(struct rivet_read_pace *pace, const struct rivet_reply
 	u32 bytes, packets = rivet_packets(reply->range.length, mtu);
 	ktime_t now;
 
-	/* The requester's window limits duplicates and short reads. */
-	if (reply->repeat && !reply->offset)
-		learn(pace, reply->psn, mtu);
-	if (reply->repeat || packets <= RIVET_WINDOW_FIRST)
+	/*
+	 * The requester's window limits duplicates and short reads. A duplicate for one packet
+	 * is a probe, which tells only that the requester has waited.
+	 */
+	if (reply->repeat) {
+		if (!reply->offset && packets > 1)
+			learn(pace, reply->psn, mtu);
 		return RIVET_BURST_BYTES;
+	}
+	if (packets <= RIVET_WINDOW_FIRST) {
+		pace->packets = 0;
+		return RIVET_BURST_BYTES;
+	}
 
 	now = ktime_get();
 	if (!reply->offset) {
+		if (reply->psn != pace->psn)
+			pace->easing = max(pace->easing / 2, RIVET_READ_LEAST_EASING);
 		pace->began = now;
 		pace->psn = reply->psn;
 		pace->packets = packets;
@@ -77,6 +92,6 @@ u32 rivet_read_pace_allow(struct rivet_read_pace *pace, const struct rivet_reply
 	/* A late timer delays this burst, but not the next one. */
 	pace->resume = max(pace->resume, ktime_sub_ns(now, RIVET_READ_BURST_NS));
 	pace->resume = ktime_add_ns(pace->resume, (u64)pace->ns_per_kib * bytes / SZ_1K);
-	pace->ns_per_kib -= pace->ns_per_kib / RIVET_READ_EASING;
+	pace->ns_per_kib -= pace->ns_per_kib / pace->easing;
 	return bytes;
 }

@@ -12,9 +12,10 @@
 /* Under the responder's lock. It starts zeroed. */
 struct rivet_read_pace {
 	u32 ns_per_kib;		/* 0 for no limit */
+	u16 easing;		/* each burst takes off this fraction; set with @ns_per_kib */
 	ktime_t resume;		/* no paced response goes before this time */
 
-	/* The latest long read. */
+	/* The latest read. Its @packets are 0 if it is short. */
 	ktime_t began;
 	u32 psn;
 	u32 packets;

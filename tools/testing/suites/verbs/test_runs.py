@@ -132,7 +132,7 @@ class Errors(WarmCase):
         """The requests before it succeed, and those behind it move nothing."""
         local.data = noise(SIZE)
         before, _, after = a.post_all([Write(local[:8], remote[:8]), bad,
-                                       Write(local[:8], remote[8:16])])
+                                       Write(local[:8], remote[8:16], fence=True)])
         self.assert_done(before)
         self.assert_status(bad, status)
         self.assert_flushed(after)

@@ -32,6 +32,13 @@ _USERSPACE = ("--ignore=PREFER_KERNEL_TYPES,CAMELCASE,USE_NEGATIVE_ERRNO,BIT_MAC
               "PREFER_DEFINED_ATTRIBUTE_MACRO,ENOSYS",
               "--typedefsfile=.checkpatch.types")
 
+# These shims are macros that declare functions and members, which checkpatch takes for
+# statements. One of them fills a struct ib_device_ops at run time.
+_SHIMS = {Path("compat/crc32.h"), Path("compat/device_ops.c"), Path("compat/device_ops.h")}
+_DECLARING_MACROS = ("--ignore=COMPLEX_MACRO,CONST_STRUCT,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,"
+                     "MACRO_WITH_FLOW_CONTROL,MULTISTATEMENT_MACRO_USE_DO_WHILE,"
+                     "TRAILING_SEMICOLON")
+
 _EVERYTHING = ("CONFIG_RIVET_KUNIT_TEST=y", "CONFIG_RIVET_TEST_MODULES=m", "KBUILD_MODPOST_WARN=1")
 
 _SPARSE_MUST_REFUSE = b"""
@@ -96,7 +103,8 @@ def _checkpatch(sources: Files) -> str:
     script = (f"{linux}/scripts/checkpatch.pl", f"--root={linux}")
     paths = set(_named(sources, ".c", ".h"))
     kernel = {path for path in paths if str(path).startswith(build.MODULE_SOURCES)}
-    return (_check_sources(sources, *script, *sorted(kernel))
+    return (_check_sources(sources, *script, *sorted(kernel - _SHIMS))
+            + _check_sources(sources, *script, _DECLARING_MACROS, *sorted(_SHIMS))
             + _check_sources(sources, *script, *_USERSPACE, *sorted(paths - kernel)))
 
 

@@ -23,8 +23,8 @@ rivet-y += $(addprefix transport/,choice.o direct.o)
 rivet-y += $(addprefix transport/wire/,backlog.o buffers.o burst.o byte_limit.o congestion.o \
 	icrc.o multicast.o packet.o read_pace.o receive.o responses.o route.o sockets.o txq.o \
 	unpack.o wire.o)
-rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o context.o cq.o dm.o domains.o \
-	doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
+rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o capabilities.o context.o cq.o dm.o \
+	domains.o doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
 rivet-y += $(addprefix manage/,device.o hw_stats.o parent.o restrack.o)
 rivet-y += $(addprefix manage/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o)
 rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o models.o \

@@ -16,11 +16,14 @@ bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subjec
 	bool recv = subject->opcode == RIVET_RECV_OPCODE;
 	const struct rivet_rule *rule;
 
-	rivet_for_each_rule(rule, port)
-		if ((rule->selector.opcode == RIVET_RECV_OPCODE) == recv &&
+	rivet_for_each_rule(rule, port) {
+		bool for_recv = rule->selector.opcode == RIVET_RECV_OPCODE;
+
+		if (for_recv == recv &&
 		    (recv ? rule->action == RIVET_FAULT_RNR : rule->action != RIVET_FAULT_FAIL) &&
 		    rivet_rule_covers(rule, subject))
 			return true;
+	}
 	return false;
 }
 

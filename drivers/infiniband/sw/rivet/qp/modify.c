@@ -264,6 +264,17 @@ int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr, int mask
 	return 0;
 }
 
+struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp)
+{
+	return (struct ib_qp_cap){
+		.max_send_wr = rivet_ring_depth(&qp->req.ring),
+		.max_send_sge = qp->max_sge,
+		.max_inline_data = qp->max_inline,
+		.max_recv_wr = qp->ibqp.srq ? 0 : rivet_ring_depth(&qp->resp.rq.ring),
+		.max_recv_sge = qp->resp.rq.max_sge,
+	};
+}
+
 void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr)
 {
 	const struct rivet_qp_attrs *attrs = &qp->attrs;

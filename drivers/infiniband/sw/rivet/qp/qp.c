@@ -36,17 +36,6 @@ static bool caps_fit(const struct ib_qp_cap *cap, bool has_rq)
 			    cap->max_recv_sge <= RIVET_MAX_SGE));
 }
 
-struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp)
-{
-	return (struct ib_qp_cap){
-		.max_send_wr = rivet_ring_depth(&qp->req.ring),
-		.max_send_sge = qp->max_sge,
-		.max_inline_data = qp->max_inline,
-		.max_recv_wr = qp->ibqp.srq ? 0 : rivet_ring_depth(&qp->resp.rq.ring),
-		.max_recv_sge = qp->resp.rq.max_sge,
-	};
-}
-
 /* One mapping holds the control block and both rings. */
 static int alloc_rings(struct rivet_qp *qp, const struct ib_qp_cap *cap,
 		       const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp)

@@ -302,7 +302,6 @@ static inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
 int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rivet_nets nets,
 		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp);
 void rivet_qp_cleanup(struct rivet_qp *qp);
-struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
 
 /* xrc.c */
 bool rivet_qp_select_xrc_srq(struct rivet_qp *qp, u32 srqn);
@@ -315,6 +314,7 @@ void rivet_qp_event(struct rivet_qp *qp, enum ib_event_type type);
 /* modify.c */
 int rivet_qp_modify(struct rivet_qp *qp, const struct ib_qp_attr *attr,
 		    int mask);
+struct ib_qp_cap rivet_qp_caps(const struct rivet_qp *qp);
 void rivet_qp_query(struct rivet_qp *qp, struct ib_qp_attr *attr);
 
 /* counters.c */

@@ -134,7 +134,8 @@ const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc);
 struct rivet_nets rivet_program_nets(const struct rivet_program *program);
 struct rivet_workers *rivet_program_workers(const struct rivet_program *program);
 
-/* attributes.c */
+/* capabilities.c */
+u32 rivet_limit_opcodes(const struct rivet_limits *limits);
 void rivet_describe_limits(const struct rivet_limits *limits, struct ib_device_attr *attr);
 
 /* model.c */

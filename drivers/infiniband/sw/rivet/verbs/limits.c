@@ -67,21 +67,6 @@ int rivet_limit_qp_change(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask)
 	return 0;
 }
 
-/* Returns a mask of enum ib_wr_opcode bits, in which those that the model lacks are clear. */
-u32 rivet_limit_opcodes(const struct rivet_limits *limits)
-{
-	u32 lacking = 0;
-
-	if (!limits->atomic_cap)
-		lacking |= BIT(IB_WR_ATOMIC_CMP_AND_SWP) | BIT(IB_WR_ATOMIC_FETCH_AND_ADD);
-	/* An atomic write carries its 8-byte value as inline data. */
-	if (!limits->atomic_write || limits->max_inline_data < sizeof(u64))
-		lacking |= BIT(IB_WR_ATOMIC_WRITE);
-	if (!limits->flush)
-		lacking |= BIT(IB_WR_FLUSH);
-	return ~lacking;
-}
-
 int rivet_limit_cq(struct ib_cq *ibcq, u32 cqe)
 {
 	return cqe > READ_ONCE(rivet_limits_of(ibcq->device, &ibcq->res)->max_cqe) ? -EINVAL : 0;

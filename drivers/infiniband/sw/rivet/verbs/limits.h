@@ -7,7 +7,6 @@
 
 int rivet_limit_qp(struct ib_qp *ibqp, const struct ib_qp_init_attr *init);
 int rivet_limit_qp_change(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask);
-u32 rivet_limit_opcodes(const struct rivet_limits *limits);
 int rivet_limit_cq(struct ib_cq *ibcq, u32 cqe);
 int rivet_limit_srq(struct ib_srq *ibsrq, const struct ib_srq_attr *attr);
 int rivet_limit_srq_change(struct ib_srq *ibsrq, const struct ib_srq_attr *attr, int mask);

@@ -21,16 +21,6 @@ static inline bool rivet_cq_has_room(struct rivet_cq *cq)
 	return !cq->overrun;
 }
 
-/* Locks the CQ and returns true, unless it is full or has overrun. */
-static inline bool rivet_cq_lock_if_room(struct rivet_cq *cq)
-{
-	spin_lock(&cq->lock);
-	if (likely(rivet_cq_has_room(cq)))
-		return true;
-	spin_unlock(&cq->lock);
-	return false;
-}
-
 /* Writes the next entry of a program's CQ, which is locked and has room. */
 static inline void rivet_cq_write_user(struct rivet_cq *cq, const struct ib_wc *wc)
 {

@@ -164,6 +164,14 @@ run_loop(struct rivet_qp *qp, struct rivet_qp *peer, const struct rivet_swqe *en
 
 	while (take_request(qp, entry, opcode, kind == RIVET_KIND_READ, &plain) &&
 	       rivet_resp_prepare(peer, kind, takes_recv, &plain.remote, &remote)) {
+		if (takes_recv) {
+			spin_lock(&peer->resp.objects.cq->lock);
+			if (unlikely(!rivet_cq_has_room(peer->resp.objects.cq))) {
+				spin_unlock(&peer->resp.objects.cq->lock);
+				break;
+			}
+		}
+
 		length = plain.local.length;
 		if (kind == RIVET_KIND_READ)
 			rivet_copy_piece(&plain.local, &remote, length);
@@ -183,7 +191,9 @@ run_loop(struct rivet_qp *qp, struct rivet_qp *peer, const struct rivet_swqe *en
 		}
 		if (rivet_request_is_signaled(qp, plain.flags, IB_WC_SUCCESS)) {
 			account(qp, peer, kind, &done);
-			if (unlikely(!rivet_cq_lock_if_room(qp->send_cq))) {
+			spin_lock(&qp->send_cq->lock);
+			if (unlikely(!rivet_cq_has_room(qp->send_cq))) {
+				spin_unlock(&qp->send_cq->lock);
 				overrun(qp, peer, op, plain.wr_id, length);
 				return cost;
 			}

@@ -38,15 +38,15 @@ static inline bool rivet_resp_hold_recv(struct rivet_qp *qp)
 }
 
 /**
- * rivet_resp_prepare() - find a message's memory, and make sure that nothing else can fail
+ * rivet_resp_prepare() - find a message's memory, and its receive if it takes one
  * @qp: the responder's QP
  * @kind: what the message does
  * @takes_recv: whether it consumes a receive
  * @range: the remote memory that it names. For a send only the length matters, which is not 0.
  * @span: receives the memory, which is in one piece
  *
- * Return: whether the caller may move the data. If the message takes a receive, that receive's
- * CQ is then locked and has room, until rivet_resp_complete_prepared().
+ * Return: whether the caller may move the data. If the message takes a receive, the caller must
+ * first lock that receive's CQ and find room in it, for rivet_resp_complete_prepared().
  */
 static inline bool rivet_resp_prepare(struct rivet_qp *qp, enum rivet_kind kind, bool takes_recv,
 				      const struct rvt_wqe_sge *range, struct rivet_span *span)
@@ -69,8 +69,7 @@ static inline bool rivet_resp_prepare(struct rivet_qp *qp, enum rivet_kind kind,
 					     0, length, span) &&
 			(!takes_recv || rivet_resp_hold_recv(qp));
 
-	return likely(found && rivet_span_is_one_piece(span, length) &&
-		      (!takes_recv || rivet_cq_lock_if_room(objects->cq)));
+	return likely(found && rivet_span_is_one_piece(span, length));
 }
 
 static inline void rivet_resp_complete_prepared(struct rivet_qp *qp, const struct rivet_opcode *op,

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import subprocess
 import time
@@ -62,12 +63,22 @@ class Setup(ExitStack):
         return process
 
 
+def _is_live(disk: str) -> bool:
+    """The kernel makes a disk's device file some time before that can be opened."""
+    try:
+        os.close(os.open(disk, os.O_RDONLY))
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENXIO):
+            raise
+        return False
+    return True
+
+
 @contextmanager
 def _new_disk(pattern: str) -> Iterator[list[str]]:
     """After the block, the list holds the disk that it has caused."""
     def disks() -> set[str]:
-        return {f"/dev/{path.name}" for path in SYS_BLOCK.glob(pattern)
-                if Path("/dev", path.name).exists()}
+        return set(filter(_is_live, (f"/dev/{path.name}" for path in SYS_BLOCK.glob(pattern))))
 
     found: list[str] = []
     before = disks()

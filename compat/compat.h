@@ -75,7 +75,33 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags |= flags;
 }
+
+static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags &= ~flags;
+}
 #endif
+
+/* No kernel exports task_exec_state_get_dumpable(), and older ones keep the value in the mm. */
+#include <linux/sched/coredump.h>
+#ifdef RIVET_HAVE_EXEC_STATE
+#include <linux/sched/exec_state.h>
+
+/* Call it under RCU. */
+static inline int rivet_compat_dumpable(struct task_struct *task)
+{
+	return READ_ONCE(rcu_dereference(task->exec_state)->dumpable);
+}
+#else
+#define TASK_DUMPABLE_OWNER SUID_DUMP_USER
+
+/* Only for the current task. */
+static inline int rivet_compat_dumpable(struct task_struct *task)
+{
+	return task->mm ? get_dumpable(task->mm) : SUID_DUMP_DISABLE;
+}
+#endif
+#define task_exec_state_get_dumpable rivet_compat_dumpable
 
 #ifndef RIVET_HAVE_VIRT_DMA_TO_PTR
 static inline void *ib_virt_dma_to_ptr(u64 dma_addr)

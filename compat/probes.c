@@ -42,6 +42,10 @@ OP_IS(reg_user_mr_dmabuf, struct ib_mr *(*)(struct ib_pd *, u64, u64, u64, int, 
 					    struct ib_udata *));
 #endif
 
+#ifdef PROBE_EXEC_STATE
+static_assert(sizeof(current->exec_state));
+#endif
+
 #ifdef PROBE_VM_FLAGS_SET
 HAS_FUNCTION(vm_flags_set);
 #endif

@@ -47,7 +47,7 @@ struct rivet_port *rivet_test_port(struct kunit *test)
 
 static void destroy_keys(void *keys)
 {
-	rhashtable_destroy(keys);
+	rivet_keys_cleanup(keys);
 }
 
 /* Returns a PD with a key table of its own, as if it were on a separate device. */
@@ -167,7 +167,7 @@ struct rivet_test_qp *rivet_test_qp(struct kunit *test, enum ib_qp_type type)
 	t->qp.ibqp.qp_type = type;
 	t->qp.ibqp.event_handler = record_event;
 	t->qp.ibqp.qp_context = &t->events;
-	KUNIT_ASSERT_EQ(test, rivet_qp_init(&t->qp, &init, (struct rivet_nets){},
+	KUNIT_ASSERT_EQ(test, rivet_qp_init(&t->qp, &init, (struct rivet_nets){}, NULL,
 					    &rivet_test_kernel, &resp), 0);
 	rivet_test_defer(test, cleanup_qp, &t->qp);
 

@@ -4,7 +4,7 @@
 
 #include "fixture.h"
 #include "transport/wire/icrc.h"
-#include "transport/wire/packet.h"
+#include "qp/packet.h"
 
 /* Two packets with an RC send of "rivet". Their ICRCs were computed with zlib's CRC-32. */
 static const u8 ipv4_packet[] = {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Writing and parsing transport headers. */
 #include "fixture.h"
-#include "transport/wire/packet.h"
+#include "qp/packet.h"
 
 /* The headers' size for each RC opcode, from the specification's tables. */
 static const u8 rc_sizes[] = {

@@ -42,10 +42,12 @@ struct rivet_nl_dump {
  * @max_record: a record's size in bytes, if that can exceed 3 KiB
  * @change: Gets the request's data, checked against @policy, once the caller
  *	has proved CAP_NET_ADMIN. Returns 0 or an errno.
- * @policy: validates the data for @change or @create
+ * @policy: validates the data for @change, @create or @open
  * @max_attr: the highest type in @policy
  * @privileged: set if @dump needs CAP_NET_ADMIN, as every change does
  * @create: replaces @change in an operation that makes the device that the request names
+ * @open: Replaces @change, and returns a new descriptor for the current task or an errno. It
+ *	gets a device only if the request names one, and its sender has CAP_NET_ADMIN.
  */
 struct rivet_nl_op {
 	int (*dump)(struct rivet_nl_dump *dump);
@@ -59,6 +61,8 @@ struct rivet_nl_op {
 
 	int (*create)(const char *name, struct net *net, struct nlattr **data,
 		      struct netlink_ext_ack *extack);
+	int (*open)(struct ib_device *ibdev, struct nlattr **data,
+		    struct netlink_ext_ack *extack);
 };
 
 int rivet_nl_add_client(u32 client, const struct rivet_nl_op *ops, u32 count);

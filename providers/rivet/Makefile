@@ -7,8 +7,8 @@ CFLAGS ?= -O2 -g
 
 here := $(dir $(lastword $(MAKEFILE_LIST)))
 uapi := $(here)../../include/uapi
-sources := $(wildcard $(here)*.c)
-headers := $(wildcard $(here)*.h $(uapi)/rdma/*.h)
+sources := $(wildcard $(here)*.c $(here)check/*.c)
+headers := $(wildcard $(here)*.h $(here)check/*.h $(uapi)/rdma/*.h)
 
 include $(here)libibverbs.mk
 
@@ -17,7 +17,7 @@ driver-file := $(DESTDIR)$(SYSCONFDIR)/libibverbs.d/rivet.driver
 
 $(O)/$(provider): $(sources) $(headers) $(MAKEFILE_LIST) $(O)/layout-$(verbs-layout)-$(verbs-release)
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -Wno-unused-parameter \
-		-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(uapi) $(verbs-defines) \
+		-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(uapi) -iquote $(here) $(verbs-defines) \
 		-fPIC -fno-plt -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) \
 		$(shell $(PKG_CONFIG) --cflags libibverbs) \
 		-shared -Wl,--no-undefined $(LDFLAGS) -o $@ $(sources) \

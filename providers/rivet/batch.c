@@ -27,10 +27,17 @@ static struct rivet_qp *to_qp(struct ibv_qp_ex *ex)
 	return (struct rivet_qp *)ex;
 }
 
-/* Builders and setters return no error, so the first one is kept for ibv_wr_complete(). */
-static void set_error(struct rivet_batch *batch, int err)
+/*
+ * Builders and setters return no error, so the first one is kept for ibv_wr_complete(). @mistake
+ * says what is wrong with the latest request, for `rivet run`.
+ */
+static void set_error(struct rivet_batch *batch, int err, const char *mistake)
 {
-	batch->error = batch->error ?: err;
+	if (batch->error)
+		return;
+	batch->error = err;
+	batch->mistake = mistake;
+	batch->bad_wr_id = batch->last->wr_id;
 }
 
 static struct rivet_swqe *entry_at(const struct rivet_qp *qp, uint32_t i)
@@ -55,10 +62,19 @@ static void expect_setters(struct rivet_batch *batch, enum ibv_qp_type type, uin
 static struct rivet_swqe *use_setter(struct rivet_batch *batch, uint8_t kind)
 {
 	if (!(batch->setters & kind))
-		set_error(batch, EINVAL);
+		set_error(batch, EINVAL, "a setter is repeated, or does not suit its request");
 	batch->setters &= ~kind;
 	batch->missing &= ~kind;
 	return batch->last;
+}
+
+static void check_setters(struct rivet_batch *batch)
+{
+	if (batch->missing & DATA_SETTER)
+		set_error(batch, EINVAL, "a request has no ibv_wr_set_sge() or other data setter");
+	else if (batch->missing)
+		set_error(batch, EINVAL,
+			  "a request lacks its ibv_wr_set_ud_addr() or ibv_wr_set_xrc_srqn()");
 }
 
 static struct rivet_swqe *begin(struct ibv_qp_ex *ex, uint8_t opcode)
@@ -66,22 +82,24 @@ static struct rivet_swqe *begin(struct ibv_qp_ex *ex, uint8_t opcode)
 	struct rivet_qp *qp = to_qp(ex);
 	struct rivet_batch *batch = qp->batch;
 
-	if (batch->missing || !rivet_has_opcode(batch->opcodes, opcode) ||
-	    (ex->wr_flags & ~SEND_FLAGS))
-		set_error(batch, EINVAL);
-
+	check_setters(batch);
 	batch->last = entry_at(qp, batch->count);
-	if (batch->count < qp->cap.max_send_wr)
-		batch->count++;
-	else
-		set_error(batch, ENOMEM);
-
 	expect_setters(batch, ex->qp_base.qp_type, opcode);
 	*batch->last = (struct rivet_swqe){
 		.wr_id = ex->wr_id,
 		.opcode = opcode,
 		.flags = ex->wr_flags & ~IBV_SEND_INLINE,
+		.site = batch->site,
 	};
+
+	if (!rivet_has_opcode(batch->opcodes, opcode))
+		set_error(batch, EINVAL, "the QP's send_ops_flags do not enable this operation");
+	if (ex->wr_flags & ~SEND_FLAGS)
+		set_error(batch, EINVAL, "wr_flags has a flag that rivet lacks");
+	if (batch->count < qp->cap.max_send_wr)
+		batch->count++;
+	else
+		set_error(batch, ENOMEM, "the batch has more requests than the QP's max_send_wr");
 	return batch->last;
 }
 
@@ -149,7 +167,7 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 {
 	begin(ex, IBV_WR_BIND_MW)->bind = rivet_bind_of(mw, rkey, info);
 	if (mw->type != IBV_MW_TYPE_2)
-		set_error(to_qp(ex)->batch, EINVAL);
+		set_error(to_qp(ex)->batch, EINVAL, "ibv_wr_bind_mw() needs a window of type 2");
 }
 
 static void wr_send_tso(struct ibv_qp_ex *ex, void *header, uint16_t size, uint16_t mss)
@@ -163,7 +181,8 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	struct rivet_swqe *wqe = use_setter(batch, QP_SETTER);
 
 	if (!ah || ex->qp_base.qp_type != IBV_QPT_UD) {
-		set_error(batch, EINVAL);
+		set_error(batch, EINVAL,
+			  "ibv_wr_set_ud_addr() needs a UD QP and an address handle");
 		return;
 	}
 	wqe->ud.qpn = qpn;
@@ -175,7 +194,7 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
 {
 	use_setter(to_qp(ex)->batch, QP_SETTER)->srqn = srqn;
 	if (ex->qp_base.qp_type != IBV_QPT_XRC_SEND)
-		set_error(to_qp(ex)->batch, EINVAL);
+		set_error(to_qp(ex)->batch, EINVAL, "ibv_wr_set_xrc_srqn() needs an XRC QP");
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
@@ -184,7 +203,8 @@ static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv
 	struct rivet_swqe *wqe = use_setter(qp->batch, DATA_SETTER);
 
 	if (!rivet_sges_fit(qp, wqe->opcode, count)) {
-		set_error(qp->batch, rivet_send_errno(qp));
+		set_error(qp->batch, rivet_send_errno(qp),
+			  "a request has more SGEs than the QP's max_send_sge, or a read than max_sge_rd");
 		return;
 	}
 	wqe->count = count;
@@ -203,12 +223,13 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 	struct rivet_swqe *wqe = use_setter(qp->batch, DATA_SETTER);
 
 	if (!rivet_has_opcode(qp->inline_opcodes, wqe->opcode))
-		set_error(qp->batch, EINVAL);
+		set_error(qp->batch, EINVAL, "a read or an atomic cannot have inline data");
 
 	wqe->flags |= RIVET_SEND_INLINE;
 	for (wqe->count = 0; count--; list++) {
 		if (list->length > qp->cap.max_inline_data - wqe->count) {
-			set_error(qp->batch, rivet_send_errno(qp));
+			set_error(qp->batch, rivet_send_errno(qp),
+				  "a request has more inline bytes than the QP's max_inline_data");
 			return;
 		}
 		if (list->length)
@@ -241,7 +262,7 @@ static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, size_t 
 	wqe->rdma.swap = types | (level == IBV_FLUSH_MR ? RIVET_FLUSH_WHOLE : 0);
 	if (!types || (types & ~RIVET_FLUSH_TYPES) || level > IBV_FLUSH_MR ||
 	    wqe->rdma.compare_add > UINT32_MAX)
-		set_error(to_qp(ex)->batch, EINVAL);
+		set_error(to_qp(ex)->batch, EINVAL, "a flush has a wrong type, level or length");
 }
 #endif
 
@@ -272,22 +293,28 @@ static void wr_abort(struct ibv_qp_ex *ex)
 		pthread_mutex_unlock(&to_qp(ex)->batch->lock);
 }
 
+/* Copies the batch into the send ring. The caller still has to end it, and to ring the doorbell. */
+int rivet_batch_post(struct rivet_qp *qp)
+{
+	struct rivet_batch *batch = qp->batch;
+	int err;
+
+	check_setters(batch);
+	err = batch->error ?: rivet_check_state(qp, IBV_QPS_RTS);
+	if (!err)
+		err = rivet_injected_error(qp, RIVET_POST_SEND) ?:
+		      rivet_take_slots(qp->send_slots, &qp->sq, batch->count);
+	return err ?: rivet_post_entries(qp, batch->entries, batch->count);
+}
+
 static int wr_complete(struct ibv_qp_ex *ex)
 {
 	struct rivet_qp *qp = to_qp(ex);
-	struct rivet_batch *batch = qp->batch;
-	bool posts;
-	int err;
-
-	err = batch->error ?: batch->missing ? EINVAL : rivet_check_state(qp, IBV_QPS_RTS);
-	if (!err)
-		err = rivet_take_slots(qp->send_slots, &qp->sq, batch->count);
-	posts = !err && batch->count;
-	if (posts)
-		err = rivet_post_entries(qp, batch->entries, batch->count);
+	int err = rivet_batch_post(qp);
+	bool posted = !err && qp->batch->count;
 
 	wr_abort(ex);
-	if (posts)
+	if (posted)
 		rivet_sends_posted(qp);
 	return err;
 }

@@ -5,6 +5,7 @@
 
 #define __hot			__attribute__((hot))
 #define noinline		__attribute__((__noinline__))
+#define __printf(text, first)	__attribute__((format(printf, text, first)))
 #define likely(condition)	__builtin_expect(!!(condition), 1)
 #define unlikely(condition)	__builtin_expect(!!(condition), 0)
 

@@ -29,9 +29,8 @@ __attribute__((visibility("default"))) bool rivet_fits_libibverbs(void)
 	return ibv_qp_to_qp_ex(&qp->qp);
 }
 
-static int rivet_query_device(struct ibv_context *context,
-			      const struct ibv_query_device_ex_input *input,
-			      struct ibv_device_attr_ex *attr, size_t size)
+int rivet_query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+		       struct ibv_device_attr_ex *attr, size_t size)
 {
 	int err = ibv_cmd_query_device_any(context, input, attr, size, NULL, NULL);
 
@@ -41,8 +40,7 @@ static int rivet_query_device(struct ibv_context *context,
 	return err;
 }
 
-static int rivet_query_port(struct ibv_context *context, uint8_t port,
-			    struct ibv_port_attr *attr)
+int rivet_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
 	uint64_t cmd[IBV_CMD_WORDS(query_port)];
 
@@ -53,69 +51,25 @@ static void rivet_free_context(struct ibv_context *ibctx)
 {
 	struct rivet_context *context = to_context(ibctx);
 
+	rivet_check_cleanup(context);
+	rivet_unmap_post_rules(context);
 	close(context->doorbell_fd);
 	rivet_slots_table_cleanup(&context->slots);
 	verbs_uninit_context(&context->verbs);
 	free(context);
 }
 
+/* rivet_check_init() adds the verbs whose refusals are explained. */
 static const struct verbs_context_ops context_ops = {
-	.advise_mr = rivet_advise_mr,
-	.alloc_dm = rivet_alloc_dm,
-	.alloc_mw = rivet_alloc_mw,
-	.alloc_null_mr = rivet_alloc_null_mr,
-	.alloc_parent_domain = rivet_alloc_parent_domain,
-	.alloc_pd = rivet_alloc_pd,
-	.alloc_td = rivet_alloc_td,
-	.attach_mcast = ibv_cmd_attach_mcast,
 	.bind_mw = rivet_bind_mw,
-	.close_xrcd = rivet_close_xrcd,
-	.create_ah = rivet_create_ah,
-	.create_cq = rivet_create_cq,
-	.create_cq_ex = rivet_create_cq_ex,
-	.create_qp = rivet_create_qp,
-	.create_qp_ex = rivet_create_qp_ex,
-	.create_srq = rivet_create_srq,
-	.create_srq_ex = rivet_create_srq_ex,
-	.dealloc_mw = rivet_dealloc_mw,
-	.dealloc_pd = rivet_dealloc_pd,
-	.dealloc_td = rivet_dealloc_td,
-	.dereg_mr = rivet_dereg_mr,
-	.destroy_ah = rivet_destroy_ah,
-	.destroy_cq = rivet_destroy_cq,
-	.destroy_qp = rivet_destroy_qp,
-	.destroy_srq = rivet_destroy_srq,
-	.detach_mcast = ibv_cmd_detach_mcast,
 	.free_context = rivet_free_context,
-	.free_dm = rivet_free_dm,
-	.get_srq_num = rivet_get_srq_num,
-	.import_dm = rivet_import_dm,
-	.import_mr = rivet_import_mr,
-	.import_pd = rivet_import_pd,
-	.modify_cq = rivet_modify_cq,
-	.modify_qp = rivet_modify_qp,
-	.modify_srq = rivet_modify_srq,
-	.open_qp = rivet_open_qp,
-	.open_xrcd = rivet_open_xrcd,
 	.poll_cq = rivet_poll_cq,
 	.post_recv = rivet_post_recv,
 	.post_send = rivet_post_send,
 	.post_srq_recv = rivet_post_srq_recv,
-	.query_device_ex = rivet_query_device,
-	.query_port = rivet_query_port,
-	.query_qp = rivet_query_qp,
 	.query_qp_data_in_order = rivet_query_qp_data_in_order,
 	.query_rt_values = rivet_query_rt_values,
-	.query_srq = rivet_query_srq,
-	.reg_dm_mr = rivet_reg_dm_mr,
-	.reg_dmabuf_mr = rivet_reg_dmabuf_mr,
-	.reg_mr = rivet_reg_mr,
 	.req_notify_cq = rivet_req_notify_cq,
-	.rereg_mr = rivet_rereg_mr,
-	.resize_cq = rivet_resize_cq,
-	.unimport_dm = rivet_unimport_dm,
-	.unimport_mr = rivet_unimport_mr,
-	.unimport_pd = rivet_unimport_pd,
 };
 
 static bool wants_polling(void)
@@ -188,8 +142,14 @@ static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
 	}
 
 	rivet_slots_table_init(&context->slots);
+	rivet_map_post_rules(context);
 	verbs_set_ops(&context->verbs, &context_ops);
-	return &context->verbs;
+	err = rivet_check_init(context);
+	if (!err)
+		return &context->verbs;
+
+	rivet_free_context(&context->verbs.context);
+	return rivet_fail(NULL, err);
 }
 
 static struct verbs_context *rivet_alloc_context(struct ibv_device *device,

@@ -121,14 +121,6 @@ struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 	return &cq->ex;
 }
 
-struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
-			       struct ibv_comp_channel *channel, int vector)
-{
-	struct ibv_cq_init_attr_ex attr = { .cqe = cqe, .channel = channel, .comp_vector = vector };
-
-	return ibv_cq_ex_to_cq(rivet_create_cq_ex(context, &attr));
-}
-
 /*
  * Resizes the CQ into @ring. The new ring is mapped and linked behind the old one before
  * the resize command, because pollers follow that link as soon as the kernel advances the

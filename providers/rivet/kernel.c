@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Calls to the kernel through RDMA_VERBS_IOCTL, for methods that libibverbs does not wrap. */
+/* Calls to the kernel through RDMA_VERBS_IOCTL or the doorbell, which libibverbs does not wrap. */
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include "rivet.h"
 
@@ -49,6 +50,36 @@ int rivet_open_doorbell(struct ibv_context *context, int *fd)
 
 	*fd = attr.data_s64;
 	return err;
+}
+
+static const atomic_uint no_post_rules;
+
+/* The fault rule that made this thread's last post fail, or 0. */
+__thread uint32_t rivet_post_rule;
+
+/* A module that was built without fault injection has no such page. */
+void rivet_map_post_rules(struct rivet_context *context)
+{
+	void *page = mmap(NULL, sizeof(no_post_rules), PROT_READ, MAP_SHARED, context->doorbell_fd,
+			  0);
+
+	context->post_rules = page == MAP_FAILED ? &no_post_rules : page;
+}
+
+void rivet_unmap_post_rules(struct rivet_context *context)
+{
+	if (context->post_rules != &no_post_rules)
+		munmap((void *)context->post_rules, sizeof(no_post_rules));
+}
+
+/* Returns the errno with which a fault rule makes this post fail, or 0. */
+int rivet_ask_about_post(struct ibv_context *context, enum rivet_post_kind kind, uint32_t qpn)
+{
+	struct rivet_post_question question = { .kind = kind, .qpn = qpn };
+
+	ioctl(to_context(context)->doorbell_fd, RIVET_IOCTL_MAY_POST, &question);
+	rivet_post_rule = question.rule;
+	return question.err;
 }
 
 /*

@@ -209,7 +209,7 @@ int rivet_poll_current(struct rivet_cq *cq)
 	int copied = take(cq, 1, &copy, cq->stamped);
 
 	if (copied > 0) {
-		cq->current = (struct ibv_wc){};
+		memset(&cq->current, cq->filler, sizeof(cq->current));
 		cq->stamp = copy.stamp;
 		deliver(cq, &cq->current, &copy);
 	}

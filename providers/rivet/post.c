@@ -79,14 +79,15 @@ static uint16_t write_inline(char *to, const struct ibv_send_wr *wr)
 	return length;
 }
 
-static void write_header(struct rivet_swqe *wqe, const struct ibv_send_wr *wr, uint32_t srqn)
+static void write_header(struct rivet_swqe *wqe, const struct ibv_send_wr *wr, uint32_t srqn,
+			 uint32_t site)
 {
 	wqe->wr_id = wr->wr_id;
 	wqe->opcode = wr->opcode;
 	wqe->flags = wr->send_flags;
 	wqe->imm_data = wr->imm_data;
 	wqe->srqn = srqn;
-	wqe->reserved = 0;
+	wqe->site = site;
 }
 
 static void write_remote(struct rivet_swqe *wqe, uint64_t addr, uint32_t rkey)
@@ -100,7 +101,8 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 		       const struct ibv_send_wr *wr)
 {
 	write_header(wqe, wr,
-		     qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0);
+		     qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0,
+		     qp->site);
 
 	if (unlikely(is_local(wr))) {
 		wqe->flags &= ~IBV_SEND_INLINE;
@@ -139,7 +141,11 @@ static void write_send(const struct rivet_qp *qp, struct rivet_swqe *wqe,
 static __attribute__((cold))
 int post_unsupported(struct rivet_qp *qp, const struct ibv_send_wr *wr)
 {
-	const struct rivet_swqe wqe = { .wr_id = wr->wr_id, .opcode = wr->opcode };
+	const struct rivet_swqe wqe = {
+		.wr_id = wr->wr_id,
+		.opcode = wr->opcode,
+		.site = qp->site,
+	};
 
 	return rivet_take_slots(qp->send_slots, &qp->sq, 1) ?: rivet_post_entries(qp, &wqe, 1);
 }
@@ -228,7 +234,7 @@ static struct ibv_send_wr *post_plain(struct rivet_qp *qp, struct ibv_send_wr *w
 	while (rivet_stretch_claim(&qp->sq, &stretch, &claim)) {
 		struct rivet_swqe *wqe = claim.entry;
 
-		write_header(wqe, wr, 0);
+		write_header(wqe, wr, 0, qp->site);
 		write_remote(wqe, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
 		wqe->count = 1;
 		rivet_write_sges(wqe->sg_list, wr->sg_list, 1);
@@ -249,8 +255,13 @@ int rivet_post_send(struct ibv_qp *ibqp, struct ibv_send_wr *wr,
 		    struct ibv_send_wr **bad_wr)
 {
 	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
+	int err = rivet_injected_error(qp, RIVET_POST_SEND);
 	struct ibv_send_wr *rest = wr;
 
+	if (unlikely(err)) {
+		*bad_wr = wr;
+		return err;
+	}
 	if (likely(wr && !check_caller(qp)))
 		rest = post_plain(qp, wr);
 	if (unlikely(rest || !wr))
@@ -323,7 +334,8 @@ int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 		    struct ibv_recv_wr **bad_wr)
 {
 	struct rivet_qp *qp = (struct rivet_qp *)ibqp;
-	int err = !qp->rq.slots ? ENOMEM : rivet_check_state(qp, IBV_QPS_INIT);
+	int err = rivet_injected_error(qp, RIVET_POST_RECV) ?:
+		  !qp->rq.slots ? ENOMEM : rivet_check_state(qp, IBV_QPS_INIT);
 	struct ibv_recv_wr *first = wr;
 
 	while (wr && !err) {
@@ -352,7 +364,14 @@ int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 {
 	struct rivet_srq *srq = (struct rivet_srq *)ibsrq;
 	struct rivet_srq_ring *ring = srq->ring;
-	int err;
+	int err = 0;
+
+	if (unlikely(*to_context(ibsrq->context)->post_rules))
+		err = rivet_ask_about_post(ibsrq->context, RIVET_POST_SRQ_RECV, 0);
+	if (unlikely(err)) {
+		*bad_wr = wr;
+		return err;
+	}
 
 	while (wr) {
 		err = post_one_recv(ibsrq->context, &ring->ring, srq->slots, srq->max_sge, wr);

@@ -140,12 +140,14 @@ static int create(struct rivet_qp *qp, struct ibv_context *context,
 	return err;
 }
 
-static struct rivet_qp *new_qp(void)
+static struct rivet_qp *new_qp(struct ibv_context *context)
 {
 	struct rivet_qp *qp = calloc(1, sizeof(*qp));
 
-	if (qp)
+	if (qp) {
 		qp->ctl = &no_rings;
+		qp->post_rules = to_context(context)->post_rules;
+	}
 	return qp;
 }
 
@@ -179,7 +181,7 @@ struct ibv_qp *rivet_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	/* libibverbs would dereference a missing CQ before the kernel could refuse it. */
 	if (!target && !(attr->send_cq && (attr->recv_cq || attr->qp_type == IBV_QPT_XRC_SEND)))
 		return rivet_fail(NULL, EINVAL);
-	qp = new_qp();
+	qp = new_qp(context);
 	if (!qp)
 		return NULL;
 
@@ -194,30 +196,11 @@ struct ibv_qp *rivet_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	return &qp->verbs.qp;
 }
 
-struct ibv_qp *rivet_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
-{
-	struct ibv_qp_init_attr_ex ex = {
-		.qp_context = attr->qp_context,
-		.send_cq = attr->send_cq,
-		.recv_cq = attr->recv_cq,
-		.srq = attr->srq,
-		.cap = attr->cap,
-		.qp_type = attr->qp_type,
-		.sq_sig_all = attr->sq_sig_all,
-		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = pd,
-	};
-	struct ibv_qp *qp = rivet_create_qp_ex(pd->context, &ex);
-
-	attr->cap = ex.cap;
-	return qp;
-}
-
 struct ibv_qp *rivet_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
 {
 	struct ib_uverbs_create_qp_resp resp;
 	uint64_t cmd[IBV_CMD_WORDS(open_qp)] = {};
-	struct rivet_qp *qp = new_qp();
+	struct rivet_qp *qp = new_qp(context);
 	int err;
 
 	if (!qp)

@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <rdma/rivet-watch.h>
 #include <stdlib.h>
 
 #include "ibverbs.h"
@@ -50,6 +51,8 @@ struct rivet_context {
 	int doorbell_fd;
 	struct rivet_alloc_context_resp limits;
 	struct rivet_slots_table slots;
+	const atomic_uint *post_rules;	/* nonzero while a fault rule may make a post fail */
+	struct rivet_check *check;	/* NULL unless `rivet run` watches the program */
 	struct verbs_context verbs;	/* its last member is the program's ibv_context */
 };
 
@@ -100,6 +103,7 @@ struct rivet_cq {
 	struct rivet_cq_ring *_Atomic ring;	/* changes under @resize_lock */
 	bool solo;				/* one thread uses it at a time */
 	bool stamped;
+	uint8_t filler;				/* for the undefined fields of @current */
 	struct rivet_cq_ring first;
 	struct rivet_pd *pd;			/* its parent domain, or NULL */
 	pthread_mutex_t resize_lock;
@@ -127,6 +131,7 @@ struct rivet_srq {
 	struct rivet_srq_ring first;
 	struct rivet_pd *pd;
 	pthread_mutex_t resize_lock;
+	struct checked_queue *checked;		/* see check/requests.h */
 };
 
 /*
@@ -140,15 +145,18 @@ struct rivet_batch {
 	char *entries;		/* max_send_wr requests, then a scratch entry for any excess */
 	struct rivet_swqe *last;
 	uint32_t count;
+	uint32_t site;		/* of ibv_wr_start(), under `rivet run` */
 	uint32_t opcodes;	/* a bit for each opcode that send_ops_flags enabled */
 	uint8_t setters;	/* the kinds of ibv_wr_set_*() call that @last still accepts */
 	uint8_t missing;	/* the kinds that @last needs and has not had yet */
 	int error;
+	const char *mistake;	/* with @error: what is wrong with the request @bad_wr_id */
+	uint64_t bad_wr_id;
 };
 
 /*
- * The fields are constant once the QP is created; only the rings, the slot counts and the
- * batch change. An XRC target QP has none of those three.
+ * The fields are constant once the QP is created; only the rings, the slot counts, the batch
+ * and the checks' fields change. An XRC target QP has no rings, slot counts or batch.
  */
 struct rivet_qp {
 	struct verbs_qp verbs;
@@ -165,6 +173,11 @@ struct rivet_qp {
 	struct rivet_slots *recv_slots;
 	struct rivet_pd *pd;
 	struct rivet_batch *batch;
+	const atomic_uint *post_rules;	/* the context's */
+
+	/* Only under `rivet run`. @site is that of the ibv_post_send() in progress. */
+	struct checked_qp *checked;
+	uint32_t site;
 };
 
 static inline struct rivet_context *to_context(struct ibv_context *context)
@@ -204,7 +217,17 @@ static inline void *rivet_fail(void *object, int err)
 	return NULL;
 }
 
+/* context.c */
+int rivet_query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+		       struct ibv_device_attr_ex *attr, size_t size);
+int rivet_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+
 /* kernel.c */
+extern __thread uint32_t rivet_post_rule;
+
+void rivet_map_post_rules(struct rivet_context *context);
+void rivet_unmap_post_rules(struct rivet_context *context);
+int rivet_ask_about_post(struct ibv_context *context, enum rivet_post_kind kind, uint32_t qpn);
 struct ib_uverbs_attr rivet_attr(uint16_t id, uint64_t data, uint16_t length);
 int rivet_call(struct ibv_context *context, uint16_t object, uint16_t method,
 	       struct ib_uverbs_attr *attrs, size_t count);
@@ -267,8 +290,6 @@ struct ibv_ah *rivet_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 int rivet_destroy_ah(struct ibv_ah *ah);
 
 /* cq.c */
-struct ibv_cq *rivet_create_cq(struct ibv_context *context, int cqe,
-			       struct ibv_comp_channel *channel, int vector);
 struct ibv_cq_ex *rivet_create_cq_ex(struct ibv_context *context,
 				     struct ibv_cq_init_attr_ex *attr);
 int rivet_resize_cq(struct ibv_cq *ibcq, int cqe);
@@ -286,8 +307,6 @@ void rivet_cq_extend(struct rivet_cq *cq, uint64_t wc_flags);
 int rivet_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
 
 /* srq.c */
-struct ibv_srq *rivet_create_srq(struct ibv_pd *pd,
-				 struct ibv_srq_init_attr *attr);
 struct ibv_srq *rivet_create_srq_ex(struct ibv_context *context,
 				    struct ibv_srq_init_attr_ex *attr);
 int rivet_get_srq_num(struct ibv_srq *ibsrq, uint32_t *number);
@@ -296,7 +315,6 @@ int rivet_query_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr);
 int rivet_destroy_srq(struct ibv_srq *ibsrq);
 
 /* qp.c */
-struct ibv_qp *rivet_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
 struct ibv_qp *rivet_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 struct ibv_qp *rivet_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr);
 int rivet_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr, int mask);
@@ -314,8 +332,13 @@ int rivet_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 int rivet_post_srq_recv(struct ibv_srq *ibsrq, struct ibv_recv_wr *wr,
 			struct ibv_recv_wr **bad_wr);
 
+/* check/context.c */
+int rivet_check_init(struct rivet_context *context);
+void rivet_check_cleanup(struct rivet_context *context);
+
 /* batch.c */
 int rivet_batch_init(struct rivet_qp *qp, uint64_t send_ops);
+int rivet_batch_post(struct rivet_qp *qp);
 void rivet_batch_cleanup(struct rivet_qp *qp);
 
 #endif

@@ -34,6 +34,14 @@ static inline int rivet_check_state(const struct rivet_qp *qp, enum ibv_qp_state
 	return state < first ? EINVAL : 0;
 }
 
+/* Returns the errno with which a fault rule makes a post to the QP fail, or 0. */
+static inline int rivet_injected_error(const struct rivet_qp *qp, enum rivet_post_kind kind)
+{
+	if (likely(!atomic_load_explicit(qp->post_rules, memory_order_relaxed)))
+		return 0;
+	return rivet_ask_about_post(qp->verbs.qp.context, kind, qp->verbs.qp.qp_num);
+}
+
 /*
  * Asks the kernel to run the QP's queues. The result is ignored, because the ioctl fails
  * only if the device is gone. The requests are already in the ring by then, and the

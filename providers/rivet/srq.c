@@ -86,21 +86,6 @@ struct ibv_srq *rivet_create_srq_ex(struct ibv_context *context, struct ibv_srq_
 	return &srq->verbs.srq;
 }
 
-struct ibv_srq *rivet_create_srq(struct ibv_pd *pd,
-				 struct ibv_srq_init_attr *attr)
-{
-	struct ibv_srq_init_attr_ex ex = {
-		.srq_context = attr->srq_context,
-		.attr = attr->attr,
-		.comp_mask = IBV_SRQ_INIT_ATTR_PD,
-		.pd = pd,
-	};
-	struct ibv_srq *srq = rivet_create_srq_ex(pd->context, &ex);
-
-	attr->attr = ex.attr;
-	return srq;
-}
-
 int rivet_get_srq_num(struct ibv_srq *ibsrq, uint32_t *number)
 {
 	struct verbs_srq *srq = (struct verbs_srq *)ibsrq;

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #
-# The rivet tool. It needs libmnl, json-c and libibverbs, and no kernel headers.
+# The rivet tool. It needs libmnl, json-c, libdw, zlib and libibverbs, and no kernel headers.
 
 O ?= .
 CFLAGS ?= -O2 -g
@@ -8,12 +8,12 @@ PREFIX ?= /usr
 
 here := $(dir $(lastword $(MAKEFILE_LIST)))
 uapi := $(here)../../include/uapi
-objects := $(patsubst $(here)%.c,$(O)/%.o,$(wildcard $(here)*.c))
-headers := $(wildcard $(here)*.h $(uapi)/rdma/*.h)
+objects := $(patsubst $(here)%.c,$(O)/%.o,$(wildcard $(here)*.c $(here)run/*.c))
+headers := $(wildcard $(here)*.h $(here)run/*.h $(uapi)/rdma/*.h)
 
 include $(here)../../providers/rivet/libibverbs.mk
 
-packages := libmnl json-c libibverbs
+packages := libmnl json-c libdw zlib libibverbs
 libs := $(shell $(PKG_CONFIG) --libs $(packages) 2> /dev/null)
 includes := $(shell $(PKG_CONFIG) --cflags $(packages) 2> /dev/null)
 
@@ -25,10 +25,11 @@ $(O)/rivet: $(objects)
 	$(CC) $(LDFLAGS) -o $@ $^ $(libs) -ldl
 
 $(O)/%.o: $(here)%.c $(headers) $(MAKEFILE_LIST)
-	$(if $(libs),,$(error the tool needs pkg-config, libmnl-dev, libjson-c-dev and libibverbs-dev))
-	@mkdir -p $(O)
+	$(if $(libs),,$(error the tool needs pkg-config, libmnl-dev, libjson-c-dev, libdw-dev, \
+		zlib1g-dev and libibverbs-dev))
+	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -Wno-missing-field-initializers \
-		-D_GNU_SOURCE -I$(uapi) $(includes) \
+		-D_GNU_SOURCE -I$(uapi) -iquote $(here) $(includes) \
 		-DPROVIDERDIR='"$(PROVIDERDIR)"' -DSYSCONFDIR='"$(SYSCONFDIR)"' \
 		$(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 

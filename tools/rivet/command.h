@@ -21,6 +21,7 @@ struct args {
 	const char *value;		/* the word after the operand */
 	bool json;
 	bool pretty;
+	char **program;			/* the command line to run, if the command takes one */
 	struct setting *settings;	/* the options in order; ends with a NULL name */
 };
 
@@ -32,6 +33,7 @@ struct command {
 	const char *options;
 	int least_words, most_words;
 	int (*run)(const struct args *args);
+	bool takes_program;		/* its first word starts a command line */
 };
 
 extern const struct command cm_command, doctor_command, stats_command, top_command,
@@ -39,7 +41,10 @@ extern const struct command cm_command, doctor_command, stats_command, top_comma
 	ioc_del_command, ioc_list_command, ioc_query_command, up_command, down_command,
 	fault_list_command, fault_add_command, fault_del_command, fault_clear_command,
 	event_command, fabric_add_command, fabric_del_command, fabric_list_command,
-	fabric_link_command, models_command, bench_command;
+	fabric_link_command, models_command, bench_command, run_command, capture_command;
+
+/* The exit status of `rivet run` and `rivet why --exit-code` if they have found something. */
+#define EXIT_FOUND 66
 
 /*
  * These print a message and exit: fail() with the status 1, fail_usage() with 2. Control
@@ -50,6 +55,7 @@ __noreturn __printf(1, 2) void fail_usage(const char *format, ...);
 /* Prints an escaped message to standard error as fail() does, but does not exit. */
 __printf(1, 2) void remark(const char *format, ...);
 
+void parse_words(const struct command *command, char **words, struct args *args);
 const char *setting_of(const struct args *args, const char *name);
 #define MAX_QPN 0xffffff
 

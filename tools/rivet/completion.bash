@@ -27,7 +27,11 @@ _rivet()
 	done
 	[[ ${words[0]-} == @(ioc|fault|fabric) ]] && length=2
 
-	if [[ $current == -* ]]; then
+	if [[ ${words[0]-} == run && $previous == --disable ]]; then
+		choices=$("$tool" run --list-checks | awk 'NR > 1 { print $1 }')
+	elif [[ ${words[0]-} == run && $current != -* ]]; then
+		choices=$(compgen -f -- "$current"; [[ $current ]] && compgen -c -- "$current")
+	elif [[ $current == -* ]]; then
 		choices=$("$tool" "${words[@]:0:length}" --help 2> /dev/null |
 			grep -o -e '--[a-z][a-z-]*'; echo --help)
 	elif [[ $previous == --limit ]]; then

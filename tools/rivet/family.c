@@ -50,6 +50,34 @@ static const struct field connection_fields[] = {
 	{}
 };
 
+static const struct name finding_names[] = {
+	{ RIVET_FINDING_REFUSED, "refused" }, { RIVET_FINDING_INJECTED, "injected" },
+	{ RIVET_FINDING_UNCONNECTED, "unconnected" }, { RIVET_FINDING_STALLED, "stalled" },
+	{ RIVET_FINDING_FAILED, "failed" }, { RIVET_FINDING_LOSING, "losing" },
+	{ RIVET_FINDING_CONNECTED, "connected" }, {}
+};
+
+/* A finding has these in addition to the fields of a connection. */
+static const struct field finding_fields[] = {
+	{ RIVET_CONN_A_FINDING, "finding", FIELD_NAMED, finding_names },
+	{ RIVET_CONN_A_AGE_NS, "age_ns" },
+	{ RIVET_CONN_A_TIMES, "times" },
+	{ RIVET_CONN_A_CALL, "call", FIELD_TEXT },
+	{ RIVET_CONN_A_ERRNO, "errno", FIELD_ERRNO },
+	{ RIVET_CONN_A_TEXT, "cause", FIELD_TEXT },
+	{ RIVET_CONN_A_RULE, "rule" },
+	{ RIVET_CONN_A_CM_PORT, "cm_port" },
+	{ RIVET_CONN_A_REJECT_REASON, "reject_reason" },
+	{ RIVET_CONN_A_WAITED_NS, "waited_ns" },
+	{}
+};
+
+void read_finding(struct json_object *row, const struct nlattr *nest)
+{
+	read_fields(row, connection_fields, nest);
+	read_fields(row, finding_fields, nest);
+}
+
 static struct nlmsghdr *generic_request(uint16_t family, uint8_t cmd, uint16_t flags)
 {
 	struct nlmsghdr *request = netlink_request(family, flags);
@@ -137,11 +165,15 @@ static int take_record(const struct nlmsghdr *message, void *data)
 {
 	static const struct field device = { RIVET_NL_A_DEVICE, "device", FIELD_TEXT };
 	const struct nlattr *name = find_in_message(message, GENL_HDRLEN, device.type);
+	const struct nlattr *nest = find_in_message(message, GENL_HDRLEN, RIVET_NL_A_DATA);
 	struct dump *dump = data;
 	struct json_object *row = new_row(dump->rows);
 
 	json_object_object_add(row, device.key, field_value(&device, name));
-	read_fields(row, dump->fields, find_in_message(message, GENL_HDRLEN, RIVET_NL_A_DATA));
+	if (dump->fields == finding_fields)
+		read_finding(row, nest);
+	else
+		read_fields(row, dump->fields, nest);
 	return MNL_CB_OK;
 }
 
@@ -181,5 +213,6 @@ struct json_object *dump_ports(const char *device)
 
 struct json_object *dump_connections(uint32_t op, const char *device)
 {
-	return family_dump(RIVET_NL_CONNECTIONS, op, device, connection_fields);
+	return family_dump(RIVET_NL_CONNECTIONS, op, device,
+			   op == RIVET_CONN_OP_JOURNAL ? finding_fields : connection_fields);
 }

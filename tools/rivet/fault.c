@@ -14,6 +14,7 @@
 
 #define STATUS_PREFIX	"IBV_WC_"
 #define MAX_WORD	32
+#define MAX_PROCESS	15
 
 static const struct name action_names[] = {
 	{ RIVET_FAULT_FAIL, "fail" }, { RIVET_FAULT_ERROR, "error" }, { RIVET_FAULT_DROP, "drop" },
@@ -40,6 +41,10 @@ static const struct field rule_fields[] = {
 	{ RIVET_FAULT_A_SEED, "seed" },
 	{ RIVET_FAULT_A_MATCHES, "matches" },
 	{ RIVET_FAULT_A_HITS, "hits" },
+	{ RIVET_FAULT_A_DURATION_NS, "duration_ns" },
+	{ RIVET_FAULT_A_PROCESS, "process", FIELD_TEXT },
+	{ RIVET_FAULT_A_CM_PORT, "cm_port" },
+	{ RIVET_FAULT_A_WATCHED, "run", FIELD_FLAG },
 	{}
 };
 
@@ -47,7 +52,7 @@ static const struct field rule_fields[] = {
 #define FOR(action)	BIT(RIVET_FAULT_##action)
 #define ALL		(~0U)
 
-enum kind { WORD, ERRNO, STATUS, QUANTITY, ADDRESS, NUMBER32, NUMBER64 };
+enum kind { WORD, NAME, ERRNO, STATUS, QUANTITY, ADDRESS, NUMBER32, NUMBER64 };
 
 /*
  * The options of `rivet fault add`. @taken_by and @needed_by have a bit for each action
@@ -69,10 +74,13 @@ static const struct rule_option {
 	{ "--limit", RIVET_FAULT_A_LIMIT, QUANTITY, FOR(RATE), FOR(RATE), &rate_quantity },
 	{ "--qpn", RIVET_FAULT_A_QPN, NUMBER32, ALL, .least = 1, .most = MAX_QPN },
 	{ "--pid", RIVET_FAULT_A_PID, NUMBER32, ALL, .least = 1, .most = INT32_MAX },
+	{ "--process", RIVET_FAULT_A_PROCESS, NAME, ALL },
+	{ "--port", RIVET_FAULT_A_CM_PORT, NUMBER32, ALL, .least = 1, .most = UINT16_MAX },
 	{ "--opcode", RIVET_FAULT_A_OPCODE, WORD, ~FOR(FAIL) },
 	{ "--peer", RIVET_FAULT_A_PEER, ADDRESS, ~FOR(FAIL) },
 	{ "--after", RIVET_FAULT_A_AFTER, NUMBER64, ALL, .most = UINT64_MAX },
 	{ "--times", RIVET_FAULT_A_TIMES, NUMBER64, ALL, .least = 1, .most = UINT64_MAX },
+	{ "--duration", RIVET_FAULT_A_DURATION_NS, QUANTITY, ALL, 0, &time_quantity },
 	{ "--probability", RIVET_FAULT_A_PROBABILITY, QUANTITY, ALL, 0, &probability_quantity },
 	{ "--seed", RIVET_FAULT_A_SEED, NUMBER64, ALL, .most = UINT64_MAX },
 	{}
@@ -104,6 +112,17 @@ static void put_word(struct nlmsghdr *request, uint16_t type, const char *word)
 	mnl_attr_put_strz(request, type, word);
 }
 
+/* The kernel names a process by the first bytes of its file's name, without the folder. */
+static void put_process(struct nlmsghdr *request, uint16_t type, const char *path)
+{
+	char *name = allocated(strndup(basename(path), MAX_PROCESS));
+
+	if (!*name)
+		fail_usage("--process needs the name of a program");
+	mnl_attr_put_strz(request, type, name);
+	free(name);
+}
+
 static void put_quantity(struct nlmsghdr *request, const struct rule_option *option,
 			 const char *text)
 {
@@ -122,6 +141,9 @@ static void put_option(struct nlmsghdr *request, const struct rule_option *optio
 	switch (option->kind) {
 	case WORD:
 		put_word(request, option->type, text);
+		break;
+	case NAME:
+		put_process(request, option->type, text);
 		break;
 	case ERRNO:
 		mnl_attr_put_u32(request, option->type, parse_errno(text));
@@ -151,7 +173,9 @@ static void put_rule(struct nlmsghdr *request, const struct args *args)
 	const struct name *action = find_name(action_names, args->operand);
 
 	if (!action)
-		fail_usage("the action is fail, error, drop, delay, rnr, corrupt, rate or strict");
+		fail_usage("the action is %s, not '%s'",
+			   "fail, error, drop, delay, rnr, corrupt, rate or strict",
+			   args->operand ?: "");
 	if (action->number == RIVET_FAULT_FAIL ? !args->value : !!args->value)
 		fail_usage("'fail' is followed by a verb, and no other action is");
 
@@ -170,7 +194,8 @@ static void put_rule(struct nlmsghdr *request, const struct args *args)
 	}
 }
 
-static int run_add(const struct args *args)
+/* Returns the new rule's number. */
+static uint64_t add_rule(const struct args *args, bool watched)
 {
 	static const struct name advice[] = {
 		{ ENOSPC, "Make room with 'rivet fault del' or 'rivet fault clear'" },
@@ -179,13 +204,37 @@ static int run_add(const struct args *args)
 	struct nlmsghdr *request = family_request(RIVET_NL_CMD_CHANGE, RIVET_NL_FAULTS,
 						  RIVET_FAULT_OP_ADD, args->device);
 	struct nlattr *data = mnl_attr_nest_start(request, RIVET_NL_A_DATA);
-	struct json_object *made = allocated(json_object_new_object());
 
 	put_rule(request, args);
+	if (watched)
+		mnl_attr_put(request, RIVET_FAULT_A_WATCHED, 0, NULL);
 	mnl_attr_nest_end(request, data);
-	set_text(made, "device", args->device);
-	set_number(made, "id", family_change(request, args->device, advice));
+	return family_change(request, args->device, advice);
+}
 
+/* Adds @rule, in the words of `rivet fault add`, for the programs that this process watches. */
+void add_watched_rule(const char *device, const char *rule)
+{
+	char *text = textf("%s", rule), *rest = text, **words, **next;
+	struct args args = {};
+
+	words = allocated(calloc(strlen(text) + 2, sizeof(*words)));
+	words[0] = (char *)device;
+	for (next = words + 1; (*next = strtok_r(rest, " \t\r\n", &rest));)
+		next++;
+	parse_words(&fault_add_command, words, &args);
+	add_rule(&args, true);
+	free(args.settings);
+	free(words);
+	free(text);
+}
+
+static int run_add(const struct args *args)
+{
+	struct json_object *made = allocated(json_object_new_object());
+
+	set_text(made, "device", args->device);
+	set_number(made, "id", add_rule(args, false));
 	if (args->json)
 		print_json(args, made);
 	else
@@ -226,12 +275,23 @@ static void describe(struct json_object *rule)
 	if (value_at(rule, "verb"))
 		fprintf(out, " %s", text_at(rule, "verb"));
 	for (const struct rule_option *option = options; option->name; option++)
-		if (!certain || option->type < RIVET_FAULT_A_PROBABILITY ||
+		if (!certain || (option->type != RIVET_FAULT_A_PROBABILITY &&
+				 option->type != RIVET_FAULT_A_SEED) ||
 		    (option->type == RIVET_FAULT_A_SEED && text_is(rule, "action", "corrupt")))
 			write_option(out, option, rule);
 	fclose(out);
 	set_text(rule, "rule", allocated(text));
 	free(text);
+}
+
+static struct json_object *dump_rules(const char *device)
+{
+	struct json_object *rule, *rules = family_dump(RIVET_NL_FAULTS, RIVET_FAULT_OP_LIST, device,
+						       rule_fields);
+
+	for_each_row(rule, rules)
+		describe(rule);
+	return rules;
 }
 
 static int run_list(const struct args *args)
@@ -240,12 +300,8 @@ static int run_list(const struct args *args)
 		{ "DEVICE", "device" }, { "ID", "id", true }, { "MATCHES", "matches", true },
 		{ "HITS", "hits", true }, { "RULE", "rule" }, {}
 	};
-	struct json_object *rule, *rules = family_dump(RIVET_NL_FAULTS, RIVET_FAULT_OP_LIST,
-						       args->device, rule_fields);
 
-	for_each_row(rule, rules)
-		describe(rule);
-	print_listing(args, rules, columns);
+	print_listing(args, dump_rules(args->device), columns);
 	return 0;
 }
 
@@ -302,14 +358,18 @@ const struct command fault_add_command = {
 		"                          land out of order in relaxed-ordering regions\n\n"
 		"What is hit; by default all requests of the device's QPs:\n"
 		"  --qpn N --pid PID       those of one QP, or of one process\n"
+		"  --process NAME          those of processes with this name\n"
+		"  --port N                those of connections to this rdma_cm port\n"
 		"  --opcode OP             those of one kind\n"
 		"  --peer ADDRESS          those for one peer\n"
 		"  --after N --times N     not the first N that match, and at most N\n"
+		"  --duration T            only for so long from now\n"
 		"  --probability P         each with this chance: 0.05 or 5%\n"
 		"  --seed S                the same seed gives the same faults\n\n"
 		"VERB: open_device alloc_pd reg_mr rereg_mr advise_mr alloc_mw alloc_dm\n"
 		"   create_ah create_cq resize_cq create_srq modify_srq query_srq open_xrcd\n"
-		"   create_qp modify_qp query_qp attach_mcast\n"
+		"   create_qp modify_qp query_qp attach_mcast post_send post_recv\n"
+		"   post_srq_recv connect (with ECONNREFUSED or ETIMEDOUT)\n"
 		"S: rem_access_err rem_inv_req_err rem_op_err retry_exc_err rnr_retry_exc_err\n"
 		"   bad_resp_err resp_timeout_err loc_len_err loc_prot_err loc_qp_op_err\n"
 		"   mw_bind_err wr_flush_err fatal_err general_err\n"
@@ -320,7 +380,7 @@ const struct command fault_add_command = {
 		"  rivet fault add rivet0 fail reg_mr --errno ENOMEM --pid 4711\n"
 		"  rivet fault add rivet0 drop --probability 1% --seed 7\n",
 	.options =
-		"errno= status= time= limit= qpn= pid= opcode= peer= after= times= probability= seed= ",
+		"errno= status= time= limit= qpn= pid= process= port= opcode= peer= after= times= duration= probability= seed= ",
 	.least_words = 1,
 	.most_words = 3,
 	.run = run_add,

@@ -17,6 +17,7 @@
 
 static const struct command *const commands[] = {
 	&up_command, &down_command, &models_command,
+	&run_command, &capture_command,
 	&why_command, &top_command, &stats_command, &cm_command, &doctor_command, &bench_command,
 	&show_command, &set_command, &ioc_list_command, &ioc_add_command, &ioc_update_command,
 	&ioc_del_command, &ioc_query_command,
@@ -109,6 +110,7 @@ static void print_overview(FILE *out, const char *group)
 			fprintf(out, "  %-13s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n'rivet COMMAND --help' says more. Examples:\n"
 	      "  rivet up                    # I need a device\n"
+	      "  rivet run -- ./my-tests     # is my program right?\n"
 	      "  rivet why                   # my program hangs\n"
 	      "  rivet top rivet0            # my program crawls\n"
 	      "  rivet doctor                # my program finds no device\n"
@@ -191,16 +193,16 @@ static char **choose(char **argv, struct args *args)
 }
 
 /* Takes --name, --name=value or --name value. Returns the last word that it used. */
-static char **take_option(char **argv, struct setting *setting)
+static char **take_option(const struct command *command, char **argv, struct setting *setting)
 {
 	char *name = *argv + 2, *value = strchr(name, '=');
-	const char *known = chosen->options;
+	const char *known = command->options;
 	size_t length = strcspn(name, "=");
 
 	while (*known && (strncmp(known, name, length) || !strchr("= ", known[length])))
 		known = strchr(known, ' ') + 1;
 	if (!*known || argv[0][1] != '-')
-		fail_usage("'%s' has no option '%s'", chosen->name, *argv);
+		fail_usage("'%s' has no option '%s'", command->name, *argv);
 
 	name[length] = '\0';
 	*setting = (struct setting){ name, "" };
@@ -215,39 +217,78 @@ static char **take_option(char **argv, struct setting *setting)
 	return argv;
 }
 
-static void parse(char **argv, struct args *args)
+static bool names_json_file(const char *word)
+{
+	const char *dot = word ? strrchr(word, '.') : NULL;
+
+	return dot && *word != '-' && !strcasecmp(dot, ".json");
+}
+
+/*
+ * Takes the options that only a command with a program has: -v, and --json with a file. The word
+ * after --json could be the program, so it is the file only if its name says so. Returns the last
+ * word that it used, or NULL.
+ */
+static char **take_program_option(char **argv, struct setting *setting)
+{
+	if (!strcmp(*argv, "-v"))
+		*setting = (struct setting){ "verbose", "" };
+	else if (is_option(*argv, "-j", "--json") && names_json_file(argv[1]))
+		*setting = (struct setting){ "json", *++argv };
+	else
+		return NULL;
+	return argv;
+}
+
+/* Parses @argv, which ends with NULL, as the arguments of @command. Free args->settings. */
+void parse_words(const struct command *command, char **argv, struct args *args)
 {
 	const char **places[] = { &args->device, &args->operand, &args->value };
-	struct setting *setting = args->settings;
+	struct setting *setting;
 	bool options = true;
 	int words = 0;
+	char **last;
+
+	for (last = argv; *last;)
+		last++;
+	setting = allocated(calloc(last - argv + 1, sizeof(*setting)));
+	args->settings = setting;
 
 	for (; *argv; argv++) {
 		if (!options || argv[0][0] != '-' || !argv[0][1]) {
-			if (++words > chosen->most_words)
+			if (command->takes_program) {
+				args->program = argv;
+				break;
+			}
+			if (++words > command->most_words)
 				fail_usage("'%s' is one word too many", *argv);
 			*places[words - 1] = *argv;
 		} else if (!strcmp(*argv, "--")) {
 			options = false;
 		} else if (is_help(*argv)) {
-			printf("Usage: rivet %s %s", chosen->name, chosen->help);
+			printf("Usage: rivet %s %s", command->name, command->help);
 			exit(EXIT_SUCCESS);
-		} else if (!take_common(*argv, args)) {
-			argv = take_option(argv, setting++);
+		} else {
+			last = command->takes_program ? take_program_option(argv, setting) : NULL;
+			if (last || !take_common(*argv, args)) {
+				argv = last ?: take_option(command, argv, setting);
+				setting++;
+			}
 		}
 	}
-	if (words < chosen->least_words)
-		fail_usage("'%s' needs %s", chosen->name,
+	if (words < command->least_words)
+		fail_usage("'%s' needs %s", command->name,
 			   words ? "an address after the device" : "a device");
 }
 
-int main(int argc, char **argv)
+int main(int __attribute__((unused)) argc, char **argv)
 {
-	struct args args = { .settings = allocated(calloc(argc, sizeof(struct setting))) };
+	struct args args = {};
 	int status;
 
 	setlocale(LC_CTYPE, "");
-	parse(choose(argv + 1, &args), &args);
+	argv = choose(argv + 1, &args);
+	parse_words(chosen, argv, &args);
 	status = chosen->run(&args);
 	free(args.settings);
 

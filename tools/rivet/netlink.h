@@ -74,6 +74,7 @@ struct json_object *family_dump(uint32_t client, uint32_t op, const char *device
 uint64_t family_change(struct nlmsghdr *request, const char *device, const struct name *advice);
 __noreturn void family_fail(const struct refusal *refusal, const char *device,
 			    const struct name *advice);
+void read_finding(struct json_object *row, const struct nlattr *nest);
 struct json_object *dump_ports(const char *device);
 struct json_object *dump_connections(uint32_t op, const char *device);
 
@@ -95,6 +96,9 @@ void set_direct_mode(const char *device, uint32_t mode);
 
 /* fabric.c */
 struct json_object *dump_adapters(const char *device);
+
+/* fault.c */
+void add_watched_rule(const char *device, const char *rule);
 
 /* event.c */
 void raise_event(const char *device, uint32_t event, const char *qpn);

@@ -76,6 +76,11 @@ void set_number(struct json_object *row, const char *key, uint64_t number)
 	json_object_object_add(row, key, allocated(json_object_new_uint64(number)));
 }
 
+void set_flag(struct json_object *row, const char *key, bool flag)
+{
+	json_object_object_add(row, key, allocated(json_object_new_boolean(flag)));
+}
+
 void copy_value(struct json_object *to, const char *key, struct json_object *from,
 		const char *path)
 {
@@ -180,22 +185,27 @@ void print_table(struct json_object *rows, const struct column *columns, size_t 
  * JSON allows DEL and the C1 control characters unescaped, but a terminal may act on
  * them. Names come from other users, so this function escapes those characters too.
  */
-void print_json(const struct args *args, struct json_object *value)
+void write_json(FILE *out, bool pretty, struct json_object *value)
 {
 	int flags = JSON_C_TO_STRING_NOSLASHESCAPE;
 	const unsigned char *s;
 
-	if (args->pretty)
+	if (pretty)
 		flags |= JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
 	for (s = (const void *)json_object_to_json_string_ext(value, flags); *s; s++) {
 		if (*s == 0xc2 && s[1] < 0xa0)
-			printf("\\u%04x", *++s);
+			fprintf(out, "\\u%04x", *++s);
 		else if (*s == 0x7f)
-			printf("\\u%04x", *s);
+			fprintf(out, "\\u%04x", *s);
 		else
-			putchar(*s);
+			fputc(*s, out);
 	}
-	putchar('\n');
+	fputc('\n', out);
+}
+
+void print_json(const struct args *args, struct json_object *value)
+{
+	write_json(stdout, args->pretty, value);
 }
 
 /* Prints @rows as JSON or as a table, and drops the caller's reference to them. */

@@ -4,6 +4,7 @@
 #define RIVET_ROWS_H
 
 #include <json.h>
+#include <stdio.h>
 
 #include "command.h"
 
@@ -21,6 +22,7 @@ struct json_object *text_value(const char *bytes, size_t size);
 void set_text(struct json_object *row, const char *key, const char *text);
 __printf(3, 4) void set_textf(struct json_object *row, const char *key, const char *format, ...);
 void set_number(struct json_object *row, const char *key, uint64_t number);
+void set_flag(struct json_object *row, const char *key, bool flag);
 void copy_value(struct json_object *to, const char *key, struct json_object *from,
 		const char *path);
 
@@ -43,6 +45,7 @@ struct column {
 
 /* @columns ends with a NULL title. */
 void print_table(struct json_object *rows, const struct column *columns, size_t most_rows);
+void write_json(FILE *out, bool pretty, struct json_object *value);
 void print_json(const struct args *args, struct json_object *value);
 void print_listing(const struct args *args, struct json_object *rows,
 		   const struct column *columns);

@@ -91,6 +91,10 @@ const struct quantity time_quantity = {
 	time_units, other_time_units, "200us, 10ms or 1.5s", 1, 3600 * SECOND
 };
 
+const struct quantity long_time_quantity = {
+	time_units, other_time_units, "500ms, 30s or 10min", 1, 366 * 24 * 3600 * SECOND
+};
+
 const struct quantity rate_quantity = {
 	rate_units, NULL, "100mbit, 1Gb/s, 10MB/s or 10MiB/s", CHAR_BIT, 1000000 * SECOND
 };

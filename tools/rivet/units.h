@@ -21,6 +21,7 @@ struct quantity {
 };
 
 extern const struct quantity time_quantity;		/* in nanoseconds */
+extern const struct quantity long_time_quantity;	/* the same, up to a year */
 extern const struct quantity rate_quantity;		/* in bits a second */
 extern const struct quantity probability_quantity;	/* in parts of RIVET_FAULT_CERTAIN */
 

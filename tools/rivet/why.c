@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* rivet why: explains in words each QP that has failed, is stalled, or is losing messages. */
+/* rivet why: explains in words what has gone wrong lately, and what is wrong now. */
 #include <inttypes.h>
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
 
+#include "clock.h"
 #include "netlink.h"
 #include "text.h"
 #include "words.h"
@@ -11,8 +12,16 @@
 /* How long a UC or UD QP is reported after it last lost a message. */
 #define RECENT_LOSS_NS (60 * 1000000000ULL)
 
+/* What --pid and --since select. A field that is 0 selects all. */
+struct filter {
+	uint64_t pid;
+	uint64_t since;
+};
+
 static const char *finding_of(struct json_object *qp)
 {
+	if (value_at(qp, "finding"))
+		return text_at(qp, "finding");
 	if (value_at(qp, "failure"))
 		return "failed";
 	if (value_at(qp, "waiting_for"))
@@ -22,80 +31,40 @@ static const char *finding_of(struct json_object *qp)
 	return NULL;
 }
 
-static void explain_failure(FILE *out, struct json_object *failure)
+/* How long ago it happened. For a stall that goes on, that is when it began. */
+static uint64_t age_of(struct json_object *row)
 {
-	if (value_at(failure, "operation")) {
-		write_request(out, failure);
-		fputs(" failed", out);
-	} else {
-		fputs("It stopped", out);
-	}
-	if (value_at(failure, "status"))
-		fprintf(out, " with %s", text_at(failure, "status"));
-	fputs(": ", out);
-	write_reason(out, failure);
-	fputc('.', out);
+	if (value_at(row, "age_ns"))
+		return number_at(row, "age_ns");
+	return number_at(row, value_at(row, "failure") ? "failure.age_ns" : "refusal.age_ns");
 }
 
-static void explain_stall(FILE *out, struct json_object *qp)
+static void add_finding(struct json_object *findings, struct json_object *qp, bool exists,
+			const struct filter *filter)
 {
-	struct json_object *refusal = value_at(qp, "refusal");
-
-	if (!refusal) {
-		fputs("Its sends wait in the SQD state, until its owner moves it to RTS.", out);
-		return;
-	}
-
-	write_request(out, refusal);
-	fputs(" waits: ", out);
-	write_reason(out, refusal);
-	if (text_is(qp, "waiting_for", "fault"))
-		fputs(". 'rivet fault list' shows the rule.", out);
-	else if (!number_at(qp, "endless"))
-		fputs(". It fails when its retries run out.", out);
-	else if (text_is(qp, "waiting_for", "page"))
-		fputs(". It goes on when the page is there.", out);
-	else if (text_is(qp, "waiting_for", "receive"))
-		fputs(". With an rnr_retry of 7 it tries for ever.", out);
-	else
-		fputs(". With a timeout of 0 it waits for ever.", out);
-}
-
-static void explain_loss(FILE *out, struct json_object *qp)
-{
-	write_request(out, value_at(qp, "refusal"));
-	fputs(" was dropped without a word: ", out);
-	write_reason(out, value_at(qp, "refusal"));
-	if (number_at(qp, "refusal.incoming"))
-		fputc('.', out);
-	else
-		fprintf(out, ". Losses so far: %" PRIu64 ".", number_at(qp, "counters.lost"));
-}
-
-static void add_finding(struct json_object *findings, struct json_object *qp, bool exists)
-{
+	uint64_t time = clock_now() - age_of(qp);
 	const char *finding = finding_of(qp);
-	size_t size;
 	char *text;
-	FILE *out;
 
-	if (!finding)
+	if (!finding || (filter->pid && number_at(qp, "pid") != filter->pid) ||
+	    (time < filter->since && !(exists && value_at(qp, "waiting_for"))))
 		return;
-
-	out = allocated(open_memstream(&text, &size));
-	if (value_at(qp, "failure"))
-		explain_failure(out, value_at(qp, "failure"));
-	else if (value_at(qp, "waiting_for"))
-		explain_stall(out, qp);
-	else
-		explain_loss(out, qp);
-	fclose(out);
 
 	set_text(qp, "finding", finding);
-	json_object_object_add(qp, "current", json_object_new_boolean(exists));
-	set_text(qp, "explanation", allocated(text));
+	set_flag(qp, "current", exists);
+	set_time(qp, "time", time);
+	text = explain_finding(qp);
+	set_text(qp, "explanation", text);
 	json_object_array_add(findings, json_object_get(qp));
 	free(text);
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+	struct json_object *x = *(struct json_object *const *)a;
+	struct json_object *y = *(struct json_object *const *)b;
+
+	return (age_of(x) < age_of(y)) - (age_of(x) > age_of(y));
 }
 
 static void print_owner(struct json_object *qp)
@@ -107,23 +76,48 @@ static void print_owner(struct json_object *qp)
 		fputs(", in the kernel", stdout);
 }
 
+static void print_subject(struct json_object *qp)
+{
+	print_text(stdout, text_at(qp, "device"));
+	if (value_at(qp, "qp_type"))
+		printf(" %s", text_at(qp, "qp_type"));
+	if (value_at(qp, "qp_num"))
+		printf(" QP %" PRIu64, number_at(qp, "qp_num"));
+	fputs(" (", stdout);
+	print_owner(qp);
+	fputs(") ", stdout);
+}
+
 static void print_headline(struct json_object *qp)
 {
-	const char *incident = value_at(qp, "failure") ? "failure" : "refusal";
-	char *age = duration_text(number_at(value_at(qp, incident), "age_ns"));
+	static const char *const events[][2] = {
+		{ "failed", "failed" }, { "losing", "lost a message" },
+		{ "refused", "had a verb refused" }, { "injected", "was hit by a fault rule" },
+		{ "unconnected", "tried to connect" }, { "stalled", "was still stalled" },
+	};
+	const char *clock = time_of_day(text_at(qp, "time")), *event = "had trouble";
+	bool current = number_at(qp, "current"), stalled = text_is(qp, "finding", "stalled");
+	char *age = duration_text(age_of(qp));
 
-	print_text(stdout, text_at(qp, "device"));
-	printf(" %s QP %" PRIu64 " (", text_at(qp, "qp_type"), number_at(qp, "qp_num"));
-	print_owner(qp);
-	if (text_is(qp, "finding", "failed"))
-		printf(") failed %s ago%s\n", age,
-		       number_at(qp, "current") ? "" : ", and has since been destroyed or reset");
-	else if (text_is(qp, "finding", "losing"))
-		printf(") lost a message %s ago\n", age);
-	else if (value_at(qp, incident))
-		printf(") has been stalled for %s\n", age);
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		if (text_is(qp, "finding", events[i][0]))
+			event = events[i][1];
+
+	print_subject(qp);
+	if (!stalled || !current)
+		printf("%s at %.8s, %s ago", event, clock, age);
+	else if (value_at(qp, "refusal"))
+		printf("has been stalled for %s, since %.8s", age, clock);
 	else
-		puts(") is stalled");
+		fputs("is stalled", stdout);
+
+	if (stalled && !current)
+		fputs(", when it was stopped or its program ended", stdout);
+	else if (text_is(qp, "finding", "failed") && !current)
+		fputs(", and has since been destroyed or reset", stdout);
+	else if (number_at(qp, "times") > 1 && !text_is(qp, "finding", "unconnected"))
+		printf(", and %" PRIu64 " times in all", number_at(qp, "times"));
+	putchar('\n');
 	free(age);
 }
 
@@ -136,7 +130,7 @@ static void print_finding(struct json_object *qp, struct json_object *by_address
 	fputs("    ", stdout);
 	print_text(stdout, text_at(qp, "explanation"));
 	putchar('\n');
-	if (!address && !value_at(qp, "dst_lid"))
+	if ((!address && !value_at(qp, "dst_lid")) || text_is(qp, "finding", "unconnected"))
 		return;
 
 	printf("    Its peer is QP %" PRIu64 " at ", number_at(qp, "peer_qp_num"));
@@ -172,30 +166,51 @@ static struct json_object *index_by_address(struct json_object *qps)
 	return index;
 }
 
+static void print_nothing(const struct filter *filter, struct json_object *qps)
+{
+	if (filter->pid || filter->since)
+		puts("Nothing to report for that process or that time.");
+	else if (!json_object_array_length(qps))
+		puts("Nothing to report: no QP of a rivet device is visible from here.");
+	else
+		printf("Nothing to report: no QP has failed or is stalled. %s\n",
+		       "Only 'rivet run' sees refused posts.");
+}
+
 static int run(const struct args *args)
 {
+	const char *pid = setting_of(args, "pid"), *since = setting_of(args, "since");
+	const struct filter filter = {
+		.pid = pid ? parse_between("--pid", pid, 1, INT32_MAX) : 0,
+		.since = since ? parse_past_time("--since", since) : 0,
+	};
 	/*
-	 * The failure log is dumped before the QPs. In the other order, a QP that failed between
-	 * the two dumps would be reported as destroyed or reset since.
+	 * The logs are dumped before the QPs. In the other order, a QP that failed between the
+	 * dumps would be reported as destroyed or reset since.
 	 */
 	struct json_object *log = dump_connections(RIVET_CONN_OP_FAILURES, args->device);
+	struct json_object *journal = dump_connections(RIVET_CONN_OP_JOURNAL, args->device);
 	struct json_object *qps = dump_connections(RIVET_CONN_OP_LIST, args->device);
 	struct json_object *by_serial = index_rows(qps, "device", "failure.serial");
 	struct json_object *by_address = index_by_address(qps);
 	struct json_object *findings = allocated(json_object_new_array()), *qp;
+	bool found;
 
-	/* Past failures go first, so that the current findings end up next to the prompt. */
+	/* The past goes first, so that the current findings end up next to the prompt. */
 	for_each_row(qp, log)
 		if (!index_find(by_serial, text_at(qp, "device"), number_at(qp, "failure.serial")))
-			add_finding(findings, qp, false);
+			add_finding(findings, qp, false, &filter);
+	for_each_row(qp, journal)
+		add_finding(findings, qp, false, &filter);
+	json_object_array_sort(findings, oldest_first);
 	for_each_row(qp, qps)
-		add_finding(findings, qp, true);
+		add_finding(findings, qp, true, &filter);
 
+	found = json_object_array_length(findings);
 	if (args->json)
 		print_json(args, findings);
-	else if (!json_object_array_length(findings))
-		puts(json_object_array_length(qps) ? "Nothing to report: every QP is healthy." :
-		     "Nothing to report: no QP of a rivet device is visible from here.");
+	else if (!found)
+		print_nothing(&filter, qps);
 	else
 		for_each_row(qp, findings)
 			print_finding(qp, by_address);
@@ -204,21 +219,26 @@ static int run(const struct args *args)
 	json_object_put(by_address);
 	json_object_put(by_serial);
 	json_object_put(qps);
+	json_object_put(journal);
 	json_object_put(log);
-	return 0;
+	return found && setting_of(args, "exit-code") ? EXIT_FOUND : 0;
 }
 
 const struct command why_command = {
 	.name = "why",
-	.summary = "each stalled or failed QP, in words",
-	.help = "[DEV] [--json]\n\n"
+	.summary = "what has failed, is stalled or was refused, in words",
+	.help = "[DEV] [--pid PID] [--since WHEN] [--exit-code] [--json]\n\n"
 		"Explains each QP that is stalled or in error, and each UC or UD QP that\n"
-		"lost a message in the last minute. Before those come a device's last 64\n"
-		"failures, even of programs that have exited.\n\n"
+		"lost a message in the last minute. Before those comes the recent past, even\n"
+		"of programs that have exited: failures, refused verbs, failed connections,\n"
+		"stalls, and hits of fail and corrupt rules. A device keeps 64 of each.\n\n"
+		"  --pid PID     only those of this process\n"
+		"  --since WHEN  only those from then on: 10min, 14:30, 2030-01-31 14:30:00\n"
+		"  --exit-code   exit with 66 if there is anything to report\n\n"
 		"Examples:\n"
 		"  rivet why\n"
-		"  rivet why rivet0 --json\n",
-	.options = "",
+		"  rivet why rivet0 --since 5min --json\n",
+	.options = "pid= since= exit-code ",
 	.most_words = 1,
 	.run = run,
 };

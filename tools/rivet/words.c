@@ -16,6 +16,7 @@
  *   $N  the detail as a count of bytes
  *   $S  the detail as a QP state
  *   $X  the detail in hexadecimal
+ *   $U  whether an unknown key was deregistered
  *   $P  the request's PSN
  */
 static const struct {
@@ -36,7 +37,7 @@ static const struct {
 	{ "no_lane", "its service level, $D, maps to no virtual lane that carries data" },
 	{ "bad_mad", "it is no well-formed management datagram for that QP" },
 	{ "no_answer",
-	  "the peer does not answer. Look at UDP port 4791 on the way, and at its drop counters" },
+	  "the peer does not answer. Look at UDP port 4791, MTUs on the way and its counters" },
 	{ "refused_by_peer", "the peer refused it. 'rivet why' on that host says more" },
 	{ "bad_response", "the peer's response does not fit it; the path MTUs may differ" },
 	{ "no_qp",
@@ -71,7 +72,7 @@ static const struct {
 	{ "unknown_opcode",
 	  "its packet has the opcode $X, which is reserved or which rivet lacks" },
 	{ "misaligned", "the atomic's address is not a multiple of 8" },
-	{ "unknown_region", "$B has an $K that is wrong, or whose region was deregistered" },
+	{ "unknown_region", "$B has an $K $U" },
 	{ "other_domain", "$B has the $K of a region in another protection domain" },
 	{ "region_access_flags", "$B needs an access flag that its region was not given" },
 	{ "past_region_end", "$B ran $N past the region's end" },
@@ -156,6 +157,10 @@ static void write_mark(FILE *out, char mark, struct json_object *incident)
 		break;
 	case 'S':
 		fputs(name_of(qp_state_names, number_at(incident, "detail")), out);
+		break;
+	case 'U':
+		fputs(number_at(incident, "detail") ? "whose region has been deregistered" :
+		      "that is wrong: no region has it, or has had it lately", out);
 		break;
 	case 'X':
 		fprintf(out, "0x%02" PRIx64, number_at(incident, "detail"));

@@ -186,7 +186,7 @@ struct rivet_swqe {
 		__u32 srqn;		/* for XRC */
 		__u32 pkey_index;	/* for the kernel's GSI QP */
 	};
-	__u32 reserved;
+	__u32 site;		/* where it was posted, or 0; see rivet-watch.h */
 	union {
 		struct {
 			__aligned_u64 addr;
@@ -217,8 +217,8 @@ struct rivet_swq {
 #define RIVET_QP_STATE_GONE	0xff
 
 /*
- * The control block at the start of a QP's mapping. The kernel writes it and never reads
- * it back from a program.
+ * The control block at the start of a QP's mapping. The kernel writes it, and reads back only
+ * the two sites, which a watched program's provider writes; see rivet-watch.h.
  *
  * A reset discards requests without completions. @sends_discarded and @recvs_discarded
  * then give the number of each queue's last retired request, so that the provider can
@@ -230,7 +230,9 @@ struct rivet_qp_ctl {
 	__u32 sends_discarded;
 	__u32 recvs_discarded;
 	__u32 pulse;		/* not 0, and changing, while a polling thread waits for posts */
-	__u32 reserved[11];
+	__u32 site;		/* where the QP was created */
+	__u32 recv_site;	/* where its last receive was posted */
+	__u32 reserved[9];
 };
 
 /* Completion rings */
@@ -342,7 +344,7 @@ struct rivet_alloc_context_resp {
 	__u16 send_errno;
 	__u16 recv_errno;
 	__u32 min_inline;
-	__u32 reserved;
+	__u32 watch_flags;	/* enum rivet_watch_flags, or 0 if nobody watches the context */
 };
 
 enum rivet_reg_mr_flags {
@@ -451,7 +453,8 @@ enum rivet_attrs {
 
 /*
  * The doorbell, which has the kernel run a QP's queues. It is an ioctl on the descriptor
- * from RIVET_METHOD_DOORBELL_OPEN, and its argument is the QP's number.
+ * from RIVET_METHOD_DOORBELL_OPEN, and its argument is the QP's number. rivet-watch.h has
+ * that descriptor's other ioctls.
  */
 #define RIVET_IOCTL_DOORBELL	_IO(0x1b, 0xd0)
 

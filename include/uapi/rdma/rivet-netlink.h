@@ -6,7 +6,8 @@
  * A request names a client and one of its operations. RIVET_NL_CMD_DUMP needs NLM_F_DUMP,
  * and answers with a message for each record. Of the dumps, only that of the fault rules
  * needs CAP_NET_ADMIN. RIVET_NL_CMD_CHANGE needs a device, and CAP_NET_ADMIN in the
- * initial user namespace.
+ * initial user namespace. RIVET_NL_CMD_OPEN gives the sender a new descriptor, whose number is
+ * the ack's cookie, as a u64. It needs CAP_NET_ADMIN only if it names a device.
  *
  * In every nest, type 0 is padding. Skip attributes that you do not know. Read dumps into
  * a buffer of 32 KiB.
@@ -23,6 +24,7 @@
 enum rivet_nl_cmd {
 	RIVET_NL_CMD_DUMP = 1,
 	RIVET_NL_CMD_CHANGE,
+	RIVET_NL_CMD_OPEN,
 };
 
 /* The top-level attributes, both of a request and of each record of a dump. */
@@ -41,6 +43,7 @@ enum rivet_nl_client {
 	RIVET_NL_DEVICES,
 	RIVET_NL_FAULTS,
 	RIVET_NL_FABRICS,
+	RIVET_NL_WATCHES,
 
 	/* The numbers from here to below RIVET_NL_CLIENT_LIMIT are for other modules. */
 	RIVET_NL_FIRST_FOREIGN_CLIENT = 32,
@@ -63,6 +66,7 @@ enum rivet_nl_entry_attr {
 enum rivet_conn_op {
 	RIVET_CONN_OP_LIST,		/* dump: a record for each QP */
 	RIVET_CONN_OP_FAILURES,		/* dump: recent failures, oldest first */
+	RIVET_CONN_OP_JOURNAL,		/* dump: other recent findings, oldest first */
 };
 
 enum rivet_conn_attr {
@@ -88,8 +92,40 @@ enum rivet_conn_attr {
 	RIVET_CONN_A_ENDLESS,		/* flag: no timeout or retry limit will end the wait */
 	RIVET_CONN_A_REFUSAL,		/* incident: why the QP waits, or its last lost message */
 
-	/* Both RIVET_CONN_OP_LIST and RIVET_CONN_OP_FAILURES have this attribute. */
+	/* All operations have this attribute. */
 	RIVET_CONN_A_DST_LID,		/* u32; only for a connected QP on InfiniBand */
+
+	/*
+	 * A finding, in the journal or from a watch, has those of the following that apply to
+	 * it. It may lack a QP. A stall also has _WAITING_FOR, _ENDLESS and _REFUSAL.
+	 */
+	RIVET_CONN_A_FINDING,		/* u32: enum rivet_finding_kind */
+	RIVET_CONN_A_AGE_NS,		/* u64: since it last happened */
+	RIVET_CONN_A_TIMES,		/* u32: how often it happened, or the REQ was sent */
+	RIVET_CONN_A_CALL,		/* string */
+	RIVET_CONN_A_ERRNO,		/* u32 */
+	RIVET_CONN_A_TEXT,		/* string: the provider's explanation, which is untrusted */
+	RIVET_CONN_A_RULE,		/* u32: the fault rule that caused it */
+	RIVET_CONN_A_CM_PORT,		/* u32: the rdma_cm port of the listener */
+	RIVET_CONN_A_REJECT_REASON,	/* u32: from the REJ message */
+	RIVET_CONN_A_WAITED_NS,		/* u64: how long a connection had no answer */
+
+	/* Only a watch gets these. */
+	RIVET_CONN_A_WR_ID,		/* u64 */
+	RIVET_CONN_A_SITE,		/* u32: where the request was posted */
+	RIVET_CONN_A_QP_SITE,		/* u32: where the QP was created */
+};
+
+enum rivet_finding_kind {
+	RIVET_FINDING_REFUSED = 1,	/* a verb */
+	RIVET_FINDING_INJECTED,		/* a hit of a fail or a corrupt rule */
+	RIVET_FINDING_UNCONNECTED,	/* a REQ was rejected, or has no answer */
+	RIVET_FINDING_STALLED,
+
+	/* Only a watch gets these. */
+	RIVET_FINDING_FAILED,
+	RIVET_FINDING_LOSING,
+	RIVET_FINDING_CONNECTED,
 };
 
 /* An incident records why a request failed, has to wait, or was dropped. */
@@ -244,6 +280,12 @@ enum rivet_fault_attr {
 	/* Only dumps have these. */
 	RIVET_FAULT_A_MATCHES,		/* u64 */
 	RIVET_FAULT_A_HITS,		/* u64 */
+
+	/* More optional attributes that select. */
+	RIVET_FAULT_A_DURATION_NS,	/* u64: the rule hits only so long after it is added */
+	RIVET_FAULT_A_PROCESS,		/* string of up to 15 bytes: the name of the process */
+	RIVET_FAULT_A_CM_PORT,		/* u32: the rdma_cm port of the listener */
+	RIVET_FAULT_A_WATCHED,		/* flag: only what the sender watches, while it does */
 };
 
 enum rivet_event {
@@ -290,6 +332,17 @@ enum rivet_link_state {
 	RIVET_LINK_UP,
 	RIVET_LINK_UNPLUGGED,
 	RIVET_LINK_DISABLED,		/* at either end, by a subnet management packet */
+};
+
+/* The watches client. rivet-watch.h describes the descriptor. */
+
+enum rivet_watch_op {
+	RIVET_WATCH_OP_OPEN,		/* open: watches a device, or the sender's descendants */
+};
+
+enum rivet_watch_attr {
+	RIVET_WATCH_A_FLAGS = 1,	/* u32: enum rivet_watch_flags */
+	RIVET_WATCH_A_SNAPLEN,		/* u32: the most payload to keep of a packet */
 };
 
 #endif /* RIVET_NETLINK_USER_H */

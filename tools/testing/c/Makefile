@@ -14,7 +14,7 @@ include $(provider)/libibverbs.mk
 flags := -std=gnu11 -Wall -Wextra -Werror -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
 	-I$(uapi) -iquote $(provider) $(verbs-defines) $(CFLAGS)
 libs := -libverbs -pthread
-headers := $(wildcard *.h $(provider)/*.h $(uapi)/rdma/*.h) Makefile
+headers := $(wildcard *.h $(provider)/*.h $(provider)/check/*.h $(uapi)/rdma/*.h) Makefile
 
 shared := fixture ledger
 plain := allocations batches capacity commands completions domains extended_cq freeze guards \
@@ -41,7 +41,8 @@ $(O)/%.o: %.c $(headers)
 # These carry their own copy of the provider. See tsan.c.
 tsan := -fsanitize=thread -Wno-tsan
 tsan_objects := $(patsubst %,$(O)/%.tsan.o,$(shared) tsan) \
-	$(patsubst $(provider)/%.c,$(O)/provider-%.tsan.o,$(wildcard $(provider)/*.c))
+	$(patsubst $(provider)/%.c,$(O)/provider-%.tsan.o,$(wildcard $(provider)/*.c)) \
+	$(patsubst $(provider)/check/%.c,$(O)/check-%.tsan.o,$(wildcard $(provider)/check/*.c))
 
 $(sanitized:%=$(O)/%-tsan): $(O)/%-tsan: $(O)/%.tsan.o $(tsan_objects)
 	$(CC) $(tsan) -Wl,--wrap=mmap64,--wrap=ibv_open_device -o $@ $^ $(libs)
@@ -50,6 +51,9 @@ $(O)/%.tsan.o: %.c $(headers)
 	$(CC) $(flags) $(tsan) -c -o $@ $<
 
 $(O)/provider-%.tsan.o: $(provider)/%.c $(headers)
+	$(CC) $(flags) $(tsan) -Wno-unused-parameter -c -o $@ $<
+
+$(O)/check-%.tsan.o: $(provider)/check/%.c $(headers)
 	$(CC) $(flags) $(tsan) -Wno-unused-parameter -c -o $@ $<
 
 $(O)/layout-32: flags += -m32

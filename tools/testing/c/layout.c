@@ -8,6 +8,7 @@
 #include <rdma/rivet-abi.h>
 #include <rdma/rivet-dm.h>
 #include <rdma/rivet-netlink.h>
+#include <rdma/rivet-watch.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
@@ -60,7 +61,7 @@ static void pin_own_structures(void)
 	FIELD(rivet_swqe, invalidate_rkey, 12, 4);
 	FIELD(rivet_swqe, srqn, 16, 4);
 	FIELD(rivet_swqe, pkey_index, 16, 4);
-	FIELD(rivet_swqe, reserved, 20, 4);
+	FIELD(rivet_swqe, site, 20, 4);
 	FIELD(rivet_swqe, bind, 24, 32);
 	FIELD(rivet_swqe, rdma, 24, 32);
 	FIELD(rivet_swqe, rdma.addr, 24, 8);
@@ -86,7 +87,9 @@ static void pin_own_structures(void)
 	FIELD(rivet_qp_ctl, sends_discarded, 8, 4);
 	FIELD(rivet_qp_ctl, recvs_discarded, 12, 4);
 	FIELD(rivet_qp_ctl, pulse, 16, 4);
-	FIELD(rivet_qp_ctl, reserved, 20, 44);
+	FIELD(rivet_qp_ctl, site, 20, 4);
+	FIELD(rivet_qp_ctl, recv_site, 24, 4);
+	FIELD(rivet_qp_ctl, reserved, 28, 36);
 
 	STRUCT(rivet_release, 8);
 	FIELD(rivet_release, tag, 0, 4);
@@ -153,7 +156,7 @@ static void pin_own_structures(void)
 	FIELD(rivet_alloc_context_resp, send_errno, 28, 2);
 	FIELD(rivet_alloc_context_resp, recv_errno, 30, 2);
 	FIELD(rivet_alloc_context_resp, min_inline, 32, 4);
-	FIELD(rivet_alloc_context_resp, reserved, 36, 4);
+	FIELD(rivet_alloc_context_resp, watch_flags, 36, 4);
 
 	STRUCT(rivet_create_ah_resp, 32);
 	FIELD(rivet_create_ah_resp, av, 0, 32);
@@ -443,6 +446,155 @@ static void pin_fabrics(void)
 	CONSTANT(RIVET_LINK_DISABLED, 2);
 }
 
+static void pin_watch_constants(void)
+{
+	CONSTANT(RIVET_MAX_RECORD, 16384);
+	CONSTANT(RIVET_MAX_NOTE, 8192);
+	CONSTANT(RIVET_IOCTL_SURVEY, 0x1be0);
+	CONSTANT(RIVET_IOCTL_LOSSES, 0x80181be1);
+	CONSTANT(RIVET_SPAN_RECV, 0xff);
+	CONSTANT(RIVET_IOCTL_NOTE, 0x40601bd1);
+	CONSTANT(RIVET_IOCTL_REFUSAL, 0xc1281bd2);
+	CONSTANT(RIVET_IOCTL_QP_FACTS, 0xc0101bd3);
+	CONSTANT(RIVET_IOCTL_MAY_POST, 0xc0101bd4);
+	CONSTANT(RIVET_WATCH_PROGRAMS, 1);
+	CONSTANT(RIVET_WATCH_PACKETS, 2);
+	CONSTANT(RIVET_WATCH_TIMELINE, 4);
+	CONSTANT(RIVET_WATCH_CALLS, 8);
+	CONSTANT(RIVET_WATCH_POISON, 16);
+	CONSTANT(RIVET_WATCH_SOURCES, 32);
+	CONSTANT(RIVET_RECORD_NOTE, 1);
+	CONSTANT(RIVET_RECORD_FINDING, 2);
+	CONSTANT(RIVET_RECORD_PACKET, 3);
+	CONSTANT(RIVET_RECORD_MARK, 4);
+	CONSTANT(RIVET_RECORD_UNWATCHED, 5);
+	CONSTANT(RIVET_CAPTURED_ROCE, 0);
+	CONSTANT(RIVET_CAPTURED_IB, 1);
+	CONSTANT(RIVET_CAPTURED_IB_GLOBAL, 2);
+	CONSTANT(RIVET_NOTE_STACK, 1);
+	CONSTANT(RIVET_NOTE_FINDING, 2);
+	CONSTANT(RIVET_NOTE_RECOVERY, 3);
+	CONSTANT(RIVET_NOTE_NEED, 4);
+	CONSTANT(RIVET_NOTE_CALL, 5);
+	CONSTANT(RIVET_NOTE_SPANS, 6);
+	CONSTANT(RIVET_NOTE_WR_ID, 1);
+	CONSTANT(RIVET_NOTE_UNSURE, 2);
+	CONSTANT(RIVET_NOTE_MAY_BE_PROBE, 4);
+	CONSTANT(RIVET_NOTE_PROBE, 8);
+	CONSTANT(RIVET_NOTE_SRQ, 16);
+	CONSTANT(RIVET_POST_SEND, 0);
+	CONSTANT(RIVET_POST_RECV, 1);
+	CONSTANT(RIVET_POST_SRQ_RECV, 2);
+
+	CONSTANT(RIVET_NL_CMD_OPEN, 3);
+	CONSTANT(RIVET_NL_WATCHES, 7);
+	CONSTANT(RIVET_CONN_OP_JOURNAL, 2);
+	CONSTANT(RIVET_CONN_A_FINDING, 21);
+	CONSTANT(RIVET_CONN_A_AGE_NS, 22);
+	CONSTANT(RIVET_CONN_A_TIMES, 23);
+	CONSTANT(RIVET_CONN_A_CALL, 24);
+	CONSTANT(RIVET_CONN_A_ERRNO, 25);
+	CONSTANT(RIVET_CONN_A_TEXT, 26);
+	CONSTANT(RIVET_CONN_A_RULE, 27);
+	CONSTANT(RIVET_CONN_A_CM_PORT, 28);
+	CONSTANT(RIVET_CONN_A_REJECT_REASON, 29);
+	CONSTANT(RIVET_CONN_A_WAITED_NS, 30);
+	CONSTANT(RIVET_CONN_A_WR_ID, 31);
+	CONSTANT(RIVET_CONN_A_SITE, 32);
+	CONSTANT(RIVET_CONN_A_QP_SITE, 33);
+	CONSTANT(RIVET_FINDING_REFUSED, 1);
+	CONSTANT(RIVET_FINDING_INJECTED, 2);
+	CONSTANT(RIVET_FINDING_UNCONNECTED, 3);
+	CONSTANT(RIVET_FINDING_STALLED, 4);
+	CONSTANT(RIVET_FINDING_FAILED, 5);
+	CONSTANT(RIVET_FINDING_LOSING, 6);
+	CONSTANT(RIVET_FINDING_CONNECTED, 7);
+	CONSTANT(RIVET_FAULT_A_DURATION_NS, 18);
+	CONSTANT(RIVET_FAULT_A_PROCESS, 19);
+	CONSTANT(RIVET_FAULT_A_CM_PORT, 20);
+	CONSTANT(RIVET_FAULT_A_WATCHED, 21);
+	CONSTANT(RIVET_WATCH_OP_OPEN, 0);
+	CONSTANT(RIVET_WATCH_A_FLAGS, 1);
+	CONSTANT(RIVET_WATCH_A_SNAPLEN, 2);
+}
+
+static void pin_watch_structures(void)
+{
+	STRUCT(rivet_record, 104);
+	FIELD(rivet_record, size, 0, 4);
+	FIELD(rivet_record, type, 4, 4);
+	FIELD(rivet_record, time, 8, 8);
+	FIELD(rivet_record, pid, 16, 4);
+	FIELD(rivet_record, reserved, 20, 4);
+	FIELD(rivet_record, process, 24, 16);
+	FIELD(rivet_record, device, 40, 64);
+
+	STRUCT(rivet_captured, 56);
+	FIELD(rivet_captured, sgid, 0, 16);
+	FIELD(rivet_captured, dgid, 16, 16);
+	FIELD(rivet_captured, flow_label, 32, 4);
+	FIELD(rivet_captured, length, 36, 4);
+	FIELD(rivet_captured, slid, 40, 2);
+	FIELD(rivet_captured, dlid, 42, 2);
+	FIELD(rivet_captured, udp_port, 44, 2);
+	FIELD(rivet_captured, link, 46, 1);
+	FIELD(rivet_captured, traffic_class, 47, 1);
+	FIELD(rivet_captured, hop_limit, 48, 1);
+	FIELD(rivet_captured, sl, 49, 1);
+	FIELD(rivet_captured, incoming, 50, 1);
+	FIELD(rivet_captured, reserved, 51, 5);
+
+	STRUCT(rivet_mark, 32);
+	FIELD(rivet_mark, qpn, 0, 4);
+	FIELD(rivet_mark, value, 4, 4);
+	FIELD(rivet_mark, retry, 8, 24);
+
+	STRUCT(rivet_watch_losses, 24);
+	FIELD(rivet_watch_losses, findings, 0, 8);
+	FIELD(rivet_watch_losses, packets, 8, 8);
+	FIELD(rivet_watch_losses, marks, 16, 8);
+
+	STRUCT(rivet_note, 96);
+	FIELD(rivet_note, size, 0, 4);
+	FIELD(rivet_note, kind, 4, 2);
+	FIELD(rivet_note, flags, 6, 2);
+	FIELD(rivet_note, err, 8, 4);
+	FIELD(rivet_note, qpn, 12, 4);
+	FIELD(rivet_note, site, 16, 4);
+	FIELD(rivet_note, other_site, 20, 4);
+	FIELD(rivet_note, value, 24, 8);
+	FIELD(rivet_note, name, 32, 32);
+	FIELD(rivet_note, call, 64, 32);
+	FIELD(rivet_note, text[0], 96, 1);
+
+	STRUCT(rivet_span_edge, 24);
+	FIELD(rivet_span_edge, wr_id, 0, 8);
+	FIELD(rivet_span_edge, number, 8, 4);
+	FIELD(rivet_span_edge, length, 12, 4);
+	FIELD(rivet_span_edge, opcode, 16, 1);
+	FIELD(rivet_span_edge, ends, 17, 1);
+	FIELD(rivet_span_edge, status, 18, 1);
+	FIELD(rivet_span_edge, reserved, 19, 5);
+
+	STRUCT(rivet_refusal, 296);
+	FIELD(rivet_refusal, err, 0, 4);
+	FIELD(rivet_refusal, qpn, 4, 4);
+	FIELD(rivet_refusal, rule, 8, 4);
+	FIELD(rivet_refusal, call, 12, 28);
+	FIELD(rivet_refusal, text, 40, 256);
+
+	STRUCT(rivet_qp_facts, 16);
+	FIELD(rivet_qp_facts, qpn, 0, 4);
+	FIELD(rivet_qp_facts, peer_read_depth, 4, 4);
+	FIELD(rivet_qp_facts, incoming, 8, 8);
+
+	STRUCT(rivet_post_question, 16);
+	FIELD(rivet_post_question, kind, 0, 4);
+	FIELD(rivet_post_question, qpn, 4, 4);
+	FIELD(rivet_post_question, err, 8, 4);
+	FIELD(rivet_post_question, rule, 12, 4);
+}
+
 static void pin_device_management(void)
 {
 	CONSTANT(RIVET_DM_STATUS_NO_IOC, 0x0100);
@@ -501,6 +653,8 @@ int main(void)
 	pin_models();
 	pin_faults();
 	pin_fabrics();
+	pin_watch_constants();
+	pin_watch_structures();
 	pin_device_management();
 	return 0;
 }

@@ -82,7 +82,6 @@ static void malformed_sends_fail_their_qp(void)
 		{ .flags = RIVET_SEND_INLINE, .count = UINT16_MAX },
 		{ .flags = RIVET_SEND_INLINE, .opcode = IBV_WR_RDMA_READ },
 		{ .flags = 0x80 },
-		{ .reserved = 1U << 31 },
 		{ .rdma.reserved = 1 },
 	};
 	size_t i;

@@ -21,7 +21,7 @@ flags := -std=gnu11 -O1 -g -Wall -Wextra -Werror -Wno-unused-parameter -Wno-sign
 	-include $(top)/compat/compat.h -I$(top)/compat -idirafter $(top)/compat/include \
 	-I$(rivet) -I$(top)/include -I$(top)/include/uapi $(addprefix -isystem ,$(headers))
 
-$(O)/packet: $(rivet)/transport/wire/packet.c $(rivet)/qp/opcode.c
+$(O)/packet: $(rivet)/qp/packet.c $(rivet)/qp/opcode.c
 $(O)/mad $(O)/switch: kernel.c $(addprefix $(rivet)/manage/agents/,dispatch.c device_mgmt.c \
 	performance.c)
 $(O)/switch: $(addprefix $(rivet)/fabric/,cable.c pma.c sma.c sma_port_info.c sma_tables.c \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The parser reads only what it is given, and what it takes survives being written again. */
 #include "fuzz.h"
-#include "transport/wire/packet.h"
+#include "qp/packet.h"
 
 static void require_same(const struct rivet_packet *a, const struct rivet_packet *b)
 {

@@ -156,8 +156,8 @@ def userspace(tree: Tree, variant: str = "", *settings: str) -> Files:
 
 def host_userspace() -> Files:
     """The same for the caller's own libraries."""
-    host.require("gcc", "libc6-dev", "libibverbs-dev", "libjson-c-dev", "libmnl-dev", "make",
-                 "pkg-config")
+    host.require("gcc", "libc6-dev", "libdw-dev", "libibverbs-dev", "libjson-c-dev", "libmnl-dev",
+                 "make", "pkg-config")
     return files.under(layout.HOST_OVERLAY, _userspace(
         f"host-{host.version('libibverbs-dev')}",
         lambda work, directory: [*host.admin_environment(), *_install(work, directory)]))

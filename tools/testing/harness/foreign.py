@@ -32,7 +32,7 @@ CROSS = CrossTree("cross", "trixie", other_architectures=("arm64", "i386"),
                   base=("gcc-aarch64-linux-gnu", "gcc-i686-linux-gnu", "kmod", "make",
                         "mmdebstrap", "pkgconf", "python3"))
 
-_LIBRARIES = ("libc6-dev", "libibverbs-dev", "libjson-c-dev", "libmnl-dev", "pkgconf")
+_LIBRARIES = ("libc6-dev", "libdw-dev", "libibverbs-dev", "libjson-c-dev", "libmnl-dev", "pkgconf")
 _ESSENTIALS = ("base-files", "base-passwd", "bash", "coreutils", "dash", "grep", "util-linux")
 
 # Packages are only unpacked, so this does what matters of their scripts.
@@ -72,6 +72,6 @@ class ForeignTree(Tree):
             ["sh", "-ec", _UNPACK, "sh", self.name, self.suite, inside(self.path), wanted]))
 
 
-_BASE = (*_ESSENTIALS, *GUEST, *TESTED, "libjson-c5")
+_BASE = (*_ESSENTIALS, *GUEST, *TESTED, "libdw1t64", "libjson-c5")
 ARM64 = ForeignTree("arm64", "trixie", base=_BASE, triplet="aarch64-linux-gnu")
 I386 = ForeignTree("i386", "trixie", base=_BASE, triplet="i686-linux-gnu")

@@ -17,8 +17,8 @@ from .process import Command, capture, step
 GUEST = ("busybox-static", "iproute2", "kmod", "mount", "procps", "python3")
 # Kernel images insist on an initramfs tool. This is the smallest and quickest.
 BOOTING = ("tiny-initramfs",)
-COMPILERS = ("gcc", "gcc-multilib", "libibverbs-dev", "libibumad-dev", "libjson-c-dev",
-             "libmnl-dev", "librdmacm-dev", "make", "pkg-config")
+COMPILERS = ("gcc", "gcc-multilib", "libdw-dev", "libibverbs-dev", "libibumad-dev",
+             "libjson-c-dev", "libmnl-dev", "librdmacm-dev", "make", "pkg-config")
 TESTED = ("ibverbs-providers", "ibverbs-utils", "perftest", "python3-pyverbs", "rdmacm-utils",
           "strace")
 

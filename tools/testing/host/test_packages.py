@@ -135,7 +135,8 @@ class InCleanGuest(guest.Case):
         self.assertIn("<left>\n</left>", output)
 
     def test_make_install_from_a_clone_and_make_uninstall(self) -> None:
-        self.system.require("build-essential", "libibverbs-dev", "libjson-c-dev", "libmnl-dev",
+        self.system.require("build-essential", "libdw-dev", "libibverbs-dev", "libjson-c-dev",
+                            "libmnl-dev",
                             "pkg-config")
         with build.workspace("origin", files.sources(".gitignore", *SOURCES)) as work:
             shutil.rmtree(work / "src/.git", ignore_errors=True)

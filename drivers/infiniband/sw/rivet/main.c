@@ -15,7 +15,7 @@
 static int __init add_netlink_clients(void)
 {
 	int err = rivet_nl_add_connections() ?: rivet_nl_add_counters() ?:
-		  rivet_nl_add_units() ?: rivet_nl_add_devices();
+		  rivet_nl_add_units() ?: rivet_nl_add_devices() ?: rivet_nl_add_watches();
 
 	if (!err && IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
 		err = rivet_nl_add_faults();
@@ -44,9 +44,12 @@ static int __init rivet_init(void)
 	err = rivet_wire_init();
 	if (err)
 		goto exit_page_faults;
-	err = rivet_netdev_init();
+	err = IS_ENABLED(CONFIG_RDMA_RIVET_FAULT) ? rivet_faults_init() : 0;
 	if (err)
 		goto exit_wire;
+	err = rivet_netdev_init();
+	if (err)
+		goto exit_faults;
 	err = add_netlink_clients() ?: rivet_nl_init();
 	if (err)
 		goto exit_devices;
@@ -54,6 +57,9 @@ static int __init rivet_init(void)
 
 exit_devices:
 	rivet_netdev_exit();
+exit_faults:
+	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
+		rivet_faults_exit();
 exit_wire:
 	rivet_wire_exit();
 exit_page_faults:
@@ -73,7 +79,7 @@ static void __exit rivet_exit(void)
 	rivet_nl_exit();
 	rivet_netdev_exit();
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
-		rivet_rules_exit();
+		rivet_faults_exit();
 	rivet_wire_exit();
 	rivet_page_faults_exit();
 	rivet_qp_cache_exit();

@@ -17,6 +17,7 @@ from lib import native
 from lib.endpoint import ERR, INIT, RESET, UD, Endpoint
 from lib.memory import ALL_ACCESS, ON_DEMAND
 from lib.net import rdma, run
+from lib.work import Recv, Write, post_list
 
 GROUP = ipaddress.IPv6Address('ff0e::1234')
 
@@ -27,6 +28,7 @@ class Verbs(FaultCase):
         cq, srq, qp, datagram = near.cq(), near.srq(), Endpoint(near), Endpoint(near, UD)
         region, lazy = near.blank(64), near.blank(64, access=ALL_ACCESS | ON_DEMAND)
         datagram.bring_up()
+        a, b = self.pair()
         return dict(
             open_device=lambda: Context(name=self.device.name).close(),
             alloc_pd=near.new_pd,
@@ -48,11 +50,16 @@ class Verbs(FaultCase):
             modify_qp=lambda: qp.bring_up(INIT),
             query_qp=qp.query,
             attach_mcast=lambda: (native.attach_mcast(datagram.qp, GROUP),
-                                  native.attach_mcast(datagram.qp, GROUP, attach=False)))
+                                  native.attach_mcast(datagram.qp, GROUP, attach=False)),
+            post_send=lambda: a.post(Write(a.filled(8), b.blank(8))),
+            post_recv=lambda: a.expect(8),
+            post_srq_recv=lambda: post_list(srq.post_recv, [Recv(region)]))
 
     def test_each_verb_of_the_help_fails_once_and_then_works(self):
         calls = self.calls()
-        named = re.search(r'^VERB:(.*?)^S:', run('rivet', 'fault', 'add', '--help'), re.S | re.M)
+        # The suite `run` makes a connect fail.
+        named = re.search(r'^VERB:(.*?) connect ', run('rivet', 'fault', 'add', '--help'),
+                          re.S | re.M)
         self.assertEqual(named[1].split(), list(calls))
         for verb, call in calls.items():
             with self.subTest(verb):

@@ -264,11 +264,28 @@ class Changes(CableCase):
     def test_mtu_that_shrinks_below_the_paths(self):
         netdev = self.cable.near.netdev
         failure = self.stream_until_it_fails(lambda: ip(f'link set {netdev} mtu 1500'))
-        self.assertEqual((failure['reason'], failure['detail']), ('over_link_mtu', 1500))
+        self.assertEqual((failure['reason'], failure['detail']), ('over_port_mtu', 1024))
         self.assertEqual(self.near.port().active_mtu, e.IBV_MTU_1024)
         self.assert_traffic(self.near, self.far)
         ip(f'link set {netdev} mtu {NETDEV_MTU}')
         self.assert_traffic(self.near, self.far)
+
+    def test_far_end_with_a_smaller_mtu(self):
+        with self.cable.namespace.entered():
+            ip(f'link set {self.cable.far.netdev} mtu 1500')
+        ip(f'link set {self.cable.near.netdev} mtu 9000 gso_max_segs 1')
+        wait_for(lambda: self.far.port().active_mtu == e.IBV_MTU_1024, 'the new MTU')
+        a, b = self.pair(timeout=14, retry_cnt=1, far=dict(path_mtu=e.IBV_MTU_1024))
+        self.assert_delivers(a, b, 1000)
+        self.assert_status(a.post(Write(a.filled(4000), b.blank(4000))), e.IBV_WC_RETRY_EXC_ERR)
+        self.assertIn("exceed the route's MTU of 1500",
+                      rivet_json('why', self.cable.near.name)[-1]['explanation'])
+
+    def test_route_with_a_smaller_mtu(self):
+        near, far = self.cable.near, self.cable.far
+        failure = self.stream_until_it_fails(
+            lambda: ip(f'route add {far.ip} dev {near.netdev} mtu lock 1400'))
+        self.assertEqual((failure['reason'], failure['detail']), ('over_link_mtu', 1400))
 
     def test_peers_device_that_is_deleted(self):
         self.assertEqual(self.stream_until_it_fails(self.cable.far.delete)['reason'], 'no_answer')

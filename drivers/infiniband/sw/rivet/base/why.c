@@ -36,7 +36,7 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_MISALIGNED]	= { "misaligned" },
 	[RIVET_NO_SRQ]		= { "no_srq", true },
 
-	[RIVET_BAD_KEY]		= { "unknown_region" },
+	[RIVET_BAD_KEY]		= { "unknown_region", true },
 	[RIVET_BAD_PD]		= { "other_domain" },
 	[RIVET_BAD_RIGHTS]	= { "region_access_flags" },
 	[RIVET_PAST_END]	= { "past_region_end", true },

@@ -52,7 +52,7 @@ enum rivet_reason {
 	RIVET_MISALIGNED,
 	RIVET_NO_SRQ,		/* the SRQ number in the request */
 
-	RIVET_BAD_KEY,
+	RIVET_BAD_KEY,		/* 1 if a region had the key until recently */
 	RIVET_BAD_PD,
 	RIVET_BAD_RIGHTS,
 	RIVET_PAST_END,		/* the excess in bytes; the access starts inside the region */

@@ -189,6 +189,13 @@ static const struct ib_device_ops device_ops = {
 	.query_port = rivet_query_port,
 };
 
+static struct rivet_port *peer_port(const struct rivet_port *port, const struct rivet_av *av)
+{
+	const struct rivet_node *peer = rivet_subnet_node_at(port->node->subnet, av->dlid);
+
+	return peer ? peer->port : NULL;
+}
+
 static void identify(const struct rivet_port *port, const struct rivet_av *av,
 		     struct rivet_identity *id)
 {
@@ -220,6 +227,7 @@ static const struct rivet_port_ops port_ops = {
 	.check_sender = rivet_fabric_check_sender,
 	.describe_datagram = rivet_fabric_describe_datagram,
 	.peer_gid = rivet_fabric_peer_gid,
+	.peer_port = peer_port,
 	.identify = identify,
 	.state = state,
 	.unplug = unplug,

@@ -103,14 +103,11 @@ const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const
  */
 const void *rivet_fabric_peer_gid(const struct rivet_port *port, const struct rivet_av *av)
 {
-	const struct rivet_node *peer = NULL;
-	u8 sw_port;
+	const struct rivet_node *peer;
 
 	if (rivet_av_is_global(av))
 		return av->dgid;
 
-	sw_port = rivet_subnet_out_port(port->node->subnet, av->dlid);
-	if (sw_port != RIVET_NO_SW_PORT)
-		peer = rcu_dereference(port->node->subnet->sw_ports[sw_port].node);
+	peer = rivet_subnet_node_at(port->node->subnet, av->dlid);
 	return peer ? peer->gids[0].addr.raw : av->dgid;
 }

@@ -162,6 +162,15 @@ static inline u8 rivet_subnet_out_port(const struct rivet_subnet *subnet, u16 li
 	return likely(sw_port < RIVET_SW_PORTS) ? sw_port : RIVET_NO_SW_PORT;
 }
 
+/* The node to which the switch forwards @lid, or NULL. The caller is in a section. */
+static inline const struct rivet_node *rivet_subnet_node_at(const struct rivet_subnet *subnet,
+							    u16 lid)
+{
+	u8 sw_port = rivet_subnet_out_port(subnet, lid);
+
+	return sw_port == RIVET_NO_SW_PORT ? NULL : rcu_dereference(subnet->sw_ports[sw_port].node);
+}
+
 /* Whether the multicast forwarding table sends packets for @lid out of @sw_port. */
 static inline bool rivet_subnet_floods(const struct rivet_subnet *subnet, u16 lid, u8 sw_port)
 {

@@ -34,11 +34,15 @@ enum rivet_verb {
 	RIVET_VERB_QUERY_SRQ,
 	RIVET_VERB_OPEN_XRCD,
 	RIVET_VERB_CREATE_QP,
+	RIVET_VERB_POST_SRQ_RECV,
 
 	/* The verbs from here on act on an existing QP, so a rule can select them by QP number. */
 	RIVET_VERB_MODIFY_QP,
 	RIVET_VERB_QUERY_QP,
 	RIVET_VERB_ATTACH_MCAST,
+	RIVET_VERB_POST_SEND,
+	RIVET_VERB_POST_RECV,
+	RIVET_VERB_CONNECT,
 	RIVET_VERBS,
 };
 
@@ -53,7 +57,10 @@ enum rivet_verb {
 struct rivet_subject {
 	u32 qpn;
 	u8 opcode;
+	u16 cm_port;			/* of the listener, if rdma_cm connects the QP */
 	struct pid *pid;		/* a rule holds a reference */
+	const char *process;		/* its name */
+	u64 watch;			/* the id of the watch on it */
 	const void *peer;		/* the peer's GID */
 };
 
@@ -116,13 +123,15 @@ static __always_inline bool rivet_fault_enabled(void)
 	return IS_ENABLED(CONFIG_RDMA_RIVET_FAULT) && static_branch_unlikely(&rivet_rules_key);
 }
 
+struct page *rivet_fault_post_page(void);
 void rivet_fault_get(void);
 void rivet_fault_put(void);
 bool rivet_fault_rule_exists(const struct rivet_port *port, u32 id);
 bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subject *subject);
 
 /* The hooks: at a verb, before a request, at a transmission, at a receive, at a completion. */
-int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn);
+int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn, u32 *rule);
+int rivet_fault_at_connect(struct rivet_port *port, const struct rivet_subject *subject, u32 *rule);
 struct rivet_decision rivet_fault_before_send(struct rivet_port *port,
 					      struct rivet_counter_set __percpu *counters,
 					      const struct rivet_send_info *send,

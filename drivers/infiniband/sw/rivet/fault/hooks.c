@@ -3,6 +3,7 @@
 #include <linux/sched/signal.h>
 
 #include "fault/rules.h"
+#include "objects/watch.h"
 
 /* A delay rule delays a MAD only while its send queue holds at most this many. */
 #define RIVET_DELAYED_MADS 8
@@ -27,18 +28,60 @@ bool rivet_fault_covers(const struct rivet_port *port, const struct rivet_subjec
 	return false;
 }
 
-/* Returns 0, or the errno that the verb is to fail with. Any context may call it. */
-int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
+/* Returns the negative errno of the first fail rule that hits, and sets *@id; or returns 0. */
+static int ask_fail_rules(struct rivet_port *port, enum rivet_verb verb,
+			  const struct rivet_subject *subject, u32 *id)
 {
-	const struct rivet_subject subject = {
-		/* Not 0, because rivet_rule_covers() would take that for QP 0 and spare it. */
-		.qpn = verb >= RIVET_VERB_MODIFY_QP ? qpn : U32_MAX,
-		.opcode = RIVET_NO_OPCODE,
-		.pid = in_task() ? task_tgid(current) : NULL,
-	};
 	struct rivet_rule *rule;
 	int err = 0;
 	u32 unused;
+
+	preempt_disable();
+	rivet_for_each_rule(rule, port) {
+		if (rule->action == RIVET_FAULT_FAIL && rule->verb == verb &&
+		    rivet_rule_hits(rule, subject, port->counters.own, &unused)) {
+			err = -rule->err;
+			*id = rule->id;
+			break;
+		}
+	}
+	preempt_enable();
+	return err;
+}
+
+static noinline void report_hit(struct rivet_port *port, enum rivet_verb verb, u32 qpn, u32 rule,
+				int err, struct rivet_watch *watch)
+{
+	struct rivet_finding finding = {
+		.kind = RIVET_FINDING_INJECTED,
+		.qp.qpn = qpn,
+		.rule = rule,
+		.err = -err,
+	};
+
+	strscpy(finding.call, rivet_verb_names[verb], sizeof(finding.call));
+	if (in_task())
+		rivet_owner_of_current(&finding.qp.owner);
+	rivet_journal_add(&port->journal, &finding);
+	/* The provider tells the watch of any other verb, with its place in the program. */
+	if (verb == RIVET_VERB_OPEN_DEVICE)
+		rivet_tell_watch(watch, port, &finding);
+}
+
+/*
+ * Returns 0, or the negative errno that the verb is to fail with. It then sets *@rule, unless
+ * that is NULL. Any context may call it.
+ */
+int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn, u32 *rule)
+{
+	struct rivet_subject subject = {
+		/* Not 0, because rivet_rule_covers() would take that for QP 0 and spare it. */
+		.qpn = verb >= RIVET_VERB_MODIFY_QP ? qpn : U32_MAX,
+		.opcode = RIVET_NO_OPCODE,
+	};
+	struct rivet_watch *watch = NULL;
+	u32 id;
+	int err;
 
 	/*
 	 * Spare the verbs with which the RDMA core creates QP 1. It does so anew when a
@@ -48,17 +91,26 @@ int rivet_fault_at_verb(struct rivet_port *port, enum rivet_verb verb, u32 qpn)
 		return 0;
 
 	rcu_read_lock();
-	preempt_disable();
-	rivet_for_each_rule(rule, port) {
-		if (rule->action == RIVET_FAULT_FAIL && rule->verb == verb &&
-		    rivet_rule_hits(rule, &subject, port->counters.own, &unused)) {
-			err = -rule->err;
-			break;
-		}
+	if (in_task()) {
+		watch = rivet_watch_above();
+		watch = watch && rivet_watch_may_see(watch) ? watch : NULL;
+		subject.pid = task_tgid(current);
+		subject.process = current->group_leader->comm;
+		subject.watch = watch ? watch->id : 0;
 	}
-	preempt_enable();
+	err = ask_fail_rules(port, verb, &subject, &id);
+	if (err)
+		report_hit(port, verb, qpn, id, err, watch);
 	rcu_read_unlock();
+	if (err && rule)
+		*rule = id;
 	return err;
+}
+
+/* Like rivet_fault_at_verb(), for the first REQ of a connection. The caller reports a hit. */
+int rivet_fault_at_connect(struct rivet_port *port, const struct rivet_subject *subject, u32 *rule)
+{
+	return ask_fail_rules(port, RIVET_VERB_CONNECT, subject, rule);
 }
 
 static bool needs_reliable_peer(enum ib_wc_status status)

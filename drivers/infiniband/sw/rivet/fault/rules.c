@@ -12,7 +12,39 @@
  */
 #define RIVET_CATCH_UP_NS (5 * NSEC_PER_MSEC)
 
+/* The names are part of the user interface. */
+const char *const rivet_verb_names[RIVET_VERBS] = {
+	[RIVET_VERB_OPEN_DEVICE]  = "open_device",
+	[RIVET_VERB_ALLOC_PD]	  = "alloc_pd",
+	[RIVET_VERB_REG_MR]	  = "reg_mr",
+	[RIVET_VERB_REREG_MR]	  = "rereg_mr",
+	[RIVET_VERB_ADVISE_MR]	  = "advise_mr",
+	[RIVET_VERB_ALLOC_MW]	  = "alloc_mw",
+	[RIVET_VERB_ALLOC_DM]	  = "alloc_dm",
+	[RIVET_VERB_CREATE_AH]	  = "create_ah",
+	[RIVET_VERB_CREATE_CQ]	  = "create_cq",
+	[RIVET_VERB_RESIZE_CQ]	  = "resize_cq",
+	[RIVET_VERB_CREATE_SRQ]	  = "create_srq",
+	[RIVET_VERB_MODIFY_SRQ]	  = "modify_srq",
+	[RIVET_VERB_QUERY_SRQ]	  = "query_srq",
+	[RIVET_VERB_OPEN_XRCD]	  = "open_xrcd",
+	[RIVET_VERB_CREATE_QP]	  = "create_qp",
+	[RIVET_VERB_POST_SRQ_RECV] = "post_srq_recv",
+	[RIVET_VERB_MODIFY_QP]	  = "modify_qp",
+	[RIVET_VERB_QUERY_QP]	  = "query_qp",
+	[RIVET_VERB_ATTACH_MCAST] = "attach_mcast",
+	[RIVET_VERB_POST_SEND]	  = "post_send",
+	[RIVET_VERB_POST_RECV]	  = "post_recv",
+	[RIVET_VERB_CONNECT]	  = "connect",
+};
+
 DEFINE_STATIC_KEY_FALSE(rivet_rules_key);
+
+/*
+ * Providers post without the kernel, so they must be told when to ask about a post. They map
+ * this page, whose first word counts the rules that make posts fail.
+ */
+static struct page *post_page;
 
 /*
  * rivet_rules_key is on while @key_users is not 0. Each rule is a user, and so is each QP
@@ -49,9 +81,28 @@ void rivet_fault_put(void)
 		schedule_work(&key_work);
 }
 
-void rivet_rules_exit(void)
+int __init rivet_faults_init(void)
+{
+	post_page = alloc_page(GFP_KERNEL | __GFP_ZERO);
+	return post_page ? 0 : -ENOMEM;
+}
+
+void rivet_faults_exit(void)
 {
 	flush_work(&key_work);
+	put_page(post_page);
+}
+
+struct page *rivet_fault_post_page(void)
+{
+	return post_page;
+}
+
+static void count_post_rule(const struct rivet_rule *rule, int change)
+{
+	if (rule->verb == RIVET_VERB_POST_SEND || rule->verb == RIVET_VERB_POST_RECV ||
+	    rule->verb == RIVET_VERB_POST_SRQ_RECV)
+		atomic_add(change, (atomic_t *)page_address(post_page));
 }
 
 void rivet_rules_init(struct rivet_rules *rules)
@@ -79,6 +130,9 @@ int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id)
 		atomic_inc(&key_users);
 		update_key(NULL);
 
+		count_post_rule(rule, 1);
+		if (rule->duration_ns)
+			rule->until = ktime_get_ns() + rule->duration_ns;
 		rule->id = ++rules->last_id;
 		*id = rule->id;
 		list_add_tail_rcu(&rule->node, &rules->list);
@@ -90,10 +144,10 @@ int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id)
 }
 
 /*
- * Removes the rule @id, or all rules if @id is 0, and returns how many it removed. None of
- * them can hit after this has returned.
+ * Removes the rule @id, or the rules of the watch with the id @watch, or all rules if both are
+ * 0. Returns how many it removed. None of them can hit after this has returned.
  */
-u32 rivet_rules_remove(struct rivet_rules *rules, u32 id)
+u32 rivet_rules_remove(struct rivet_rules *rules, u32 id, u64 watch)
 {
 	struct rivet_rule *gone[RIVET_MAX_FAULT_RULES];
 	struct rivet_rule *rule, *next;
@@ -101,7 +155,7 @@ u32 rivet_rules_remove(struct rivet_rules *rules, u32 id)
 
 	mutex_lock(&rules->lock);
 	list_for_each_entry_safe(rule, next, &rules->list, node) {
-		if (id && rule->id != id)
+		if ((id && rule->id != id) || (watch && rule->selector.watch != watch))
 			continue;
 		list_del_rcu(&rule->node);
 		gone[count++] = rule;
@@ -112,6 +166,7 @@ u32 rivet_rules_remove(struct rivet_rules *rules, u32 id)
 	if (count)
 		synchronize_rcu();
 	for (i = 0; i < count; i++) {
+		count_post_rule(gone[i], -1);
 		rivet_rule_free(gone[i]);
 		rivet_fault_put();
 	}
@@ -129,7 +184,7 @@ bool rivet_fault_rule_exists(const struct rivet_port *port, u32 id)
 }
 
 /*
- * Whether @rule has hits left and selects @subject, leaving the opcode aside. A subject
+ * Whether @rule has hits and time left, and selects @subject, leaving the opcode aside. A subject
  * without a peer matches any peer.
  *
  * A rule selects QP 1 only if it names that QP, because connections are set up through it.
@@ -144,7 +199,14 @@ bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject
 	if (selector->peer && subject->peer &&
 	    memcmp(selector->peer, subject->peer, sizeof(rule->peer)))
 		return false;
+	if (selector->process &&
+	    (!subject->process || strncmp(selector->process, subject->process, TASK_COMM_LEN)))
+		return false;
+	if (rule->until && ktime_get_ns() >= rule->until)
+		return false;
 	return (!selector->pid || selector->pid == subject->pid) &&
+	       (!selector->watch || selector->watch == subject->watch) &&
+	       (!selector->cm_port || selector->cm_port == subject->cm_port) &&
 	       (!rule->times || atomic64_read(&rule->hits) != rule->times);
 }
 

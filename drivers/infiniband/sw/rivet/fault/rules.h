@@ -26,6 +26,9 @@ struct rivet_rule {
 	/* What the rule matches, and which of the matches it hits. */
 	struct rivet_subject selector;
 	union ib_gid peer;		/* what @selector.peer points at, if it is set */
+	char process[TASK_COMM_LEN];	/* likewise for @selector.process */
+	u64 duration_ns;		/* or 0 for no limit */
+	u64 until;			/* when that ends, by ktime_get_ns() */
 	u64 after;			/* how many matches to skip first */
 	u64 times;			/* the most hits, or 0 for no limit */
 	u32 probability;		/* of a hit, out of RIVET_FAULT_CERTAIN */
@@ -38,10 +41,13 @@ struct rivet_rule {
 
 #define rivet_for_each_rule(rule, port) list_for_each_entry_rcu(rule, &(port)->rules.list, node)
 
+extern const char *const rivet_verb_names[RIVET_VERBS];
+
+int rivet_faults_init(void);
+void rivet_faults_exit(void);
 void rivet_rules_init(struct rivet_rules *rules);
-void rivet_rules_exit(void);
 int rivet_rules_add(struct rivet_rules *rules, struct rivet_rule *rule, u32 *id);
-u32 rivet_rules_remove(struct rivet_rules *rules, u32 id);
+u32 rivet_rules_remove(struct rivet_rules *rules, u32 id, u64 watch);
 void rivet_rule_free(struct rivet_rule *rule);
 
 bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject *subject);

@@ -2,11 +2,10 @@
 /* Allocating and freeing a device of either link layer, and the list of all devices. */
 #include <linux/module.h>
 #include <linux/random.h>
-#include <linux/rhashtable.h>
 
 #include "fault/rules.h"
 #include "manage/device.h"
-#include "objects/memory/region.h"
+#include "qp/cm.h"
 
 /* All rivet devices by ibdev->index, from their registration until they are freed. */
 static DEFINE_XARRAY(devices);
@@ -58,13 +57,16 @@ static void rivet_dealloc_driver(struct ib_device *ibdev)
 	if (dev->port.ops->release)
 		dev->port.ops->release(&dev->port);
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
-		rivet_rules_remove(&dev->port.rules, 0);
+		rivet_rules_remove(&dev->port.rules, 0, 0);
+	rivet_watch_leave_port(&dev->port);
+	rivet_connections_cleanup(&dev->port);
 	rivet_parent_remove(&dev->parent);
-	rhashtable_destroy(&dev->keys);
+	rivet_keys_cleanup(&dev->keys);
 	WARN_ON(!xa_empty(&dev->port.qps));
 	xa_destroy(&dev->port.qps);
 	xa_destroy(&dev->port.srqs);
 	rivet_failure_log_cleanup(&dev->port.failures);
+	rivet_journal_cleanup(&dev->port.journal);
 	rivet_counters_cleanup(&dev->port.counters);
 }
 
@@ -128,16 +130,21 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 	err = rivet_counters_init(&dev->port.counters);
 	if (err)
 		goto free_keys;
-	err = rivet_parent_add(&dev->parent);
+	err = rivet_connections_init(&dev->port);
 	if (err)
 		goto free_counters;
+	err = rivet_parent_add(&dev->parent);
+	if (err)
+		goto free_connections;
 
 	rivet_model_init(dev, model);
 	rivet_failure_log_init(&dev->port.failures);
+	rivet_journal_init(&dev->port.journal);
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
 		rivet_rules_init(&dev->port.rules);
 	rivet_unit_init(&dev->unit);
 	dev->port.ops = port_ops;
+	dev->port.name = ibdev->name;
 	dev->port.qp_group_offset = get_random_u32();
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
@@ -163,10 +170,12 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 	ib_set_device_ops(ibdev, link_ops);
 	return dev;
 
+free_connections:
+	rivet_connections_cleanup(&dev->port);
 free_counters:
 	rivet_counters_cleanup(&dev->port.counters);
 free_keys:
-	rhashtable_destroy(&dev->keys);
+	rivet_keys_cleanup(&dev->keys);
 free_device:
 	ib_dealloc_device(ibdev);
 	return ERR_PTR(err);

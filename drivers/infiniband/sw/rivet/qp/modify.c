@@ -2,6 +2,7 @@
 /* Changing and reading a QP's state and attributes. */
 #include "objects/port/av.h"
 #include "qp/endpoint.h"
+#include "qp/report.h"
 #include "qp/requester/requester.h"
 #include "qp/state.h"
 
@@ -170,6 +171,8 @@ static void enter(struct rivet_qp *qp, enum ib_qp_state next, bool notify)
 	if (next == qp->state)
 		return;
 
+	if (next == IB_QPS_ERR || next == IB_QPS_RESET)
+		rivet_qp_report_trouble(qp, true);
 	qp->req.notify_drained = notify;
 	if (next == IB_QPS_ERR) {
 		rivet_qp_error(qp, RIVET_CAUSE_MODIFY, &modified);

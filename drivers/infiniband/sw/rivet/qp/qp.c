@@ -149,13 +149,15 @@ static int attach_objects(struct rivet_qp *qp, struct ib_qp_init_attr *init)
  * @qp: zeroed, except for what the core sets, and its port, context, workers, poller and tags
  * @init: the caller's attributes; init->cap is updated to the actual sizes
  * @nets: the network namespaces whose addresses the QP may use
+ * @watch: the watch on its program, or NULL
  * @source: where the memory for its rings comes from
  * @resp: zeroed; receives what a provider needs
  *
  * Return: 0 or an errno.
  */
 int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rivet_nets nets,
-		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp)
+		  struct rivet_watch *watch, const struct rivet_shm_source *source,
+		  struct rivet_create_qp_resp *resp)
 {
 	int err;
 
@@ -187,6 +189,7 @@ int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rive
 	if (err)
 		goto free_accessors;
 	qp->history->nets = nets;
+	qp->history->watch = rivet_watch_get(watch);
 	err = rivet_qp_events_init(qp);
 	if (err)
 		goto free_history;

@@ -14,6 +14,7 @@
 #include "fault/fault.h"
 #include "objects/queue/cq.h"
 #include "objects/queue/srq.h"
+#include "objects/watch.h"
 #include "qp/rc/retry.h"
 #include "qp/segment.h"
 
@@ -39,6 +40,9 @@ struct rivet_responder_counts {
 struct rivet_history {
 	struct rivet_owner owner;	/* constant */
 	struct rivet_nets nets;		/* constant */
+	struct rivet_watch *watch;	/* constant; a reference, or NULL */
+	u32 told_stall;			/* the stalled request that @watch knows of; see report.c */
+	u16 cm_port;			/* the listener's; see qp/cm.c. Read with READ_ONCE(). */
 	struct rivet_incident refusal;	/* the last refused segment; under the requester's lock */
 	struct rivet_incident failure;	/* why the QP stopped; under the responder's lock */
 	struct rivet_incident dropped;	/* the last overlong datagram; under the responder's lock */
@@ -228,6 +232,9 @@ static inline struct rivet_subject rivet_qp_subject(const struct rivet_qp *qp, u
 		.qpn = qp->ibqp.qp_num,
 		.opcode = opcode,
 		.pid = qp->history->owner.pid,
+		.process = qp->history->owner.name,
+		.watch = qp->history->watch ? qp->history->watch->id : 0,
+		.cm_port = READ_ONCE(qp->history->cm_port),
 		.peer = peer,
 	};
 }
@@ -274,18 +281,10 @@ static inline struct rivet_qp *rivet_qp_find(struct rivet_port *port, u32 qpn)
 	return rivet_qp_find_slow(port, qpn);
 }
 
-/**
- * rivet_respond() - deliver a segment
- * @dest: the address that it arrived at
- * @seg: the segment
- *
- * Context: in a section, with no responder's lock held.
- * Return: the verdict. Only a reliable requester may retry or fail because of it.
- */
-static inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
-					       struct rivet_segment *seg)
+/* rivet_respond() for the QP that the segment names, which is NULL if there is none. */
+static inline enum rivet_verdict rivet_respond_as(struct rivet_qp *qp, const struct rivet_gid *dest,
+						  struct rivet_segment *seg)
 {
-	struct rivet_qp *qp = rivet_qp_find(dest->port, seg->dest_qpn);
 	enum rivet_verdict verdict;
 
 	if (unlikely(!qp || qp->service != seg->service))
@@ -298,9 +297,32 @@ static inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
 	return verdict;
 }
 
+/* responder/captured.c */
+enum rivet_verdict rivet_respond_captured(struct rivet_qp *qp, const struct rivet_gid *dest,
+					  struct rivet_segment *seg);
+
+/**
+ * rivet_respond() - deliver a segment
+ * @dest: the address that it arrived at
+ * @seg: the segment
+ *
+ * Context: in a section, with no responder's lock held.
+ * Return: the verdict. Only a reliable requester may retry or fail because of it.
+ */
+static inline enum rivet_verdict rivet_respond(const struct rivet_gid *dest,
+					       struct rivet_segment *seg)
+{
+	struct rivet_qp *qp = rivet_qp_find(dest->port, seg->dest_qpn);
+
+	if (rivet_capture_enabled())
+		return rivet_respond_captured(qp, dest, seg);
+	return rivet_respond_as(qp, dest, seg);
+}
+
 /* qp.c */
 int rivet_qp_init(struct rivet_qp *qp, struct ib_qp_init_attr *init, struct rivet_nets nets,
-		  const struct rivet_shm_source *source, struct rivet_create_qp_resp *resp);
+		  struct rivet_watch *watch, const struct rivet_shm_source *source,
+		  struct rivet_create_qp_resp *resp);
 void rivet_qp_cleanup(struct rivet_qp *qp);
 
 /* xrc.c */

@@ -105,3 +105,68 @@ bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 	rivet_qp_unlock(qp);
 	return true;
 }
+
+/**
+ * rivet_qp_report_trouble() - report a stalled request, or else a lost message
+ * @qp: both of its locks are held, in a section
+ * @ending: its requests are about to be flushed or discarded, so the journal keeps a stall
+ *
+ * The QP's watch is told of each stalled request only once.
+ */
+void rivet_qp_report_trouble(struct rivet_qp *qp, bool ending)
+{
+	u32 number = qp->req.slots.retired + 1;
+	struct rivet_history *history = qp->history;
+	struct rivet_qp_report report = {};
+	struct rivet_finding finding;
+
+	if (qp->state < IB_QPS_RTR || rivet_qp_is_special(&qp->ibqp))
+		return;
+	report.sq_fill = rivet_ring_fill(&qp->req.ring);
+	report_wait(qp, &report);
+	if (!report.waiting_for && !report.refusal.why.reason)
+		return;
+
+	rivet_qp_begin_finding(qp, report.waiting_for ? RIVET_FINDING_STALLED :
+							RIVET_FINDING_LOSING, &finding);
+	finding.incident = report.refusal;
+	finding.waiting_for = report.waiting_for;
+	finding.endless = report.endless;
+	if (report.waiting_for) {
+		if (ending)
+			rivet_journal_add(&qp->port->journal, &finding);
+		if (!report.refusal.why.reason)
+			finding.incident.opcode = RIVET_NO_OPCODE;
+		if (report.sq_fill)
+			rivet_qp_blame_oldest(qp, &finding);
+	}
+	if (history->told_stall != number)
+		rivet_tell_watch(history->watch, qp->port, &finding);
+	history->told_stall = number;
+}
+
+/* Returns the max_dest_rd_atomic of the QP that is connected to @qp in this kernel, or -1. */
+int rivet_qp_peer_read_depth(struct rivet_qp *qp)
+{
+	struct rivet_identity own, other;
+	struct rivet_port *port;
+	struct rivet_qp *peer;
+	int depth;
+
+	spin_lock(&qp->resp.lock);
+	rivet_qp_identify(qp, &own);
+	port = own.connected ? qp->port->ops->peer_port(qp->port, &qp->attrs.av) : NULL;
+	spin_unlock(&qp->resp.lock);
+	put_pid(own.owner.pid);
+	peer = port ? rivet_qp_find(port, own.peer_qpn) : NULL;
+	if (!peer)
+		return -1;
+
+	spin_lock(&peer->resp.lock);
+	rivet_qp_identify(peer, &other);
+	depth = peer->attrs.max_dest_rd_atomic;
+	spin_unlock(&peer->resp.lock);
+	put_pid(other.owner.pid);
+	return other.connected && other.peer_qpn == own.qpn &&
+	       !memcmp(&other.dgid, &own.sgid, sizeof(own.sgid)) ? depth : -1;
+}

@@ -26,5 +26,7 @@ struct rivet_qp_report {
 
 bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 		     struct rivet_identity *identity);
+void rivet_qp_report_trouble(struct rivet_qp *qp, bool ending);
+int rivet_qp_peer_read_depth(struct rivet_qp *qp);
 
 #endif

@@ -17,6 +17,8 @@
 /* The value of seg->mtu for a packet whose length is impossible at the receiver's path MTU. */
 #define RIVET_OTHER_MTU_CODE 0
 
+struct rivet_taps;
+
 /* A piece of one message: one packet, or a run of them. */
 struct rivet_segment {
 	const struct rivet_opcode *op;
@@ -69,6 +71,8 @@ struct rivet_segment {
 	 * responder/relaxed.c.
 	 */
 	struct rivet_held_bytes **held_bytes;
+
+	struct rivet_taps *taps;	/* who captures at the sender, or NULL; see capture.h */
 
 	u32 members;			/* how many multicast members it was delivered to */
 	u8 rnr_timer;			/* set with RIVET_NOT_READY */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What each QP state permits, and the transition into the error state. */
 #include "base/trace.h"
+#include "qp/capture.h"
 #include "qp/history.h"
 #include "qp/responder/relaxed.h"
 #include "qp/state.h"
@@ -87,6 +88,8 @@ void rivet_qp_set_state(struct rivet_qp *qp, enum ib_qp_state state)
 	if (rivet_fault_enabled() && (state == IB_QPS_RESET || state == IB_QPS_ERR))
 		rivet_held_bytes_place(qp);
 	trace_rivet_state(&qp->ibqp, qp->state, state);
+	if (rivet_capture_enabled())
+		rivet_qp_mark(qp, "", state);
 	WRITE_ONCE(qp->state, state);
 	if (!qp->ending)
 		WRITE_ONCE(qp->ctl->state, state);

@@ -27,6 +27,19 @@ static const struct rivet_gid *find_in_other_net(const struct rivet_gid *src, co
 	return back && back->net_cookie == src->net_cookie ? dest : NULL;
 }
 
+/* See struct rivet_port_ops. It answers whichever transport joins the two. */
+struct rivet_port *rivet_roce_peer_port(const struct rivet_port *port, const struct rivet_av *av)
+{
+	const struct rivet_gid *src = rcu_dereference(port->gids[av->sgid_index]);
+	const struct rivet_gid *dest;
+
+	if (!src)
+		return NULL;
+	dest = rivet_gid_find(src->net_cookie, rivet_gid_vrf(src), av->dgid, port) ?:
+	       rivet_gid_find_in_other_net(src->net_cookie, av->dgid);
+	return dest ? dest->port : NULL;
+}
+
 /* See struct rivet_port_ops. */
 const struct rivet_transport *rivet_choose_roce(const struct rivet_port *port,
 						const struct rivet_av *av,

@@ -8,5 +8,6 @@
 const struct rivet_transport *rivet_choose_roce(const struct rivet_port *port,
 						const struct rivet_av *av,
 						u64 *peer_net);
+struct rivet_port *rivet_roce_peer_port(const struct rivet_port *port, const struct rivet_av *av);
 
 #endif

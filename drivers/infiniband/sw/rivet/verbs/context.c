@@ -26,6 +26,7 @@
 static struct rivet_alloc_context_resp describe(struct ib_ucontext *ibuc)
 {
 	const struct rivet_limits *limits = &to_rivet_port(ibuc->device)->limits;
+	const struct rivet_watch *watch = to_rivet_context(ibuc)->program.watch;
 
 	return (struct rivet_alloc_context_resp){
 		.abi_version = RIVET_ABI_VERSION,
@@ -38,7 +39,38 @@ static struct rivet_alloc_context_resp describe(struct ib_ucontext *ibuc)
 		.send_errno = limits->send_errno,
 		.recv_errno = limits->recv_errno,
 		.min_inline = min(limits->min_inline_data, limits->max_inline_data),
+		.watch_flags = watch ? watch->flags : 0,
 	};
+}
+
+/* Tells @watch that the current process has opened a device, and escapes some or all checks. */
+static void report_unwatched(struct rivet_watch *watch, struct ib_device *ibdev)
+{
+	struct rivet_watch_record *record;
+	struct rivet_owner owner;
+
+	record = rivet_watch_begin(watch, to_rivet_port(ibdev), RIVET_RECORD_UNWATCHED, 0);
+	if (record) {
+		rivet_owner_of_current(&owner);
+		rivet_watch_sign(record, &owner);
+		rivet_watch_add(watch, record);
+	}
+}
+
+/* Returns the watch on the current process with a reference, or NULL. */
+struct rivet_watch *rivet_current_watch(struct ib_device *ibdev)
+{
+	struct rivet_watch *watch;
+
+	rcu_read_lock();
+	watch = rivet_watch_above();
+	if (watch && !rivet_watch_may_see(watch)) {
+		report_unwatched(watch, ibdev);
+		watch = NULL;
+	}
+	rivet_watch_get(watch);
+	rcu_read_unlock();
+	return watch;
 }
 
 static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
@@ -68,6 +100,10 @@ static int handshake(struct ib_ucontext *ibuc, struct ib_udata *udata)
 	if (req.flags & ~RIVET_CONTEXT_POLL || req.reserved ||
 	    !rivet_udata_ends_at(udata, sizeof(req)))
 		return -EOPNOTSUPP;
+
+	/* The provider of ABI version 1 checks nothing. */
+	if (req.abi_version == 1 && limits.watch_flags)
+		report_unwatched(to_rivet_context(ibuc)->program.watch, ibuc->device);
 
 	if (req.flags & RIVET_CONTEXT_POLL) {
 		struct rivet_poller *poller = rivet_poller_create(rivet_requester_poll);
@@ -113,6 +149,7 @@ static void rivet_dealloc_ucontext(struct ib_ucontext *ibuc)
 	if (context->poller)
 		rivet_poller_close(context->poller);
 	rivet_workers_put(context->program.workers);
+	rivet_watch_put(context->program.watch);
 	rivet_resource_put(ibuc->device, RIVET_RES_CONTEXT, NULL);
 }
 
@@ -128,6 +165,7 @@ static int open_context(struct ib_ucontext *ibuc, struct ib_udata *udata)
 	if (err)
 		return err;
 	program->net_cookie = current->nsproxy->net_ns->net_cookie;
+	program->watch = rivet_current_watch(ibuc->device);
 	program->workers = rivet_workers_create();
 	err = program->workers ? handshake(ibuc, udata) : -ENOMEM;
 	if (err)

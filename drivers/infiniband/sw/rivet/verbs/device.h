@@ -3,14 +3,14 @@
 #ifndef RIVET_DEVICE_H
 #define RIVET_DEVICE_H
 
-#include <linux/rhashtable-types.h>
 #include <rdma/rivet-abi.h>
 #include <rdma/uverbs_ioctl.h>
 
 #include "base/poller.h"
 #include "fault/fault.h"
 #include "objects/io_unit.h"
-#include "objects/port/port.h"
+#include "objects/memory/region.h"
+#include "objects/watch.h"
 
 #define RIVET_DRIVER ((enum rdma_driver_id)RIVET_DRIVER_ID)
 
@@ -53,7 +53,7 @@ struct rivet_parent {
 struct rivet_device {
 	struct ib_device ibdev;
 	struct rivet_port port;
-	struct rhashtable keys;		/* regions and memory windows, by key */
+	struct rivet_keys keys;
 	struct rivet_parent parent;
 	struct rivet_unit unit;
 	atomic_t port_caps;		/* CapabilityMask bits set through modify_port */
@@ -75,6 +75,7 @@ struct rivet_device {
  */
 struct rivet_program {
 	struct rivet_workers *workers;	/* with a reference */
+	struct rivet_watch *watch;	/* with a reference; NULL if nobody watches */
 	u64 net_cookie;			/* the namespace in which the device was opened */
 };
 
@@ -83,6 +84,18 @@ struct rivet_context {
 	struct ib_ucontext ibucontext;
 	struct rivet_program program;
 	struct rivet_poller *poller;	/* NULL unless it is in polling mode */
+};
+
+/*
+ * Only @port changes. It is read in sections, which revoking the doorbell waits for. A note needs
+ * only the last two fields, so a watch still learns of verbs that fail because the device is gone.
+ */
+struct rivet_doorbell {
+	struct ib_uobject uobj;
+	const struct ib_ucontext *context;	/* valid only while @port is set */
+	struct rivet_port __rcu *port;		/* NULL once it is revoked */
+	u64 watch_id;				/* or 0 */
+	char device[IB_DEVICE_NAME_MAX];	/* the device's name when it was opened */
 };
 
 /* An XRC domain can outlive its creator's context, so it has its own copy of @program. */
@@ -126,13 +139,17 @@ static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb
 {
 	if (!rivet_fault_enabled())
 		return 0;
-	return rivet_fault_at_verb(&to_rivet_device(ibdev)->port, verb, qpn);
+	return rivet_fault_at_verb(&to_rivet_device(ibdev)->port, verb, qpn, NULL);
 }
 
 /* context.c */
 const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc);
 struct rivet_nets rivet_program_nets(const struct rivet_program *program);
 struct rivet_workers *rivet_program_workers(const struct rivet_program *program);
+struct rivet_watch *rivet_current_watch(struct ib_device *ibdev);
+
+/* diagnostics.c */
+long rivet_diagnostic_ioctl(struct rivet_doorbell *bell, unsigned int cmd, void __user *user);
 
 /* capabilities.c */
 u32 rivet_limit_opcodes(const struct rivet_limits *limits);

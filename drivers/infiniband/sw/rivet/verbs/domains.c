@@ -33,6 +33,7 @@ static int rivet_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 
 	*program = *rivet_program_of(rivet_udata_context(udata));
 	rivet_workers_get(program->workers);
+	program->watch = NULL;
 	return 0;
 }
 

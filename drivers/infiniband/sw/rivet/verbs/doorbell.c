@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The doorbell: a file descriptor whose one ioctl runs a send queue. It avoids the parsing
+ * The doorbell: a file descriptor whose main ioctl runs a send queue. It avoids the parsing
  * and locking of a uverbs command, which cost more than sending a small message.
  */
 #include <linux/module.h>
@@ -11,13 +11,6 @@
 
 #define UVERBS_MODULE_NAME rivet
 #include <rdma/uverbs_named_ioctl.h>
-
-/* @context is constant. @port is read in sections, which doorbell_revoke() waits for. */
-struct rivet_doorbell {
-	struct ib_uobject uobj;
-	const struct ib_ucontext *context;	/* only compared, never dereferenced */
-	struct rivet_port __rcu *port;		/* NULL once it is revoked */
-};
 
 /*
  * Runs QP @qpn's send queue for one slice, in a section. Returns an enum rivet_progress, or
@@ -64,7 +57,7 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 	int ret;
 
 	if (unlikely(cmd != RIVET_IOCTL_DOORBELL))
-		return -ENOTTY;
+		return rivet_diagnostic_ioctl(bell, cmd, (void __user *)qpn);
 	if (unlikely(qpn > RIVET_QPN_MASK))
 		return -EINVAL;
 
@@ -88,8 +81,22 @@ static long doorbell_ioctl(struct file *file, unsigned int cmd,
 	return 0;
 }
 
+/* Maps the page that tells whether a fault rule may make a post fail. */
+static int doorbell_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	if (!IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
+		return -ENODEV;
+	if (vma->vm_pgoff || vma_pages(vma) != 1 || (vma->vm_flags & (VM_WRITE | VM_EXEC)))
+		return -EINVAL;
+
+	vm_flags_clear(vma, VM_MAYWRITE | VM_MAYEXEC);
+	vm_flags_set(vma, VM_DONTEXPAND);
+	return vm_insert_page(vma, vma->vm_start, rivet_fault_post_page());
+}
+
 static const struct file_operations doorbell_fops = {
 	.owner = THIS_MODULE,
+	.mmap = doorbell_mmap,
 	.unlocked_ioctl = doorbell_ioctl,
 	.compat_ioctl = doorbell_ioctl,
 	.release = uverbs_uobject_fd_release,
@@ -110,8 +117,11 @@ static int UVERBS_HANDLER(RIVET_METHOD_DOORBELL_OPEN)(struct uverbs_attr_bundle 
 		uverbs_attr_get_uobject(attrs, RIVET_ATTR_DOORBELL_FD);
 	struct rivet_doorbell *bell =
 		container_of(uobj, struct rivet_doorbell, uobj);
+	const struct rivet_watch *watch = to_rivet_context(uobj->context)->program.watch;
 
 	bell->context = uobj->context;
+	bell->watch_id = watch ? watch->id : 0;
+	strscpy(bell->device, to_rivet_port(uobj->context->device)->name, sizeof(bell->device));
 	rcu_assign_pointer(bell->port,
 			   &to_rivet_device(uobj->context->device)->port);
 	return 0;

@@ -29,6 +29,7 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	const struct rivet_program *program;
 	struct rivet_shm_source source;
 	struct rivet_create_qp_req req;
+	struct rivet_watch *watch;
 	int err;
 
 	if (init->qp_type == IB_QPT_SMI && !rdma_cap_ib_smi(ibqp->device, RIVET_PORT_NUM))
@@ -50,8 +51,12 @@ static int rivet_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	if (qp->context)
 		qp->poller = to_rivet_context(qp->context)->poller;
 
+	/* Several users can share an XRC domain, so a target has its creator's watch. */
+	watch = init->qp_type == IB_QPT_XRC_TGT ? rivet_current_watch(ibqp->device) :
+						  rivet_watch_get(program->watch);
 	err = rivet_limit_qp(ibqp, init) ?:
-	      rivet_qp_init(qp, init, rivet_program_nets(program), &source, &resp);
+	      rivet_qp_init(qp, init, rivet_program_nets(program), watch, &source, &resp);
+	rivet_watch_put(watch);
 	if (err)
 		goto uncount;
 	resp.opcodes &= rivet_limit_opcodes(rivet_limits_of(ibqp->device, &ibqp->res));

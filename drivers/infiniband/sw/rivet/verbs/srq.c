@@ -97,6 +97,17 @@ static int rivet_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 	return rivet_verb_fault(ibsrq->device, RIVET_VERB_QUERY_SRQ, 0);
 }
 
+static int rivet_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+			       const struct ib_recv_wr **bad_wr)
+{
+	int err = rivet_verb_fault(ibsrq->device, RIVET_VERB_POST_SRQ_RECV, 0);
+
+	if (!err)
+		return rivet_srq_post(ibsrq, wr, bad_wr);
+	*bad_wr = wr;
+	return err;
+}
+
 static int rivet_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	if (ibsrq->srq_type == IB_SRQT_XRC) {
@@ -113,7 +124,7 @@ const struct ib_device_ops rivet_srq_ops = {
 	.create_srq = rivet_create_srq,
 	.destroy_srq = rivet_destroy_srq,
 	.modify_srq = rivet_modify_srq,
-	.post_srq_recv = rivet_srq_post,
+	.post_srq_recv = rivet_post_srq_recv,
 	.query_srq = rivet_query_srq,
 
 	INIT_RDMA_OBJ_SIZE(ib_srq, rivet_srq, ibsrq),

@@ -6,6 +6,7 @@
 #include <linux/ctype.h>
 #include <rdma/rivet_nl.h>
 
+struct rivet_finding;
 struct rivet_model;
 
 /* Adds the attribute unless @value is 0. Returns true if @skb has no room for it. */
@@ -36,6 +37,13 @@ int rivet_nl_read_model(const struct nlattr *nest, struct rivet_model *model,
 			struct netlink_ext_ack *extack);
 int rivet_nl_put_model(struct sk_buff *skb, int type, struct rivet_model *model);
 
+/* connections.c */
+int rivet_nl_put_finding(struct sk_buff *skb, const struct net *net,
+			 const struct rivet_finding *finding);
+
+/* faults.c */
+u32 rivet_nl_remove_rules(struct ib_device *ibdev, u32 id, u64 watch);
+
 int rivet_nl_init(void);
 void rivet_nl_exit(void);
 
@@ -44,5 +52,6 @@ int rivet_nl_add_counters(void);
 int rivet_nl_add_devices(void);
 int rivet_nl_add_faults(void);
 int rivet_nl_add_units(void);
+int rivet_nl_add_watches(void);
 
 #endif

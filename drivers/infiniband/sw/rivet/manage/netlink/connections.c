@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The netlink client that dumps a device's QPs, and its port's log of recent failures. */
+/* The netlink client that dumps a device's QPs, its recent failures and its journal. */
 #include <linux/pid_namespace.h>
 
 #include "manage/device.h"
 #include "manage/netlink/clients.h"
+#include "qp/cm.h"
 #include "qp/report.h"
 
 /*
@@ -28,19 +29,21 @@ static bool put_gid(struct sk_buff *skb, int type, const union ib_gid *gid)
 	return memchr_inv(gid, 0, sizeof(*gid)) && nla_put(skb, type, sizeof(*gid), gid);
 }
 
-static int put_identity(const struct rivet_nl_dump *dump,
-			const struct rivet_identity *qp)
+static int put_qp(struct sk_buff *skb, const struct rivet_identity *qp)
 {
-	struct sk_buff *skb = dump->skb;
+	return nla_put_u32(skb, RIVET_CONN_A_QPN, qp->qpn) ?:
+	       nla_put_u32(skb, RIVET_CONN_A_TYPE, qp->type);
+}
 
-	if (nla_put_u32(skb, RIVET_CONN_A_QPN, qp->qpn) ||
-	    nla_put_u32(skb, RIVET_CONN_A_TYPE, qp->type) ||
-	    nla_put_u32(skb, RIVET_CONN_A_PORT, RIVET_PORT_NUM) ||
+/* Adds all but the QP's number and type. @net is the reader's namespace. */
+static int put_identity(struct sk_buff *skb, const struct net *net, const struct rivet_identity *qp)
+{
+	if (nla_put_u32(skb, RIVET_CONN_A_PORT, RIVET_PORT_NUM) ||
 	    nla_put_string(skb, RIVET_CONN_A_OWNER, qp->owner.name))
 		return -EMSGSIZE;
 	if (qp->owner.pid && nla_put_u32(skb, RIVET_CONN_A_PID, pid_vnr(qp->owner.pid)))
 		return -EMSGSIZE;
-	if (qp->ifindex && qp->net_cookie == dump->net->net_cookie &&
+	if (qp->ifindex && qp->net_cookie == net->net_cookie &&
 	    (nla_put_u32(skb, RIVET_CONN_A_IFINDEX, qp->ifindex) ||
 	     nla_put_string(skb, RIVET_CONN_A_IFNAME, qp->ifname)))
 		return -EMSGSIZE;
@@ -103,6 +106,14 @@ static int put_counts(struct sk_buff *skb, const struct rivet_qp_report *qp)
 	return 0;
 }
 
+static int put_wait(struct sk_buff *skb, const char *waiting_for, bool endless)
+{
+	if (!waiting_for)
+		return 0;
+	return nla_put_string(skb, RIVET_CONN_A_WAITING_FOR, waiting_for) ?:
+	       endless ? nla_put_flag(skb, RIVET_CONN_A_ENDLESS) : 0;
+}
+
 static int put_report(struct sk_buff *skb, const struct rivet_qp_report *qp)
 {
 	if (nla_put_u32(skb, RIVET_CONN_A_STATE, qp->state) ||
@@ -110,11 +121,7 @@ static int put_report(struct sk_buff *skb, const struct rivet_qp_report *qp)
 	    nla_put_u32(skb, RIVET_CONN_A_SQ_FILL, qp->sq_fill) ||
 	    (qp->has_rq && nla_put_u32(skb, RIVET_CONN_A_RQ_FILL, qp->rq_fill)))
 		return -EMSGSIZE;
-	if (qp->waiting_for &&
-	    (nla_put_string(skb, RIVET_CONN_A_WAITING_FOR, qp->waiting_for) ||
-	     (qp->endless && nla_put_flag(skb, RIVET_CONN_A_ENDLESS))))
-		return -EMSGSIZE;
-	return put_counts(skb, qp) ?:
+	return put_wait(skb, qp->waiting_for, qp->endless) ?: put_counts(skb, qp) ?:
 	       put_incident(skb, RIVET_CONN_A_REFUSAL, &qp->refusal) ?:
 	       put_incident(skb, RIVET_CONN_A_FAILURE, &qp->failure);
 }
@@ -148,7 +155,8 @@ static int dump_qps(struct rivet_nl_dump *dump)
 	for (; next_qp(port, &dump->cursor, &report, &qp); dump->cursor++) {
 		if (may_see(dump, &qp))
 			err = rivet_nl_end_record(dump, rivet_nl_begin_record(dump) ?:
-						  put_identity(dump, &qp) ?:
+						  put_qp(dump->skb, &qp) ?:
+						  put_identity(dump->skb, dump->net, &qp) ?:
 						  put_report(dump->skb, &report));
 		put_pid(qp.owner.pid);
 		if (err)
@@ -160,7 +168,8 @@ static int dump_qps(struct rivet_nl_dump *dump)
 
 static int put_failure(struct rivet_nl_dump *dump, const struct rivet_failure *failure)
 {
-	return put_identity(dump, &failure->qp) ?:
+	return put_qp(dump->skb, &failure->qp) ?:
+	       put_identity(dump->skb, dump->net, &failure->qp) ?:
 	       put_incident(dump->skb, RIVET_CONN_A_FAILURE, &failure->incident);
 }
 
@@ -183,9 +192,61 @@ static int dump_failures(struct rivet_nl_dump *dump)
 	return err;
 }
 
+/* Adds what any user may know of @finding. The current task, in @net, is the reader. */
+int rivet_nl_put_finding(struct sk_buff *skb, const struct net *net,
+			 const struct rivet_finding *finding)
+{
+	bool failed = finding->kind == RIVET_FINDING_FAILED;
+
+	/* A finding about a verb has no more than the number of its QP. 0 is the type of QP 0. */
+	if (rivet_nl_put_nonzero(skb, RIVET_CONN_A_QPN, finding->qp.qpn) ||
+	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_TYPE, finding->qp.type) ||
+	    nla_put_u32(skb, RIVET_CONN_A_FINDING, finding->kind) ||
+	    rivet_nl_put_u64(skb, RIVET_CONN_A_AGE_NS, ktime_get_boottime() - finding->time) ||
+	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_TIMES, finding->times) ||
+	    (*finding->call && nla_put_string(skb, RIVET_CONN_A_CALL, finding->call)) ||
+	    (*finding->text && nla_put_string(skb, RIVET_CONN_A_TEXT, finding->text)) ||
+	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_ERRNO, finding->err) ||
+	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_RULE, finding->rule) ||
+	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_CM_PORT, finding->cm_port) ||
+	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_REJECT_REASON, finding->reject_reason) ||
+	    (finding->waited_ns &&
+	     rivet_nl_put_u64(skb, RIVET_CONN_A_WAITED_NS, finding->waited_ns)))
+		return -EMSGSIZE;
+	return put_identity(skb, net, &finding->qp) ?:
+	       put_wait(skb, finding->waiting_for, finding->endless) ?:
+	       put_incident(skb, failed ? RIVET_CONN_A_FAILURE : RIVET_CONN_A_REFUSAL,
+			    &finding->incident);
+}
+
+static int dump_journal(struct rivet_nl_dump *dump)
+{
+	struct rivet_port *port = &to_rivet_device(dump->ibdev)->port;
+	struct rivet_finding finding;
+	int err = 0;
+	u64 serial;
+
+	if (!dump->cursor)
+		rivet_connections_survey(port, NULL);
+
+	while ((serial = rivet_journal_next(&port->journal, dump->cursor, &finding))) {
+		if (may_see(dump, &finding.qp))
+			err = rivet_nl_end_record(dump, rivet_nl_begin_record(dump) ?:
+						  rivet_nl_put_finding(dump->skb, dump->net,
+								       &finding));
+		put_pid(finding.qp.owner.pid);
+		if (err)
+			break;
+		dump->cursor = serial;
+		cond_resched();
+	}
+	return err;
+}
+
 static const struct rivet_nl_op ops[] = {
 	[RIVET_CONN_OP_LIST] = { .dump = dump_qps },
 	[RIVET_CONN_OP_FAILURES] = { .dump = dump_failures },
+	[RIVET_CONN_OP_JOURNAL] = { .dump = dump_journal },
 };
 
 int rivet_nl_add_connections(void)

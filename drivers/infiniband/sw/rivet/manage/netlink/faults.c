@@ -14,8 +14,9 @@
 #define RIVET_LONGEST_NS	(3600 * NSEC_PER_SEC)
 
 #define A(name)		BIT(RIVET_FAULT_A_##name)
-#define WHEN_TO_HIT	(A(AFTER) | A(TIMES) | A(PROBABILITY) | A(SEED))
-#define ANY_RULE	(A(ACTION) | A(QPN) | A(PID) | WHEN_TO_HIT)
+#define WHEN_TO_HIT	(A(AFTER) | A(TIMES) | A(PROBABILITY) | A(SEED) | A(DURATION_NS))
+#define ANY_RULE	(A(ACTION) | A(QPN) | A(PID) | A(PROCESS) | A(CM_PORT) | A(WATCHED) | \
+			 WHEN_TO_HIT)
 #define TRAFFIC		(ANY_RULE | A(OPCODE) | A(PEER))
 
 /* The completion statuses that a rule can inject into a receive, and into a request. */
@@ -39,29 +40,7 @@ static const struct {
 	[RIVET_FAULT_STRICT]	= { TRAFFIC | A(TIME_NS) },
 };
 
-/* The names are part of the user interface. */
-static const char *const verb_names[RIVET_VERBS] = {
-	[RIVET_VERB_OPEN_DEVICE]  = "open_device",
-	[RIVET_VERB_ALLOC_PD]	  = "alloc_pd",
-	[RIVET_VERB_REG_MR]	  = "reg_mr",
-	[RIVET_VERB_REREG_MR]	  = "rereg_mr",
-	[RIVET_VERB_ADVISE_MR]	  = "advise_mr",
-	[RIVET_VERB_ALLOC_MW]	  = "alloc_mw",
-	[RIVET_VERB_ALLOC_DM]	  = "alloc_dm",
-	[RIVET_VERB_CREATE_AH]	  = "create_ah",
-	[RIVET_VERB_CREATE_CQ]	  = "create_cq",
-	[RIVET_VERB_RESIZE_CQ]	  = "resize_cq",
-	[RIVET_VERB_CREATE_SRQ]	  = "create_srq",
-	[RIVET_VERB_MODIFY_SRQ]	  = "modify_srq",
-	[RIVET_VERB_QUERY_SRQ]	  = "query_srq",
-	[RIVET_VERB_OPEN_XRCD]	  = "open_xrcd",
-	[RIVET_VERB_CREATE_QP]	  = "create_qp",
-	[RIVET_VERB_MODIFY_QP]	  = "modify_qp",
-	[RIVET_VERB_QUERY_QP]	  = "query_qp",
-	[RIVET_VERB_ATTACH_MCAST] = "attach_mcast",
-};
-
-static const struct nla_policy rule_policy[RIVET_FAULT_A_SEED + 1] = {
+static const struct nla_policy rule_policy[RIVET_FAULT_A_WATCHED + 1] = {
 	[RIVET_FAULT_A_ACTION] = NLA_POLICY_RANGE(NLA_U32, RIVET_FAULT_FAIL, RIVET_FAULT_STRICT),
 	[RIVET_FAULT_A_VERB] = { .type = NLA_NUL_STRING },
 	[RIVET_FAULT_A_ERRNO] = NLA_POLICY_RANGE(NLA_U32, 1, EHWPOISON),
@@ -76,6 +55,10 @@ static const struct nla_policy rule_policy[RIVET_FAULT_A_SEED + 1] = {
 	[RIVET_FAULT_A_TIMES] = NLA_POLICY_MIN(NLA_U64, 1),
 	[RIVET_FAULT_A_PROBABILITY] = { .type = NLA_U32 },
 	[RIVET_FAULT_A_SEED] = { .type = NLA_U64 },
+	[RIVET_FAULT_A_DURATION_NS] = NLA_POLICY_MIN(NLA_U64, 1),
+	[RIVET_FAULT_A_PROCESS] = { .type = NLA_NUL_STRING, .len = TASK_COMM_LEN - 1 },
+	[RIVET_FAULT_A_CM_PORT] = { .type = NLA_U32 },
+	[RIVET_FAULT_A_WATCHED] = { .type = NLA_FLAG },
 };
 
 static const struct nla_policy id_policy[RIVET_FAULT_A_ID + 1] = {
@@ -104,7 +87,7 @@ static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 
 	if (nla_put_u32(skb, RIVET_FAULT_A_ID, rule->id) ||
 	    nla_put_u32(skb, RIVET_FAULT_A_ACTION, rule->action) ||
-	    (rule->err && (nla_put_string(skb, RIVET_FAULT_A_VERB, verb_names[rule->verb]) ||
+	    (rule->err && (nla_put_string(skb, RIVET_FAULT_A_VERB, rivet_verb_names[rule->verb]) ||
 			   nla_put_u32(skb, RIVET_FAULT_A_ERRNO, rule->err))) ||
 	    (rule->status && nla_put_u32(skb, RIVET_FAULT_A_STATUS, rule->status)) ||
 	    put_nonzero_u64(skb, RIVET_FAULT_A_TIME_NS, rule->time_ns) ||
@@ -117,7 +100,12 @@ static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 	    (selector->peer &&
 	     nla_put(skb, RIVET_FAULT_A_PEER, sizeof(rule->peer), selector->peer)))
 		return -EMSGSIZE;
-	if (put_nonzero_u64(skb, RIVET_FAULT_A_AFTER, rule->after) ||
+	if ((selector->process && nla_put_string(skb, RIVET_FAULT_A_PROCESS, selector->process)) ||
+	    rivet_nl_put_nonzero(skb, RIVET_FAULT_A_CM_PORT, selector->cm_port) ||
+	    (selector->watch && nla_put_flag(skb, RIVET_FAULT_A_WATCHED)))
+		return -EMSGSIZE;
+	if (put_nonzero_u64(skb, RIVET_FAULT_A_DURATION_NS, rule->duration_ns) ||
+	    put_nonzero_u64(skb, RIVET_FAULT_A_AFTER, rule->after) ||
 	    put_nonzero_u64(skb, RIVET_FAULT_A_TIMES, rule->times) ||
 	    nla_put_u32(skb, RIVET_FAULT_A_PROBABILITY, rule->probability) ||
 	    rivet_nl_put_u64(skb, RIVET_FAULT_A_SEED, rule->seed) ||
@@ -175,12 +163,19 @@ static int check_attrs(struct nlattr **data, enum rivet_fault_action action,
 static int read_verb(struct rivet_rule *rule, struct nlattr **data, struct netlink_ext_ack *extack)
 {
 	const struct nlattr *name = data[RIVET_FAULT_A_VERB];
-	int verb = match_string(verb_names, RIVET_VERBS, nla_data(name));
+	int verb = match_string(rivet_verb_names, RIVET_VERBS, nla_data(name));
 
 	if (verb < 0)
 		return REFUSE(name, "That is no verb that can be made to fail");
 	rule->verb = verb;
-	rule->err = number_or(data[RIVET_FAULT_A_ERRNO], ENOMEM);
+	rule->err = number_or(data[RIVET_FAULT_A_ERRNO],
+			      verb == RIVET_VERB_CONNECT ? ECONNREFUSED : ENOMEM);
+
+	if (verb == RIVET_VERB_CONNECT && rule->err != ECONNREFUSED && rule->err != ETIMEDOUT)
+		return REFUSE(data[RIVET_FAULT_A_ERRNO],
+			      "A connect fails with ECONNREFUSED or ETIMEDOUT");
+	if (verb != RIVET_VERB_CONNECT && rule->selector.cm_port)
+		return REFUSE(data[RIVET_FAULT_A_CM_PORT], "Of the verbs, only connect has a port");
 
 	/*
 	 * The RDMA core warns if a driver returns EPROTONOSUPPORT, and libibverbs takes
@@ -233,6 +228,26 @@ static int read_pid(struct rivet_rule *rule, const struct nlattr *number,
 	return -ESRCH;
 }
 
+static int read_scope(struct rivet_rule *rule, struct nlattr **data, struct netlink_ext_ack *extack)
+{
+	u64 cm_port = number_or(data[RIVET_FAULT_A_CM_PORT], 0);
+
+	if (data[RIVET_FAULT_A_CM_PORT] && (!cm_port || cm_port > U16_MAX))
+		return REFUSE(data[RIVET_FAULT_A_CM_PORT], "A port is from 1 to 65535");
+	rule->selector.cm_port = cm_port;
+
+	if (data[RIVET_FAULT_A_PROCESS]) {
+		nla_strscpy(rule->process, data[RIVET_FAULT_A_PROCESS], sizeof(rule->process));
+		rule->selector.process = rule->process;
+	}
+	if (data[RIVET_FAULT_A_WATCHED]) {
+		rule->selector.watch = rivet_watch_own_id();
+		if (!rule->selector.watch)
+			return REFUSE(data[RIVET_FAULT_A_WATCHED], "The sender watches nothing");
+	}
+	return 0;
+}
+
 static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 			struct netlink_ext_ack *extack)
 {
@@ -241,6 +256,7 @@ static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 				  rule->action == RIVET_FAULT_STRICT ? RIVET_STRICT_NS : 0);
 	rule->bits_per_second = number_or(data[RIVET_FAULT_A_LIMIT], 0);
 	rule->selector.qpn = number_or(data[RIVET_FAULT_A_QPN], 0);
+	rule->duration_ns = number_or(data[RIVET_FAULT_A_DURATION_NS], 0);
 	rule->after = number_or(data[RIVET_FAULT_A_AFTER], 0);
 	rule->times = number_or(data[RIVET_FAULT_A_TIMES], 0);
 	rule->probability = number_or(data[RIVET_FAULT_A_PROBABILITY], RIVET_FAULT_CERTAIN);
@@ -250,6 +266,8 @@ static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 		return REFUSE(data[RIVET_FAULT_A_STATUS], "No request can fail with that status");
 	if (rule->time_ns > RIVET_LONGEST_NS)
 		return REFUSE(data[RIVET_FAULT_A_TIME_NS], "The longest time is an hour");
+	if (rule->duration_ns > RIVET_LONGEST_NS)
+		return REFUSE(data[RIVET_FAULT_A_DURATION_NS], "The longest duration is an hour");
 	if (rule->selector.qpn > RIVET_QPN_MASK)
 		return REFUSE(data[RIVET_FAULT_A_QPN], "A QP's number has 24 bits");
 	if (rule->probability > RIVET_FAULT_CERTAIN)
@@ -266,7 +284,7 @@ static bool would_end_gsi(const struct rivet_rule *rule)
 	if (rule->selector.qpn != RIVET_GSI_QPN)
 		return false;
 	if (rule->action == RIVET_FAULT_FAIL)
-		return rule->verb == RIVET_VERB_MODIFY_QP;
+		return rule->verb == RIVET_VERB_MODIFY_QP || rule->verb >= RIVET_VERB_POST_SEND;
 	return rule->action == RIVET_FAULT_ERROR &&
 	       (rule->selector.opcode == RIVET_RECV_OPCODE || rule->status == IB_WC_WR_FLUSH_ERR);
 }
@@ -293,7 +311,8 @@ static int read_rule(struct rivet_rule *rule, struct nlattr **data, struct netli
 		rule->selector.peer = &rule->peer;
 	}
 
-	err = check_attrs(data, rule->action, extack) ?: read_numbers(rule, data, extack);
+	err = check_attrs(data, rule->action, extack) ?: read_numbers(rule, data, extack) ?:
+	      read_scope(rule, data, extack);
 	if (!err && data[RIVET_FAULT_A_VERB])
 		err = read_verb(rule, data, extack);
 	if (!err && data[RIVET_FAULT_A_OPCODE])
@@ -332,10 +351,11 @@ free_rule:
 	return err;
 }
 
-static u32 remove_rules(struct ib_device *ibdev, u32 id)
+/* @id and @watch are as for rivet_rules_remove(). */
+u32 rivet_nl_remove_rules(struct ib_device *ibdev, u32 id, u64 watch)
 {
 	struct rivet_port *port = &to_rivet_device(ibdev)->port;
-	u32 count = rivet_rules_remove(&port->rules, id);
+	u32 count = rivet_rules_remove(&port->rules, id, watch);
 
 	if (count)
 		rivet_qps_visit(port, rivet_gate_rule_removed);
@@ -347,7 +367,7 @@ static int delete_rule(struct ib_device *ibdev, struct nlattr **data,
 {
 	if (!data[RIVET_FAULT_A_ID])
 		return REFUSE(NULL, "The rule's number is missing");
-	if (remove_rules(ibdev, nla_get_u32(data[RIVET_FAULT_A_ID])))
+	if (rivet_nl_remove_rules(ibdev, nla_get_u32(data[RIVET_FAULT_A_ID]), 0))
 		return 0;
 
 	NL_SET_ERR_MSG(extack, "The device has no rule with that number");
@@ -357,7 +377,7 @@ static int delete_rule(struct ib_device *ibdev, struct nlattr **data,
 static int clear_rules(struct ib_device *ibdev, struct nlattr **data,
 		       struct netlink_ext_ack *extack)
 {
-	remove_rules(ibdev, 0);
+	rivet_nl_remove_rules(ibdev, 0, 0);
 	return 0;
 }
 

@@ -324,7 +324,24 @@ static int rivet_nl_start(struct netlink_callback *cb)
 	return 0;
 }
 
-/* @ibdev is NULL for an operation that creates the device. */
+static int call_op(const struct rivet_nl_op *op, struct ib_device *ibdev, struct nlattr **data,
+		   struct genl_info *info)
+{
+	int fd;
+
+	if (op->create)
+		return op->create(nla_data(info->attrs[RIVET_NL_A_DEVICE]), genl_info_net(info),
+				  data, info->extack);
+	if (op->change)
+		return op->change(ibdev, data, info->extack);
+
+	fd = op->open(ibdev, data, info->extack);
+	if (fd >= 0)
+		nl_set_extack_cookie_u64(info->extack, fd);
+	return min(fd, 0);
+}
+
+/* @ibdev is NULL for an operation that creates the device, or needs none. */
 static int run_change(const struct rivet_nl_op *op, struct ib_device *ibdev,
 		      struct genl_info *info)
 {
@@ -339,9 +356,7 @@ static int run_change(const struct rivet_nl_op *op, struct ib_device *ibdev,
 		err = nla_parse_nested(data, op->max_attr, nest, op->policy,
 				       info->extack);
 	if (!err)
-		err = ibdev ? op->change(ibdev, data, info->extack) :
-			      op->create(nla_data(info->attrs[RIVET_NL_A_DEVICE]),
-					 genl_info_net(info), data, info->extack);
+		err = call_op(op, ibdev, data, info);
 	kfree(data);
 	return err;
 }
@@ -355,15 +370,19 @@ static int find_and_change(struct genl_info *info)
 
 	if (IS_ERR(op))
 		return PTR_ERR(op);
-	if (!op->change && !op->create) {
+	if (info->genlhdr->cmd == RIVET_NL_CMD_OPEN) {
+		if (!op->open) {
+			GENL_SET_ERR_MSG(info, "That operation opens nothing");
+			return -EOPNOTSUPP;
+		}
+	} else if (!op->change && !op->create) {
 		GENL_SET_ERR_MSG(info, "That operation is not a change");
 		return -EOPNOTSUPP;
-	}
-	if (!name) {
+	} else if (!name) {
 		GENL_SET_ERR_MSG(info, "A change must name a device");
 		return -EINVAL;
 	}
-	if (op->create)
+	if (op->create || !name)
 		return run_change(op, NULL, info);
 
 	ibdev = get_named(name, genl_info_net(info), info->extack);
@@ -376,11 +395,15 @@ static int find_and_change(struct genl_info *info)
 
 static int rivet_nl_doit(struct sk_buff *skb, struct genl_info *info)
 {
+	bool opens = info->genlhdr->cmd == RIVET_NL_CMD_OPEN;
 	int err;
 
 	/* GENL_ADMIN_PERM makes the same check, but gives no reason. */
-	if (!netlink_capable(skb, CAP_NET_ADMIN)) {
-		GENL_SET_ERR_MSG(info, "Changes need CAP_NET_ADMIN");
+	if ((!opens || info->attrs[RIVET_NL_A_DEVICE]) && !netlink_capable(skb, CAP_NET_ADMIN)) {
+		if (opens)
+			GENL_SET_ERR_MSG(info, "Watching a device needs CAP_NET_ADMIN");
+		else
+			GENL_SET_ERR_MSG(info, "Changes need CAP_NET_ADMIN");
 		return -EPERM;
 	}
 
@@ -405,6 +428,10 @@ static const struct genl_ops family_ops[] = {
 	},
 	{
 		.cmd = RIVET_NL_CMD_CHANGE,
+		.doit = rivet_nl_doit,
+	},
+	{
+		.cmd = RIVET_NL_CMD_OPEN,
 		.doit = rivet_nl_doit,
 	},
 };

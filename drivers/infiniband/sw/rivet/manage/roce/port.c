@@ -213,6 +213,7 @@ const struct rivet_port_ops rivet_roce_port_ops = {
 	.choose_transport = rivet_choose_roce,
 	.describe_datagram = rivet_describe_roce_datagram,
 	.peer_gid = peer_gid,
+	.peer_port = rivet_roce_peer_port,
 	.identify = identify,
 	.state = state,
 	.unplug = rivet_netdev_unplug,

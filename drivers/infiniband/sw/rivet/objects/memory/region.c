@@ -25,9 +25,34 @@ static const struct rhashtable_params key_params = {
 	.automatic_shrinking = true,
 };
 
-int rivet_keys_init(struct rhashtable *keys)
+int rivet_keys_init(struct rivet_keys *keys)
 {
-	return rhashtable_init(keys, &key_params);
+	int err;
+
+	keys->revoked = kvcalloc(RIVET_REVOKED_KEYS, sizeof(*keys->revoked), GFP_KERNEL);
+	if (!keys->revoked)
+		return -ENOMEM;
+	err = rhashtable_init(&keys->table, &key_params);
+	if (err)
+		kvfree(keys->revoked);
+	return err;
+}
+
+void rivet_keys_cleanup(struct rivet_keys *keys)
+{
+	rhashtable_destroy(&keys->table);
+	kvfree(keys->revoked);
+}
+
+static u32 *revoked_slot(const struct rivet_keys *keys, u32 key)
+{
+	return &keys->revoked[(key >> RIVET_KEY_INDEX_SHIFT) % RIVET_REVOKED_KEYS];
+}
+
+/* The detail is 1 if the key was revoked recently. */
+static noinline __cold struct rivet_why unknown_key(const struct rivet_pd *pd, u32 key)
+{
+	return rivet_why(RIVET_BAD_KEY, key && READ_ONCE(*revoked_slot(pd->keys, key)) == key);
 }
 
 /* Gives a finished region a key that cannot be guessed from earlier ones. */
@@ -44,7 +69,7 @@ int rivet_region_publish(struct rivet_region *region)
 			region->key = get_random_u32();
 			region->index = region->key >> RIVET_KEY_INDEX_SHIFT;
 		} while (!region->index);
-		err = rhashtable_lookup_insert_fast(region->pd->keys, &region->node,
+		err = rhashtable_lookup_insert_fast(&region->pd->keys->table, &region->node,
 						    key_params);
 	} while (err == -EEXIST);
 
@@ -54,7 +79,8 @@ int rivet_region_publish(struct rivet_region *region)
 /* On return no copy touches the region, and none will. */
 void rivet_region_revoke(struct rivet_region *region)
 {
-	rhashtable_remove_fast(region->pd->keys, &region->node, key_params);
+	WRITE_ONCE(*revoked_slot(region->pd->keys, region->key), region->key);
+	rhashtable_remove_fast(&region->pd->keys->table, &region->node, key_params);
 	rivet_region_sync(region);
 }
 
@@ -66,6 +92,8 @@ int rivet_region_close(struct rivet_region *region)
 {
 	if (!rivet_region_bar_windows(region))
 		return -EBUSY;
+	/* The region may be opened again under another key. */
+	WRITE_ONCE(*revoked_slot(region->pd->keys, region->key), region->key);
 	WRITE_ONCE(region->pd, NULL);
 	rivet_region_sync(region);
 	return 0;
@@ -94,7 +122,7 @@ static struct rivet_region *look_up(const struct rivet_pd *pd, u32 key)
 		return region;
 
 	rivet_section_use(RIVET_GROUP_REGIONS + rivet_key_group(key));
-	return rhashtable_lookup(pd->keys, &index, key_params);
+	return rhashtable_lookup(&pd->keys->table, &index, key_params);
 }
 
 /*
@@ -107,13 +135,13 @@ struct rivet_why rivet_region_find(const struct rivet_pd *pd, u32 key,
 	struct rivet_region *region = look_up(pd, key);
 
 	if (!region)
-		return rivet_why(RIVET_BAD_KEY, 0);
+		return unknown_key(pd, key);
 	/* Pairs with rivet_region_open(). */
 	if (smp_load_acquire(&region->pd) != pd)
 		return READ_ONCE(region->key) != key ? rivet_why(RIVET_BAD_KEY, 0) :
 		       rivet_region_refuse(region, RIVET_BAD_PD, 0);
 	if (!rivet_region_is_mw_or_frmr(region) && region->key != key)
-		return rivet_why(RIVET_BAD_KEY, 0);
+		return unknown_key(pd, key);
 
 	rivet_region_remember(region, pd);
 	*found = region;

@@ -17,10 +17,20 @@
 #define RIVET_REMOTE_ACCESS \
 	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
+#define RIVET_REVOKED_KEYS 4096
+
+/* A device's regions and memory windows. */
+struct rivet_keys {
+	struct rhashtable table;	/* by index */
+
+	/* Recently revoked keys, by index modulo the size. It serves only to explain a failure. */
+	u32 *revoked;
+};
+
 /* Constant, except that @for_mads is set when QP0 or QP1 is created in the PD. */
 struct rivet_pd {
 	struct ib_pd ibpd;
-	struct rhashtable *keys;	/* the device's table of regions, by index */
+	struct rivet_keys *keys;
 	u32 id;
 	bool for_mads;			/* it is the PD of the core's MAD layer */
 };
@@ -110,7 +120,8 @@ static inline bool rivet_region_bar_windows(struct rivet_region *region)
 	return !atomic_cmpxchg(&region->windows, 0, -1);
 }
 
-int rivet_keys_init(struct rhashtable *keys);
+int rivet_keys_init(struct rivet_keys *keys);
+void rivet_keys_cleanup(struct rivet_keys *keys);
 int rivet_region_publish(struct rivet_region *region);
 void rivet_region_revoke(struct rivet_region *region);
 int rivet_region_close(struct rivet_region *region);

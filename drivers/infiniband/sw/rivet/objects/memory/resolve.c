@@ -18,6 +18,12 @@ void __init rivet_null_init(void)
 	}
 }
 
+/* The sink holds whatever anybody has discarded last, so nothing may be read back from it. */
+bool rivet_span_is_sink(const struct rivet_span *span)
+{
+	return span->pages == null_pages[true];
+}
+
 /*
  * Makes a span of a region that this section has found, without any check. @start is an offset
  * from the region's first byte.

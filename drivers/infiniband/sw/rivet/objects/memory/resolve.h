@@ -17,6 +17,7 @@ struct rivet_why rivet_resolve_anew(struct rivet_accessor *who, const struct riv
 				    u32 offset, u32 length, struct rivet_span *span);
 struct rivet_span rivet_region_span(struct rivet_region *region, u64 start, u32 length, u32 access);
 void rivet_null_init(void);
+bool rivet_span_is_sink(const struct rivet_span *span);
 
 /* Returns how many bytes of @sge must lie within its region. */
 static inline u32 rivet_checked_length(const struct rvt_wqe_sge *sge, u32 access, u32 used)

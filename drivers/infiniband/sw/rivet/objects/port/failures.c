@@ -1,12 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A circular log of a port's QP failures, which readers walk by serial number. */
+#include <linux/nsproxy.h>
 #include <linux/pid.h>
+#include <linux/sched/signal.h>
+#include <net/net_namespace.h>
 
 #include "objects/port/failures.h"
 
 static struct rivet_failure *entry_of(struct rivet_failure_log *log, u32 serial)
 {
 	return &log->entries[serial % RIVET_KEPT_FAILURES];
+}
+
+/* Describes the current process, without taking a reference to its pid. */
+void rivet_owner_of_current(struct rivet_owner *owner)
+{
+	owner->pid = task_tgid(current);
+	/* A task that is exiting has left its namespaces. */
+	owner->net_cookie = current->nsproxy ? current->nsproxy->net_ns->net_cookie : 0;
+	/* Not get_task_comm(), whose lock on some kernels must not nest in a section. */
+	strscpy_pad(owner->name, current->group_leader->comm, sizeof(owner->name));
 }
 
 /* @log is zeroed. */

@@ -45,6 +45,7 @@ struct rivet_failure_log {
 	struct rivet_failure entries[RIVET_KEPT_FAILURES];
 };
 
+void rivet_owner_of_current(struct rivet_owner *owner);
 void rivet_failure_log_init(struct rivet_failure_log *log);
 void rivet_failure_log_cleanup(struct rivet_failure_log *log);
 u32 rivet_failure_log_add(struct rivet_failure_log *log,

@@ -12,7 +12,7 @@
 
 #include "base/counters.h"
 #include "base/limits.h"
-#include "objects/port/failures.h"
+#include "objects/port/journal.h"
 #include "objects/port/model.h"
 
 /* A device has one port. */
@@ -23,6 +23,7 @@
 
 #define RIVET_PKEY_FULL 0x8000
 
+struct rivet_connections;
 struct rivet_node;
 struct rivet_qp;
 struct rivet_segment;
@@ -67,6 +68,7 @@ struct rivet_rules {
  *	address, if there is one. If it is NULL, the responder compares GIDs as on RoCE.
  * @describe_datagram: sets what a datagram's completion and GRH say about its sender
  * @peer_gid: returns the GID that @av leads to, or zeros if that is not known
+ * @peer_port: returns the port in this kernel that @av leads to, or NULL
  * @identify: sets the source address and the netdev in @id, for a QP that sends along @av
  * @state: returns the port's logical state; any context may call it
  * @unplug: takes the link down, or lets it come back, as if by its cable; may sleep
@@ -86,6 +88,7 @@ struct rivet_port_ops {
 				  const struct rivet_segment *seg, struct ib_wc *wc,
 				  union rdma_network_hdr *grh);
 	const void *(*peer_gid)(const struct rivet_port *port, const struct rivet_av *av);
+	struct rivet_port *(*peer_port)(const struct rivet_port *port, const struct rivet_av *av);
 	void (*identify)(const struct rivet_port *port, const struct rivet_av *av,
 			 struct rivet_identity *id);
 	enum ib_port_state (*state)(const struct rivet_port *port);
@@ -95,6 +98,7 @@ struct rivet_port_ops {
 
 struct rivet_port {
 	const struct rivet_port_ops *ops;	/* constant, like @ndev and @node */
+	const char *name;		/* the device's, which a rename changes in place */
 	struct net_device *ndev;	/* for RoCE; the core holds it while there are QPs */
 	struct rivet_node *node;	/* for InfiniBand; only fabric/ uses it */
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
@@ -123,6 +127,9 @@ struct rivet_port {
 	struct rivet_gid __rcu *gids[RIVET_MAX_GIDS];
 
 	struct rivet_failure_log failures;
+	struct rivet_journal journal;
+	struct rivet_connections *connections;	/* constant; see qp/cm.c */
+	struct rivet_watch __rcu *capture;	/* see objects/watch.c */
 	struct rivet_rules rules;
 };
 

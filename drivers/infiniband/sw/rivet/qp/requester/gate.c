@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The gate of a send queue consults the fault rules before each segment, and acts on them. */
 #include "qp/error_notice.h"
+#include "qp/history.h"
 #include "qp/requester/cursor.h"
 #include "qp/requester/requester.h"
 
@@ -94,6 +95,21 @@ static void do_strict(struct rivet_qp *qp, const struct rivet_request *request,
 	     rivet_why(RIVET_INJECTED_DELAY, hit->rule));
 }
 
+/* Nothing else would ever tell of a corrupted message. */
+static noinline void report_corruption(struct rivet_qp *qp, const struct rivet_request *request,
+				       u32 rule)
+{
+	struct rivet_finding finding;
+
+	rivet_qp_begin_finding(qp, RIVET_FINDING_INJECTED, &finding);
+	finding.rule = rule;
+	finding.incident = rivet_request_incident(qp, request, rivet_why(RIVET_INJECTED, rule));
+	finding.incident.time = ktime_get_boottime();
+	rivet_journal_add(&qp->port->journal, &finding);
+	rivet_qp_blame_oldest(qp, &finding);
+	rivet_tell_watch(qp->history->watch, qp->port, &finding);
+}
+
 static void apply_decision(struct rivet_qp *qp, const struct rivet_request *request,
 			   struct rivet_send_gate *gate, const struct rivet_decision *hit)
 {
@@ -116,6 +132,7 @@ static void apply_decision(struct rivet_qp *qp, const struct rivet_request *requ
 		break;
 	case RIVET_FAULT_CORRUPT:
 		plan->corruption = hit->corruption;
+		report_corruption(qp, request, hit->rule);
 		break;
 	default:
 		do_strict(qp, request, gate, hit);

@@ -139,12 +139,26 @@ static int post_one(struct rivet_qp *qp, const struct ib_send_wr *wr)
 	return err;
 }
 
+/* A QP in ERR is spared, because ib_drain_qp() warns if its posts fail. */
+static int injected_error(struct rivet_qp *qp, enum rivet_verb verb)
+{
+	if (!rivet_fault_enabled() || READ_ONCE(qp->state) == IB_QPS_ERR)
+		return 0;
+	return rivet_fault_at_verb(qp->port, verb, qp->ibqp.qp_num, NULL);
+}
+
 int rivet_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		    const struct ib_send_wr **bad_wr)
 {
 	struct rivet_qp *qp = to_rivet_qp(ibqp);
 	unsigned long flags;
-	int err = 0;
+	int err;
+
+	err = injected_error(qp, RIVET_VERB_POST_SEND);
+	if (unlikely(err)) {
+		*bad_wr = wr;
+		return err;
+	}
 
 	spin_lock_irqsave(&qp->req.post_lock, flags);
 	for (; wr; wr = wr->next) {
@@ -166,9 +180,10 @@ int rivet_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	unsigned long flags;
 	int err;
 
-	if (qp->ibqp.srq || !(rivet_qp_permissions(qp) & RIVET_MAY_POST_RECV)) {
+	err = injected_error(qp, RIVET_VERB_POST_RECV);
+	if (err || qp->ibqp.srq || !(rivet_qp_permissions(qp) & RIVET_MAY_POST_RECV)) {
 		*bad_wr = wr;
-		return -EINVAL;
+		return err ?: -EINVAL;
 	}
 
 	spin_lock_irqsave(&qp->req.post_lock, flags);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The less common paths of a send request: failures, retries and timing. See request.h. */
+#include "qp/capture.h"
 #include "qp/requester/request.h"
 
 DEFINE_PER_CPU(struct rivet_outgoing, rivet_outgoing);
@@ -67,6 +68,8 @@ enum rivet_verdict rivet_request_drop_long(struct rivet_qp *qp, struct rivet_seg
 void rivet_request_count_retry(struct rivet_qp *qp, u32 psn, struct rivet_why why)
 {
 	trace_rivet_retry(&qp->ibqp, psn, rivet_reasons[why.reason].name);
+	if (rivet_capture_enabled())
+		rivet_qp_mark(qp, rivet_reasons[why.reason].name ?: "probe", psn);
 	qp->req.counts.retries++;
 	rivet_count(qp->counters, RIVET_C_req_retries);
 }

@@ -55,6 +55,10 @@ void rivet_request_note_refusal(struct rivet_qp *qp, const struct rivet_request 
 void rivet_request_all_drained(struct rivet_qp *qp);
 enum rivet_reason rivet_request_check_length(const struct rivet_request *request, u64 length);
 
+/* observed.c */
+enum rivet_verdict rivet_observed_transmit(struct rivet_qp *qp, const struct rivet_request *request,
+					   struct rivet_segment *seg);
+
 /* local.c */
 struct rivet_why rivet_request_run_local(struct rivet_qp *qp, const struct rivet_request *request);
 void rivet_request_finish_local(struct rivet_qp *qp, const struct rivet_request *request);
@@ -107,7 +111,7 @@ static inline bool rivet_request_header_ok(const struct rivet_qp *qp,
 {
 	const struct rivet_swqe *wqe = request->wqe;
 
-	if (!request->op || wqe->reserved ||
+	if (!request->op ||
 	    !rivet_request_data_ok(qp, wqe->flags, wqe->count, request->op->local_access))
 		return false;
 	if (qp->service == RIVET_UD)
@@ -220,6 +224,15 @@ rivet_request_data(struct rivet_qp *qp, const struct rivet_request *request, u64
 	return rivet_why(RIVET_NO_REASON, 0);
 }
 
+static inline enum rivet_verdict
+rivet_request_pass_on(struct rivet_qp *qp, const struct rivet_request *request,
+		      struct rivet_segment *seg)
+{
+	if (rivet_fault_enabled())
+		return rivet_gate_transmit(qp, request, seg);
+	return qp->transport->transmit(qp, seg);
+}
+
 static __always_inline enum rivet_verdict
 rivet_request_transmit(struct rivet_qp *qp, const struct rivet_request *request,
 		       struct rivet_segment *seg)
@@ -228,10 +241,10 @@ rivet_request_transmit(struct rivet_qp *qp, const struct rivet_request *request,
 
 	if (rivet_segment_exceeds(seg, qp->port))
 		verdict = rivet_request_drop_long(qp, seg);
-	else if (rivet_fault_enabled())
-		verdict = rivet_gate_transmit(qp, request, seg);
+	else if (rivet_capture_enabled() || unlikely(qp->ibqp.qp_type == IB_QPT_GSI))
+		verdict = rivet_observed_transmit(qp, request, seg);
 	else
-		verdict = qp->transport->transmit(qp, seg);
+		verdict = rivet_request_pass_on(qp, request, seg);
 
 	if (verdict != RIVET_BLOCKED)
 		trace_rivet_verdict(&qp->ibqp, seg->dest_qpn, seg->psn, seg->length,

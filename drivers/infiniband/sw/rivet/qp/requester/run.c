@@ -11,6 +11,7 @@
  * general way uses, before it moves a byte. If one of them fails, the run ends, and the request
  * goes through the cursor and rivet_respond() as though there had been no run.
  */
+#include "qp/capture.h"
 #include "qp/requester/requester.h"
 #include "qp/responder/run.h"
 
@@ -71,8 +72,7 @@ static bool take_request(const struct rivet_qp *qp, const struct rivet_swqe *ent
 	u16 count = READ_ONCE(entry->count);
 	struct rvt_wqe_sge sge;
 
-	if (unlikely(READ_ONCE(entry->opcode) != opcode ||
-		     (READ_ONCE(entry->reserved) | READ_ONCE(entry->rdma.reserved)) ||
+	if (unlikely(READ_ONCE(entry->opcode) != opcode || READ_ONCE(entry->rdma.reserved) ||
 		     !rivet_request_data_ok(qp, flags, count, is_read)))
 		return false;
 
@@ -232,6 +232,8 @@ __flatten int rivet_send_run(struct rivet_qp *qp, const struct rivet_swqe *entry
 	dest = src ? qp->transport->find_dest(qp, &qp->attrs.av, src) : NULL;
 	peer = dest ? find_peer(qp, dest) : NULL;
 	if (!peer)
+		return 0;
+	if (rivet_capture_enabled() && (rivet_qp_is_tapped(qp) || rivet_qp_is_tapped(peer)))
 		return 0;
 
 	opcode = READ_ONCE(entry->opcode);

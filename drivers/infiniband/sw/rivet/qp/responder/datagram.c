@@ -2,6 +2,7 @@
 /* The responder for UD. A datagram fills one receive, whose completion identifies the sender. */
 #include <rdma/ib_mad.h>
 
+#include "qp/cm.h"
 #include "qp/responder/responder.h"
 
 /*
@@ -44,6 +45,8 @@ enum rivet_verdict rivet_respond_datagram(struct rivet_qp *qp,
 	verdict = rivet_resp_take_recv(qp, seg);
 	if (verdict)
 		return verdict;
+	if (unlikely(qp->ibqp.qp_type == IB_QPT_GSI))
+		rivet_cm_receives(dest, seg);
 
 	qp->port->ops->describe_datagram(qp, dest, seg, &wc, &grh);
 	/* Without a GRH, the first 40 bytes of the receive buffer are left untouched. */

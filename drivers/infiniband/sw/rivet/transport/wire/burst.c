@@ -123,6 +123,18 @@ static void offload_checksum(struct rivet_burst *burst, struct sk_buff *skb)
 					    ~udp_v6_check(length, &v6->saddr, &v6->daddr, 0);
 }
 
+/* A netdev gives no reason for a drop. But if it has a peer, as veth does, that may show one. */
+static struct rivet_why explain_drop(const struct rivet_burst *burst)
+{
+	struct net_device *ndev = READ_ONCE(burst->dst->dev), *peer = NULL;
+
+	if (ndev->netdev_ops->ndo_get_peer_dev)
+		peer = ndev->netdev_ops->ndo_get_peer_dev(ndev);
+	if (peer && rivet_ip_udp_size(burst->ipv4) + burst->size > READ_ONCE(peer->mtu))
+		return rivet_why(RIVET_LINK_MTU, READ_ONCE(peer->mtu));
+	return rivet_why(RIVET_NOT_SENT, 0);
+}
+
 static void send_batch(struct rivet_burst *burst)
 {
 	u32 size = rivet_ip_udp_size(burst->ipv4);
@@ -151,7 +163,7 @@ static void send_batch(struct rivet_burst *burst)
 		offload_checksum(burst, skb);
 
 	if (unlikely(!rivet_txq_send(burst->txq, burst->net, skb, burst->data)))
-		burst->why = rivet_why(RIVET_NOT_SENT, 0);
+		burst->why = explain_drop(burst);
 }
 
 /*
@@ -253,6 +265,10 @@ void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 		room = next_batch(burst, size, more);
 	if (unlikely(!room))
 		return;
+
+	if (rivet_capture_enabled())
+		rivet_wire_capture(&burst->taps, &burst->headers, false, pkt, 1,
+				   payload ? *payload : (struct rivet_cursor){});
 
 	/* The last word is cleared first, since it may end in padding. */
 	put_unaligned_le32(0, room + size - IB_ICRC_BYTES - sizeof(u32));

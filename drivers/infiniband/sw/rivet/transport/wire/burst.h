@@ -7,8 +7,8 @@
 #ifndef RIVET_BURST_H
 #define RIVET_BURST_H
 
+#include "qp/capture.h"
 #include "transport/wire/icrc.h"
-#include "transport/wire/packet.h"
 #include "transport/wire/txq.h"
 
 /* The most payload whose packets still fit one IP datagram. */
@@ -32,6 +32,7 @@ struct rivet_burst {
 	u32 size;		/* the size of its first packet's UDP payload */
 	u64 common;		/* the RIVET_BTH_COMMON bytes of its latest packet */
 	u32 crc;		/* of that packet, up to the end of those bytes */
+	struct rivet_taps taps;	/* who captures its packets; the caller sets it */
 	struct rivet_why why;	/* set by a failure, after which nothing is sent */
 };
 
@@ -42,5 +43,9 @@ void rivet_burst_allow_marks(struct rivet_burst *burst);
 void rivet_burst_add(struct rivet_burst *burst, const struct rivet_packet *pkt,
 		     struct rivet_cursor *payload, bool more);
 void rivet_burst_end(struct rivet_burst *burst);
+
+/* capture.c */
+void rivet_wire_capture(const struct rivet_taps *taps, const void *ip_udp, bool incoming,
+			const struct rivet_packet *pkt, u32 packets, struct rivet_cursor payload);
 
 #endif

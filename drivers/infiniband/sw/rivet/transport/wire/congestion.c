@@ -38,6 +38,8 @@ void rivet_congestion_notify(struct rivet_endpoint *ep, const struct rivet_origi
 
 	rivet_burst_begin(&burst, &wire->responses, from->dest, &av,
 			  rdma_get_udp_sport(av.flow_label, qp->ibqp.qp_num, pkt.dest_qpn), false);
+	if (rivet_capture_enabled())
+		burst.taps = rivet_qp_taps(qp);
 	rivet_burst_add(&burst, &pkt, NULL, false);
 	rivet_burst_end(&burst);
 	rivet_count(qp->counters, burst.why.reason ? rivet_reasons[burst.why.reason].drops :

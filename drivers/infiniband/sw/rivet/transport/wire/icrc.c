@@ -4,7 +4,7 @@
 #include <net/ipv6.h>
 
 #include "transport/wire/icrc.h"
-#include "transport/wire/packet.h"
+#include "qp/packet.h"
 
 /* The CRC of eight bytes of ones, which stand in for InfiniBand's local route header. */
 #define RIVET_LRH_CRC		0xdebb20e3

@@ -23,6 +23,7 @@ struct rivet_arrival {
 	struct rivet_unpacked unpacked;
 	struct rivet_origin from;
 	struct rivet_segment seg;	/* a request, as the responder takes it */
+	struct rivet_av group;		/* has the address of a multicast datagram, for a capture */
 };
 
 static DEFINE_PER_CPU(struct rivet_arrival, arrival);
@@ -99,6 +100,16 @@ static void take_response(struct rivet_qp *qp, struct rivet_arrival *in)
 	rivet_qp_take_response(qp, &in->from, &rsp);
 }
 
+static noinline void capture(const struct rivet_qp *qp, const struct rivet_arrival *in)
+{
+	const struct rivet_unpacked *got = &in->unpacked;
+	const struct rivet_taps taps = rivet_receivers_taps(qp, in->from.dest, &got->pkt,
+							    &in->from.sgid, 0);
+
+	rivet_wire_capture(&taps, got->ip_header, true, &got->pkt, got->packets,
+			   (struct rivet_cursor){ .span = got->spans });
+}
+
 static void take_unicast(struct rivet_arrival *in, bool marked)
 {
 	const struct rivet_packet *pkt = &in->unpacked.pkt;
@@ -106,6 +117,8 @@ static void take_unicast(struct rivet_arrival *in, bool marked)
 	struct rivet_port *port = in->from.dest->port;
 	struct rivet_qp *qp = rivet_qp_find(port, pkt->dest_qpn);
 
+	if (rivet_capture_enabled())
+		capture(qp, in);
 	in->from.pkey = pkt->pkey;
 	if (qp && pkt->type == RIVET_CONGESTION) {
 		rivet_qp_take_cnp(qp, &in->from);
@@ -143,6 +156,8 @@ static bool take_multicast(struct rivet_arrival *in, const struct ip_info *ip)
 		return true;
 
 	make_segment(in);
+	memcpy(in->group.dgid, &ip->dgid, sizeof(in->group.dgid));
+	in->seg.av = &in->group;
 	return rivet_multicast_deliver(ip->net_cookie, ip->vrf, ip->ifindex, &ip->dgid,
 				       &in->seg);
 }

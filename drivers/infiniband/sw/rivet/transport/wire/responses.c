@@ -14,6 +14,8 @@ static void begin_burst(struct rivet_endpoint *ep, struct rivet_burst *burst, bo
 			  data);
 	if (data)
 		rivet_burst_allow_marks(burst);
+	if (rivet_capture_enabled())
+		burst->taps = rivet_qp_taps(qp);
 }
 
 static void end_burst(struct rivet_endpoint *ep, struct rivet_burst *burst)

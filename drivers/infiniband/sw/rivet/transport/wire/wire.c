@@ -9,37 +9,17 @@
 static void add_packets(struct rivet_burst *burst, const struct rivet_segment *seg)
 {
 	struct rivet_cursor payload = { .span = seg->data };
-	u32 left = seg->length;
-	struct rivet_packet pkt = {
-		.type = RIVET_REQUEST,
-		.service = seg->service,
-		.op = seg->op,
-		.first = seg->first,
-		.pkey = seg->pkey,
-		.dest_qpn = seg->dest_qpn,
-		.psn = seg->psn,
-		.src_qpn = seg->src_qpn,
-		.qkey = seg->qkey,
-		.srqn = seg->srqn,
-		.imm_data = seg->imm_data,
-		.remote = seg->remote,
-		.compare_add = seg->compare_add,
-		.swap = seg->swap,
-	};
+	struct rivet_packet pkt = rivet_packet_of(seg);
+	bool solicited = pkt.solicited, ack_req = pkt.ack_req;
+	u32 left = pkt.length;
 
-	if (seg->op->local_access) {
-		pkt.remote.addr += seg->read_offset;
-		pkt.remote.length = seg->length;
-		left = 0;
-	}
 	rivet_spans_count(seg->data, left);
-
 	do {
 		pkt.length = min(left, rivet_mtu_bytes(seg->mtu));
 		left -= pkt.length;
 		pkt.last = !left && seg->last;
-		pkt.solicited = pkt.last && seg->solicited && rivet_opcode_takes_recv(seg->op);
-		pkt.ack_req = !left && rivet_is_reliable(seg->service) && seg->ack_req;
+		pkt.solicited = !left && solicited;
+		pkt.ack_req = !left && ack_req;
 		rivet_burst_add(burst, &pkt, &payload, left);
 		pkt.first = false;
 		pkt.psn++;
@@ -106,6 +86,10 @@ static enum rivet_verdict wire_transmit(struct rivet_qp *qp, struct rivet_segmen
 	 */
 	if (seg->service != RIVET_UD)
 		rivet_burst_allow_marks(&burst);
+	if (rivet_capture_enabled() && seg->taps) {
+		burst.taps = *seg->taps;
+		seg->taps->served = true;
+	}
 	add_packets(&burst, seg);
 	rivet_burst_end(&burst);
 	if (seg->service == RIVET_UD)

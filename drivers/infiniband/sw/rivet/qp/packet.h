@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The transport headers of a RoCEv2 packet, which lie between the UDP header and the payload. */
+/* A packet's transport headers, from the BTH up to the payload. The wire and captures use them. */
 #ifndef RIVET_PACKET_H
 #define RIVET_PACKET_H
 
@@ -59,6 +59,42 @@ struct rivet_packet {
 static inline u32 rivet_padding(u32 length)
 {
 	return -length & 3;
+}
+
+/*
+ * The headers of a segment's first packet, except that its length is that of the whole payload,
+ * and that it has the flags of the last packet.
+ */
+static inline struct rivet_packet rivet_packet_of(const struct rivet_segment *seg)
+{
+	struct rivet_packet pkt = {
+		.type = RIVET_REQUEST,
+		.service = seg->service,
+		.op = seg->op,
+		.first = seg->first,
+		.last = seg->last,
+		.solicited = seg->last && seg->solicited && rivet_opcode_takes_recv(seg->op),
+		.ack_req = seg->ack_req && rivet_is_reliable(seg->service),
+		.pkey = seg->pkey,
+		.dest_qpn = seg->dest_qpn,
+		.psn = seg->psn,
+		.src_qpn = seg->src_qpn,
+		.qkey = seg->qkey,
+		.srqn = seg->srqn,
+		.imm_data = seg->imm_data,
+		.remote = seg->remote,
+		.compare_add = seg->compare_add,
+		.swap = seg->swap,
+		.length = seg->length,
+	};
+
+	/* Each segment of a read is a request of its own, and has no payload. */
+	if (seg->op->local_access) {
+		pkt.remote.addr += seg->read_offset;
+		pkt.remote.length = seg->length;
+		pkt.length = 0;
+	}
+	return pkt;
 }
 
 u32 rivet_packet_write(const struct rivet_packet *pkt, u8 *to);

@@ -3,7 +3,7 @@
 #include <linux/bitfield.h>
 #include <linux/unaligned.h>
 
-#include "transport/wire/packet.h"
+#include "qp/packet.h"
 
 /* The base transport header. */
 #define BTH_SERVICE		GENMASK(7, 5)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""The manual lists each value of vendor_err."""
+"""The manual lists each value of vendor_err, and each check of `rivet run`."""
 
 from __future__ import annotations
 
@@ -24,3 +24,10 @@ class Manual(unittest.TestCase):
         table = page.split("### Reasons")[1].split("\n## ")[0]
         listed = {name: int(number) for name, number in re.findall(r"`(\w+)` \((\d+)\)", table)}
         self.assertEqual(listed, of_module())
+
+    def test_each_check_has_a_section(self) -> None:
+        table = (CHECKOUT / "tools/rivet/run/checks.c").read_text()
+        page = (CHECKOUT / "Documentation/checks.md").read_text()
+        checks = re.findall(r'\{ "([a-z-]+)", (?:ERROR|WARNING)', table)
+        self.assertIn("stalled", checks)
+        self.assertCountEqual(re.findall(r"^### `(.*)`", page, re.M), checks)

@@ -3,17 +3,19 @@
 
 from __future__ import annotations
 
+import re
+
 from harness import layout
 from harness.guest import driver
 
 from .adapter import Adapter
 
 
-def _count(adapter: Adapter, program: str = "cost") -> dict[str, float]:
+def _count(adapter: Adapter, program: str = "cost", *under: str) -> dict[str, float]:
     with adapter.at_server():
-        printed = driver.run(str(layout.PROGRAMS / program), adapter.server.device,
+        printed = driver.run(*under, str(layout.PROGRAMS / program), adapter.server.device,
                              adapter.server.gid_index)
-    return {kind: float(count) for kind, count in map(str.split, printed.splitlines())}
+    return {kind: float(count) for kind, count in re.findall(r"(?m)^(\w+) (\S+)$", printed)}
 
 
 def _set_direct(adapter: Adapter, mode: str) -> None:
@@ -23,11 +25,14 @@ def _set_direct(adapter: Adapter, mode: str) -> None:
 def measure(adapter: Adapter) -> dict[str, float]:
     """rxe has only one path, which stands beside each of rivet's."""
     direct = wire = _count(adapter)
+    watched = {}
     if adapter.column == "rivet":
+        watched = _count(adapter, "cost", "rivet", "run", "--")
         _set_direct(adapter, "off")
         wire = _count(adapter)
         _set_direct(adapter, "on")
-    return {f"cost {path} {kind}": count for path, counts in (("direct", direct), ("wire", wire))
+    paths = {"direct": direct, "wire": wire, "run": watched}
+    return {f"cost {path} {kind}": count for path, counts in paths.items()
             for kind, count in counts.items()}
 
 

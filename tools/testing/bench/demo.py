@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""`make demo`: stock programs on a new device, a comparison with rxe, and the statistics."""
+"""`make demo`: stock programs on a new device, a comparison with rxe, and a bug that is caught."""
 
 import subprocess
 import sys
 from typing import Callable
 
+from harness import layout
 from harness.guest import pair
 from harness.process import HarnessError
 
 from .adapter import Adapter
 from .table import number
+
+FOUND_AN_ERROR = 66
 
 MEASURES: tuple[tuple[str, str, Callable[[Adapter], float]], ...] = (
     ("ib_send_lat, 2 B", "us", lambda adapter: adapter.latency(iterations=1000)),
@@ -21,6 +24,16 @@ MEASURES: tuple[tuple[str, str, Callable[[Adapter], float]], ...] = (
 def show(*argv: str) -> None:
     print(f"\n$ {' '.join(argv)}")
     subprocess.run(argv, check=True)
+
+
+def catch_a_bug(rivet: Adapter) -> None:
+    print("\nThis program reuses a buffer too early. It passes, as it mostly would on an adapter:")
+    with rivet.at_server():
+        program = ["./early_reuse", rivet.address]
+        for argv, status in ((program, 0), (["rivet", "run", "--", *program], FOUND_AN_ERROR)):
+            print(f"\n$ {' '.join(argv)}")
+            if subprocess.run(argv, cwd=layout.PROGRAMS).returncode != status:
+                raise HarnessError(f"{argv[0]} should have ended with {status}")
 
 
 def main() -> None:
@@ -45,6 +58,7 @@ def main() -> None:
     show("rivet", "stats", name, "--nonzero")
     print("\nFigures from a guest are not bare-metal figures. `make bench` takes more care,\n"
           "and `make shell` gives you such a guest.")
+    catch_a_bug(rivet)
 
 
 try:

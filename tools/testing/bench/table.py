@@ -27,10 +27,10 @@ LINKS = ("veth", TWO_GUESTS)
 SIZES = {"qps": "50,000 QPs", "regions": "100,000 regions", "message": "a 1 GiB message"}
 GROWTH = {f"{case} {kind}": f"{title}: {kind} for each, over that at a tenth"
           for case, title in SIZES.items() for kind in ("time", "memory")}
+REQUESTS = {"lone": "64 B write", "list": "64 B write in lists of 32",
+            "send": "64 B send with its polls", "large": "1 MiB write"}
 COSTS = {f"cost {path} {kind}": f"instructions, {path}: {title}"
-         for path in ("direct", "wire") for kind, title in (
-             ("lone", "64 B write"), ("list", "64 B write in lists of 32"),
-             ("send", "64 B send with its polls"), ("large", "1 MiB write"))}
+         for path in ("direct", "wire") for kind, title in REQUESTS.items()}
 CONTROL = {"register": "instructions to register 4 KiB",
            "deregister": "instructions to deregister it",
            "region": "instructions for both", "create": "instructions to create a QP",
@@ -52,6 +52,8 @@ def size_name(size: int) -> str:
 # The keys are those of the JSON, and so stay.
 ROWS = {
     **COSTS,
+    **{f"cost run {kind}": f"instructions, under rivet run: {title}"
+       for kind, title in REQUESTS.items()},
     **CONTROL_COSTS,
     "lat": "ib_send_lat, 2 B (us)",
     "handoff": "a system call and a handoff in shared memory (us)",
@@ -111,6 +113,10 @@ FEWER = {"cost direct list": 30, "cost direct lone": 16, "cost direct send": 16,
 TARGETS = (
     *(Target(f"{title}, times fewer than rxe", (row, "rxe"), (row, OURS), FEWER.get(row), True)
       for row, title in COSTS.items()),
+    *(Target(f"instructions for a {title}, under rivet run over without",
+             (f"cost run {kind}", OURS), (f"cost direct {kind}", OURS),
+             None if kind == "large" else 5, False)
+      for kind, title in REQUESTS.items()),
     *(Target(f"instructions to {title}, times fewer than rxe", (f"cpus2 {kind}", "rxe"),
              (f"cpus2 {kind}", OURS), 1, True)
       for kind, title in (("region", "register and deregister 4 KiB"),

@@ -39,7 +39,8 @@ def _run(kernel: Kernel, driver: str, payload: Files, timeout: int, *arguments: 
 
 def demo(kernel: Kernel) -> int:
     say(f"the demo runs in a guest with Linux {kernel.release}")
-    return _run(kernel, "rivet", {}, DEMO_SECONDS, "bench.demo")
+    return _run(kernel, "rivet", build.programs(kernel.tree, "tools/examples"), DEMO_SECONDS,
+                "bench.demo")
 
 
 def _chosen(names: list[str], known: list[str]) -> list[str]:

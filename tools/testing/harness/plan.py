@@ -23,10 +23,12 @@ DIRECT = "direct"
 LINKS = {
     DIRECT: (ALL,),
     "wire": ("verbs", "faults", "stock/test_rdmacm", "upstream/test_rdma_core", "apps",
-             "kernel", "device/test_teardown", "rings/test_stress", "rings/test_scribble"),
+             "kernel", "device/test_teardown", "rings/test_stress", "rings/test_scribble",
+             "run/test_checks", "run/test_pictures", "run/test_stock", "run/test_wireshark"),
     "lossy": ("verbs", "wire/soak_loss"),
-    FABRIC: ("verbs", "device/test_teardown", *(f"faults/test_{part}" for part in (
-        "errors", "events", "network", "rules", "strict", "verbs"))),
+    FABRIC: ("verbs", "device/test_teardown", "run/test_checks.Mistakes", "run/test_wireshark",
+             *(f"faults/test_{part}" for part in (
+                 "errors", "events", "network", "rules", "strict", "verbs"))),
     GUESTS: (GUESTS,),
 }
 
@@ -56,6 +58,10 @@ QUICK_DEVICE = (
     *(f"device/test_teardown.{part}" for part in ("Farewell", "MidTransfer", "PolledReconnecting")),
 )
 
+# All of `manage`, but for the benchmark.
+QUICK_MANAGE = tuple(f"manage/{path.stem}" for path in
+                     sorted(TESTING.glob("suites/manage/test_*.py")) if path.stem != "test_bench")
+
 # What `make test` runs: suites, or parts of one. It is sized for a cold start on two
 # cores, where the debug kernel's build takes half of the time and so comes first.
 DEFAULT_PLAN = {
@@ -63,12 +69,13 @@ DEFAULT_PLAN = {
                                  "wire/test_bad_packets", "wire/test_batches.Batches"),
     Run("7.3"): (*QUICK_DEVICE, HARDENING, "kernel", "rings", "stock"),
     Run("7.3", part="second"): (
-        "faults", "manage", "verbs", "wire/test_protocol", "wire/test_multicast", "wire/test_rxe",
-        "wire/test_bad_network.SlowReceiver", "wire/test_bad_network.SlowLoopback",
-        "wire/test_extensions", "wire/test_gsi", "wire/test_priorities", "wire/test_boundaries",
-        "wire/test_batches"),
-    Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "faults/test_strict",
-                         "verbs"),
+        "faults", *QUICK_MANAGE, "verbs", "wire/test_protocol", "wire/test_multicast",
+        "wire/test_rxe", "wire/test_bad_network.SlowReceiver",
+        "wire/test_bad_network.SlowLoopback", "wire/test_extensions", "wire/test_gsi",
+        "wire/test_priorities", "wire/test_boundaries", "wire/test_batches"),
+    Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "verbs"),
+    Run("7.3", part="third"): ("run/test_checks", "run/test_command", "run/test_faults",
+                               "run/test_journal", "run/test_pictures", "run/test_stock.Rdmacm"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
     Run("7.3", FABRIC): (FABRIC, "verbs/test_rdma", "verbs/test_unreliable", "faults/test_events"),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
@@ -91,7 +98,7 @@ MATRIX = (
 )
 
 # The debug kernel takes minutes to start each of these, and runs them on one link only.
-SLOW_TO_START = ("apps", "upstream/test_rdma_core")
+SLOW_TO_START = ("apps", "upstream/test_rdma_core", "run/test_libraries")
 
 # These run less than LINKS says. The foreign ones have no test programs in C.
 _CONCURRENT = ("kernel", "verbs/test_on_demand", "verbs/test_rdma", "device/test_cpu_time",
@@ -112,7 +119,7 @@ SOAK = (
         "test_allocations", "test_teardown.Devices", "test_teardown.Programs", "test_model",
         "test_soak", "test_fuzz.Rings", "test_fuzz.Commands", "test_fuzz.Netlink",
         "test_fuzz.Packets", "test_fuzz.Mads", "test_fabric.Mads", "test_fabric.Teardown",
-        "test_scale")),
+        "test_scale", "test_watches.Notes", "test_watches.Teardown")),
     *(f"{HOST}/test_libfuzzer.Fuzzers.test_{part}"
       for part in ("packets", "mads", "switch", "rings")),
 )

@@ -30,6 +30,8 @@ PACKAGES = {
     plan.FABRIC: ("infiniband-diags", "opensm", "srptools"),
     "hardening/test_fabric": ("opensm",),
     "wire/test_stack": ("nftables", "tshark"),
+    "run/test_wireshark": ("tshark",),
+    "run/test_libraries": ("libfabric-bin", "openmpi-bin", "python3-mpi4py", "ucx-utils"),
     "apps/test_storage": ("fio", "nfs-kernel-server", "nvme-cli", "open-iscsi", "tgt"),
     "apps/test_rnbd": ("fio",),
     "apps/test_monitoring": ("prometheus-node-exporter",),
@@ -45,11 +47,16 @@ def _feature_probe(kernel: kernels.Kernel) -> files.Files:
             **files.under(layout.BASE, files.sources("Documentation/verbs.md"))}
 
 
-# What only one file needs in the guest.
+def _examples(kernel: kernels.Kernel) -> files.Files:
+    return build.programs(kernel.tree, "tools/examples")
+
+
+# What only one file or suite needs in the guest.
 PAYLOADS: dict[str, Callable[[kernels.Kernel], files.Files]] = {
     "apps/test_messaging": lambda kernel: build.programs(kernel.tree, "tools/testing/apps"),
     "apps/test_rnbd": build.rnbd,
-    "faults/test_programs": lambda kernel: build.programs(kernel.tree, "tools/examples"),
+    "faults/test_programs": _examples,
+    "run": _examples,
     "upstream/test_features": _feature_probe,
 }
 
@@ -77,8 +84,8 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
     else:
         machine.payload = {**build.driver(kernel, driver),
                            **build.programs(kernel.tree, "tools/testing/c")}
-    for file in selection.files.keys() & PAYLOADS:
-        machine.payload.update(PAYLOADS[file](kernel))
+    for user in users & PAYLOADS.keys():
+        machine.payload.update(PAYLOADS[user](kernel))
     say(f"booting {kernel.release} with Debian {kernel.tree.suite}")
     with boot(machine) as guest:
         while (message := guest.receive(limit + GRACE_SECONDS))["kind"] != "done":

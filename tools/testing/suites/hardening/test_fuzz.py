@@ -59,7 +59,7 @@ class Netlink(HardCase):
             lambda: number, lambda: number, lambda: family.u64(number << rng.choice((0, 0, 32))),
             lambda: rng.choice(self.WORDS), lambda: rng.randbytes(rng.choice((0, 3, 16))),
             lambda: [self.attribute(rng, depth + 1) for _ in range(rng.randrange(3 - depth))]))
-        return put(rng.randrange(3 if depth else 20), value())
+        return put(rng.randrange(3 if depth else 24), value())
 
     def request(self, rng, device, qpn):
         """Most are close to one that is right."""

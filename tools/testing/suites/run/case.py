@@ -21,8 +21,9 @@ MISTAKES = str(BIN / 'mistakes')
 UNPRIVILEGED = dict(user=NOBODY, group=NOBODY, extra_groups=[])
 
 # The kinds of block in a pcapng file, and where the BTH is in a frame of RoCE over IPv4.
-_STATISTICS, _PACKET = 5, 6
+STATISTICS_BLOCK, PACKET_BLOCK = 5, 6
 _BTH = 28
+_INBOUND = 1
 
 Packet = collections.namedtuple('Packet', 'opcode qpn psn rest length')
 
@@ -53,10 +54,16 @@ def blocks(path):
         data = data[size:]
 
 
-def packets(path):
-    """Those of a capture of RoCE over IPv4. `rest` is what follows the BTH."""
+def packets(path, arrivals=False):
+    """Those of a capture of RoCE over IPv4. `rest` is what follows the BTH.
+
+    On the wire a packet shows when it leaves, and again when it arrives.
+    """
     found = []
-    for body in (body for kind, body in blocks(path) if kind == _PACKET):
+    for body in (body for kind, body in blocks(path) if kind == PACKET_BLOCK):
+        # The flags are the only option, and come before the end of options.
+        if LINK == 'wire' and (struct.unpack('I', body[-8:-4]) == (_INBOUND,)) != arrivals:
+            continue
         kept, length = struct.unpack_from('II', body, 12)
         opcode, qpn, psn = struct.unpack_from('!B3xII', body, 20 + _BTH)
         found.append(Packet(opcode, qpn & 0xffffff, psn & 0xffffff,
@@ -65,7 +72,7 @@ def packets(path):
 
 
 def lost_packets(path):
-    body, = (body for kind, body in blocks(path) if kind == _STATISTICS)
+    body, = (body for kind, body in blocks(path) if kind == STATISTICS_BLOCK)
     return struct.unpack_from('Q', body, 16)[0]
 
 

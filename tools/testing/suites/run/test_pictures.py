@@ -9,7 +9,7 @@ from lib.env import LINK
 from lib.memory import MIB
 from lib.work import Write
 from manage.observe import rivet
-from run.case import UNPRIVILEGED, RunCase, lost_packets, packets, script
+from run.case import PACKET_BLOCK, UNPRIVILEGED, RunCase, blocks, lost_packets, packets, script
 
 SEND_FIRST, SEND_MIDDLE, SEND_LAST, WRITE_ONLY, READ, RESPONSE_ONLY = 0, 1, 2, 10, 12, 16
 ACK, ATOMIC_ACK, FETCH_ADD, UD_SEND = 17, 18, 20, 100
@@ -26,8 +26,11 @@ print(a.qpn, b.qpn, a.attrs['sq_psn'])
 '''
 
 
-def cm_messages(found):
+def cm_messages(path):
     """A MAD follows the DETH, and has its attribute at byte 17."""
+    found = packets(path)
+    # On the wire, the kernel's own rejection shows only when it arrives.
+    found += [it for it in packets(path, arrivals=True) if it not in found]
     return [it.rest[8 + 17] for it in found if it.opcode == UD_SEND and it.qpn == 1]
 
 
@@ -53,6 +56,7 @@ class Captures(RunCase):
         self.assertEqual([(it.opcode, it.qpn, it.psn - psn) for it in packets(self.path)], [
             (SEND_FIRST, b, 0), (SEND_MIDDLE, b, 1), (SEND_LAST, b, 2), (ACK, a, 2),
             (READ, b, 3), (RESPONSE_ONLY, a, 3), (FETCH_ADD, b, 4), (ATOMIC_ACK, a, 4)])
+        self.assertEqual(packets(self.path, arrivals=True), packets(self.path))
         self.assertEqual(lost_packets(self.path), 0)
 
     def test_a_capture_does_not_change_the_path(self):
@@ -81,9 +85,9 @@ class Captures(RunCase):
 
     def test_connection_management(self):
         self.mistake('connect-rejected', '--pcap', self.path, **UNPRIVILEGED)
-        self.assertEqual(cm_messages(packets(self.path)), [CM_REQ, CM_REJ])
+        self.assertEqual(cm_messages(self.path), [CM_REQ, CM_REJ])
         self.mistake('connect-rejected', '--pcap', self.path, fixed=True, **UNPRIVILEGED)
-        self.assertEqual(cm_messages(packets(self.path))[:3], [CM_REQ, CM_REP, CM_RTU])
+        self.assertEqual(cm_messages(self.path)[:3], [CM_REQ, CM_REP, CM_RTU])
 
     def test_a_run_captures_no_traffic_of_others(self):
         child = self.start('rivet', 'run', '--pcap', self.path, '--',
@@ -110,7 +114,8 @@ class Captures(RunCase):
     def test_a_device_until_a_count_or_its_removal(self):
         child = self.capture('--count', '3')
         self.write(MIB)
-        self.assertEqual((child.wait(), len(packets(self.path))), (0, 3))
+        self.assertEqual((child.wait(), sum(kind == PACKET_BLOCK for kind, _ in blocks(self.path))),
+                         (0, 3))
         child = self.capture()
         self.device.delete()
         self.assertIn('the device is gone', child.communicate()[1])

@@ -14,9 +14,12 @@ class Tshark(RunCase):
         self.watch(['sh', '-c', f'for it in {names}; do {MISTAKES} $it; done'], '--pcap', path)
         fields = ('infiniband.bth.opcode', 'infiniband.aeth.syndrome.error_code',
                   '_ws.expert.message', '_ws.col.Info')
+        # On the wire a packet shows when it leaves, and again when it arrives.
+        leaving = ('-Y', 'frame.packet_flags_direction == 2 || infiniband.mad.attributeid == 0x12'
+                   ) * (LINK == 'wire')
         rows = [line.split('\t') for line in run(
             'tshark', '-n', '-r', str(path), '-o', 'ip.check_checksum:TRUE', '-T', 'fields',
-            *(f'-e{field}' for field in fields)).splitlines()]
+            *leaving, *(f'-e{field}' for field in fields)).splitlines()]
 
         self.assertEqual([row[:3] for row in rows[:4]], [
             [WRITE_ONLY, '', ''], [ACK, '2', ''], [READ, '', ''], [RESPONSE_ONLY, '', '']])

@@ -45,7 +45,7 @@ struct rivet_history {
 	u16 cm_port;			/* the listener's; see qp/cm.c. Read with READ_ONCE(). */
 	struct rivet_incident refusal;	/* the last refused segment; under the requester's lock */
 	struct rivet_incident failure;	/* why the QP stopped; under the responder's lock */
-	struct rivet_incident dropped;	/* the last overlong datagram; under the responder's lock */
+	struct rivet_incident dropped;	/* the last lost arrival; under the responder's lock */
 	struct rivet_qp_events *events;	/* constant; only a kernel consumer's QP has them */
 	struct rivet_send_gate *gate;	/* under the requester's lock */
 	struct rivet_held_bytes *held_bytes;	/* under the responder's lock */

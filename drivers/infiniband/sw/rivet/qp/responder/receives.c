@@ -59,10 +59,8 @@ enum rivet_verdict rivet_resp_take_recv(struct rivet_qp *qp, struct rivet_segmen
 		return RIVET_NOT_READY;
 
 	err = rivet_resp_next_recv(resp, least);
-	if (err == -EAGAIN) {
-		seg->rnr_timer = qp->attrs.min_rnr_timer;
-		return rivet_resp_drop(qp, seg, RIVET_NO_RECV, 0);
-	}
+	if (err == -EAGAIN)
+		return rivet_resp_lacks_recv(qp, seg);
 	if (unlikely(err == -EMSGSIZE))
 		return rivet_resp_drop_long(qp, seg);
 	if (unlikely(err == -EIO))

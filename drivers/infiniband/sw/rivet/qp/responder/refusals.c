@@ -84,12 +84,28 @@ rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg, struct rivet_w
 	return RIVET_DROPPED;
 }
 
+static void keep_drop(struct rivet_qp *qp, const struct rivet_segment *seg)
+{
+	qp->history->dropped = incident_of(qp, seg, seg->why);
+	qp->history->dropped.time = ktime_get_boottime();
+}
+
+/* On the wire a UC or UD sender never learns of the loss, so the receiver keeps it. */
+enum rivet_verdict rivet_resp_lacks_recv(struct rivet_qp *qp, struct rivet_segment *seg)
+{
+	enum rivet_verdict verdict = rivet_resp_drop(qp, seg, RIVET_NO_RECV, 0);
+
+	seg->rnr_timer = qp->attrs.min_rnr_timer;
+	if (seg->path == RIVET_PATH_WIRE && !rivet_is_reliable(qp->service))
+		keep_drop(qp, seg);
+	return verdict;
+}
+
 /* Drops a datagram that is too long for the next receive, which stays for a later datagram. */
 enum rivet_verdict rivet_resp_drop_long(struct rivet_qp *qp, struct rivet_segment *seg)
 {
 	seg->why = rivet_resp_too_short(qp);
-	qp->history->dropped = incident_of(qp, seg, seg->why);
-	qp->history->dropped.time = ktime_get_boottime();
+	keep_drop(qp, seg);
 	qp->resp.counts.errors++;
 	rivet_count(qp->counters, RIVET_C_resp_local_length_error);
 	return RIVET_DROPPED;

@@ -13,6 +13,7 @@ __cold enum rivet_verdict rivet_resp_fail(struct rivet_qp *qp, struct rivet_segm
 					  enum rivet_cause cause, struct rivet_why why);
 __cold enum rivet_verdict rivet_resp_refuse(struct rivet_qp *qp, struct rivet_segment *seg,
 					    struct rivet_why why);
+__cold enum rivet_verdict rivet_resp_lacks_recv(struct rivet_qp *qp, struct rivet_segment *seg);
 __cold enum rivet_verdict rivet_resp_drop_long(struct rivet_qp *qp, struct rivet_segment *seg);
 __cold enum rivet_verdict rivet_resp_drop(struct rivet_qp *qp, struct rivet_segment *seg,
 					  enum rivet_reason reason, u32 detail);

@@ -46,11 +46,24 @@ struct need {
 
 static struct need needs[LIMITS];
 
+/*
+ * A program that takes exactly rivet's limit has asked the device, and would ask another too.
+ * No verb tells the limit of inline data, though.
+ */
+static bool is_all_there_is(enum limit limit, uint64_t value)
+{
+	struct model own;
+
+	return !meanings[limit].is_feature && limit != LIMIT_max_inline_data &&
+	       builtin_model(0, &own) && value == own.facts[limit].value;
+}
+
 void note_need(const struct rivet_record *record, const char *name, uint64_t value, uint32_t site)
 {
 	enum limit limit = find_limit(name, strlen(name));
 
-	if (limit < LIMITS && meanings[limit].words && value > needs[limit].value)
+	if (limit < LIMITS && meanings[limit].words && value > needs[limit].value &&
+	    !is_all_there_is(limit, value))
 		needs[limit] = (struct need){ value, site, *record };
 }
 

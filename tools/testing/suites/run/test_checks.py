@@ -93,6 +93,12 @@ class Mistakes(RunCase):
         if name != 'lost-message':
             self.assert_fixed(name)
 
+    def test_a_limit_that_is_taken_from_the_device_is_portable(self):
+        """rdma_cm asks for as many reads as the device has."""
+        if LINK == 'fabric':
+            self.skipTest('the example is about IP addresses')
+        self.assertEqual(self.mistake('connect-rejected', fixed=True).findings, [])
+
     def test_cq_overrun(self):
         self.assertIn('cq-overrun', self.mistake('cq-overrun').checks())
         self.assert_fixed('cq-overrun')

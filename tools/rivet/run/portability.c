@@ -52,10 +52,8 @@ static struct need needs[LIMITS];
  */
 static bool is_all_there_is(enum limit limit, uint64_t value)
 {
-	struct model own;
-
 	return !meanings[limit].is_feature && limit != LIMIT_max_inline_data &&
-	       builtin_model(0, &own) && value == own.facts[limit].value;
+	       value == limit_ranges[limit].own;
 }
 
 void note_need(const struct rivet_record *record, const char *name, uint64_t value, uint32_t site)

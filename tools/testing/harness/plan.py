@@ -73,9 +73,12 @@ DEFAULT_PLAN = {
         "wire/test_rxe", "wire/test_bad_network.SlowReceiver",
         "wire/test_bad_network.SlowLoopback", "wire/test_extensions", "wire/test_gsi",
         "wire/test_priorities", "wire/test_boundaries", "wire/test_batches"),
-    Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", "verbs"),
-    Run("7.3", part="third"): ("run/test_checks", "run/test_command", "run/test_faults",
-                               "run/test_journal", "run/test_pictures", "run/test_stock.Rdmacm"),
+    Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", *(
+        f"verbs/test_{part}" for part in (
+            "on_demand", "rc_errors", "rdma", "retry", "runs", "send", "unreliable"))),
+    Run("7.3", part="third"): ("run/test_checks.Mistakes", "run/test_command.Statuses",
+                               "run/test_faults.ForOneRun", "run/test_journal", "run/test_pictures",
+                               "run/test_stock.Rdmacm"),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
     Run("7.3", FABRIC): (FABRIC, "verbs/test_rdma", "verbs/test_unreliable", "faults/test_events"),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"

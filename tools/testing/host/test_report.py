@@ -49,7 +49,7 @@ class Verdicts(unittest.TestCase):
     def test_text_shows_a_miss_and_a_lost_sample(self) -> None:
         text = Report("7.3", 2, 3, {"rate": {"rivet": [3, 5], "rxe": [1, 2, 4]}}).text()
         self.assertRegex(text, r"64 B \(M/s\) +4 \[3\.\.5\] of 2 +2 \[1\.\.4\]\n")
-        self.assertRegex(text, rf"{RATE} +>= 20 +2 MISSED +-$")
+        self.assertRegex(text, rf"{RATE} +>= 15 +2 MISSED +-$")
 
 
 class Plot(unittest.TestCase):

@@ -62,9 +62,11 @@ class Resuming(unittest.TestCase):
         return path
 
     def start(self, *arguments: str, goal: str = "test-all") -> subprocess.Popen[str]:
+        # A shell's background job ignores SIGINT, and so would its children.
         return subprocess.Popen(["make", goal, "T=sample", "JOBS=1", *arguments], text=True,
                                 cwd=self.checkout, env=self.environment, start_new_session=True,
-                                stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+                                stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
 
     def make(self, *arguments: str, goal: str = "test-all", fails: bool = False) -> list[str]:
         """Returns the runs that were carried out."""

@@ -21,8 +21,9 @@ __all__ = ['Endpoint', 'FetchAdd', 'INIT', 'MASKS', 'RC', 'RESET', 'RTR', 'RTS',
 
 def _first_device():
     device = Device(name=next(SYS_RDMA.iterdir()).name)
-    gids = [device.read(f'ports/1/gids/{index}') for index in range(2)]
-    device.gid_index = next(index for index, gid in enumerate(gids) if ':ffff:' in gid)
+    gids = [device.read(f'ports/1/gids/{index}') for index in range(4)]
+    device.gid_index = next(index for index, gid in enumerate(gids)
+                            if gid.startswith('0000:' * 5 + 'ffff:'))
     device.ip = '.'.join(map(str, bytes.fromhex(gids[device.gid_index].replace(':', ''))[12:]))
     return device
 

@@ -38,9 +38,11 @@ def measure(adapter: Adapter) -> dict[str, float]:
     idle = _idle_percent()
     alone = adapter.latency()
     memory = _kernel_bytes()
-    with subprocess.Popen([*end.prefix, str(layout.PROGRAMS / "idle_qps"), end.device,
-                           end.gid_index, str(QPS)],
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+    with adapter.at_server():
+        holder = subprocess.Popen([*end.prefix, str(layout.PROGRAMS / "idle_qps"), end.device,
+                                   end.gid_index, str(QPS)],
+                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with holder:
         assert holder.stdout
         if holder.stdout.readline() != b"ready\n":
             raise HarnessError(f"could not connect {QPS} QPs on {end.device}")

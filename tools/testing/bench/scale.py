@@ -15,8 +15,9 @@ from .table import SIZES
 
 def _cost(adapter: Adapter, case: str, percent: int) -> tuple[float, float]:
     """Seconds and bytes, for each QP, region or byte."""
-    output = driver.run("env", f"RIVET_TEST_PERCENT={percent}", str(layout.PROGRAMS / "scale"),
-                        case, adapter.server.device, adapter.server.gid_index)
+    with adapter.at_server():
+        output = driver.run("env", f"RIVET_TEST_PERCENT={percent}", str(layout.PROGRAMS / "scale"),
+                            case, adapter.server.device, adapter.server.gid_index)
     count, seconds, size = map(float, re.findall(r"-?[\d.]+", output))
     return seconds / count, size / count
 

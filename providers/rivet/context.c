@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "rivet.h"
@@ -163,6 +164,21 @@ static struct verbs_context *rivet_import_context(struct ibv_device *device, int
 	return open_context(device, cmd_fd, import);
 }
 
+/* A device of a cluster exists only for the programs in the network namespace of its host. */
+static bool rivet_match_device(struct verbs_sysfs_dev *sysfs)
+{
+	unsigned long host;
+	struct stat own;
+	char text[16];
+
+	if (!sysfs->match)
+		return false;
+	if (ibv_read_sysfs_file(sysfs->ibdev_path, "host_netns", text, sizeof(text)) <= 0)
+		return true;
+	host = strtoul(text, NULL, 10);
+	return !host || stat("/proc/thread-self/ns/net", &own) || own.st_ino == host;
+}
+
 static struct verbs_device *rivet_alloc_device(struct verbs_sysfs_dev *sysfs)
 {
 	return calloc(1, sizeof(struct verbs_device));
@@ -187,6 +203,7 @@ static const struct verbs_device_ops device_ops = {
 	.match_min_abi_version = 0,
 	.match_max_abi_version = INT32_MAX,
 	.match_table = match_table,
+	.match_device = rivet_match_device,
 	.alloc_context = rivet_alloc_context,
 	.import_context = rivet_import_context,
 	.alloc_device = rivet_alloc_device,

@@ -13,7 +13,6 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdbool.h>
 
-struct verbs_sysfs_dev;
 struct ibv_command_buffer;
 struct ibv_fd_arr;
 
@@ -26,6 +25,20 @@ struct verbs_match_ent {
 	uint16_t device;
 	uint8_t kind;
 };
+
+/* Only the start of the library's structure. */
+struct verbs_sysfs_dev {
+	void *list_entry[2];
+	void *provider_data;
+	const struct verbs_match_ent *match;
+	unsigned int flags;
+	char sysfs_name[IBV_SYSFS_NAME_MAX];
+	dev_t sysfs_cdev;
+	char ibdev_name[IBV_SYSFS_NAME_MAX];
+	char ibdev_path[IBV_SYSFS_PATH_MAX];
+};
+
+int ibv_read_sysfs_file(const char *dir, const char *file, char *buf, size_t size);
 
 struct verbs_device {
 	struct ibv_device device;
@@ -42,7 +55,7 @@ struct verbs_device_ops {
 	uint32_t match_max_abi_version;
 	const struct verbs_match_ent *match_table;
 	const void *static_providers;
-	const void *match_device;
+	bool (*match_device)(struct verbs_sysfs_dev *sysfs);
 	struct verbs_context *(*alloc_context)(struct ibv_device *device,
 					       int cmd_fd, void *private_data);
 	struct verbs_context *(*import_context)(struct ibv_device *device, int cmd_fd);

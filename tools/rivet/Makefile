@@ -8,8 +8,8 @@ PREFIX ?= /usr
 
 here := $(dir $(lastword $(MAKEFILE_LIST)))
 uapi := $(here)../../include/uapi
-objects := $(patsubst $(here)%.c,$(O)/%.o,$(wildcard $(here)*.c $(here)run/*.c))
-headers := $(wildcard $(here)*.h $(here)run/*.h $(uapi)/rdma/*.h)
+objects := $(patsubst $(here)%.c,$(O)/%.o,$(wildcard $(here)*.c $(here)*/*.c))
+headers := $(wildcard $(here)*.h $(here)*/*.h $(uapi)/rdma/*.h)
 
 include $(here)../../providers/rivet/libibverbs.mk
 

@@ -11,12 +11,22 @@
 #define DATE_LENGTH	strlen("2000-01-01T")
 #define CLOCK_LENGTH	strlen("12:00:00.000")
 
-uint64_t clock_now(void)
+static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+uint64_t clock_now(void)
+{
+	return read_clock(CLOCK_REALTIME);
+}
+
+uint64_t clock_steady(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
 }
 
 /* Sets @key to the time in the form of RFC 3339, with milliseconds. */

@@ -19,6 +19,7 @@ struct args {
 	const char *device;		/* NULL if none was named */
 	const char *operand;		/* the word after the device */
 	const char *value;		/* the word after the operand */
+	char **words;			/* all of those and any further ones; ends with NULL */
 	bool json;
 	bool pretty;
 	char **program;			/* the command line to run, if the command takes one */
@@ -34,6 +35,7 @@ struct command {
 	int least_words, most_words;
 	int (*run)(const struct args *args);
 	bool takes_program;		/* its first word starts a command line */
+	const char *needs;		/* what its first word is, unless that is a device */
 };
 
 extern const struct command cm_command, doctor_command, stats_command, top_command,
@@ -41,7 +43,10 @@ extern const struct command cm_command, doctor_command, stats_command, top_comma
 	ioc_del_command, ioc_list_command, ioc_query_command, up_command, down_command,
 	fault_list_command, fault_add_command, fault_del_command, fault_clear_command,
 	event_command, fabric_add_command, fabric_del_command, fabric_list_command,
-	fabric_link_command, models_command, bench_command, run_command, capture_command;
+	fabric_link_command, models_command, bench_command, run_command, capture_command,
+	cluster_up_command, cluster_down_command, cluster_exec_command, cluster_hostfile_command,
+	cluster_partition_command, cluster_heal_command, cluster_link_command,
+	cluster_list_command, cluster_top_command, cluster_why_command;
 
 /* The exit status of `rivet run` and `rivet why --exit-code` if they have found something. */
 #define EXIT_FOUND 66
@@ -55,7 +60,11 @@ __noreturn __printf(1, 2) void fail_usage(const char *format, ...);
 /* Prints an escaped message to standard error as fail() does, but does not exit. */
 __printf(1, 2) void remark(const char *format, ...);
 
+/* Runs @program in place of this process, or else exits with the status that a shell would. */
+__noreturn void become_program(char **program);
+
 void parse_words(const struct command *command, char **words, struct args *args);
+void free_words(struct args *args);
 const char *setting_of(const struct args *args, const char *name);
 #define MAX_QPN 0xffffff
 

@@ -41,25 +41,17 @@ struct reader {
 	bool several_names;
 };
 
-/*
- * Returns the file's bytes, followed by a NUL. The file may be a pipe, whose size is not
- * known in advance, so the buffer has the largest size that is accepted.
- */
 static char *read_all(const char *path, bool is_stdin, size_t *size)
 {
 	FILE *file = is_stdin ? stdin : fopen(path, "re");
-	char *text = allocated(malloc(MOST_BYTES + 2));
+	char *text;
 
 	if (!file && errno == ENOENT)
 		fail("'%s' is neither a model nor a file. 'rivet models' lists the models.", path);
-	*size = file ? fread(text, 1, MOST_BYTES + 1, file) : 0;
-	if (!file || ferror(file))
-		fail("cannot read %s: %m", path);
-	if (*size > MOST_BYTES)
+	text = read_at_most(file, path, MOST_BYTES, size);
+	if (!text)
 		fail("%s is larger than 1 MiB. Save only the output of 'ibv_devinfo -v -d DEVICE'.",
 		     path);
-	fclose(file);
-	text[*size] = '\0';
 	return text;
 }
 

@@ -328,7 +328,11 @@ static void check_devices(struct visit *v, const char *only)
 		     "there is no rivet device");
 	for_each_row(port, ports) {
 		v->device = text_at(port, "device");
-		check_device(v);
+		if (is_elsewhere(v->device))
+			note(v, "device", "ok", NULL,
+			     "it is in a cluster: run 'rivet cluster exec HOST -- rivet doctor'");
+		else
+			check_device(v);
 	}
 	v->device = NULL;
 	json_object_put(ports);

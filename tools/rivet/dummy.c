@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "dummy.h"
-#include "netlink.h"
+#include "rtnl.h"
 #include "text.h"
 
 #define PREFIX		"rivet-dummy"
@@ -69,20 +69,9 @@ bool dummy_address_is_taken(unsigned int number)
 	return it;
 }
 
-static struct nlmsghdr *link_request(uint16_t type, uint16_t flags, const char *netdev)
-{
-	struct nlmsghdr *request = netlink_request(type, NLM_F_ACK | flags);
-	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(request, sizeof(*link));
-
-	link->ifi_flags = IFF_UP;
-	link->ifi_change = IFF_UP;
-	mnl_attr_put_strz(request, IFLA_IFNAME, netdev);
-	return request;
-}
-
 static bool add_link(const char *netdev, struct refusal *refusal)
 {
-	struct nlmsghdr *request = link_request(RTM_NEWLINK, NLM_F_CREATE, netdev);
+	struct nlmsghdr *request = link_request(RTM_NEWLINK, NLM_F_CREATE, netdev, true);
 	struct nlattr *info;
 
 	if (!if_nametoindex(netdev)) {
@@ -91,19 +80,6 @@ static bool add_link(const char *netdev, struct refusal *refusal)
 		mnl_attr_put_strz(request, IFLA_INFO_KIND, "dummy");
 		mnl_attr_nest_end(request, info);
 	}
-	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
-}
-
-static bool add_address(const char *netdev, in_addr_t local, int bits, struct refusal *refusal)
-{
-	struct nlmsghdr *request = netlink_request(RTM_NEWADDR,
-						   NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE);
-	struct ifaddrmsg *address = mnl_nlmsg_put_extra_header(request, sizeof(*address));
-
-	address->ifa_family = AF_INET;
-	address->ifa_prefixlen = bits;
-	address->ifa_index = if_nametoindex(netdev);
-	mnl_attr_put_u32(request, IFA_LOCAL, local);
 	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
 }
 
@@ -116,8 +92,8 @@ bool dummy_add(const char *netdev, in_addr_t address, int bits, struct refusal *
 /* A netdev that is gone already is no error. */
 bool dummy_remove(const char *netdev, struct refusal *refusal)
 {
-	return netlink_exchange(NETLINK_ROUTE, link_request(RTM_DELLINK, 0, netdev), NULL, NULL,
-				refusal) || refusal->error == ENODEV;
+	return netlink_exchange(NETLINK_ROUTE, link_request(RTM_DELLINK, 0, netdev, false), NULL,
+				NULL, refusal) || refusal->error == ENODEV;
 }
 
 /* Sets up one of the netdevs of `rivet up`, whose name determines its address. */

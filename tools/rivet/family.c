@@ -24,6 +24,7 @@ static const struct field incident_fields[] = {
 	{ RIVET_INCIDENT_A_STATUS, "status", FIELD_NAMED, status_names },
 	{ RIVET_INCIDENT_A_AGE_NS, "age_ns" },
 	{ RIVET_INCIDENT_A_SERIAL, "serial" },
+	{ RIVET_INCIDENT_A_SWITCH_LID, "switch_lid" },
 	{}
 };
 

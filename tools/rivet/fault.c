@@ -224,7 +224,7 @@ void add_watched_rule(const char *device, const char *rule)
 		next++;
 	parse_words(&fault_add_command, words, &args);
 	add_rule(&args, true);
-	free(args.settings);
+	free_words(&args);
 	free(words);
 	free(text);
 }

@@ -120,24 +120,25 @@ static struct json_object *sockaddr_value(const struct nlattr *attr)
 	return NULL;
 }
 
-static struct json_object *list_value(const struct nlattr *list, enum field_kind kind)
+static struct json_object *rows_value(const struct nlattr *list, const struct field *fields)
 {
-	static const struct field service_fields[] = {
-		{ RIVET_ENTRY_A_NAME, "name", FIELD_TEXT },
-		{ RIVET_ENTRY_A_VALUE, "id", FIELD_HEX },
-		{}
-	};
-	struct json_object *value = allocated(kind == FIELD_SERVICES ? json_object_new_array() :
-								       json_object_new_object());
+	struct json_object *rows = allocated(json_object_new_array());
+	const struct nlattr *entry;
+
+	mnl_attr_for_each_nested(entry, list)
+		if (mnl_attr_get_type(entry) == RIVET_LIST_A_ENTRY)
+			read_fields(new_row(rows), fields, entry);
+	return rows;
+}
+
+static struct json_object *counters_value(const struct nlattr *list)
+{
+	struct json_object *value = allocated(json_object_new_object());
 	const struct nlattr *entry, *name;
 
 	mnl_attr_for_each_nested(entry, list) {
 		name = find_in_nest(entry, RIVET_ENTRY_A_NAME);
-		if (mnl_attr_get_type(entry) != RIVET_LIST_A_ENTRY || !name)
-			continue;
-		if (kind == FIELD_SERVICES)
-			read_fields(new_row(value), service_fields, entry);
-		else
+		if (mnl_attr_get_type(entry) == RIVET_LIST_A_ENTRY && name)
 			set_number(value, mnl_attr_get_str(name),
 				   attr_number(find_in_nest(entry, RIVET_ENTRY_A_VALUE)));
 	}
@@ -147,6 +148,11 @@ static struct json_object *list_value(const struct nlattr *list, enum field_kind
 /* An absent attribute becomes null (false for a flag), so every row has the same keys. */
 struct json_object *field_value(const struct field *field, const struct nlattr *attr)
 {
+	static const struct field service_fields[] = {
+		{ RIVET_ENTRY_A_NAME, "name", FIELD_TEXT },
+		{ RIVET_ENTRY_A_VALUE, "id", FIELD_HEX },
+		{}
+	};
 	struct json_object *nest;
 
 	if (!attr && field->kind != FIELD_FLAG)
@@ -175,8 +181,12 @@ struct json_object *field_value(const struct field *field, const struct nlattr *
 		nest = allocated(json_object_new_object());
 		read_fields(nest, field->fields, attr);
 		return nest;
+	case FIELD_SERVICES:
+		return rows_value(attr, service_fields);
+	case FIELD_LIST:
+		return rows_value(attr, field->fields);
 	default:
-		return list_value(attr, field->kind);
+		return counters_value(attr);
 	}
 }
 

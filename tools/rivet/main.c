@@ -8,12 +8,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "text.h"
 #include "version.h"
 
 #define EXIT_USAGE 2
+
+/* As a shell has them. */
+#define EXIT_CANNOT_RUN	126
+#define EXIT_NOT_FOUND	127
 
 static const struct command *const commands[] = {
 	&up_command, &down_command, &models_command,
@@ -24,6 +29,9 @@ static const struct command *const commands[] = {
 	&fault_list_command, &fault_add_command, &fault_del_command, &fault_clear_command,
 	&event_command,
 	&fabric_add_command, &fabric_del_command, &fabric_list_command, &fabric_link_command,
+	&cluster_up_command, &cluster_down_command, &cluster_exec_command,
+	&cluster_hostfile_command, &cluster_partition_command, &cluster_heal_command,
+	&cluster_link_command, &cluster_list_command, &cluster_top_command, &cluster_why_command,
 };
 
 static const struct command *chosen;
@@ -70,6 +78,17 @@ void fail_usage(const char *format, ...)
 	exit(EXIT_USAGE);
 }
 
+void become_program(char **program)
+{
+	int status;
+
+	execvp(*program, program);
+	status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+	remark("cannot run '%s': %s", *program, strerror(errno));
+	fflush(stderr);
+	_exit(status);
+}
+
 /* Returns the value of the option @name, the last if it was repeated, or NULL if not given. */
 const char *setting_of(const struct args *args, const char *name)
 {
@@ -107,10 +126,11 @@ static void print_overview(FILE *out, const char *group)
 	      "       rivet --version\n\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strncmp(commands[i]->name, group, strlen(group)))
-			fprintf(out, "  %-13s%s\n", commands[i]->name, commands[i]->summary);
+			fprintf(out, "  %-19s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n'rivet COMMAND --help' says more. Examples:\n"
 	      "  rivet up                    # I need a device\n"
 	      "  rivet run -- ./my-tests     # is my program right?\n"
+	      "  rivet cluster up 4          # I need several hosts\n"
 	      "  rivet why                   # my program hangs\n"
 	      "  rivet top rivet0            # my program crawls\n"
 	      "  rivet doctor                # my program finds no device\n"
@@ -151,7 +171,7 @@ static const struct command *find(const char *name)
 /* If @word names a group of commands, returns their prefix, such as "ioc ". Otherwise "". */
 static const char *find_group(const char *word)
 {
-	static const char *const groups[] = { "ioc ", "fault ", "fabric " };
+	static const char *const groups[] = { "ioc ", "fault ", "fabric ", "cluster " };
 	size_t length = strlen(word);
 
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
@@ -240,7 +260,7 @@ static char **take_program_option(char **argv, struct setting *setting)
 	return argv;
 }
 
-/* Parses @argv, which ends with NULL, as the arguments of @command. Free args->settings. */
+/* Parses @argv, which ends with NULL, as the arguments of @command. Call free_words(). */
 void parse_words(const struct command *command, char **argv, struct args *args)
 {
 	const char **places[] = { &args->device, &args->operand, &args->value };
@@ -253,6 +273,7 @@ void parse_words(const struct command *command, char **argv, struct args *args)
 		last++;
 	setting = allocated(calloc(last - argv + 1, sizeof(*setting)));
 	args->settings = setting;
+	args->words = allocated(calloc(last - argv + 1, sizeof(*args->words)));
 
 	for (; *argv; argv++) {
 		if (!options || argv[0][0] != '-' || !argv[0][1]) {
@@ -262,7 +283,9 @@ void parse_words(const struct command *command, char **argv, struct args *args)
 			}
 			if (++words > command->most_words)
 				fail_usage("'%s' is one word too many", *argv);
-			*places[words - 1] = *argv;
+			args->words[words - 1] = *argv;
+			if (words <= (int)ARRAY_SIZE(places))
+				*places[words - 1] = *argv;
 		} else if (!strcmp(*argv, "--")) {
 			options = false;
 		} else if (is_help(*argv)) {
@@ -278,7 +301,13 @@ void parse_words(const struct command *command, char **argv, struct args *args)
 	}
 	if (words < command->least_words)
 		fail_usage("'%s' needs %s", command->name,
-			   words ? "an address after the device" : "a device");
+			   words ? "an address after the device" : command->needs ?: "a device");
+}
+
+void free_words(struct args *args)
+{
+	free(args->settings);
+	free(args->words);
 }
 
 int main(int __attribute__((unused)) argc, char **argv)
@@ -290,7 +319,7 @@ int main(int __attribute__((unused)) argc, char **argv)
 	argv = choose(argv + 1, &args);
 	parse_words(chosen, argv, &args);
 	status = chosen->run(&args);
-	free(args.settings);
+	free_words(&args);
 
 	if (fflush(stdout) || ferror(stdout))
 		fail("cannot write the output: %s", strerror(errno));

@@ -56,6 +56,11 @@ void put_model(struct nlmsghdr *request, uint16_t type, const struct model *mode
 void set_model(const char *device, const struct model *model);
 void change_limits(const struct args *args, const char *device);
 
+/* add.c */
+void put_host(struct nlmsghdr *request, uint16_t type, uint64_t cluster, unsigned int host);
+bool add_roce_device(const char *name, const char *netdev, const struct model *model,
+		     uint64_t cluster, unsigned int host, struct refusal *refusal);
+
 /* users.c */
 char *describe_users(const char *device);
 

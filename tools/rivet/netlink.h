@@ -35,6 +35,7 @@ enum field_kind {
 	FIELD_NEST,			/* a nest, described by the field's @fields */
 	FIELD_COUNTERS,
 	FIELD_SERVICES,
+	FIELD_LIST,			/* a list of nests, each described by the field's @fields */
 };
 
 /* Maps a netlink attribute to a key of a JSON row. An array of these ends with a NULL key. */
@@ -89,13 +90,20 @@ bool nldev_add_link(const char *name, const char *type, const char *netdev,
 		    struct refusal *refusal);
 bool nldev_remove_link(struct json_object *device, struct refusal *refusal);
 void nldev_delete_link(struct json_object *device);
+void nldev_delete_named(const char *name);
 
 /* settings.c */
 struct json_object *dump_devices(const char *device);
 void set_direct_mode(const char *device, uint32_t mode);
 
 /* fabric.c */
+extern const struct name link_names[];
 struct json_object *dump_adapters(const char *device);
+
+/* top.c and why.c. @dump has the signature of dump_connections(). */
+typedef struct json_object *connection_dump_t(uint32_t op, const char *device);
+int show_rates(const struct args *args, connection_dump_t *dump, bool by_host);
+int show_findings(const struct args *args, connection_dump_t *dump);
 
 /* fault.c */
 void add_watched_rule(const char *device, const char *rule);

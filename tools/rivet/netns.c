@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/nsfs.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +21,11 @@ int netns_current(void)
 	if (netns < 0)
 		fail("cannot open /proc/self/ns/net: %m");
 	return netns;
+}
+
+bool is_netns(int file)
+{
+	return ioctl(file, NS_GET_NSTYPE) == CLONE_NEWNET;
 }
 
 /* The namespace has no name, so it ends with its last process, however that one dies. */

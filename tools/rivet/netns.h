@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 int netns_current(void);
+bool is_netns(int file);
 int netns_enter_new(void);
 void netns_enter(int netns);
 void netns_mount_sysfs(void);

@@ -167,3 +167,14 @@ void nldev_delete_link(struct json_object *device)
 		fail("cannot remove %s: %s.%s", text_at(device, "device"), strerror(refusal.error),
 		     refusal.error == EPERM ? " Run the command as the host's root." : "");
 }
+
+/* A device that is gone already is no error. */
+void nldev_delete_named(const char *name)
+{
+	struct json_object *devices = nldev_devices(), *device;
+
+	for_each_row(device, devices)
+		if (text_is(device, "device", name))
+			nldev_delete_link(device);
+	json_object_put(devices);
+}

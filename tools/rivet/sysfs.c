@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "netdev.h"
 #include "sysfs.h"
@@ -42,6 +43,16 @@ bool port_is_active(const char *device)
 bool port_is_infiniband(const char *device)
 {
 	return !strcmp(read_line(PORT "/link_layer", device), "InfiniBand");
+}
+
+/* Whether the device belongs to a cluster's host other than this network namespace. */
+bool is_elsewhere(const char *device)
+{
+	unsigned long host = strtoul(read_line("/sys/class/infiniband/%s/host_netns", device), NULL,
+				     10);
+	struct stat own;
+
+	return host && !stat("/proc/self/ns/net", &own) && own.st_ino != host;
 }
 
 /* Returns the name of the device's node, such as "uverbs0", or NULL. */

@@ -22,6 +22,7 @@ struct gid_choice {
 __printf(1, 2) const char *read_line(const char *format, ...);
 bool port_is_active(const char *device);
 bool port_is_infiniband(const char *device);
+bool is_elsewhere(const char *device);
 char *find_node(const char *device);
 struct gid_choice choose_gid(const char *device, const char *netdev);
 

@@ -132,3 +132,24 @@ char *duration_text(uint64_t nanoseconds)
 		return textf("%.0f min", seconds / 60);
 	return textf("%.0f h", seconds / 3600);
 }
+
+/*
+ * Reads and closes @file, which is NULL if opening @path has failed. Returns its bytes, followed
+ * by a NUL, or NULL if it has more than @most. The file may be a pipe, whose size is not known
+ * in advance, so the buffer has the largest size that is accepted.
+ */
+char *read_at_most(FILE *file, const char *path, size_t most, size_t *size)
+{
+	char *text = file ? allocated(malloc(most + 1)) : NULL;
+
+	*size = file ? fread(text, 1, most + 1, file) : 0;
+	if (!file || ferror(file))
+		fail("cannot read %s: %m", path);
+	fclose(file);
+	if (*size > most) {
+		free(text);
+		return NULL;
+	}
+	text[*size] = '\0';
+	return text;
+}

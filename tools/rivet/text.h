@@ -19,6 +19,8 @@ char *duration_text(uint64_t nanoseconds);
 /* Appends an item to a comma-separated string. *@list starts as NULL; the caller frees it. */
 __printf(2, 3) void list_add(char **list, const char *format, ...);
 
+char *read_at_most(FILE *file, const char *path, size_t most, size_t *size);
+
 int print_text(FILE *out, const char *text);
 
 #endif

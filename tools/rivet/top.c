@@ -43,8 +43,9 @@ static char *rate_text(struct json_object *value)
 	return textf("%.1f%c", rate, *prefix);
 }
 
+/* Only a cluster shows the first column. */
 static const struct column process_columns[] = {
-	{ "PID", "pid", true }, { "OWNER", "owner" }, { "QPS", "qps", true },
+	{ "HOST", "host" }, { "PID", "pid", true }, { "OWNER", "owner" }, { "QPS", "qps", true },
 	{ "TX/s", "tx_requests_per_s", true, rate_text },
 	{ "TX_B/s", "tx_bytes_per_s", true, rate_text },
 	{ "RX/s", "rx_requests_per_s", true, rate_text },
@@ -65,13 +66,12 @@ static const struct column qp_columns[] = {
 	{ "ERRORS", "errors", true }, { "WAITS_FOR", "waiting_for" }, {}
 };
 
-static struct sample take_sample(const char *device)
+static struct sample take_sample(connection_dump_t *dump, const char *device)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (struct sample){ dump_connections(RIVET_CONN_OP_LIST, device),
-				now.tv_sec + now.tv_nsec / 1e9 };
+	return (struct sample){ dump(RIVET_CONN_OP_LIST, device), now.tv_sec + now.tv_nsec / 1e9 };
 }
 
 static double real_at(struct json_object *row, const char *key)
@@ -106,16 +106,19 @@ static struct json_object *process_of(struct json_object *processes,
 				      struct json_object *index, struct json_object *qp)
 {
 	uint64_t pid = number_at(qp, "pid");
-	const char *module = pid ? NULL : text_at(qp, "owner");
-	struct json_object *row = index_find(index, module, pid);
+	char *key = textf("%s %s", text_at(qp, "host") ?: "", pid ? "" : text_at(qp, "owner"));
+	struct json_object *row = index_find(index, key, pid);
 
 	if (!row) {
 		row = new_row(processes);
-		index_add(index, module, pid, row);
+		index_add(index, key, pid, row);
+		if (value_at(qp, "host"))
+			copy_value(row, "host", qp, "host");
 		copy_value(row, "pid", qp, "pid");
 		copy_value(row, "owner", qp, "owner");
 	}
 	set_number(row, "qps", number_at(row, "qps") + 1);
+	free(key);
 	return row;
 }
 
@@ -156,6 +159,8 @@ static struct json_object *make_frame(struct sample last, struct sample now)
 	for_each_row(qp, now.qps) {
 		before = index_find(earlier, text_at(qp, "device"), number_at(qp, "qp_num"));
 		row = new_row(qps);
+		if (value_at(qp, "host"))
+			copy_value(row, "host", qp, "host");
 		for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
 			copy_value(row, kept[i], qp, kept[i]);
 		add_rates(row, qp, before, now.time - last.time);
@@ -173,7 +178,7 @@ static struct json_object *make_frame(struct sample last, struct sample now)
 }
 
 /* On a terminal a frame replaces the last one, and is cut to fit. */
-static void print_frame(struct json_object *frame)
+static void print_frame(struct json_object *frame, bool by_host)
 {
 	size_t processes = json_object_array_length(value_at(frame, "processes"));
 	size_t room = SIZE_MAX;
@@ -186,7 +191,7 @@ static void print_frame(struct json_object *frame)
 	if (processes > room / 2)
 		processes = room / 2;
 
-	print_table(value_at(frame, "processes"), process_columns, processes);
+	print_table(value_at(frame, "processes"), process_columns + !by_host, processes);
 	putchar('\n');
 	print_table(value_at(frame, "qps"), qp_columns, room - processes);
 	putchar('\n');
@@ -203,27 +208,32 @@ static struct timespec parse_interval(const char *text)
 	return (struct timespec){ seconds, (seconds - (time_t)seconds) * 1e9 };
 }
 
-static int run(const struct args *args)
+int show_rates(const struct args *args, connection_dump_t *dump, bool by_host)
 {
 	struct timespec interval = parse_interval(setting_of(args, "interval") ?: "1");
 	uint64_t count = parse_number("--count", setting_of(args, "count") ?: "0", UINT32_MAX);
-	struct sample last = take_sample(args->device), now;
+	struct sample last = take_sample(dump, args->device), now;
 	struct json_object *frame;
 
 	for (uint64_t shown = 0; (!count || shown < count) && !fflush(stdout); shown++) {
 		nanosleep(&interval, NULL);
-		now = take_sample(args->device);
+		now = take_sample(dump, args->device);
 		frame = make_frame(last, now);
 		if (args->json)
 			print_json(args, frame);
 		else
-			print_frame(frame);
+			print_frame(frame, by_host);
 		json_object_put(frame);
 		json_object_put(last.qps);
 		last = now;
 	}
 	json_object_put(last.qps);
 	return 0;
+}
+
+static int run(const struct args *args)
+{
+	return show_rates(args, dump_connections, false);
 }
 
 const struct command top_command = {

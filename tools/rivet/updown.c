@@ -135,24 +135,11 @@ static __noreturn void explain_refusal(const struct refusal *refusal, const char
 	fail("cannot make %s on %s: %s. %s.", name, netdev, refusal->reason, fix);
 }
 
-static bool add_device(const char *name, const char *netdev, const struct model *model,
-		       struct refusal *refusal)
-{
-	struct nlmsghdr *request = family_request(RIVET_NL_CMD_CHANGE, RIVET_NL_DEVICES,
-						  RIVET_DEVICE_OP_ADD, name);
-	struct nlattr *data = mnl_attr_nest_start(request, RIVET_NL_A_DATA);
-
-	mnl_attr_put_strz(request, RIVET_DEVICE_A_IFNAME, netdev);
-	put_model(request, RIVET_DEVICE_A_MODEL, model);
-	mnl_attr_nest_end(request, data);
-	return netlink_exchange(NETLINK_GENERIC, request, NULL, NULL, refusal);
-}
-
 static void make_device(const char *name, const char *netdev, const struct model *model)
 {
 	struct refusal refusal;
 
-	if (add_device(name, netdev, model, &refusal))
+	if (add_roce_device(name, netdev, model, 0, 0, &refusal))
 		return;
 	if (is_dummy_name(netdev))
 		dummy_delete(netdev);

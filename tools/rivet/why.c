@@ -177,7 +177,7 @@ static void print_nothing(const struct filter *filter, struct json_object *qps)
 		       "Only 'rivet run' sees refused posts.");
 }
 
-static int run(const struct args *args)
+int show_findings(const struct args *args, connection_dump_t *dump)
 {
 	const char *pid = setting_of(args, "pid"), *since = setting_of(args, "since");
 	const struct filter filter = {
@@ -188,9 +188,9 @@ static int run(const struct args *args)
 	 * The logs are dumped before the QPs. In the other order, a QP that failed between the
 	 * dumps would be reported as destroyed or reset since.
 	 */
-	struct json_object *log = dump_connections(RIVET_CONN_OP_FAILURES, args->device);
-	struct json_object *journal = dump_connections(RIVET_CONN_OP_JOURNAL, args->device);
-	struct json_object *qps = dump_connections(RIVET_CONN_OP_LIST, args->device);
+	struct json_object *log = dump(RIVET_CONN_OP_FAILURES, args->device);
+	struct json_object *journal = dump(RIVET_CONN_OP_JOURNAL, args->device);
+	struct json_object *qps = dump(RIVET_CONN_OP_LIST, args->device);
 	struct json_object *by_serial = index_rows(qps, "device", "failure.serial");
 	struct json_object *by_address = index_by_address(qps);
 	struct json_object *findings = allocated(json_object_new_array()), *qp;
@@ -222,6 +222,11 @@ static int run(const struct args *args)
 	json_object_put(journal);
 	json_object_put(log);
 	return found && setting_of(args, "exit-code") ? EXIT_FOUND : 0;
+}
+
+static int run(const struct args *args)
+{
+	return show_findings(args, dump_connections);
 }
 
 const struct command why_command = {

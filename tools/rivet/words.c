@@ -18,6 +18,7 @@
  *   $X  the detail in hexadecimal
  *   $U  whether an unknown key was deregistered
  *   $P  the request's PSN
+ *   $W  the switch that dropped it
  */
 static const struct {
 	const char *reason, *sentence;
@@ -28,12 +29,18 @@ static const struct {
 	  "its packets exceed the route's MTU of $N. Use a smaller path MTU" },
 	{ "not_sent",
 	  "this host dropped its packets: a firewall, a full queue, or a lack of memory" },
-	{ "not_forwarded", "the switch has no route to LID $D. 'ibroute' shows its table" },
+	{ "not_forwarded", "$W has no route to LID $D. 'ibroute' shows its table" },
 	{ "no_way_back", "no answer could come back: the way to LID $D is missing, or not active" },
 	{ "misaddressed",
 	  "it reaches no port with LID $D and its GID. A group needs a GRH and QP 0xffffff" },
-	{ "link_down", "the link at port $D of the switch is not active" },
-	{ "partition_filter", "port $D of the switch keeps its partition (P_Key) out" },
+	{ "link_down", "the link at port $D of $W is not active" },
+	{ "partition_filter", "port $D of $W keeps its partition (P_Key) out" },
+	{ "forwarding_loop",
+	  "the tables for LID $D form a loop through $W. 'ibtracert' follows them" },
+	{ "partitioned", "a partition keeps it from host$D. 'rivet cluster heal' ends that" },
+	{ "answer_partitioned",
+	  "it reaches host$D, but a partition keeps the answer from coming back" },
+	{ "link_loss", "it or its answer was lost on the link of host$D, which is set to lose some" },
 	{ "no_lane", "its service level, $D, maps to no virtual lane that carries data" },
 	{ "bad_mad", "it is no well-formed management datagram for that QP" },
 	{ "no_answer",
@@ -161,6 +168,11 @@ static void write_mark(FILE *out, char mark, struct json_object *incident)
 	case 'U':
 		fputs(number_at(incident, "detail") ? "whose region has been deregistered" :
 		      "that is wrong: no region has it, or has had it lately", out);
+		break;
+	case 'W':
+		fputs("the switch", out);
+		if (value_at(incident, "switch_lid"))
+			fprintf(out, " with LID %s", text_at(incident, "switch_lid"));
 		break;
 	case 'X':
 		fprintf(out, "0x%02" PRIx64, number_at(incident, "detail"));

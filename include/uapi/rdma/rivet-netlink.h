@@ -12,8 +12,8 @@
  * In every nest, type 0 is padding. Skip attributes that you do not know. Read dumps into
  * a buffer of 32 KiB.
  *
- * An attribute marked "list", "incident" or "model" below is a nest of enum
- * rivet_nl_list_attr, enum rivet_incident_attr or enum rivet_model_attr, respectively.
+ * An attribute marked "list", "incident", "model" or "host" below is a nest of enum
+ * rivet_nl_list_attr, rivet_incident_attr, rivet_model_attr or rivet_host_attr, respectively.
  */
 #ifndef RIVET_NETLINK_USER_H
 #define RIVET_NETLINK_USER_H
@@ -140,6 +140,7 @@ enum rivet_incident_attr {
 	RIVET_INCIDENT_A_PSN,		/* u32 */
 	RIVET_INCIDENT_A_STATUS,	/* u32: enum ibv_wc_status */
 	RIVET_INCIDENT_A_SERIAL,	/* u32: identifies a failure across the two dumps */
+	RIVET_INCIDENT_A_SWITCH_LID,	/* u32: of the switch that dropped it, if that has one */
 };
 
 /* The counters client */
@@ -202,7 +203,7 @@ enum rivet_ioc_attr {
 enum rivet_device_op {
 	RIVET_DEVICE_OP_LIST,		/* dump: a record for each device */
 	RIVET_DEVICE_OP_SET,		/* change: takes the settings */
-	RIVET_DEVICE_OP_ADD,		/* change: makes the device; takes a netdev and a model */
+	RIVET_DEVICE_OP_ADD,		/* change: makes the device; takes a netdev, model and host */
 };
 
 /*
@@ -225,6 +226,30 @@ enum rivet_device_attr {
 	RIVET_DEVICE_A_ACK_DELAY,	/* u32: the local_ca_ack_delay; a setting */
 	RIVET_DEVICE_A_MODEL,		/* model; a setting, for a device that is not in use */
 	RIVET_DEVICE_A_ADDED,		/* flag: RIVET_DEVICE_OP_ADD made it, not `rdma link add` */
+	RIVET_DEVICE_A_HOST,		/* host; absent unless the device is in a cluster */
+};
+
+/*
+ * A cluster is a set of devices that stand for the adapters of separate hosts. The namespace
+ * in which such a device is made is its host's, and it shows no other device.
+ */
+
+#define RIVET_MAX_HOSTS		64
+#define RIVET_MAX_LINK_DELAY_NS	1000000000
+
+enum rivet_host_attr {
+	/* These are given when the device is made. */
+	RIVET_HOST_A_CLUSTER = 1,	/* u64, not 0: the same for all devices of a cluster */
+	RIVET_HOST_A_NUMBER,		/* u32, from 1; absent if the device is no host's */
+
+	/*
+	 * These settings of its link apply to traffic with other hosts that takes the direct path
+	 * or a fabric. A change replaces all of them, and one that is absent is off.
+	 */
+	RIVET_HOST_A_CUT_FROM,		/* u64: bit N - 1 is set if nothing from host N arrives */
+	RIVET_HOST_A_DELAY_NS,		/* u64: in each direction */
+	RIVET_HOST_A_LOSS,		/* u32, up to RIVET_FAULT_CERTAIN: in each direction */
+	RIVET_HOST_A_RATE,		/* u64: bits of payload a second, in each direction */
 };
 
 /* A model gives a device another adapter's limits. rivet-limits.h has their names. */
@@ -301,17 +326,30 @@ enum rivet_event_attr {
 };
 
 /*
- * The fabrics client. It has no operation to unplug or delete an adapter:
- * RIVET_FAULT_OP_EVENT does the first, and the RDMA core's RDMA_NLDEV_CMD_DELLINK the
- * second.
+ * The fabrics client. The RDMA core's RDMA_NLDEV_CMD_DELLINK deletes an adapter, and a fabric
+ * goes with its last one.
+ *
+ * A plain fabric is one switch, to which each new adapter is cabled. A fabric whose first
+ * adapter brings RIVET_FABRIC_A_NODES has the nodes and cables that it is given instead.
+ * There each adapter takes the place of a node, and the other nodes have only their agents.
  */
 
 #define RIVET_MAX_FABRIC_NAME	31
 #define RIVET_DEFAULT_FABRIC	"default"
 
+/* The most ports of a node, and the most that a fabric has in all. */
+#define RIVET_MAX_NODE_PORTS	254
+#define RIVET_MAX_SWITCHES	512
+#define RIVET_MAX_SWITCH_PORTS	20000
+#define RIVET_MAX_ADAPTER_PORTS	4096
+
+/* All but the first two operations are about the fabric of the device that they name. */
 enum rivet_fabric_op {
 	RIVET_FABRIC_OP_LIST,		/* dump: a record for each InfiniBand adapter */
-	RIVET_FABRIC_OP_ADD,		/* change: makes the device; takes the name and a model */
+	RIVET_FABRIC_OP_ADD,		/* change: makes the device */
+	RIVET_FABRIC_OP_NODES,		/* dump: a record of enum rivet_node_attr for each node */
+	RIVET_FABRIC_OP_EXTEND,		/* change: adds nodes, then cables, up to a refused one */
+	RIVET_FABRIC_OP_PLUG,		/* change: takes the first end of a cable, and its link */
 };
 
 enum rivet_fabric_attr {
@@ -325,7 +363,46 @@ enum rivet_fabric_attr {
 	RIVET_FABRIC_A_STATE,		/* u32: enum ibv_port_state */
 	RIVET_FABRIC_A_LINK,		/* u32: enum rivet_link_state */
 	RIVET_FABRIC_A_MANAGED,		/* flag: a subnet manager runs, and its link is up */
-	RIVET_FABRIC_A_MODEL,		/* model; only for RIVET_FABRIC_OP_ADD */
+
+	/* Dumps have none of the following. */
+	RIVET_FABRIC_A_MODEL,		/* model */
+	RIVET_FABRIC_A_HOST,		/* host */
+	RIVET_FABRIC_A_NODE,		/* u32: whose place to take; by default the first free */
+	RIVET_FABRIC_A_NODES,		/* list of enum rivet_node_attr */
+	RIVET_FABRIC_A_CABLES,		/* list of enum rivet_cable_attr */
+};
+
+/*
+ * A node is a switch, or one port of an adapter or a router. A fabric numbers its nodes from 0,
+ * in the order of their making.
+ */
+enum rivet_node_attr {
+	RIVET_NODE_A_TYPE = 1,		/* u32: enum ibv_node_type, from CA to router */
+	RIVET_NODE_A_PORTS,		/* u32: how many the switch or the whole adapter has */
+	RIVET_NODE_A_PORT,		/* u32: which of those it is; absent for a switch */
+	RIVET_NODE_A_GUID,		/* u64 */
+	RIVET_NODE_A_PORT_GUID,		/* u64; by default the node's */
+	RIVET_NODE_A_SYSTEM_GUID,	/* u64; by default the node's */
+	RIVET_NODE_A_DESCRIPTION,	/* up to 64 bytes, which need not end in a NUL */
+	RIVET_NODE_A_LID,		/* u32; optional */
+
+	/* These are optional, and dumps lack them. */
+	RIVET_NODE_A_VENDOR_ID,		/* u32 of 24 bits */
+	RIVET_NODE_A_DEVICE_ID,		/* u32 of 16 bits */
+	RIVET_NODE_A_MTU,		/* u32: enum ibv_mtu, the MTUCap of its ports */
+
+	/* Only dumps have these. */
+	RIVET_NODE_A_NUMBER,		/* u32 */
+	RIVET_NODE_A_DEVICE,		/* string: the adapter that has taken its place */
+	RIVET_NODE_A_CABLES,		/* list of enum rivet_cable_attr, with this end first */
+};
+
+enum rivet_cable_attr {
+	RIVET_CABLE_A_NODE = 1,		/* u32 */
+	RIVET_CABLE_A_PORT,		/* u32 */
+	RIVET_CABLE_A_PEER_NODE,	/* u32 */
+	RIVET_CABLE_A_PEER_PORT,	/* u32 */
+	RIVET_CABLE_A_LINK,		/* u32: enum rivet_link_state; not for a new cable */
 };
 
 enum rivet_link_state {

@@ -16,9 +16,7 @@
 #include "run/report.h"
 #include "text.h"
 
-/* As a shell has them. */
-#define EXIT_CANNOT_RUN	126
-#define EXIT_NOT_FOUND	127
+/* As a shell has it. */
 #define EXIT_SIGNALLED	128
 
 /* After a timeout the command gets SIGTERM, and so much later SIGKILL. */
@@ -49,11 +47,7 @@ static pid_t start(char **program, const sigset_t *mask)
 		return pid;
 
 	sigprocmask(SIG_SETMASK, mask, NULL);
-	execvp(*program, program);
-	pid = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-	remark("cannot run '%s': %s", *program, strerror(errno));
-	fflush(stderr);
-	_exit(pid);
+	become_program(program);
 }
 
 /* Returns whether any child is left. */

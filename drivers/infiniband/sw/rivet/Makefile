@@ -16,8 +16,8 @@ rivet-y += $(addprefix qp/,capture.o cm.o counters.o endpoint.o events.o history
 	modify.o opcode.o packet.o qp.o report.o state.o table.o verdict.o xrc.o)
 rivet-y += $(addprefix qp/rc/,immediate.o parked.o pipeline.o replay.o replies.o \
 	requests.o responses.o retransmit.o retry.o send.o window.o)
-rivet-y += $(addprefix qp/requester/,completion.o flush.o local.o observed.o post.o \
-	request.o requester.o run.o)
+rivet-y += $(addprefix qp/requester/,between_hosts.o completion.o flush.o local.o \
+	observed.o post.o request.o requester.o run.o unanswered.o)
 rivet-y += $(addprefix qp/responder/,captured.o datagram.o grh.o receives.o refusals.o \
 	responder.o)
 rivet-y += $(addprefix transport/,choice.o direct.o)
@@ -28,7 +28,7 @@ rivet-y += $(addprefix verbs/,advise.o ah.o attributes.o capabilities.o context.
 	diagnostics.o dm.o domains.o doorbell.o limits.o model.o mr.o mw_frmr.o qp.o srq.o stage.o)
 rivet-y += $(addprefix manage/,device.o hw_stats.o parent.o restrack.o)
 rivet-y += $(addprefix manage/agents/,device_mgmt.o dispatch.o ioc_api.o performance.o)
-rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o models.o \
+rivet-y += $(addprefix manage/netlink/,connections.o counters.o devices.o hosts.o models.o \
 	registry.o units.o watches.o)
 rivet-y += $(addprefix manage/roce/,netdev.o port.o)
 
@@ -43,5 +43,5 @@ rivet-$(CONFIG_RDMA_RIVET_FAULT) += manage/events.o
 rivet-$(CONFIG_RDMA_RIVET_FAULT) += manage/netlink/faults.o
 
 rivet-$(CONFIG_RDMA_RIVET_FABRIC) += $(addprefix fabric/,adapter.o cable.o datagrams.o \
-	deliver.o fabrics.o hops.o netlink.o pma.o receive.o sma.o sma_port_info.o sma_tables.o \
-	subnet.o switch.o traps.o)
+	deliver.o fabrics.o firmware.o hops.o multicast.o netlink.o netlink_nodes.o pma.o \
+	receive.o sma.o sma_port_info.o sma_tables.o subnet.o topology.o traps.o)

@@ -34,6 +34,7 @@
 
 /* The size of a RoCE port's GID table, and a port's total of multicast attachments. */
 #define RIVET_MAX_GIDS		256
+#define RIVET_CLUSTER_GIDS	16
 #define RIVET_MAX_MCAST_ATTACH	8192
 
 /*

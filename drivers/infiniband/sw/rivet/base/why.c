@@ -20,11 +20,11 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_NO_RECV]		= { "no_receive", false, RIVET_C_out_of_buffer },
 	[RIVET_PAGE_ABSENT]	= { "page_absent", false, RIVET_C_drop_page_absent },
 
-	[RIVET_NOT_FORWARDED]	= { "not_forwarded", true, RIVET_C_drop_no_route },
+	[RIVET_NOT_FORWARDED]	= { "not_forwarded", true, RIVET_C_drop_no_route, true },
 	[RIVET_NO_WAY_BACK]	= { "no_way_back", true, RIVET_C_drop_no_route },
 	[RIVET_MISADDRESSED]	= { "misaddressed", true, RIVET_C_drop_misaddressed },
-	[RIVET_LINK_DOWN]	= { "link_down", true, RIVET_C_drop_no_route },
-	[RIVET_FILTERED]	= { "partition_filter", true, RIVET_C_drop_no_route },
+	[RIVET_LINK_DOWN]	= { "link_down", true, RIVET_C_drop_no_route, true },
+	[RIVET_FILTERED]	= { "partition_filter", true, RIVET_C_drop_no_route, true },
 	[RIVET_NO_VL]		= { "no_lane", true, RIVET_C_drop_not_sent },
 	[RIVET_BAD_MAD]		= { "bad_mad", false, RIVET_C_drop_malformed },
 
@@ -71,6 +71,11 @@ const struct rivet_reason_info rivet_reasons[RIVET_REASONS] = {
 	[RIVET_OVER_PORT_MTU]	= { "over_port_mtu", true, RIVET_C_drop_not_sent },
 	[RIVET_OTHER_SERVICE]	= { "opcode_of_other_qp_type" },
 	[RIVET_FOREIGN_GID]	= { "gid_of_other_namespace" },
+	[RIVET_FORWARDING_LOOP]	= { "forwarding_loop", true, RIVET_C_drop_no_route, true },
+
+	[RIVET_PARTITIONED]	= { "partitioned", true, RIVET_C_drop_no_route },
+	[RIVET_ANSWER_PARTITIONED] = { "answer_partitioned", true, RIVET_C_drop_no_route },
+	[RIVET_LINK_LOSS]	= { "link_loss", true, RIVET_C_drop_not_sent },
 };
 
 const char *const rivet_place_names[RIVET_PLACES] = {

@@ -90,6 +90,12 @@ enum rivet_reason {
 	RIVET_OVER_PORT_MTU,	/* the requester's port's MTU */
 	RIVET_OTHER_SERVICE,
 	RIVET_FOREIGN_GID,
+	RIVET_FORWARDING_LOOP,	/* the LID */
+
+	/* Only in a cluster. The detail is a host's number. */
+	RIVET_PARTITIONED,
+	RIVET_ANSWER_PARTITIONED,
+	RIVET_LINK_LOSS,
 
 	RIVET_REASONS,
 };
@@ -139,6 +145,7 @@ struct rivet_reason_info {
 	const char *name;
 	bool has_detail;
 	enum rivet_counter drops;	/* set only if segments are dropped for the reason */
+	bool at_switch;			/* the upper half of the detail is the switch's LID */
 };
 
 extern const struct rivet_reason_info rivet_reasons[RIVET_REASONS];

@@ -96,7 +96,7 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num, struct ib_por
 	*attr = (struct ib_port_attr){
 		.state = node->end.state,
 		.phys_state = rivet_end_phys_state(&node->end),
-		.max_mtu = IB_MTU_4096,
+		.max_mtu = node->end.mtu_cap,
 		.active_mtu = node->end.mtu,
 		.gid_tbl_len = RIVET_MAX_GUIDS,
 		.pkey_tbl_len = RIVET_MAX_PKEYS,
@@ -191,9 +191,9 @@ static const struct ib_device_ops device_ops = {
 
 static struct rivet_port *peer_port(const struct rivet_port *port, const struct rivet_av *av)
 {
-	const struct rivet_node *peer = rivet_subnet_node_at(port->node->subnet, av->dlid);
+	const struct rivet_node *peer = rivet_node_at(port->node, av->dlid);
 
-	return peer ? peer->port : NULL;
+	return peer ? READ_ONCE(peer->port) : NULL;
 }
 
 static void identify(const struct rivet_port *port, const struct rivet_av *av,
@@ -210,7 +210,9 @@ static enum ib_port_state state(const struct rivet_port *port)
 
 static void unplug(struct rivet_port *port, bool out)
 {
-	rivet_cable_pull(port->node, out);
+	mutex_lock(&port->node->subnet->lock);
+	rivet_cable_pull(&port->node->end, out);
+	mutex_unlock(&port->node->subnet->lock);
 }
 
 /* An adapter that has failed to join its fabric has no node. */
@@ -247,37 +249,35 @@ static int register_and_plug_in(struct rivet_device *dev, const char *name)
 	get_device(&ibdev->dev);
 	err = ib_register_device(ibdev, name, NULL);
 	if (!err && ib_device_try_get(ibdev)) {
-		rivet_cable_pull(dev->port.node, false);
+		unplug(&dev->port, false);
 		ib_device_put(ibdev);
 	}
 	put_device(&ibdev->dev);
 	return err;
 }
 
-int rivet_adapter_add(const char *name, const char *fabric, struct net *net,
-		      const struct rivet_model *model, struct netlink_ext_ack *extack)
+int rivet_adapter_add(const struct rivet_device_spec *spec, const struct rivet_placement *place,
+		      struct netlink_ext_ack *extack)
 {
-	struct rivet_device *dev = rivet_device_alloc(&device_ops, &port_ops, net, model);
+	struct rivet_device *dev = rivet_device_alloc(&device_ops, &port_ops, spec);
 	struct ib_device *ibdev;
 	int err;
 
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
 	ibdev = &dev->ibdev;
-	snprintf(ibdev->node_desc, sizeof(ibdev->node_desc), "rivet %.57s", name);
+	snprintf(ibdev->node_desc, sizeof(ibdev->node_desc), "rivet %.57s", spec->name);
 
-	err = rivet_fabric_join(ibdev, &dev->port, fabric);
+	err = rivet_fabric_join(ibdev, place, extack);
 	if (!err) {
 		dev->unit.count_changed = follow_unit;
 		follow_agents(dev);
-		err = register_and_plug_in(dev, name);
+		err = register_and_plug_in(dev, spec->name);
 	}
 	if (!err)
 		return 0;
 
 	ib_dealloc_device(ibdev);
-	if (err == -ENOSPC)
-		NL_SET_ERR_MSG(extack, "The fabric is full: its switch has 128 ports");
 	if (err != -ENFILE)
 		return err;
 	NL_SET_ERR_MSG(extack, "An RDMA device has that name, perhaps in another namespace");

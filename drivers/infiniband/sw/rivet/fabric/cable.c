@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Takes the link between an adapter and the switch up and down, and reports the changes. */
+/* Takes links up and down, and reports the changes. */
 #include "fabric/cable.h"
 
 #define RIVET_LINK_TRAP_NUMBER 128
@@ -22,63 +22,82 @@ void rivet_node_event(struct rivet_node *node, enum ib_event_type type)
 	ib_device_put(node->ibdev);
 }
 
-/* Sets the logical state of an adapter's port. @node must not be the switch. */
-void rivet_node_set_state(struct rivet_node *node, enum ib_port_state state)
+/* Sets the logical state of a port that takes a cable. */
+void rivet_end_set_state(struct rivet_link_end *end, enum ib_port_state state)
 {
+	struct rivet_node *node = end->node;
+
 	lockdep_assert_held(&node->subnet->lock);
 
-	WRITE_ONCE(node->end.state, state);
+	WRITE_ONCE(end->state, state);
+	if (!node->port)
+		return;
 	WRITE_ONCE(node->port->active, state == IB_PORT_ACTIVE);
 	if (state == IB_PORT_ACTIVE || state == IB_PORT_DOWN)
 		rivet_node_event(node, state == IB_PORT_DOWN ? IB_EVENT_PORT_ERR :
 							       IB_EVENT_PORT_ACTIVE);
 }
 
-enum rivet_link_state rivet_cable_state(struct rivet_node *node)
+enum rivet_link_state rivet_cable_state(const struct rivet_link_end *end)
 {
-	if (node->port->unplugged)
+	const struct rivet_link_end *peer = rivet_end_peer(end);
+
+	if (!peer || end->unplugged)
 		return RIVET_LINK_UNPLUGGED;
-	if (node->end.disabled || node->subnet->sw_ports[node->sw_port].end.disabled)
-		return RIVET_LINK_DISABLED;
-	return RIVET_LINK_UP;
+	return end->disabled || peer->disabled ? RIVET_LINK_DISABLED : RIVET_LINK_UP;
 }
 
-static void set_link(struct rivet_node *node, enum ib_port_state state)
+static void change_end(struct rivet_link_end *end, enum ib_port_state state)
 {
 	struct ib_mad_notice_attr notice = { .generic_type = IB_NOTICE_TYPE_URGENT };
-	struct rivet_subnet *subnet = node->subnet;
-	__be16 lid = cpu_to_be16(subnet->own.lid);
+	__be16 lid = cpu_to_be16(end->node->lid);
 
-	WRITE_ONCE(subnet->sw_ports[node->sw_port].end.state, state);
-	rivet_node_set_state(node, state);
+	rivet_end_set_state(end, state);
+	if (state == IB_PORT_DOWN)
+		rivet_end_count(end, RIVET_LINK_DOWNED);
+	if (!end->sw)
+		return;
 
-	subnet->ports_changed = true;
+	end->sw->ports_changed = true;
 	/* The details of trap 128 are just the switch's LID. */
 	memcpy(notice.details.raw_data.details, &lid, sizeof(lid));
-	rivet_trap_change(&subnet->own, RIVET_TRAP_STATE, RIVET_LINK_TRAP_NUMBER, &notice);
+	rivet_trap_change(end->node, RIVET_TRAP_STATE, RIVET_LINK_TRAP_NUMBER, &notice);
+}
+
+static void change_link(struct rivet_link_end *end, enum ib_port_state state)
+{
+	change_end(rivet_end_peer(end), state);
+	change_end(end, state);
 }
 
 /*
- * Retrains an adapter's link. The link goes down, and comes back at once in Init, unless
- * the cable is unplugged or either port is disabled.
+ * Retrains a port's link. The link goes down, and comes back at once in Init, unless the cable
+ * is unplugged or either port is disabled.
  */
-void rivet_cable_train(struct rivet_node *node)
+void rivet_cable_train(struct rivet_link_end *end)
 {
-	if (node->end.state != IB_PORT_DOWN) {
-		rivet_end_count(&node->end, RIVET_LINK_DOWNED);
-		rivet_end_count(&node->subnet->sw_ports[node->sw_port].end, RIVET_LINK_DOWNED);
-		set_link(node, IB_PORT_DOWN);
-	}
-	if (rivet_cable_state(node) == RIVET_LINK_UP)
-		set_link(node, IB_PORT_INIT);
+	if (end->state != IB_PORT_DOWN)
+		change_link(end, IB_PORT_DOWN);
+	if (rivet_cable_state(end) == RIVET_LINK_UP)
+		change_link(end, IB_PORT_INIT);
 }
 
-void rivet_cable_pull(struct rivet_node *node, bool out)
+static void mark_unplugged(struct rivet_link_end *end, bool out)
 {
-	mutex_lock(&node->subnet->lock);
-	if (node->port->unplugged != out) {
-		WRITE_ONCE(node->port->unplugged, out);
-		rivet_cable_train(node);
-	}
-	mutex_unlock(&node->subnet->lock);
+	end->unplugged = out;
+	if (end->node->port)
+		WRITE_ONCE(end->node->port->unplugged, out);
+}
+
+/* Unplugs the port's cable if @out, and otherwise plugs it in. */
+void rivet_cable_pull(struct rivet_link_end *end, bool out)
+{
+	struct rivet_link_end *peer = rivet_end_peer(end);
+
+	if (end->unplugged == out)
+		return;
+	mark_unplugged(end, out);
+	if (peer)
+		mark_unplugged(peer, out);
+	rivet_cable_train(end);
 }

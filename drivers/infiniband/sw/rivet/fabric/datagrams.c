@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Delivers datagrams on a fabric: to one QP, to a multicast group, or to the switch's agents. */
+/* Delivers datagrams on a fabric: to a QP, or to the agents of a node that has no device. */
 #include "fabric/hops.h"
-#include "objects/port/groups.h"
 
 /*
  * Checks a datagram that is for QP0 or QP1, or from QP0. The MAD layer would drop most
@@ -28,15 +27,16 @@ static bool is_valid_mad(const struct rivet_segment *seg)
 }
 
 /*
- * Copies a MAD into the switch's inbox. The sender may have changed its buffer since
- * is_valid_mad() read it, so the switch's worker checks the copy's hop fields again.
+ * Copies a MAD into the subnet's inbox. The sender may have changed its buffer since
+ * is_valid_mad() read it, so the subnet's worker checks the copy's hop fields again.
  */
-static struct rivet_why queue_for_switch(struct rivet_node *from, const struct rivet_segment *seg,
-					 u16 pkey)
+static struct rivet_why queue_for_firmware(struct rivet_link_end *at,
+					   const struct rivet_segment *seg, u16 pkey)
 {
-	struct rivet_subnet *subnet = from->subnet;
+	struct rivet_subnet *subnet = at->node->subnet;
 	struct rivet_cursor payload = { .span = seg->data };
-	struct rivet_switch_mad packet = {
+	struct rivet_firmware_mad packet = {
+		.at = at,
 		.av = {
 			.dlid = seg->slid,
 			.sl = seg->av->sl,
@@ -44,7 +44,6 @@ static struct rivet_why queue_for_switch(struct rivet_node *from, const struct r
 		},
 		.src_qpn = seg->src_qpn,
 		.pkey = pkey,
-		.sw_port = from->sw_port,
 	};
 	bool taken;
 
@@ -55,17 +54,15 @@ static struct rivet_why queue_for_switch(struct rivet_node *from, const struct r
 	taken = kfifo_in(&subnet->inbox, &packet, 1);
 	spin_unlock(&subnet->mad_lock);
 	rivet_subnet_kick(subnet);
-	return taken ? RIVET_ONWARD : rivet_hop_discard(&subnet->sw_ports[from->sw_port].end,
-							RIVET_VL15_DROPPED, RIVET_NOT_SENT, 0);
+	return taken ? RIVET_ONWARD : rivet_hop_discard(at, RIVET_VL15_DROPPED, RIVET_NOT_SENT, 0);
 }
 
-/* The switch has no QPs and so no responder. Check the QP number, P_Key and Q_Key here. */
-static enum rivet_verdict to_switch(struct rivet_node *from,
-				    struct rivet_counter_set __percpu *counters,
-				    struct rivet_segment *seg)
+/* A node without a device has no responder. Check the QP number, P_Key and Q_Key here. */
+static enum rivet_verdict to_firmware(struct rivet_qp *qp, struct rivet_link_end *at,
+				      struct rivet_segment *seg)
 {
-	struct rivet_node *own = &from->subnet->own;
-	int index = rivet_end_find_pkey(&own->end, seg->pkey);
+	struct rivet_node *to = at->node;
+	int index = rivet_end_find_pkey(&to->end, seg->pkey);
 	struct rivet_why why;
 
 	if (seg->dest_qpn > RIVET_GSI_QPN)
@@ -75,147 +72,74 @@ static enum rivet_verdict to_switch(struct rivet_node *from,
 	else if (seg->dest_qpn == RIVET_GSI_QPN && seg->qkey != IB_QP1_QKEY)
 		why = rivet_why(RIVET_BAD_QKEY, 0);
 	else
-		why = queue_for_switch(from, seg, READ_ONCE(own->end.pkeys[max(index, 0)]));
+		why = queue_for_firmware(at, seg, READ_ONCE(to->end.pkeys[max(index, 0)]));
 	if (!why.reason)
 		return RIVET_DONE;
 
 	seg->why = why;
-	rivet_hop_violation(own, seg);
-	return rivet_hop_drop(counters, seg, why);
+	rivet_hop_violation(to, seg);
+	return rivet_hop_drop(qp, seg, why);
 }
 
-static enum rivet_verdict arrive(struct rivet_node *from,
-				 struct rivet_counter_set __percpu *counters,
-				 struct rivet_node *to, struct rivet_segment *seg)
+static enum rivet_verdict arrive(struct rivet_qp *qp, struct rivet_link_end *at,
+				 struct rivet_segment *seg)
 {
+	struct rivet_node *to = at->node;
 	const struct rivet_gid *dest = rivet_hop_gid(to, seg);
 
 	if (!dest)
-		return rivet_hop_drop(counters, seg, rivet_why(RIVET_MISADDRESSED, seg->av->dlid));
+		return rivet_hop_drop(qp, seg, rivet_why(RIVET_MISADDRESSED, seg->av->dlid));
 	if ((seg->src_qpn == RIVET_SMI_QPN || seg->dest_qpn <= RIVET_GSI_QPN) &&
 	    !is_valid_mad(seg)) {
-		rivet_end_count(to->port ? &to->end : &to->subnet->sw_ports[from->sw_port].end,
-				RIVET_RCV_ERRORS);
-		return rivet_hop_drop(to->port ? to->port->counters.own : counters, seg,
-				      rivet_why(RIVET_BAD_MAD, 0));
+		rivet_end_count(at, RIVET_RCV_ERRORS);
+		if (to->port)
+			return rivet_segment_drop(seg, to->port->counters.own, RIVET_BAD_MAD, 0);
+		return rivet_hop_drop(qp, seg, rivet_why(RIVET_BAD_MAD, 0));
 	}
-	return to->port ? rivet_hop_deliver(to, dest, seg) : to_switch(from, counters, seg);
+	if (!to->port)
+		return to_firmware(qp, at, seg);
+	return rivet_hop_deliver(qp, to, dest, seg, RIVET_ONWARD);
 }
 
-/*
- * Which switch ports a multicast packet has been checked against, and which of them passed
- * it. Each port checks and counts the packet once, however many member QPs are behind it.
- */
-struct flood {
-	DECLARE_BITMAP(decided, RIVET_SW_PORTS);
-	DECLARE_BITMAP(passed, RIVET_SW_PORTS);
-};
-
-static bool is_reached(struct rivet_node *from, struct rivet_node *to,
-		       const struct rivet_segment *seg, struct flood *flood)
+/* An SMP for the permissive LID leaves through @out, and is for the other end of that cable. */
+static enum rivet_verdict transmit(struct rivet_node *from, struct rivet_link_end *out,
+				   struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	u8 sw_port = to->sw_port;
-
-	if (to->subnet != from->subnet)
-		return false;
-	if (!__test_and_set_bit(sw_port, flood->decided) &&
-	    rivet_subnet_floods(from->subnet, seg->av->dlid, sw_port) &&
-	    !rivet_hop_leave(from, sw_port, seg, false, &to).reason)
-		__set_bit(sw_port, flood->passed);
-	return test_bit(sw_port, flood->passed);
-}
-
-/*
- * Delivers a multicast datagram. Members on the sender's own adapter get it by loopback,
- * even if the switch does not accept it.
- */
-static enum rivet_verdict to_group(struct rivet_node *from,
-				   struct rivet_counter_set __percpu *counters,
-				   struct rivet_segment *seg)
-{
-	const struct rivet_member *member = NULL;
-	const struct rivet_av *av = seg->av;
-	struct flood flood = {};
-	struct rivet_node *to;
-	struct rivet_why why;
-
-	if (!rivet_end_sends(&from->end, false))
-		return rivet_hop_drop(counters, seg,
-				      rivet_hop_discard(&from->end, RIVET_XMIT_DISCARDS,
-							RIVET_PORT_DOWN, 0));
-	if (!rivet_av_is_global(av) || seg->dest_qpn != RIVET_MULTICAST_QPN)
-		return rivet_hop_drop(counters, seg, rivet_why(RIVET_MISADDRESSED, av->dlid));
-
-	rivet_end_count(&from->end, RIVET_XMIT_MULTICAST);
-	why = rivet_hop_enter(from, seg, false);
-	while ((member = rivet_group_next(member, RIVET_NO_NET, av->dgid))) {
-		seg->members++;
-		to = member->port->node;
-		if (to != from && (why.reason || !is_reached(from, to, seg, &flood)))
-			continue;
-		seg->dest_qpn = member->qpn;
-		if (rivet_hop_deliver(to, to->gids, seg) == RIVET_DONE)
-			rivet_end_count(&to->end, RIVET_RCV_MULTICAST);
-	}
-	seg->dest_qpn = RIVET_MULTICAST_QPN;
-	return why.reason ? rivet_hop_drop(counters, seg, why) : RIVET_DONE;
-}
-
-/*
- * Delivers an SMP for the permissive LID, which addresses the other end of the cable. That
- * is the node behind the switch's port @sw_port, which is 0 if an adapter sends to the
- * switch.
- */
-static enum rivet_verdict to_neighbour(struct rivet_node *from,
-				       struct rivet_counter_set __percpu *counters,
-				       struct rivet_segment *seg, u8 sw_port)
-{
-	struct rivet_node *to;
-	struct rivet_why why;
-
-	if (!rivet_end_sends(&from->end, true))
-		return rivet_hop_drop(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
-
-	seg->slid = RIVET_PERMISSIVE_LID;
-	why = rivet_hop_leave(from, sw_port, seg, true, &to);
-	return why.reason ? rivet_hop_drop(counters, seg, why) : arrive(from, counters, to, seg);
-}
-
-/* @sw_port is used only for an SMP to the permissive LID. See to_neighbour(). */
-static enum rivet_verdict transmit(struct rivet_node *from,
-				   struct rivet_counter_set __percpu *counters,
-				   struct rivet_segment *seg, u8 sw_port)
-{
+	const struct rivet_load load = rivet_load_of(qp, seg);
 	bool smp = seg->src_qpn == RIVET_SMI_QPN;
-	struct rivet_node *to;
+	struct rivet_link_end *at;
 	struct rivet_why why;
 
 	if (!rivet_hop_set_source(from, seg))
-		return rivet_hop_drop(counters, seg, rivet_why(RIVET_PORT_DOWN, 0));
-	if (smp && seg->av->dlid == RIVET_PERMISSIVE_LID)
-		return to_neighbour(from, counters, seg, sw_port);
+		return rivet_hop_drop(qp, seg, rivet_why(RIVET_PORT_DOWN, 0));
 	if (!smp && seg->av->dlid >= RIVET_FIRST_MULTICAST_LID)
-		return to_group(from, counters, seg);
+		return rivet_fabric_multicast(from, qp, seg);
 
-	why = rivet_hop_route(from, seg, smp, &to);
-	return why.reason ? rivet_hop_drop(counters, seg, why) : arrive(from, counters, to, seg);
+	if (!smp || seg->av->dlid != RIVET_PERMISSIVE_LID) {
+		why = rivet_hop_route(from, seg, smp, load, &at);
+	} else if (rivet_end_sends(&from->end, true)) {
+		seg->slid = RIVET_PERMISSIVE_LID;
+		why = rivet_hop_cross(out, 0, seg, true, load, &at);
+	} else {
+		return rivet_hop_drop(qp, seg, rivet_why(RIVET_PORT_DOWN, 0));
+	}
+	return why.reason ? rivet_hop_drop(qp, seg, why) : arrive(qp, at, seg);
 }
 
 /* Sends a datagram from one of an adapter's QPs. The caller has set seg->pkey. */
-enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
-						  struct rivet_counter_set __percpu *counters,
-						  struct rivet_segment *seg)
+enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_qp *qp, struct rivet_segment *seg)
 {
-	return transmit(from, counters, seg, 0);
+	return transmit(qp->port->node, &qp->port->node->end, qp, seg);
 }
 
 /**
  * rivet_fabric_post() - send a MAD for an agent that has no QP
- * @from: the agent's node; the caller holds the subnet's lock, so that it cannot leave
- * @packet: The MAD, which goes along @packet->av to the QP @packet->src_qpn. If the
- *	switch sends it to the permissive LID, it leaves through @packet->sw_port.
+ * @from: the agent's node; the caller holds the subnet's lock
+ * @out: the port through which an SMP for the permissive LID leaves
+ * @packet: the MAD, which goes along @packet->av to the QP @packet->src_qpn
  */
-void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet)
+void rivet_fabric_post(struct rivet_node *from, struct rivet_link_end *out,
+		       const struct rivet_firmware_mad *packet)
 {
 	struct rivet_span payload = rivet_linear_span(&packet->mad, sizeof(packet->mad));
 	bool smp = packet->src_qpn == RIVET_SMI_QPN;
@@ -235,6 +159,6 @@ void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *p
 	};
 
 	rivet_section_enter();
-	transmit(from, NULL, &seg, from->port ? 0 : packet->sw_port);
+	transmit(from, out, NULL, &seg);
 	rivet_section_exit();
 }

@@ -18,6 +18,7 @@ void rivet_fabric_describe_datagram(const struct rivet_qp *qp, const struct rive
 				    union rdma_network_hdr *grh);
 
 /* datagrams.c */
-void rivet_fabric_post(struct rivet_node *from, const struct rivet_switch_mad *packet);
+void rivet_fabric_post(struct rivet_node *from, struct rivet_link_end *out,
+		       const struct rivet_firmware_mad *packet);
 
 #endif

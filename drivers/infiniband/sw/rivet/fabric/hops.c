@@ -6,17 +6,26 @@ struct rivet_why rivet_hop_discard(struct rivet_link_end *end, enum rivet_pma_co
 				   enum rivet_reason reason, u32 detail)
 {
 	rivet_end_count(end, counter);
+	if (end->sw && rivet_reasons[reason].at_switch)
+		detail |= (u32)READ_ONCE(end->node->lid) << 16;
 	return rivet_why(reason, detail);
 }
 
-/*
- * Drops a segment that has reached no responder. @counters is NULL for a MAD from
- * rivet_fabric_post(), which has no QP to count it against.
- */
-enum rivet_verdict rivet_hop_drop(struct rivet_counter_set __percpu *counters,
-				  struct rivet_segment *seg, struct rivet_why why)
+/* Discards a segment that cannot leave @out. The reason names the switch's end of the cable. */
+struct rivet_why rivet_hop_link_down(struct rivet_link_end *out)
 {
-	return counters ? rivet_segment_drop(seg, counters, why.reason, why.detail) : RIVET_DROPPED;
+	struct rivet_link_end *peer = rcu_dereference(out->peer);
+
+	if (out->sw || !peer || !peer->sw)
+		return rivet_hop_discard(out, RIVET_XMIT_DISCARDS, RIVET_LINK_DOWN, out->number);
+	return rivet_why(RIVET_LINK_DOWN, (u32)READ_ONCE(peer->node->lid) << 16 | peer->number);
+}
+
+/* Drops a segment that has reached no responder. @qp is as for rivet_hop_deliver(). */
+enum rivet_verdict rivet_hop_drop(struct rivet_qp *qp, struct rivet_segment *seg,
+				  struct rivet_why why)
+{
+	return qp ? rivet_segment_drop(seg, qp->counters, why.reason, why.detail) : RIVET_DROPPED;
 }
 
 /* If @to has dropped @seg for a bad P_Key or Q_Key, counts the violation and raises a trap. */

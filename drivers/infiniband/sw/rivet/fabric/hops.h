@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The steps of a segment's path through the switch, as the subnet manager's tables decide
- * it. A step returns RIVET_ONWARD if the segment passes. Otherwise it returns why the
- * segment is lost, and increments the PMA counter for that, if there is one.
+ * A segment's path from cable to cable, as the subnet manager's tables decide it. A step returns
+ * RIVET_ONWARD if the segment passes. Otherwise it returns why the segment is lost, and
+ * increments the PMA counter for that, if there is one.
  *
  * @smp says that the segment is a subnet management packet (SMP). SMPs use VL 15, are
  * exempt from partitions, and can cross a link from the Init state on.
@@ -11,23 +11,32 @@
 #define RIVET_HOPS_H
 
 #include "fabric/deliver.h"
-#include "qp/qp.h"
+#include "qp/requester/transit.h"
 
 #define RIVET_ONWARD rivet_why(RIVET_NO_REASON, 0)
+
+/* What a segment adds to the counters of each cable that it crosses. */
+struct rivet_load {
+	u32 packets;
+	u32 bytes;
+};
 
 /* hops.c */
 __cold struct rivet_why rivet_hop_discard(struct rivet_link_end *end,
 					  enum rivet_pma_counter counter,
 					  enum rivet_reason reason, u32 detail);
-__cold enum rivet_verdict rivet_hop_drop(struct rivet_counter_set __percpu *counters,
-					 struct rivet_segment *seg, struct rivet_why why);
+__cold struct rivet_why rivet_hop_link_down(struct rivet_link_end *out);
+__cold enum rivet_verdict rivet_hop_drop(struct rivet_qp *qp, struct rivet_segment *seg,
+					 struct rivet_why why);
 __cold void rivet_hop_violation(struct rivet_node *to, const struct rivet_segment *seg);
 bool rivet_hop_may_enter(const struct rivet_link_end *end, u16 pkey);
 
 /* datagrams.c */
-enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_node *from,
-						  struct rivet_counter_set __percpu *counters,
-						  struct rivet_segment *seg);
+enum rivet_verdict rivet_fabric_transmit_datagram(struct rivet_qp *qp, struct rivet_segment *seg);
+
+/* multicast.c */
+enum rivet_verdict rivet_fabric_multicast(struct rivet_node *from, struct rivet_qp *qp,
+					  struct rivet_segment *seg);
 
 static inline bool rivet_end_sends(const struct rivet_link_end *end, bool smp)
 {
@@ -65,78 +74,98 @@ static inline bool rivet_hop_is_first(const struct rivet_link_end *end, u16 pkey
 	return pkey == IB_DEFAULT_PKEY_FULL && READ_ONCE(end->pkeys[0]) == pkey;
 }
 
-/* The hop from @from into the switch. The caller has checked that @from's port can send. */
-static inline struct rivet_why
-rivet_hop_enter(struct rivet_node *from, const struct rivet_segment *seg, bool smp)
+/* A segment that a host's link has held back was counted when it first set out. */
+static inline struct rivet_load rivet_load_of(const struct rivet_qp *qp,
+					      const struct rivet_segment *seg)
 {
-	struct rivet_link_end *in = &from->subnet->sw_ports[from->sw_port].end;
-	struct rivet_why why;
-
-	if (unlikely(!rivet_end_receives(in, smp)))
-		return rivet_why(RIVET_LINK_DOWN, from->sw_port);
-	if (smp)
-		return RIVET_ONWARD;
-
-	why = rivet_hop_transmit(&from->end, &from->sl_to_vl, seg);
-	if (unlikely(why.reason))
-		return why;
-	if (unlikely(!rivet_hop_is_first(in, seg->pkey)) && READ_ONCE(in->filters_in) &&
-	    !rivet_hop_may_enter(in, seg->pkey))
-		return rivet_hop_discard(in, RIVET_RCV_FILTERED, RIVET_FILTERED, from->sw_port);
-	return RIVET_ONWARD;
+	if (qp && unlikely(qp->req.in_transit & RIVET_HELD_BY_LINK))
+		return (struct rivet_load){};
+	if (seg->op->local_access)
+		return (struct rivet_load){ .packets = 1 };
+	return (struct rivet_load){ rivet_segment_packets(seg), seg->length };
 }
 
-/* The hop out of the switch's port @sw_port. Sets *@to to the node that is cabled to it. */
-static inline struct rivet_why
-rivet_hop_leave(struct rivet_node *from, u8 sw_port, const struct rivet_segment *seg, bool smp,
-		struct rivet_node **to)
+static inline void rivet_hop_count(const struct rivet_link_end *in, struct rivet_load load)
 {
-	struct rivet_switch_port *out = &from->subnet->sw_ports[sw_port];
+	struct rivet_traffic *traffic = this_cpu_ptr(in->received);
 
-	*to = rcu_dereference(out->node);
-	if (unlikely(!*to))
-		return rivet_why(RIVET_LINK_DOWN, sw_port);
-	if (unlikely(!rivet_end_sends(&out->end, smp) || !rivet_end_receives(&(*to)->end, smp)))
-		return rivet_hop_discard(&out->end, RIVET_XMIT_DISCARDS, RIVET_LINK_DOWN, sw_port);
-	if (smp)
-		return RIVET_ONWARD;
-
-	if (unlikely(!rivet_hop_is_first(&out->end, seg->pkey)) &&
-	    READ_ONCE(out->end.filters_out) && rivet_end_find_pkey(&out->end, seg->pkey) < 0)
-		return rivet_hop_discard(&out->end, RIVET_XMIT_FILTERED, RIVET_FILTERED, sw_port);
-	return rivet_hop_transmit(&out->end, &out->sl_to_vl[from->sw_port], seg);
+	local64_add(load.packets, &traffic->packets);
+	local64_add(load.bytes, &traffic->bytes);
 }
 
 /*
- * Follows the whole path to the node that has the segment's DLID, and sets *@to to it. A
- * segment for one of the sender's own LIDs loops back without entering the switch.
+ * The hop out of the port @out, for a segment that entered the same switch at @in_port, or 0.
+ * If the segment passes, *@in is the other end of the cable.
  */
-static inline struct rivet_why
-rivet_hop_route(struct rivet_node *from, const struct rivet_segment *seg, bool smp,
-		struct rivet_node **to)
+static __always_inline struct rivet_why
+rivet_hop_cross(struct rivet_link_end *out, u8 in_port, const struct rivet_segment *seg, bool smp,
+		struct rivet_load load, struct rivet_link_end **in)
 {
-	u16 lid = seg->av->dlid;
+	struct rivet_link_end *peer = rcu_dereference(out->peer);
 	struct rivet_why why;
-	u8 sw_port;
 
-	*to = from;
-	if (unlikely(!rivet_end_sends(&from->end, smp)))
-		return rivet_hop_discard(&from->end, RIVET_XMIT_DISCARDS, RIVET_PORT_DOWN, 0);
+	*in = peer;
+	if (unlikely(!peer || !rivet_end_sends(out, smp) || !rivet_end_receives(peer, smp)))
+		return rivet_hop_link_down(out);
+
+	if (!smp) {
+		if (unlikely(!rivet_hop_is_first(out, seg->pkey)) && READ_ONCE(out->filters_out) &&
+		    rivet_end_find_pkey(out, seg->pkey) < 0)
+			return rivet_hop_discard(out, RIVET_XMIT_FILTERED, RIVET_FILTERED,
+						 out->number);
+		why = rivet_hop_transmit(out, &out->sl_to_vl[in_port], seg);
+		if (unlikely(why.reason))
+			return why;
+		if (unlikely(!rivet_hop_is_first(peer, seg->pkey)) &&
+		    READ_ONCE(peer->filters_in) && !rivet_hop_may_enter(peer, seg->pkey))
+			return rivet_hop_discard(peer, RIVET_RCV_FILTERED, RIVET_FILTERED,
+						 peer->number);
+	}
+	rivet_hop_count(peer, load);
+	return RIVET_ONWARD;
+}
+
+/*
+ * Follows the whole path to the node that has the segment's DLID, and sets *@at to the port at
+ * which it arrives there. A segment for one of the sender's own LIDs loops back without a cable.
+ */
+static __always_inline struct rivet_why
+rivet_hop_route(struct rivet_node *from, const struct rivet_segment *seg, bool smp,
+		struct rivet_load load, struct rivet_link_end **at)
+{
+	struct rivet_link_end *out = &from->end, *in;
+	u16 lid = seg->av->dlid;
+	u8 in_port = 0, number;
+	struct rivet_why why;
+	int hops;
+
+	*at = out;
+	if (unlikely(!rivet_end_sends(out, smp)))
+		return rivet_hop_discard(out, RIVET_XMIT_DISCARDS, RIVET_PORT_DOWN, 0);
 	if (rivet_node_has_lid(from, lid))
 		return RIVET_ONWARD;
 
-	why = rivet_hop_enter(from, seg, smp);
-	if (unlikely(why.reason))
-		return why;
-	sw_port = rivet_subnet_out_port(from->subnet, lid);
-	if (unlikely(sw_port == RIVET_NO_SW_PORT || sw_port == from->sw_port))
-		return rivet_hop_discard(&from->subnet->sw_ports[from->sw_port].end,
-					 RIVET_RELAY_ERRORS,
-					 RIVET_NOT_FORWARDED, lid);
-	why = rivet_hop_leave(from, sw_port, seg, smp, to);
-	if (likely(!why.reason) && unlikely(!rivet_node_has_lid(*to, lid)))
-		return rivet_hop_discard(&(*to)->end, RIVET_RCV_ERRORS, RIVET_MISADDRESSED, lid);
-	return why;
+	for (hops = 0;; hops++) {
+		why = rivet_hop_cross(out, in_port, seg, smp, load, &in);
+		if (unlikely(why.reason))
+			return why;
+		number = in->sw ? rivet_switch_out_port(in->sw, lid) : 0;
+		if (!number)
+			break;
+
+		in_port = in->number;
+		if (unlikely(number == RIVET_NO_SW_PORT || number == in_port))
+			return rivet_hop_discard(in, RIVET_RELAY_ERRORS, RIVET_NOT_FORWARDED, lid);
+		out = &in->sw->ports[number];
+		if (unlikely(hops == RIVET_MAX_HOPS))
+			return rivet_hop_discard(out, RIVET_XMIT_DISCARDS, RIVET_FORWARDING_LOOP,
+						 lid);
+	}
+
+	*at = in;
+	if (unlikely(!rivet_node_has_lid(in->node, lid)))
+		return rivet_hop_discard(in, RIVET_RCV_ERRORS, RIVET_MISADDRESSED, lid);
+	return RIVET_ONWARD;
 }
 
 /* Sets the segment's SLID and SGID. Returns false if the port has no GID at the SGID index. */
@@ -159,11 +188,20 @@ static inline const struct rivet_gid *rivet_hop_gid(const struct rivet_node *to,
 	return rivet_av_is_global(seg->av) ? rivet_node_find_gid(to, seg->av->dgid) : to->gids;
 }
 
+/*
+ * Delivers a unicast segment to a node that has a device. @qp is NULL for a MAD from
+ * rivet_fabric_post(). @no_answer is as for rivet_deliver_once().
+ */
 static inline enum rivet_verdict
-rivet_hop_deliver(struct rivet_node *to, const struct rivet_gid *dest, struct rivet_segment *seg)
+rivet_hop_deliver(struct rivet_qp *qp, struct rivet_node *to, const struct rivet_gid *dest,
+		  struct rivet_segment *seg, struct rivet_why no_answer)
 {
-	enum rivet_verdict verdict = rivet_respond(dest, seg);
+	enum rivet_verdict verdict;
 
+	if (qp && (rivet_transit_is_impaired(qp, to->port) || unlikely(no_answer.reason)))
+		verdict = rivet_deliver_impaired(qp, dest, seg, no_answer);
+	else
+		verdict = rivet_respond(dest, seg);
 	if (unlikely(verdict == RIVET_DROPPED))
 		rivet_hop_violation(to, seg);
 	return verdict;

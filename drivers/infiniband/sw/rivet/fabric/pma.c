@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The counters that the performance agents of an adapter and of the switch report. */
+/* The counters that the performance agents of adapters and switches report. */
 #include "fabric/fabrics.h"
 
 /*
@@ -17,57 +17,66 @@ static void since_reset(u64 *value, struct rivet_link_end *end, u32 chosen)
 	}
 }
 
-/*
- * Reads the counters of the port @end. @node is the node that owns @end or is cabled to it,
- * or NULL. Traffic is counted only at adapters, so a switch port reports its adapter's
- * traffic with transmit and receive swapped.
- */
-static void read_end(struct rivet_link_end *end, const struct rivet_node *node, u32 reset,
-		     u64 *value)
+/* Sums what has arrived at @end, which may be NULL or have no cable. */
+static void sum_received(const struct rivet_link_end *end, u64 *bytes, u64 *packets)
 {
+	int cpu;
+
+	*bytes = 0;
+	*packets = 0;
+	if (!end || !end->received)
+		return;
+	for_each_possible_cpu(cpu) {
+		*bytes += local64_read(&per_cpu_ptr(end->received, cpu)->bytes);
+		*packets += local64_read(&per_cpu_ptr(end->received, cpu)->packets);
+	}
+}
+
+/* A device counts its own traffic, loopback included. Other ports count what crosses the cable. */
+static void read_end(struct rivet_link_end *end, u32 reset, u64 *value)
+{
+	u64 xmit_bytes, xmit_packets, rcv_bytes, rcv_packets;
 	struct rivet_counts counts;
-	int i, mirrored;
+	int i;
 
 	for (i = 0; i < RIVET_PMA_COUNTERS; i++)
 		value[i] = atomic64_read(&end->counters[i]);
 
-	if (node && node->port) {
-		mirrored = end != &node->end;
-		value[RIVET_XMIT_MULTICAST + mirrored] =
-			atomic64_read(&node->end.counters[RIVET_XMIT_MULTICAST]);
-		value[RIVET_XMIT_MULTICAST + !mirrored] =
-			atomic64_read(&node->end.counters[RIVET_RCV_MULTICAST]);
-		rivet_counts_total(&counts, &node->port->counters);
-		rivet_pma_add_traffic(value, &counts, mirrored);
+	if (end->node->port) {
+		rivet_counts_total(&counts, &end->node->port->counters);
+		rivet_pma_set_port_traffic(value, &counts);
+	} else {
+		sum_received(rivet_end_peer(end), &xmit_bytes, &xmit_packets);
+		sum_received(end, &rcv_bytes, &rcv_packets);
+		rivet_pma_set_traffic(value, xmit_bytes, xmit_packets, rcv_bytes, rcv_packets);
 	}
 	since_reset(value, end, reset);
 }
 
-static void read_adapter(void *owner, u8 number, u32 reset, u64 *value)
+static void read_device(void *owner, u8 number, u32 reset, u64 *value)
 {
 	struct rivet_node *node = owner;
 
 	mutex_lock(&node->subnet->lock);
-	read_end(&node->end, node, reset, value);
+	read_end(&node->end, reset, value);
 	mutex_unlock(&node->subnet->lock);
 }
 
-/* The switch's worker holds the subnet's lock already. */
-static void read_switch(void *owner, u8 number, u32 reset, u64 *value)
+/* The subnet's worker holds the subnet's lock already. */
+static void read_firmware(void *owner, u8 number, u32 reset, u64 *value)
 {
-	struct rivet_subnet *subnet = owner;
+	struct rivet_node *node = owner;
 
-	read_end(&subnet->sw_ports[number].end, rivet_subnet_node(subnet, number), reset, value);
+	read_end(node->sw ? &node->sw->ports[number] : &node->end, reset, value);
 }
 
 struct rivet_pma rivet_node_pma(struct rivet_node *node)
 {
-	if (node->port)
-		return (struct rivet_pma){ .read = read_adapter, .owner = node, .can_reset = true };
 	return (struct rivet_pma){
-		.read = read_switch,
-		.owner = node->subnet,
-		.switch_ports = RIVET_MAX_ADAPTERS,
+		.read = node->port ? read_device : read_firmware,
+		.owner = node,
+		.switch_ports = node->sw ? node->sw->last_port : 0,
+		.own_port = node->end.number,
 		.can_reset = true,
 	};
 }

@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The subnet management agent (SMA) of an adapter or the switch. This file checks the
+ * The subnet management agent (SMA) of an adapter or a switch. This file checks the
  * method and the M_Key, dispatches on the attribute, and implements NodeDescription and
  * NodeInfo.
  */
 #include "fabric/sma.h"
 #include "manage/agents/agents.h"
-
-#define RIVET_SWITCH_PART_ID (RIVET_PART_ID + 1)
 
 /* From this value of M_KeyProtectBits on, a Get needs the M_Key too. */
 #define RIVET_MKEY_GUARDS_GETS 2
@@ -20,21 +18,21 @@ static u16 describe_node(const struct rivet_smp_call *call)
 
 static u16 node_info(const struct rivet_smp_call *call)
 {
-	bool adapter = call->node->port;
+	const struct rivet_node_spec *spec = &call->node->spec;
 
 	*(struct ib_node_info *)call->data = (struct ib_node_info){
 		.base_version = IB_MGMT_BASE_VERSION,
 		.class_version = RIVET_AGENT_VERSION,
-		.node_type = adapter ? RDMA_NODE_IB_CA : RDMA_NODE_IB_SWITCH,
-		.num_ports = adapter ? 1 : RIVET_MAX_ADAPTERS,
-		.sys_guid = rivet_node_guid(call->node),
-		.node_guid = rivet_node_guid(call->node),
-		.port_guid = rivet_node_guid(call->node),
+		.node_type = spec->type,
+		.num_ports = spec->ports,
+		.sys_guid = spec->system_guid,
+		.node_guid = spec->guid,
+		.port_guid = spec->port_guid,
 		.partition_cap = cpu_to_be16(RIVET_MAX_PKEYS),
-		.device_id = cpu_to_be16(adapter ? RIVET_PART_ID : RIVET_SWITCH_PART_ID),
+		.device_id = cpu_to_be16(spec->device_id),
 		.local_port_num = call->arrival,
-		.vendor_id = { RIVET_VENDOR_ID >> 16, RIVET_VENDOR_ID >> 8 & U8_MAX,
-			       RIVET_VENDOR_ID & U8_MAX },
+		.vendor_id = { spec->vendor_id >> 16, spec->vendor_id >> 8 & U8_MAX,
+			       spec->vendor_id & U8_MAX },
 	};
 	return 0;
 }
@@ -69,7 +67,7 @@ static u16 run(const struct rivet_smp_call *call, const struct ib_smp *request)
 	for (i = 0; i < ARRAY_SIZE(attributes); i++)
 		if (attributes[i].id == request->attr_id &&
 		    !(attributes[i].read_only && call->set) &&
-		    !(attributes[i].switch_only && call->node->port))
+		    !(attributes[i].switch_only && !call->node->sw))
 			return attributes[i].run(call);
 	return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 }

@@ -32,14 +32,12 @@ struct rivet_smp_call {
 	bool knows_mkey;
 };
 
-/* Returns the node's port @number, or NULL. On an adapter, both 0 and 1 name its one port. */
+/* Returns the switch's port @number, or NULL. An adapter ignores @number. */
 static inline struct rivet_link_end *rivet_smp_end(const struct rivet_smp_call *call, u32 number)
 {
 	struct rivet_node *node = call->node;
 
-	if (number > (node->port ? RIVET_PORT_NUM : RIVET_MAX_ADAPTERS))
-		return NULL;
-	return node->port || !number ? &node->end : &node->subnet->sw_ports[number].end;
+	return node->sw && number ? rivet_node_port(node, number) : &node->end;
 }
 
 int rivet_sma_respond(struct rivet_node *node, const struct rivet_smp_origin *origin,
@@ -52,7 +50,7 @@ u16 rivet_smp_pkeys(const struct rivet_smp_call *call);
 u16 rivet_smp_sl_to_vl(const struct rivet_smp_call *call);
 u16 rivet_smp_vl_arbitration(const struct rivet_smp_call *call);
 
-/* For the switch alone. */
+/* For a switch alone. */
 u16 rivet_smp_switch_info(const struct rivet_smp_call *call);
 u16 rivet_smp_unicast(const struct rivet_smp_call *call);
 u16 rivet_smp_multicast(const struct rivet_smp_call *call);

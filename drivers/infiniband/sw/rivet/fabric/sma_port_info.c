@@ -57,7 +57,7 @@ static void put_end(const struct rivet_link_end *end, union port_info *to)
 	info->vl_high_limit = end->high_limit;
 	info->vl_arb_high_cap = RIVET_ARBITER_ENTRIES;
 	info->vl_arb_low_cap = RIVET_ARBITER_ENTRIES;
-	info->inittypereply_mtucap = IB_MTU_4096;
+	info->inittypereply_mtucap = end->mtu_cap;
 	info->vlstallcnt_hoqlife = end->queue_life;
 	info->operationalvl_pei_peo_fpi_fpo = nibbles(fls(end->data_vls), 0) |
 					      (end->filters_in ? FILTERS_IN : 0) |
@@ -67,10 +67,9 @@ static void put_end(const struct rivet_link_end *end, union port_info *to)
 	to->ext_speeds_enabled = EXT_SPEEDS;
 }
 
-static void put_node(const struct rivet_smp_call *call, struct ib_port_info *info)
+static void put_node(const struct rivet_smp_call *call, const struct rivet_node *node,
+		     struct ib_port_info *info)
 {
-	const struct rivet_node *node = call->node;
-
 	info->mkey = call->knows_mkey ? node->mkey : 0;
 	info->gid_prefix = node->gids[0].addr.global.subnet_prefix;
 	info->lid = cpu_to_be16(node->lid);
@@ -117,7 +116,7 @@ static bool is_good_link(const struct rivet_link_end *end, const union port_info
 	       is_unchanged(FIELD_GET(LOWER, info->linkspeedactive_enabled), SPEEDS, LOWER) &&
 	       is_unchanged(FIELD_GET(EXT_SPEEDS_ENABLED, set->ext_speeds_enabled), EXT_SPEEDS,
 			    EXT_SPEEDS_ENABLED) &&
-	       mtu >= IB_MTU_256 && mtu <= IB_MTU_4096 &&
+	       mtu >= IB_MTU_256 && mtu <= end->mtu_cap &&
 	       FIELD_GET(UPPER, info->operationalvl_pei_peo_fpi_fpo) <= fls(RIVET_DATA_VLS) &&
 	       FIELD_GET(LOWER, info->portphysstate_linkdown) <= IB_PORT_PHYS_STATE_POLLING &&
 	       can_enter(end, FIELD_GET(LOWER, info->linkspeed_portstate),
@@ -133,21 +132,18 @@ static bool is_good_lid(__be16 lid, u16 old)
 	return be16_to_cpu(lid) < RIVET_FIRST_MULTICAST_LID && (lid || !old);
 }
 
-/* @adapter is the adapter that owns @end or is cabled to it, or NULL for an empty switch port. */
-static void set_link(struct rivet_link_end *end, struct rivet_node *adapter,
-		     const struct ib_port_info *info)
+static void set_link(struct rivet_link_end *end, const struct ib_port_info *info)
 {
 	u8 data_vls = FIELD_GET(UPPER, info->operationalvl_pei_peo_fpi_fpo);
 	u8 phys_state = FIELD_GET(UPPER, info->portphysstate_linkdown);
 	u8 state = FIELD_GET(LOWER, info->linkspeed_portstate);
-	bool own = adapter && end == &adapter->end;
 
 	WRITE_ONCE(end->mtu, FIELD_GET(UPPER, info->neighbormtu_mastersmsl));
 	if (data_vls)
 		WRITE_ONCE(end->data_vls, BIT(data_vls - 1));
-	if (own) {
-		WRITE_ONCE(adapter->port->mtu, end->mtu);
-	} else {
+	if (end->node->port) {
+		WRITE_ONCE(end->node->port->mtu, end->mtu);
+	} else if (end->sw) {
 		WRITE_ONCE(end->filters_in, !!(info->operationalvl_pei_peo_fpi_fpo & FILTERS_IN));
 		WRITE_ONCE(end->filters_out, !!(info->operationalvl_pei_peo_fpi_fpo & FILTERS_OUT));
 	}
@@ -158,17 +154,15 @@ static void set_link(struct rivet_link_end *end, struct rivet_node *adapter,
 	if (phys_state)
 		end->disabled = phys_state == IB_PORT_PHYS_STATE_DISABLED;
 
-	if (state > IB_PORT_DOWN && own)
-		rivet_node_set_state(adapter, state);
-	else if (state > IB_PORT_DOWN)
-		WRITE_ONCE(end->state, state);
-	else if (adapter && (state || phys_state))
-		rivet_cable_train(adapter);
+	if (state > IB_PORT_DOWN)
+		rivet_end_set_state(end, state);
+	else if (state || phys_state)
+		rivet_cable_train(end);
 }
 
 static void set_addresses(struct rivet_node *node, const struct ib_port_info *info)
 {
-	u8 lmc = node->port ? FIELD_GET(LMC, info->mkeyprot_resv_lmc) : 0;
+	u8 lmc = node->sw ? 0 : FIELD_GET(LMC, info->mkeyprot_resv_lmc);
 	u8 sm_sl = FIELD_GET(LOWER, info->neighbormtu_mastersmsl);
 	u16 lid = be16_to_cpu(info->lid), sm_lid = be16_to_cpu(info->sm_lid);
 	int i;
@@ -210,14 +204,14 @@ static void set_node(struct rivet_node *node, const struct ib_port_info *info)
 }
 
 /*
- * An adapter's port has both addresses and a link. The switch's port 0 has only addresses,
+ * An adapter's port has both addresses and a link. A switch's port 0 has only addresses,
  * and its other ports have only a link.
  */
-static u16 set_port(const struct rivet_smp_call *call, struct rivet_link_end *end, u8 number)
+static u16 set_port(const struct rivet_smp_call *call, struct rivet_link_end *end)
 {
 	const struct ib_port_info *info = call->set;
-	struct rivet_node *node = call->node;
-	bool has_link = node->port || number, has_lid = end == &node->end;
+	struct rivet_node *node = end->node;
+	bool has_link = end->number, has_lid = end == &node->end;
 
 	if ((has_link && !is_good_link(end, call->set)) ||
 	    (has_lid && !(is_good_lid(info->lid, node->lid) &&
@@ -227,8 +221,24 @@ static u16 set_port(const struct rivet_smp_call *call, struct rivet_link_end *en
 	if (has_lid)
 		set_node(node, info);
 	if (has_link)
-		set_link(end, node->port ? node : rivet_subnet_node(node->subnet, number), info);
+		set_link(end, info);
 	return 0;
+}
+
+/* Returns the port @number of the adapter that @node is a port of, or NULL. 0 names @node. */
+static struct rivet_link_end *adapter_port(struct rivet_node *node, u32 number)
+{
+	struct rivet_node *other;
+	u32 i;
+
+	if (!number || number == node->end.number)
+		return &node->end;
+	for (i = 0; i < node->subnet->count; i++) {
+		other = node->subnet->nodes[i];
+		if (other->spec.guid == node->spec.guid && other->end.number == number)
+			return &other->end;
+	}
+	return NULL;
 }
 
 /*
@@ -238,20 +248,21 @@ static u16 set_port(const struct rivet_smp_call *call, struct rivet_link_end *en
 u16 rivet_smp_port_info(const struct rivet_smp_call *call)
 {
 	u32 number = call->modifier & ~KNOWS_EXT_SPEEDS;
-	struct rivet_link_end *end = rivet_smp_end(call, number);
+	struct rivet_link_end *end = call->node->sw ? rivet_smp_end(call, number) :
+						      adapter_port(call->node, number);
 	const struct ib_port_info *set = call->set;
 	struct ib_port_info *info = call->data;
 	u16 status;
 
 	if (!end)
 		return RIVET_SMP_INVALID;
-	status = set ? set_port(call, end, number) : 0;
+	status = set ? set_port(call, end) : 0;
 
 	info->local_port_num = call->arrival;
 	put_end(end, call->data);
-	if (end == &call->node->end)
-		put_node(call, info);
-	if (set && !status && call->node->port)
+	if (end == &end->node->end)
+		put_node(call, end->node, info);
+	if (set && !status && !call->node->sw)
 		info->clientrereg_resv_subnetto |= set->clientrereg_resv_subnetto & REREGISTER;
 	return status;
 }

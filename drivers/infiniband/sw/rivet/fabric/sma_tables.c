@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The tables that a subnet manager writes, a block at a time, and the switch's own settings. */
+/* The tables that a subnet manager writes, a block at a time, and a switch's own settings. */
 #include <linux/bitfield.h>
 
 #include "fabric/cable.h"
@@ -34,12 +34,6 @@ struct switch_info {
 #define SWITCH_LIFETIME		GENMASK(7, 3)
 #define SWITCH_PORTS_CHANGED	BIT(2)
 #define SWITCH_FILTERS_BOTH	GENMASK(7, 6)
-
-/* Returns the port that an attribute modifier names, or NULL. An adapter ignores @number. */
-static struct rivet_link_end *named_end(const struct rivet_smp_call *call, u32 number)
-{
-	return rivet_smp_end(call, call->node->port ? 0 : number);
-}
 
 /*
  * Does a Get or a Set of one block of 16-bit entries, which start at @word and lie @stride
@@ -91,7 +85,7 @@ u16 rivet_smp_guids(const struct rivet_smp_call *call)
 
 u16 rivet_smp_pkeys(const struct rivet_smp_call *call)
 {
-	struct rivet_link_end *end = named_end(call, FIELD_GET(HIGH_HALF, call->modifier));
+	struct rivet_link_end *end = rivet_smp_end(call, FIELD_GET(HIGH_HALF, call->modifier));
 	u32 first = FIELD_GET(LOW_HALF, call->modifier) * WORDS_PER_BLOCK;
 
 	if (!end || first >= RIVET_MAX_PKEYS)
@@ -110,10 +104,10 @@ u16 rivet_smp_sl_to_vl(const struct rivet_smp_call *call)
 	__be64 value;
 	u64 *map;
 
-	if (!node->port && (in >= RIVET_SW_PORTS || out >= RIVET_SW_PORTS))
+	if (node->sw && (in > node->sw->last_port || out > node->sw->last_port))
 		return RIVET_SMP_INVALID;
 
-	map = node->port ? &node->sl_to_vl : &node->subnet->sw_ports[out].sl_to_vl[in];
+	map = node->sw ? &node->sw->ports[out].sl_to_vl[in] : &node->sl_to_vl;
 	if (call->set) {
 		memcpy(&value, call->set, sizeof(value));
 		WRITE_ONCE(*map, be64_to_cpu(value));
@@ -125,7 +119,7 @@ u16 rivet_smp_sl_to_vl(const struct rivet_smp_call *call)
 
 u16 rivet_smp_vl_arbitration(const struct rivet_smp_call *call)
 {
-	struct rivet_link_end *end = named_end(call, FIELD_GET(LOW_HALF, call->modifier));
+	struct rivet_link_end *end = rivet_smp_end(call, FIELD_GET(LOW_HALF, call->modifier));
 	u32 block = FIELD_GET(HIGH_HALF, call->modifier);
 	const struct ib_vl_weight_elem *set = call->set;
 	struct ib_vl_weight_elem *table;
@@ -143,26 +137,26 @@ u16 rivet_smp_vl_arbitration(const struct rivet_smp_call *call)
 
 u16 rivet_smp_switch_info(const struct rivet_smp_call *call)
 {
-	struct rivet_subnet *subnet = call->node->subnet;
+	struct rivet_switch *sw = call->node->sw;
 	const struct switch_info *set = call->set;
 	struct switch_info *info = call->data;
 
 	if (set && be16_to_cpu(set->top_lid) >= RIVET_FIRST_MULTICAST_LID)
 		return RIVET_SMP_INVALID;
 	if (set) {
-		WRITE_ONCE(subnet->top_lid, be16_to_cpu(set->top_lid));
-		memcpy(subnet->default_ports, set->default_ports, sizeof(set->default_ports));
-		subnet->lifetime = FIELD_GET(SWITCH_LIFETIME, set->life_and_change);
+		WRITE_ONCE(sw->top_lid, be16_to_cpu(set->top_lid));
+		memcpy(sw->default_ports, set->default_ports, sizeof(set->default_ports));
+		sw->lifetime = FIELD_GET(SWITCH_LIFETIME, set->life_and_change);
 		/* Writing a one to PortStateChange clears it. */
-		subnet->ports_changed &= !(set->life_and_change & SWITCH_PORTS_CHANGED);
+		sw->ports_changed &= !(set->life_and_change & SWITCH_PORTS_CHANGED);
 	}
 
 	info->unicast_cap = cpu_to_be16(RIVET_FIRST_MULTICAST_LID);
 	info->multicast_cap = cpu_to_be16(RIVET_MULTICAST_LIDS);
-	info->top_lid = cpu_to_be16(subnet->top_lid);
-	memcpy(info->default_ports, subnet->default_ports, sizeof(info->default_ports));
-	info->life_and_change = FIELD_PREP(SWITCH_LIFETIME, subnet->lifetime) |
-				(subnet->ports_changed ? SWITCH_PORTS_CHANGED : 0);
+	info->top_lid = cpu_to_be16(sw->top_lid);
+	memcpy(info->default_ports, sw->default_ports, sizeof(info->default_ports));
+	info->life_and_change = FIELD_PREP(SWITCH_LIFETIME, sw->lifetime) |
+				(sw->ports_changed ? SWITCH_PORTS_CHANGED : 0);
 	info->filter_cap = cpu_to_be16(RIVET_MAX_PKEYS);
 	info->filters = SWITCH_FILTERS_BOTH;
 	return 0;
@@ -177,7 +171,7 @@ u16 rivet_smp_unicast(const struct rivet_smp_call *call)
 	if (call->modifier >= RIVET_FIRST_MULTICAST_LID / IB_SMP_DATA_SIZE)
 		return RIVET_SMP_INVALID;
 
-	block = &call->node->subnet->unicast[call->modifier * IB_SMP_DATA_SIZE];
+	block = &call->node->sw->unicast[call->modifier * IB_SMP_DATA_SIZE];
 	for (i = 0; set && i < IB_SMP_DATA_SIZE; i++)
 		WRITE_ONCE(block[i], set[i]);
 	memcpy(call->data, block, IB_SMP_DATA_SIZE);
@@ -192,12 +186,13 @@ u16 rivet_smp_multicast(const struct rivet_smp_call *call)
 {
 	u32 position = FIELD_GET(MULTICAST_POSITION, call->modifier);
 	u32 block = FIELD_GET(MULTICAST_BLOCK, call->modifier);
+	struct rivet_switch *sw = call->node->sw;
+	u32 masks = rivet_switch_masks(sw);
 
-	if (position >= RIVET_SW_PORT_MASKS || block >= RIVET_MULTICAST_LIDS / WORDS_PER_BLOCK)
+	if (position >= masks || block >= RIVET_MULTICAST_LIDS / WORDS_PER_BLOCK)
 		return RIVET_SMP_INVALID;
 
-	exchange_words(call, &call->node->subnet->multicast[block * WORDS_PER_BLOCK][position],
-		       RIVET_SW_PORT_MASKS,
-		       BIT(min_t(u32, RIVET_SW_PORTS - 16 * position, 16)) - 1);
+	exchange_words(call, &sw->multicast[block * WORDS_PER_BLOCK * masks + position], masks,
+		       BIT(min_t(u32, sw->last_port + 1 - 16 * position, 16)) - 1);
 	return 0;
 }

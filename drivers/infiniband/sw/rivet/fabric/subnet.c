@@ -4,56 +4,79 @@
 
 #define RIVET_DEFAULT_PREFIX cpu_to_be64(0xfe80000000000000ULL)
 
-static void init_end(struct rivet_link_end *end, enum ib_port_state state)
-{
-	memset(end, 0, sizeof(*end));
-	end->state = state;
-	end->mtu = IB_MTU_4096;
-	end->data_vls = RIVET_DATA_VLS;
-	end->pkeys[0] = IB_DEFAULT_PKEY_FULL;
-	end->down_default = IB_PORT_PHYS_STATE_POLLING;
-}
-
-/* @node must be zeroed, except that an adapter's node->port must be set. */
-void rivet_node_init(struct rivet_node *node, __be64 guid)
+/* Puts a port whose link is down into the state in which it is switched on. */
+void rivet_end_reset(struct rivet_link_end *end)
 {
 	int i;
 
-	init_end(&node->end, IB_PORT_DOWN);
+	end->state = IB_PORT_DOWN;
+	end->mtu = end->mtu_cap;
+	end->data_vls = RIVET_DATA_VLS;
+	end->disabled = false;
+	end->down_default = IB_PORT_PHYS_STATE_POLLING;
+	end->high_limit = 0;
+	end->queue_life = 0;
+	end->error_limits = 0;
+	memset(end->arbiter, 0, sizeof(end->arbiter));
+	memset(end->pkeys, 0, sizeof(end->pkeys));
+	end->pkeys[0] = IB_DEFAULT_PKEY_FULL;
+	for (i = 0; i < RIVET_PMA_COUNTERS; i++) {
+		atomic64_set(&end->counters[i], 0);
+		end->at_reset[i] = 0;
+	}
+}
+
+/* Does the same for a node, by its spec and its device. No section may be delivering to it. */
+void rivet_node_reset(struct rivet_node *node)
+{
+	int i;
+
+	rivet_end_reset(&node->end);
 	for (i = 0; i < RIVET_MAX_GUIDS; i++) {
 		node->gids[i].addr.global.subnet_prefix = RIVET_DEFAULT_PREFIX;
+		node->gids[i].addr.global.interface_id = i ? 0 : node->spec.port_guid;
 		node->gids[i].port = node->port;
 	}
-	node->gids[0].addr.global.interface_id = guid;
+	memcpy(node->description, node->spec.description, sizeof(node->description));
+	node->capabilities = IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP |
+			     IB_PORT_EXTENDED_SPEEDS_SUP;
+	WRITE_ONCE(node->lid, node->spec.lid);
+	WRITE_ONCE(node->lmc, 0);
+	node->sl_to_vl = 0;
+	node->sm_lid = 0;
+	node->sm_sl = 0;
+	node->subnet_timeout = 0;
+	node->mkey = 0;
+	node->mkey_level = 0;
+	node->lease_seconds = 0;
+	node->lease_end = 0;
+	for (i = 0; i < RIVET_KEYS; i++)
+		atomic_set(&node->violations[i], 0);
+
+	spin_lock_bh(&node->subnet->mad_lock);
+	memset(node->traps, 0, sizeof(node->traps));
+	spin_unlock_bh(&node->subnet->mad_lock);
 }
 
-/* Resets a switch port. No node may be cabled to it, so that no section is using it. */
-void rivet_switch_port_init(struct rivet_switch_port *sw_port)
+/*
+ * Returns the node at which the switches' tables would have a packet for @lid end, or NULL. It
+ * ignores the states of the links. The caller is in a section.
+ */
+const struct rivet_node *rivet_node_at(const struct rivet_node *from, u16 lid)
 {
-	init_end(&sw_port->end, IB_PORT_DOWN);
-	memset(sw_port->sl_to_vl, 0, sizeof(sw_port->sl_to_vl));
-}
+	const struct rivet_link_end *in = rcu_dereference(from->end.peer);
+	int hops;
+	u8 number;
 
-/* @subnet must be zeroed. The caller sets subnet->name and initialises subnet->work. */
-void rivet_subnet_init(struct rivet_subnet *subnet, __be64 guid)
-{
-	struct rivet_node *own = &subnet->own;
-	int sw_port;
-
-	mutex_init(&subnet->lock);
-	spin_lock_init(&subnet->mad_lock);
-	INIT_KFIFO(subnet->inbox);
-	memset(subnet->unicast, RIVET_NO_SW_PORT, sizeof(subnet->unicast));
-
-	own->subnet = subnet;
-	rivet_node_init(own, guid);
-	own->end.state = IB_PORT_ACTIVE;
-	own->capabilities = IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP |
-			    IB_PORT_EXTENDED_SPEEDS_SUP;
-	init_end(&subnet->sw_ports[0].end, IB_PORT_ACTIVE);
-	RCU_INIT_POINTER(subnet->sw_ports[0].node, own);
-	for (sw_port = 1; sw_port < RIVET_SW_PORTS; sw_port++)
-		rivet_switch_port_init(&subnet->sw_ports[sw_port]);
+	if (rivet_node_has_lid(from, lid))
+		return from;
+	for (hops = 0; in && in->sw; hops++) {
+		number = rivet_switch_out_port(in->sw, lid);
+		if (number == RIVET_NO_SW_PORT || hops == RIVET_MAX_HOPS)
+			return NULL;
+		in = rcu_dereference(in->sw->ports[number].peer);
+	}
+	return in ? in->node : NULL;
 }
 
 /*
@@ -98,7 +121,7 @@ const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const
 
 /*
  * Returns the GID that @av leads to. Without a GRH, that is the first GID of the node to
- * which the switch forwards the DLID, or zeros if there is none. The caller is in a
+ * which the switches forward the DLID, or zeros if there is none. The caller is in a
  * section.
  */
 const void *rivet_fabric_peer_gid(const struct rivet_port *port, const struct rivet_av *av)
@@ -108,6 +131,6 @@ const void *rivet_fabric_peer_gid(const struct rivet_port *port, const struct ri
 	if (rivet_av_is_global(av))
 		return av->dgid;
 
-	peer = rivet_subnet_node_at(port->node->subnet, av->dlid);
+	peer = rivet_node_at(port->node, av->dlid);
 	return peer ? peer->gids[0].addr.raw : av->dgid;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * An InfiniBand subnet: one switch, the adapters that are cabled to it, and the tables that
- * a subnet manager has written into them.
+ * An InfiniBand subnet: its nodes, the cables between them, and the tables that a subnet
+ * manager has written into them. Nodes and cables are only ever added, and are freed with the
+ * subnet. So a section can follow any pointer between them.
  *
  * Unless a field says otherwise, it changes under the subnet's lock. Sections read the
  * tables with READ_ONCE() and no lock, so a segment can see a table that is partly updated,
@@ -22,23 +23,43 @@
 /* The limits of an InfiniBand port, and of a fabric. */
 #define RIVET_MAX_PKEYS		64
 #define RIVET_MAX_GUIDS		8
-#define RIVET_MAX_ADAPTERS	128
 #define RIVET_MULTICAST_LIDS	1024
+#define RIVET_MAX_NODES		(RIVET_MAX_SWITCHES + RIVET_MAX_ADAPTER_PORTS)
+
+/* The ports of a plain fabric's one switch. */
+#define RIVET_PLAIN_PORTS	128
+
+/* A packet that would cross more switches is taken to be in a forwarding loop. */
+#define RIVET_MAX_HOPS		IB_SMP_MAX_PATH_HOPS
 
 #define RIVET_PERMISSIVE_LID	0xffff
 #define RIVET_FIRST_MULTICAST_LID 0xc000
-#define RIVET_NO_SW_PORT		0xff
-
-/* The switch has a port for each adapter, and port 0 for its agents. */
-#define RIVET_SW_PORTS		(RIVET_MAX_ADAPTERS + 1)
-#define RIVET_SW_PORT_MASKS	DIV_ROUND_UP(RIVET_SW_PORTS, 16)
+#define RIVET_NO_SW_PORT	0xff
 
 #define RIVET_DATA_VLS		8
 #define RIVET_ARBITER_ENTRIES	8
 #define RIVET_INBOX_MADS	256
 
-/* One end of a cable: an adapter's port, or one of the switch's. */
+/* What has crossed a cable in one direction. Each CPU has its own copy. */
+struct rivet_traffic {
+	local64_t packets;
+	local64_t bytes;
+};
+
+/* One end of a cable: an adapter's port, or one of a switch's. */
 struct rivet_link_end {
+	/* Constant. */
+	struct rivet_node *node;
+	struct rivet_switch *sw;	/* NULL unless what arrives here is forwarded */
+	u64 *sl_to_vl;			/* by input port; four bits an SL, SL 0 in the highest */
+	u8 number;
+	u8 mtu_cap;			/* enum ib_mtu */
+
+	/* Set once, with the cable. Each end's @received is there before @peer leads to it. */
+	struct rivet_link_end __rcu *peer;
+	struct rivet_traffic __percpu *received;
+
+	bool unplugged;			/* the same at both ends */
 	u8 state;			/* enum ib_port_state */
 	u8 mtu;				/* enum ib_mtu */
 	u8 data_vls;			/* the number of operational data VLs */
@@ -57,25 +78,44 @@ struct rivet_link_end {
 	u8 error_limits;
 	struct ib_vl_weight_elem arbiter[2][RIVET_ARBITER_ENTRIES];
 
-	/* These need no lock. Data and packet totals come from the adapter's port->counters. */
+	/* These need no lock. Data and packet totals come from @received, or from a device. */
 	atomic64_t counters[RIVET_PMA_COUNTERS];
 	u64 at_reset[RIVET_PMA_COUNTERS];	/* each counter's value at its last reset */
 };
 
+/* What NodeInfo and NodeDescription say of a node. See enum rivet_node_attr. */
+struct rivet_node_spec {
+	u8 type;			/* RDMA_NODE_IB_* */
+	u8 ports;
+	u8 port;			/* 0 for a switch */
+	u8 mtu_cap;
+	u16 lid;			/* the one that it starts with */
+	u16 device_id;
+	u32 vendor_id;
+	__be64 guid;
+	__be64 port_guid;
+	__be64 system_guid;
+	char description[IB_DEVICE_NODE_DESC_MAX];
+};
+
 /*
- * A node is whatever has a LID: an adapter, or the switch's port 0. One that a section
- * finds stays valid until the section ends.
+ * A node is whatever has a LID: an adapter's port, or a switch's port 0. A node that has no
+ * device exists for management only, and firmware.c runs its agents.
  */
 struct rivet_node {
 	/* Constant. */
 	struct rivet_subnet *subnet;
-	struct rivet_port *port;	/* NULL for the switch, as is @ibdev */
+	struct rivet_switch *sw;	/* NULL unless it is a switch */
+	u32 index;			/* in subnet->nodes */
+
+	/* These change only while the link is down, and no section can be delivering here. */
+	struct rivet_port *port;	/* NULL without a device, as is @ibdev */
 	struct ib_device *ibdev;
-	u8 sw_port;			/* the switch's port that leads to it */
+	struct rivet_node_spec spec;
 
 	u8 lmc;
 	u16 lid;
-	u64 sl_to_vl;			/* four bits for each SL, with SL 0 in the highest */
+	u64 sl_to_vl;			/* what @end.sl_to_vl points at */
 	struct rivet_link_end end;
 	struct rivet_gid gids[RIVET_MAX_GUIDS];	/* an unused entry has a GUID of 0 */
 
@@ -94,19 +134,28 @@ struct rivet_node {
 	struct rivet_trap traps[RIVET_TRAP_KINDS];	/* under the subnet's mad_lock */
 };
 
-/* A port of the switch. Port 0 leads to the switch's own node, by a cable that is always up. */
-struct rivet_switch_port {
-	struct rivet_node __rcu *node;
-	struct rivet_link_end end;
-	u64 sl_to_vl[RIVET_SW_PORTS];	/* indexed by the packet's input port */
+/* A switch. Its port 0 is cabled to its own node, by a link that is always up. */
+struct rivet_switch {
+	/* Constant. */
+	u8 last_port;
+	u8 *unicast;			/* the output port for each LID */
+	u16 *multicast;			/* see rivet_switch_masks() */
+	u64 *sl_to_vl;			/* the tables of all its ports */
+
+	u16 top_lid;			/* LinearFDBTop */
+	u8 default_ports[3];		/* stored but without effect, as is @lifetime */
+	u8 lifetime;
+	bool ports_changed;		/* PortStateChange */
+
+	struct rivet_link_end ports[];
 };
 
-/* A MAD that waits in the switch's inbox, or that the switch's worker is sending. */
-struct rivet_switch_mad {
+/* A MAD that waits in the subnet's inbox, or that the subnet's worker is sending. */
+struct rivet_firmware_mad {
+	struct rivet_link_end *at;	/* the port at which it has arrived */
 	struct rivet_av av;		/* the path to its sender, or to where it goes next */
 	u32 src_qpn;
 	u16 pkey;			/* for the response */
-	u8 sw_port;			/* its input port; for sending, its output port */
 	union {
 		struct ib_mad mad;
 		struct ib_smp smp;
@@ -114,22 +163,19 @@ struct rivet_switch_mad {
 };
 
 struct rivet_subnet {
-	struct mutex lock;		/* guards the nodes, the switch ports and the tables */
-	struct rivet_node own;		/* the switch itself, behind port 0 */
-	struct rivet_switch_port sw_ports[RIVET_SW_PORTS];
+	struct mutex lock;		/* guards the nodes, the cables and the tables */
+	bool plain;			/* see enum rivet_fabric_op; constant */
+	u32 count;			/* of @nodes */
+	u32 switches;
+	u32 switch_ports;
+	struct rivet_node *nodes[RIVET_MAX_NODES];
 
-	u16 top_lid;			/* LinearFDBTop */
-	u8 unicast[RIVET_FIRST_MULTICAST_LID];	/* the output port for each LID */
-	u16 multicast[RIVET_MULTICAST_LIDS][RIVET_SW_PORT_MASKS];
-	u8 default_ports[3];		/* stored but without effect, as is @lifetime */
-	u8 lifetime;
-	bool ports_changed;		/* PortStateChange */
-
-	struct delayed_work work;	/* rivet_switch_work() */
+	struct delayed_work work;	/* rivet_firmware_work() */
+	DECLARE_BITMAP(trapping, RIVET_MAX_NODES);	/* atomic: who may have a trap to send */
 
 	/* Guards @inbox, @last_trap_id and every node's traps. Taken with bottom halves off. */
 	spinlock_t mad_lock;
-	DECLARE_KFIFO(inbox, struct rivet_switch_mad, RIVET_INBOX_MADS);
+	DECLARE_KFIFO(inbox, struct rivet_firmware_mad, RIVET_INBOX_MADS);
 	u32 last_trap_id;
 
 	/* Under subnets_lock in fabrics.c. @name is constant. */
@@ -152,50 +198,40 @@ static inline u8 rivet_node_path_bits(const struct rivet_node *node, u16 bits)
 }
 
 /* The port to which the switch forwards packets for @lid, or RIVET_NO_SW_PORT. */
-static inline u8 rivet_subnet_out_port(const struct rivet_subnet *subnet, u16 lid)
+static inline u8 rivet_switch_out_port(const struct rivet_switch *sw, u16 lid)
 {
-	u8 sw_port;
+	u8 number;
 
-	if (unlikely(lid > READ_ONCE(subnet->top_lid)))
+	if (unlikely(lid > READ_ONCE(sw->top_lid)))
 		return RIVET_NO_SW_PORT;
-	sw_port = READ_ONCE(subnet->unicast[lid]);
-	return likely(sw_port < RIVET_SW_PORTS) ? sw_port : RIVET_NO_SW_PORT;
+	number = READ_ONCE(sw->unicast[lid]);
+	return likely(number <= sw->last_port) ? number : RIVET_NO_SW_PORT;
 }
 
-/* The node to which the switch forwards @lid, or NULL. The caller is in a section. */
-static inline const struct rivet_node *rivet_subnet_node_at(const struct rivet_subnet *subnet,
-							    u16 lid)
+/* How many masks of 16 ports the multicast forwarding table has for each LID. */
+static inline u32 rivet_switch_masks(const struct rivet_switch *sw)
 {
-	u8 sw_port = rivet_subnet_out_port(subnet, lid);
-
-	return sw_port == RIVET_NO_SW_PORT ? NULL : rcu_dereference(subnet->sw_ports[sw_port].node);
+	return sw->last_port / 16 + 1;
 }
 
-/* Whether the multicast forwarding table sends packets for @lid out of @sw_port. */
-static inline bool rivet_subnet_floods(const struct rivet_subnet *subnet, u16 lid, u8 sw_port)
+/* The other end of the cable, or NULL. The caller holds the subnet's lock. */
+static inline struct rivet_link_end *rivet_end_peer(const struct rivet_link_end *end)
 {
-	u16 group = lid - RIVET_FIRST_MULTICAST_LID;
-
-	return group < RIVET_MULTICAST_LIDS &&
-	       (READ_ONCE(subnet->multicast[group][sw_port / 16]) & BIT(sw_port % 16));
+	return rcu_dereference_protected(end->peer, lockdep_is_held(&end->node->subnet->lock));
 }
 
-/* The node that is cabled to @sw_port, or NULL. The caller holds the subnet's lock. */
-static inline struct rivet_node *rivet_subnet_node(struct rivet_subnet *subnet, u8 sw_port)
+/* Returns the node's port that has this number and takes a cable, or NULL. */
+static inline struct rivet_link_end *rivet_node_port(struct rivet_node *node, u32 number)
 {
-	return rcu_dereference_protected(subnet->sw_ports[sw_port].node,
-					 lockdep_is_held(&subnet->lock));
+	if (!node->sw)
+		return number == node->end.number ? &node->end : NULL;
+	return number && number <= node->sw->last_port ? &node->sw->ports[number] : NULL;
 }
 
-/* Runs the switch's worker now, to handle its inbox and send traps. It does not sleep. */
+/* Runs the subnet's worker now, to handle its inbox and send traps. It does not sleep. */
 static inline void rivet_subnet_kick(struct rivet_subnet *subnet)
 {
 	mod_delayed_work(system_long_wq, &subnet->work, 0);
-}
-
-static inline __be64 rivet_node_guid(const struct rivet_node *node)
-{
-	return node->gids[0].addr.global.interface_id;
 }
 
 static inline u16 rivet_node_violations(const struct rivet_node *node, enum rivet_key key)
@@ -208,10 +244,10 @@ static inline void rivet_end_count(struct rivet_link_end *end, enum rivet_pma_co
 	atomic64_inc(&end->counters[counter]);
 }
 
-void rivet_subnet_init(struct rivet_subnet *subnet, __be64 guid);
-void rivet_node_init(struct rivet_node *node, __be64 guid);
-void rivet_switch_port_init(struct rivet_switch_port *sw_port);
-
+/* subnet.c */
+void rivet_end_reset(struct rivet_link_end *end);
+void rivet_node_reset(struct rivet_node *node);
+const struct rivet_node *rivet_node_at(const struct rivet_node *from, u16 lid);
 int rivet_end_find_pkey(const struct rivet_link_end *end, u16 pkey);
 const struct rivet_gid *rivet_node_find_gid(const struct rivet_node *node, const void *addr);
 const void *rivet_fabric_peer_gid(const struct rivet_port *port, const struct rivet_av *av);

@@ -5,8 +5,11 @@
 #define RIVET_TRAP_TRIES	8
 #define RIVET_TRAP_PAUSE_MS	1000
 
-static void schedule_next_try(struct rivet_subnet *subnet)
+static void schedule_next_try(struct rivet_node *node)
 {
+	struct rivet_subnet *subnet = node->subnet;
+
+	set_bit(node->index, subnet->trapping);
 	queue_delayed_work(system_long_wq, &subnet->work, msecs_to_jiffies(RIVET_TRAP_PAUSE_MS));
 }
 
@@ -24,7 +27,8 @@ static bool record_trap(struct rivet_node *node, enum rivet_trap_kind kind, u16 
 	if (!READ_ONCE(node->sm_lid))
 		return false;
 
-	notice->prod_type_lsb = node->port ? IB_NOTICE_PROD_CA : IB_NOTICE_PROD_SWITCH;
+	/* Producers have the same numbers as the types of nodes. */
+	notice->prod_type_lsb = node->spec.type;
 	notice->trap_num = cpu_to_be16(number);
 	notice->issuer_lid = cpu_to_be16(READ_ONCE(node->lid));
 
@@ -43,8 +47,10 @@ static bool record_trap(struct rivet_node *node, enum rivet_trap_kind kind, u16 
 void rivet_trap_change(struct rivet_node *node, enum rivet_trap_kind kind, u16 number,
 		       struct ib_mad_notice_attr *notice)
 {
-	if (record_trap(node, kind, number, notice))
-		rivet_subnet_kick(node->subnet);
+	if (!record_trap(node, kind, number, notice))
+		return;
+	set_bit(node->index, node->subnet->trapping);
+	rivet_subnet_kick(node->subnet);
 }
 
 /*
@@ -58,12 +64,12 @@ void rivet_trap_violation(struct rivet_node *node, enum rivet_key key,
 	notice->generic_type = IB_NOTICE_TYPE_SECURITY;
 	if (record_trap(node, RIVET_TRAP_VIOLATION + key,
 			be16_to_cpu(IB_NOTICE_TRAP_BAD_MKEY) + key, notice))
-		schedule_next_try(node->subnet);
+		schedule_next_try(node);
 }
 
 /*
  * If the node's trap of this kind is due, builds it in @smp and returns true. While a trap
- * is pending, this also schedules the switch's worker for the next try.
+ * is pending, this also schedules the subnet's worker for the next try.
  */
 bool rivet_trap_take(struct rivet_node *node, enum rivet_trap_kind kind, struct ib_smp *smp)
 {
@@ -92,7 +98,7 @@ bool rivet_trap_take(struct rivet_node *node, enum rivet_trap_kind kind, struct 
 		trap->tries--;
 	}
 	spin_unlock_bh(&subnet->mad_lock);
-	schedule_next_try(subnet);
+	schedule_next_try(node);
 	return due;
 }
 

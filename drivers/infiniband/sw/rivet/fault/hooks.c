@@ -2,6 +2,7 @@
 /* The hooks: which rules apply to a verb, a send or a receive, and what each kind decides. */
 #include <linux/sched/signal.h>
 
+#include "base/rate.h"
 #include "fault/rules.h"
 #include "objects/watch.h"
 
@@ -159,7 +160,8 @@ static struct rivet_decision book_part(struct rivet_rule *rule,
 	return (struct rivet_decision){
 		.rule = rule->id,
 		.action = RIVET_FAULT_RATE,
-		.until = rivet_rule_book(rule, bytes, ktime_get()),
+		.until = rivet_rate_book(&rule->busy_until, rule->bits_per_second, bytes,
+					 ktime_get()),
 	};
 }
 

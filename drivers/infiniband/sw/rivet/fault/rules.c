@@ -6,12 +6,6 @@
 
 #include "fault/rules.h"
 
-/*
- * A rate rule may schedule bytes this far in the past, so that timers which fire late do
- * not lower the rate.
- */
-#define RIVET_CATCH_UP_NS (5 * NSEC_PER_MSEC)
-
 /* The names are part of the user interface. */
 const char *const rivet_verb_names[RIVET_VERBS] = {
 	[RIVET_VERB_OPEN_DEVICE]  = "open_device",
@@ -250,22 +244,4 @@ bool rivet_rule_hits(struct rivet_rule *rule, const struct rivet_subject *subjec
 	*draw = upper_32_bits(bits);
 	rivet_count(counters, RIVET_C_injected);
 	return true;
-}
-
-/*
- * Schedules @bytes after those that a rate rule has scheduled already, and returns the time
- * at which they will have been sent at its rate. More than 2 GiB could overflow the
- * arithmetic.
- */
-ktime_t rivet_rule_book(struct rivet_rule *rule, u32 bytes, ktime_t now)
-{
-	u64 takes = div64_u64((u64)bytes * BITS_PER_BYTE * NSEC_PER_SEC, rule->bits_per_second);
-	s64 busy = atomic64_read(&rule->busy_until);
-	ktime_t end;
-
-	do {
-		end = max_t(ktime_t, busy, now - RIVET_CATCH_UP_NS);
-		end += min_t(u64, takes, KTIME_MAX - max_t(ktime_t, end, 0));
-	} while (!atomic64_try_cmpxchg(&rule->busy_until, &busy, end));
-	return end;
 }

@@ -53,6 +53,5 @@ void rivet_rule_free(struct rivet_rule *rule);
 bool rivet_rule_covers(const struct rivet_rule *rule, const struct rivet_subject *subject);
 bool rivet_rule_hits(struct rivet_rule *rule, const struct rivet_subject *subject,
 		     struct rivet_counter_set __percpu *counters, u32 *draw);
-ktime_t rivet_rule_book(struct rivet_rule *rule, u32 bytes, ktime_t now);
 
 #endif

@@ -41,6 +41,35 @@ struct ib_device *rivet_device_get_from(unsigned long index)
 	return ibdev;
 }
 
+static bool is_in_cluster(const struct net *net)
+{
+	struct ib_device *ibdev;
+	unsigned long index;
+
+	xa_lock(&devices);
+	xa_for_each(&devices, index, ibdev)
+		if (to_rivet_port(ibdev)->host.cluster &&
+		    to_rivet_port(ibdev)->host.net_cookie == net->net_cookie)
+			break;
+	xa_unlock(&devices);
+	return ibdev;
+}
+
+/*
+ * Whether rivet's netlink shows the device in @net. A cluster's host sees only its own devices,
+ * and of the other namespaces only the initial one sees those.
+ */
+bool rivet_device_is_visible(struct ib_device *ibdev, const struct net *net)
+{
+	const struct rivet_host *host = &to_rivet_port(ibdev)->host;
+
+	if (!rdma_dev_access_netns(ibdev, net))
+		return false;
+	if (net_eq(net, &init_net) || host->net_cookie == net->net_cookie)
+		return true;
+	return !host->cluster && !is_in_cluster(net);
+}
+
 /* The RDMA core calls this at registration, and again after each move to another namespace. */
 static int rivet_enable_driver(struct ib_device *ibdev)
 {
@@ -108,12 +137,11 @@ __be64 rivet_random_guid(void)
 
 /*
  * Returns an unregistered device, or an error pointer. The caller attaches it to a netdev
- * or a fabric, and registers it. @link_ops and @port_ops are those of its link layer, @net
- * is its creator's network namespace, and @model is NULL for rivet's own limits.
+ * or a fabric, and registers it. @link_ops and @port_ops are those of its link layer.
  */
 struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
-					const struct rivet_port_ops *port_ops, struct net *net,
-					const struct rivet_model *model)
+					const struct rivet_port_ops *port_ops,
+					const struct rivet_device_spec *spec)
 {
 	struct rivet_device *dev;
 	struct ib_device *ibdev;
@@ -137,7 +165,7 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 	if (err)
 		goto free_connections;
 
-	rivet_model_init(dev, model);
+	rivet_model_init(dev, spec->model);
 	rivet_failure_log_init(&dev->port.failures);
 	rivet_journal_init(&dev->port.journal);
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
@@ -145,6 +173,12 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 	rivet_unit_init(&dev->unit);
 	dev->port.ops = port_ops;
 	dev->port.name = ibdev->name;
+	dev->port.host = (struct rivet_host){
+		.cluster = spec->cluster,
+		.number = spec->host,
+		.net_cookie = spec->net->net_cookie,
+		.net_inum = spec->net->ns.inum,
+	};
 	dev->port.qp_group_offset = get_random_u32();
 	xa_init_flags(&dev->port.qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&dev->port.srqs, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
@@ -161,8 +195,8 @@ struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 	 * In exclusive namespace mode the RDMA core would put the device into init_net,
 	 * where a creator in another namespace could not see it.
 	 */
-	if (!rdma_dev_access_netns(ibdev, net))
-		write_pnet(&ibdev->coredev.rdma_net, net);
+	if (!rdma_dev_access_netns(ibdev, spec->net))
+		write_pnet(&ibdev->coredev.rdma_net, spec->net);
 
 	/* From here on ib_dealloc_device() undoes all of the above. */
 	for (i = 0; i < ARRAY_SIZE(all_ops); i++)

@@ -321,7 +321,7 @@ bool rivet_cm_sends(struct rivet_qp *gsi, struct rivet_segment *seg, struct rive
 
 	taps->of_program = rivet_watch_with(conn->watch, RIVET_WATCH_PACKETS);
 	if (attr == CM_REQ_ATTR_ID) {
-		conn->tries++;
+		conn->tries += !(gsi->req.in_transit & RIVET_HELD_BY_LINK);
 		conn->last = ktime_get_boottime();
 		err = conn->err;
 	} else if (attr == CM_REP_ATTR_ID && conn->role == PASSIVE) {

@@ -33,8 +33,16 @@ struct rivet_responder_counts {
 	u64 errors;
 };
 
+/* What a requester keeps while the link of a host delays its segments. See between_hosts.c. */
+struct rivet_link_wait {
+	u64 horizon;			/* the requests before this position were posted... */
+	ktime_t since;			/* ...by this time */
+	ktime_t due;			/* when the held segment arrives */
+	u32 changes;			/* of both links, when @due was worked out */
+};
+
 /*
- * The fields of a QP that only diagnostics, fault rules and datagrams need. They are
+ * The fields of a QP that only diagnostics, faults and datagrams need. They are
  * allocated separately, to keep struct rivet_qp within 1 KiB.
  */
 struct rivet_history {
@@ -48,6 +56,7 @@ struct rivet_history {
 	struct rivet_incident dropped;	/* the last lost arrival; under the responder's lock */
 	struct rivet_qp_events *events;	/* constant; only a kernel consumer's QP has them */
 	struct rivet_send_gate *gate;	/* under the requester's lock */
+	struct rivet_link_wait link_wait;	/* under the requester's lock */
 	struct rivet_held_bytes *held_bytes;	/* under the responder's lock */
 };
 
@@ -79,6 +88,10 @@ struct rivet_request_cursor {
 	ktime_t deadline;
 };
 
+/* What can have happened to the cursor's segment in an earlier attempt. */
+#define RIVET_HELD_BY_LINK	BIT(0)
+#define RIVET_UNANSWERED	BIT(1)	/* it was carried out, and the answer was lost */
+
 /*
  * The sending half of a QP. @lock guards every field, except that posters use their end of
  * @ring and @slots without it, and the polling thread peeks at @need_doorbell and @ring.
@@ -92,6 +105,7 @@ struct rivet_requester {
 	bool need_doorbell;		/* the private copy of ctl->need_doorbell */
 	bool notify_drained;		/* IB_EVENT_SQ_DRAINED is wanted, and not yet raised */
 	bool told_last_wqe;		/* IB_EVENT_QP_LAST_WQE_REACHED has been raised */
+	u8 in_transit;			/* RIVET_HELD_BY_LINK and RIVET_UNANSWERED */
 	spinlock_t post_lock;		/* serializes kernel consumers' posts, to both queues */
 
 	struct rivet_request_cursor cursor;

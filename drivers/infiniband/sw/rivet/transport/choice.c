@@ -16,14 +16,14 @@ static const struct rivet_gid *find_in_other_net(const struct rivet_gid *src, co
 
 	if (READ_ONCE(src->port->direct) != RIVET_DIRECT_CROSS_NETNS || rivet_gid_vrf(src))
 		return NULL;
-	dest = rivet_gid_find_in_other_net(src->net_cookie, addr);
+	dest = rivet_gid_find_in_other_net(src, addr);
 	if (dest)
 		dest = rivet_gid_find(dest->net_cookie, 0, addr, src->port);
 	if (!dest || READ_ONCE(dest->port->direct) != RIVET_DIRECT_CROSS_NETNS ||
 	    rivet_gid_find(dest->net_cookie, 0, &src->addr, dest->port))
 		return NULL;
 
-	back = rivet_gid_find_in_other_net(dest->net_cookie, &src->addr);
+	back = rivet_gid_find_in_other_net(dest, &src->addr);
 	return back && back->net_cookie == src->net_cookie ? dest : NULL;
 }
 
@@ -36,7 +36,7 @@ struct rivet_port *rivet_roce_peer_port(const struct rivet_port *port, const str
 	if (!src)
 		return NULL;
 	dest = rivet_gid_find(src->net_cookie, rivet_gid_vrf(src), av->dgid, port) ?:
-	       rivet_gid_find_in_other_net(src->net_cookie, av->dgid);
+	       rivet_gid_find_in_other_net(src, av->dgid);
 	return dest ? dest->port : NULL;
 }
 

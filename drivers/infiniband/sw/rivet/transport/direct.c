@@ -4,7 +4,7 @@
  * source pages to the destination pages. No packet is made, and no other thread takes part.
  */
 #include "objects/port/gids.h"
-#include "qp/qp.h"
+#include "qp/requester/transit.h"
 #include "transport/direct.h"
 
 /*
@@ -27,10 +27,16 @@ find_other(const struct rivet_qp *qp, const struct rivet_av *av, const struct ri
 	return dest && rivet_gid_is_up(dest) ? dest : NULL;
 }
 
+/* A run knows nothing of partitions and link settings, so it gets no peer that has them. */
 static const struct rivet_gid *
 find_dest(const struct rivet_qp *qp, const struct rivet_av *av, const struct rivet_gid *src)
 {
-	return is_loopback(qp, src, av) ? src : find_other(qp, av, src);
+	const struct rivet_gid *dest;
+
+	if (is_loopback(qp, src, av))
+		return src;
+	dest = find_other(qp, av, src);
+	return dest && !rivet_ports_are_impaired(qp->port, dest->port) ? dest : NULL;
 }
 
 static enum rivet_verdict direct_transmit(struct rivet_qp *qp, struct rivet_segment *seg)
@@ -45,9 +51,14 @@ static enum rivet_verdict direct_transmit(struct rivet_qp *qp, struct rivet_segm
 		return rivet_segment_drop(seg, qp->counters, RIVET_PORT_DOWN, 0);
 
 	seg->sgid = &src->addr;
-	dest = find_dest(qp, seg->av, src);
+	if (is_loopback(qp, src, seg->av))
+		return rivet_respond(src, seg);
+
+	dest = find_other(qp, seg->av, src);
 	if (unlikely(!dest))
 		return rivet_segment_drop(seg, qp->counters, RIVET_NO_ROUTE, 0);
+	if (rivet_transit_is_impaired(qp, dest->port))
+		return rivet_deliver_impaired(qp, dest, seg, rivet_why(RIVET_NO_REASON, 0));
 	return rivet_respond(dest, seg);
 }
 

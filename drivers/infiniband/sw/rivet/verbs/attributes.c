@@ -46,7 +46,17 @@ static ssize_t board_id_show(struct device *dev, struct device_attribute *attr, 
 }
 static DEVICE_ATTR_RO(board_id);
 
+/* The inode of the network namespace of the device's host, or 0 if it is in no cluster. */
+static ssize_t host_netns_show(struct device *dev, struct device_attribute *attr, char *text)
+{
+	const struct rivet_host *host = &to_rivet_port(rdma_device_to_ibdev(dev))->host;
+
+	return sysfs_emit(text, "%u\n", host->cluster ? host->net_inum : 0);
+}
+static DEVICE_ATTR_RO(host_netns);
+
 static struct attribute *identity_attrs[] = {
+	&dev_attr_host_netns.attr,
 	&dev_attr_hca_type.attr,
 	&dev_attr_board_id.attr,
 	NULL

@@ -51,7 +51,7 @@ u16 rivet_dma_get(const struct rivet_unit *unit, const struct ib_mad *request,
 /* Each returns enum ib_mad_result flags. @request is untrusted. */
 int rivet_agents_respond(const struct rivet_pma *pma, struct rivet_unit *unit,
 			 const struct ib_mad *request, struct ib_mad *reply);
-int rivet_switch_agents_respond(const struct rivet_pma *pma, const struct ib_mad *request,
-				struct ib_mad *reply);
+int rivet_firmware_agents_respond(const struct rivet_pma *pma, const struct ib_mad *request,
+				  struct ib_mad *reply);
 
 #endif

@@ -77,11 +77,11 @@ int rivet_agents_respond(const struct rivet_pma *pma, struct rivet_unit *unit,
 }
 
 /*
- * Handles a MAD for the switch's QP1, under the subnet's lock. The switch has no MAD layer
- * to refuse the classes that it lacks, so this function refuses them.
+ * Handles a MAD for the QP1 of a node that has no device, such as a switch. Such a node has no
+ * MAD layer to refuse the classes that it lacks, so this function refuses them.
  */
-int rivet_switch_agents_respond(const struct rivet_pma *pma, const struct ib_mad *request,
-				struct ib_mad *reply)
+int rivet_firmware_agents_respond(const struct rivet_pma *pma, const struct ib_mad *request,
+				  struct ib_mad *reply)
 {
 	u16 status;
 

@@ -28,20 +28,16 @@ static __be32 at_most_32(u64 value)
 	return cpu_to_be32(min_t(u64, value, U32_MAX));
 }
 
-/*
- * Sets the data and packet counters in @value from an adapter's @counts. The multicast
- * counters must be set already. With @mirrored, transmit and receive are swapped, which
- * gives the counters of the switch port at the other end of the adapter's cable.
- */
-void rivet_pma_add_traffic(u64 *value, const struct rivet_counts *counts, bool mirrored)
+/* Sets the data and packet counters in @value. The multicast counters must be set already. */
+void rivet_pma_set_traffic(u64 *value, u64 xmit_bytes, u64 xmit_packets, u64 rcv_bytes,
+			   u64 rcv_packets)
 {
-	const u64 *count = counts->value;
-	int xmit = mirrored, rcv = !mirrored, i;
+	int i;
 
-	value[RIVET_XMIT_DATA + xmit] = count[RIVET_C_port_xmit_bytes] / RIVET_PMA_WORD;
-	value[RIVET_XMIT_DATA + rcv] = count[RIVET_C_port_rcv_bytes] / RIVET_PMA_WORD;
-	value[RIVET_XMIT_PACKETS + xmit] = count[RIVET_C_port_xmit_packets];
-	value[RIVET_XMIT_PACKETS + rcv] = count[RIVET_C_port_rcv_packets];
+	value[RIVET_XMIT_DATA] = xmit_bytes / RIVET_PMA_WORD;
+	value[RIVET_RCV_DATA] = rcv_bytes / RIVET_PMA_WORD;
+	value[RIVET_XMIT_PACKETS] = xmit_packets;
+	value[RIVET_RCV_PACKETS] = rcv_packets;
 
 	for (i = 0; i < RIVET_WIDE_XMIT_DATA - RIVET_XMIT_DATA; i++)
 		value[RIVET_WIDE_XMIT_DATA + i] = value[RIVET_XMIT_DATA + i];
@@ -54,6 +50,15 @@ void rivet_pma_add_traffic(u64 *value, const struct rivet_counts *counts, bool m
 			min(value[RIVET_XMIT_PACKETS + i], value[RIVET_XMIT_MULTICAST + i]);
 }
 
+void rivet_pma_set_port_traffic(u64 *value, const struct rivet_counts *counts)
+{
+	const u64 *count = counts->value;
+
+	rivet_pma_set_traffic(value, count[RIVET_C_port_xmit_bytes],
+			      count[RIVET_C_port_xmit_packets], count[RIVET_C_port_rcv_bytes],
+			      count[RIVET_C_port_rcv_packets]);
+}
+
 static void read_roce(void *owner, u8 number, u32 reset, u64 *value)
 {
 	struct rivet_port *port = owner;
@@ -61,7 +66,7 @@ static void read_roce(void *owner, u8 number, u32 reset, u64 *value)
 	const u64 *count = counts.value;
 
 	rivet_counts_total(&counts, &port->counters);
-	rivet_pma_add_traffic(value, &counts, false);
+	rivet_pma_set_port_traffic(value, &counts);
 	value[RIVET_LINK_DOWNED] = READ_ONCE(port->times_down);
 	value[RIVET_XMIT_DISCARDS] = count[RIVET_C_drop_port_down] + count[RIVET_C_drop_no_route] +
 				     count[RIVET_C_drop_not_sent];
@@ -73,7 +78,7 @@ static void read_roce(void *owner, u8 number, u32 reset, u64 *value)
 /* On RoCE any host could send the Set that resets the counters, so the agent refuses it. */
 struct rivet_pma rivet_roce_pma(struct rivet_port *port)
 {
-	return (struct rivet_pma){ .read = read_roce, .owner = port };
+	return (struct rivet_pma){ .read = read_roce, .owner = port, .own_port = RIVET_PORT_NUM };
 }
 
 static void put_counters(struct ib_pma_portcounters *to, const u64 *value)
@@ -121,10 +126,10 @@ u16 rivet_pma_respond(const struct rivet_pma *pma, const struct ib_mad *request,
 	if (attr != IB_PMA_PORT_COUNTERS && attr != IB_PMA_PORT_COUNTERS_EXT)
 		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 	/* On an adapter, a PortSelect of 0 means the port on which the request arrived. */
-	if (query->port_select > (pma->switch_ports ?: RIVET_PORT_NUM))
+	if (query->port_select > pma->switch_ports && query->port_select != pma->own_port)
 		return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
 
-	result->port_select = pma->switch_ports ? query->port_select : RIVET_PORT_NUM;
+	result->port_select = pma->switch_ports ? query->port_select : pma->own_port;
 	result->counter_select = query->counter_select;
 	pma->read(pma->owner, result->port_select,
 		  attr == IB_PMA_PORT_COUNTERS ? chosen : chosen << RIVET_WIDE_XMIT_DATA, value);

@@ -41,17 +41,21 @@ enum rivet_pma_counter {
  *	the port's counters into @value, a zeroed array of RIVET_PMA_COUNTERS. May sleep.
  * @owner: the first argument of @read
  * @switch_ports: how many ports the node has if it is a switch, and else 0
+ * @own_port: otherwise the number of the port that the agent serves
  * @can_reset: whether the agent accepts a Set, which resets counters
  */
 struct rivet_pma {
 	void (*read)(void *owner, u8 number, u32 reset, u64 *value);
 	void *owner;
 	u8 switch_ports;
+	u8 own_port;
 	bool can_reset;
 };
 
 struct rivet_pma rivet_roce_pma(struct rivet_port *port);
-void rivet_pma_add_traffic(u64 *value, const struct rivet_counts *counts, bool mirrored);
+void rivet_pma_set_traffic(u64 *value, u64 xmit_bytes, u64 xmit_packets, u64 rcv_bytes,
+			   u64 rcv_packets);
+void rivet_pma_set_port_traffic(u64 *value, const struct rivet_counts *counts);
 u16 rivet_pma_respond(const struct rivet_pma *pma, const struct ib_mad *request, void *data);
 
 #endif

@@ -6,13 +6,32 @@
 #include <linux/ctype.h>
 #include <rdma/rivet_nl.h>
 
+struct rivet_device_spec;
 struct rivet_finding;
+struct rivet_host_link;
 struct rivet_model;
+struct rivet_port;
+
+/* Sets the message of the extended ack, which must be a literal, and evaluates to -EINVAL. */
+#define rivet_nl_refuse(extack, attr, text) ({ NL_SET_ERR_MSG_ATTR(extack, attr, text); -EINVAL; })
+
+/* Returns the value of a u32 or u64 attribute, or @otherwise if @attr is NULL. */
+static inline u64 rivet_nl_number_or(const struct nlattr *attr, u64 otherwise)
+{
+	if (!attr)
+		return otherwise;
+	return nla_len(attr) == sizeof(u64) ? nla_get_u64(attr) : nla_get_u32(attr);
+}
 
 /* Adds the attribute unless @value is 0. Returns true if @skb has no room for it. */
 static inline bool rivet_nl_put_nonzero(struct sk_buff *skb, int type, u32 value)
 {
 	return value && nla_put_u32(skb, type, value);
+}
+
+static inline bool rivet_nl_put_nonzero_u64(struct sk_buff *skb, int type, u64 value)
+{
+	return value && rivet_nl_put_u64(skb, type, value);
 }
 
 /*
@@ -36,6 +55,15 @@ extern const struct nla_policy rivet_nl_model_policy[RIVET_MODEL_A_LIMITS + 1];
 int rivet_nl_read_model(const struct nlattr *nest, struct rivet_model *model,
 			struct netlink_ext_ack *extack);
 int rivet_nl_put_model(struct sk_buff *skb, int type, struct rivet_model *model);
+
+/* hosts.c */
+extern const struct nla_policy rivet_nl_host_policy[RIVET_HOST_A_NUMBER + 1];
+int rivet_nl_read_host(const struct nlattr *nest, struct rivet_device_spec *spec,
+		       struct netlink_ext_ack *extack);
+int rivet_nl_read_link(const struct nlattr *nest, const struct rivet_port *port,
+		       struct rivet_host_link *link, struct netlink_ext_ack *extack);
+void rivet_nl_set_link(struct rivet_port *port, const struct rivet_host_link *new);
+int rivet_nl_put_host(struct sk_buff *skb, int type, const struct rivet_port *port);
 
 /* connections.c */
 int rivet_nl_put_finding(struct sk_buff *skb, const struct net *net,

@@ -59,6 +59,7 @@ static int put_identity(struct sk_buff *skb, const struct net *net, const struct
 static int put_incident(struct sk_buff *skb, int type, const struct rivet_incident *what)
 {
 	const struct rivet_reason_info *reason = &rivet_reasons[what->why.reason];
+	u32 detail = what->why.detail;
 	struct nlattr *nest;
 
 	if (!what->why.reason)
@@ -73,8 +74,12 @@ static int put_incident(struct sk_buff *skb, int type, const struct rivet_incide
 	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_STATUS, what->status) ||
 	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_SERIAL, what->serial))
 		return -EMSGSIZE;
-	if (reason->has_detail &&
-	    nla_put_u32(skb, RIVET_INCIDENT_A_DETAIL, what->why.detail))
+	if (reason->at_switch) {
+		if (rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_SWITCH_LID, upper_16_bits(detail)))
+			return -EMSGSIZE;
+		detail = lower_16_bits(detail);
+	}
+	if (reason->has_detail && nla_put_u32(skb, RIVET_INCIDENT_A_DETAIL, detail))
 		return -EMSGSIZE;
 	if (what->why.place &&
 	    nla_put_string(skb, RIVET_INCIDENT_A_PLACE, rivet_place_names[what->why.place]))

@@ -4,15 +4,17 @@
 #include "manage/netlink/clients.h"
 #include "objects/port/gids.h"
 
-static const struct nla_policy settings_policy[RIVET_DEVICE_A_MODEL + 1] = {
+static const struct nla_policy settings_policy[RIVET_DEVICE_A_HOST + 1] = {
 	[RIVET_DEVICE_A_DIRECT] = NLA_POLICY_MAX(NLA_U32, RIVET_DIRECT_CROSS_NETNS),
 	[RIVET_DEVICE_A_ACK_DELAY] = NLA_POLICY_MAX(NLA_U32, RIVET_MAX_ACK_DELAY),
 	[RIVET_DEVICE_A_MODEL] = NLA_POLICY_NESTED(rivet_nl_model_policy),
+	[RIVET_DEVICE_A_HOST] = { .type = NLA_NESTED },
 };
 
-static const struct nla_policy add_policy[RIVET_DEVICE_A_MODEL + 1] = {
+static const struct nla_policy add_policy[RIVET_DEVICE_A_HOST + 1] = {
 	[RIVET_DEVICE_A_IFNAME] = { .type = NLA_NUL_STRING, .len = IFNAMSIZ - 1 },
 	[RIVET_DEVICE_A_MODEL] = NLA_POLICY_NESTED(rivet_nl_model_policy),
+	[RIVET_DEVICE_A_HOST] = NLA_POLICY_NESTED(rivet_nl_host_policy),
 };
 
 /* Sets @name to that of a netdev in @net on which @port has a GID, or to "" if there is none. */
@@ -41,6 +43,7 @@ static int put_record(struct rivet_nl_dump *dump)
 	    nla_put_u32(skb, RIVET_DEVICE_A_FAULTS, READ_ONCE(port->rules.count)) ||
 	    nla_put_u32(skb, RIVET_DEVICE_A_ACK_DELAY, model.limits.ack_delay) ||
 	    rivet_nl_put_model(skb, RIVET_DEVICE_A_MODEL, &model) ||
+	    rivet_nl_put_host(skb, RIVET_DEVICE_A_HOST, port) ||
 	    (READ_ONCE(port->unplugged) && nla_put_flag(skb, RIVET_DEVICE_A_UNPLUGGED)) ||
 	    (to_rivet_device(dump->ibdev)->added && nla_put_flag(skb, RIVET_DEVICE_A_ADDED)) ||
 	    (*name && nla_put_string(skb, RIVET_DEVICE_A_IFNAME, name)))
@@ -71,10 +74,12 @@ static int set_device(struct ib_device *ibdev, struct nlattr **data,
 	const struct nlattr *direct = data[RIVET_DEVICE_A_DIRECT];
 	const struct nlattr *ack_delay = data[RIVET_DEVICE_A_ACK_DELAY];
 	const struct nlattr *model = data[RIVET_DEVICE_A_MODEL];
+	const struct nlattr *host = data[RIVET_DEVICE_A_HOST];
 	struct rivet_device *dev = to_rivet_device(ibdev);
+	struct rivet_host_link link;
 	int err;
 
-	if (!direct && !ack_delay && !model) {
+	if (!direct && !ack_delay && !model && !host) {
 		NL_SET_ERR_MSG(extack, "A change must name a setting");
 		return -EINVAL;
 	}
@@ -82,9 +87,13 @@ static int set_device(struct ib_device *ibdev, struct nlattr **data,
 		NL_SET_ERR_MSG(extack, "An InfiniBand adapter has only the direct path");
 		return -EOPNOTSUPP;
 	}
-	err = model ? set_model(dev, model, extack) : 0;
+	err = host ? rivet_nl_read_link(host, &dev->port, &link, extack) : 0;
+	if (!err && model)
+		err = set_model(dev, model, extack);
 	if (err)
 		return err;
+	if (host)
+		rivet_nl_set_link(&dev->port, &link);
 	if (direct)
 		WRITE_ONCE(dev->port.direct, nla_get_u32(direct));
 	if (ack_delay)
@@ -102,11 +111,13 @@ static int add_device(const char *name, struct net *net, struct nlattr **data,
 {
 	const struct nlattr *ifname = data[RIVET_DEVICE_A_IFNAME];
 	struct rivet_model model;
+	struct rivet_device_spec spec = { .name = name, .net = net, .model = &model };
 	struct net_device *ndev;
 	int err;
 
 	err = rivet_nl_check_name(name, extack) ?:
-	      rivet_nl_read_model(data[RIVET_DEVICE_A_MODEL], &model, extack);
+	      rivet_nl_read_model(data[RIVET_DEVICE_A_MODEL], &model, extack) ?:
+	      rivet_nl_read_host(data[RIVET_DEVICE_A_HOST], &spec, extack);
 	if (err)
 		return err;
 	ndev = ifname ? dev_get_by_name(net, nla_data(ifname)) : NULL;
@@ -115,7 +126,7 @@ static int add_device(const char *name, struct net *net, struct nlattr **data,
 		return -ENODEV;
 	}
 
-	err = rivet_netdev_add(name, ndev, &model);
+	err = rivet_netdev_add(&spec, ndev);
 	dev_put(ndev);
 	if (err == -EEXIST)
 		NL_SET_ERR_MSG(extack, "The netdev has a rivet device already");
@@ -131,12 +142,12 @@ static const struct rivet_nl_op ops[] = {
 	[RIVET_DEVICE_OP_SET] = {
 		.change = set_device,
 		.policy = settings_policy,
-		.max_attr = RIVET_DEVICE_A_MODEL,
+		.max_attr = RIVET_DEVICE_A_HOST,
 	},
 	[RIVET_DEVICE_OP_ADD] = {
 		.create = add_device,
 		.policy = add_policy,
-		.max_attr = RIVET_DEVICE_A_MODEL,
+		.max_attr = RIVET_DEVICE_A_HOST,
 	},
 };
 

@@ -76,11 +76,6 @@ static const char *opcode_name(u8 opcode)
 	return opcode == RIVET_RECV_OPCODE ? "recv" : rivet_opcodes[opcode].name;
 }
 
-static bool put_nonzero_u64(struct sk_buff *skb, int type, u64 value)
-{
-	return value && rivet_nl_put_u64(skb, type, value);
-}
-
 static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 {
 	const struct rivet_subject *selector = &rule->selector;
@@ -90,8 +85,8 @@ static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 	    (rule->err && (nla_put_string(skb, RIVET_FAULT_A_VERB, rivet_verb_names[rule->verb]) ||
 			   nla_put_u32(skb, RIVET_FAULT_A_ERRNO, rule->err))) ||
 	    (rule->status && nla_put_u32(skb, RIVET_FAULT_A_STATUS, rule->status)) ||
-	    put_nonzero_u64(skb, RIVET_FAULT_A_TIME_NS, rule->time_ns) ||
-	    put_nonzero_u64(skb, RIVET_FAULT_A_LIMIT, rule->bits_per_second))
+	    rivet_nl_put_nonzero_u64(skb, RIVET_FAULT_A_TIME_NS, rule->time_ns) ||
+	    rivet_nl_put_nonzero_u64(skb, RIVET_FAULT_A_LIMIT, rule->bits_per_second))
 		return -EMSGSIZE;
 	if ((selector->qpn && nla_put_u32(skb, RIVET_FAULT_A_QPN, selector->qpn)) ||
 	    (selector->pid && nla_put_u32(skb, RIVET_FAULT_A_PID, pid_vnr(selector->pid))) ||
@@ -104,9 +99,9 @@ static int put_rule(struct sk_buff *skb, const struct rivet_rule *rule)
 	    rivet_nl_put_nonzero(skb, RIVET_FAULT_A_CM_PORT, selector->cm_port) ||
 	    (selector->watch && nla_put_flag(skb, RIVET_FAULT_A_WATCHED)))
 		return -EMSGSIZE;
-	if (put_nonzero_u64(skb, RIVET_FAULT_A_DURATION_NS, rule->duration_ns) ||
-	    put_nonzero_u64(skb, RIVET_FAULT_A_AFTER, rule->after) ||
-	    put_nonzero_u64(skb, RIVET_FAULT_A_TIMES, rule->times) ||
+	if (rivet_nl_put_nonzero_u64(skb, RIVET_FAULT_A_DURATION_NS, rule->duration_ns) ||
+	    rivet_nl_put_nonzero_u64(skb, RIVET_FAULT_A_AFTER, rule->after) ||
+	    rivet_nl_put_nonzero_u64(skb, RIVET_FAULT_A_TIMES, rule->times) ||
 	    nla_put_u32(skb, RIVET_FAULT_A_PROBABILITY, rule->probability) ||
 	    rivet_nl_put_u64(skb, RIVET_FAULT_A_SEED, rule->seed) ||
 	    rivet_nl_put_u64(skb, RIVET_FAULT_A_MATCHES, atomic64_read(&rule->matches)) ||
@@ -134,15 +129,7 @@ static int dump_rules(struct rivet_nl_dump *dump)
 	return err;
 }
 
-/* Sets the message of the caller's extack, and evaluates to -EINVAL. */
-#define REFUSE(attr, text) ({ NL_SET_ERR_MSG_ATTR(extack, attr, text); -EINVAL; })
-
-static u64 number_or(const struct nlattr *attr, u64 otherwise)
-{
-	if (!attr)
-		return otherwise;
-	return nla_len(attr) == sizeof(u64) ? nla_get_u64(attr) : nla_get_u32(attr);
-}
+#define REFUSE(attr, text) rivet_nl_refuse(extack, attr, text)
 
 static int check_attrs(struct nlattr **data, enum rivet_fault_action action,
 		       struct netlink_ext_ack *extack)
@@ -168,8 +155,8 @@ static int read_verb(struct rivet_rule *rule, struct nlattr **data, struct netli
 	if (verb < 0)
 		return REFUSE(name, "That is no verb that can be made to fail");
 	rule->verb = verb;
-	rule->err = number_or(data[RIVET_FAULT_A_ERRNO],
-			      verb == RIVET_VERB_CONNECT ? ECONNREFUSED : ENOMEM);
+	rule->err = rivet_nl_number_or(data[RIVET_FAULT_A_ERRNO],
+				       verb == RIVET_VERB_CONNECT ? ECONNREFUSED : ENOMEM);
 
 	if (verb == RIVET_VERB_CONNECT && rule->err != ECONNREFUSED && rule->err != ETIMEDOUT)
 		return REFUSE(data[RIVET_FAULT_A_ERRNO],
@@ -230,7 +217,7 @@ static int read_pid(struct rivet_rule *rule, const struct nlattr *number,
 
 static int read_scope(struct rivet_rule *rule, struct nlattr **data, struct netlink_ext_ack *extack)
 {
-	u64 cm_port = number_or(data[RIVET_FAULT_A_CM_PORT], 0);
+	u64 cm_port = rivet_nl_number_or(data[RIVET_FAULT_A_CM_PORT], 0);
 
 	if (data[RIVET_FAULT_A_CM_PORT] && (!cm_port || cm_port > U16_MAX))
 		return REFUSE(data[RIVET_FAULT_A_CM_PORT], "A port is from 1 to 65535");
@@ -251,16 +238,16 @@ static int read_scope(struct rivet_rule *rule, struct nlattr **data, struct netl
 static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 			struct netlink_ext_ack *extack)
 {
-	rule->status = number_or(data[RIVET_FAULT_A_STATUS], IB_WC_SUCCESS);
-	rule->time_ns = number_or(data[RIVET_FAULT_A_TIME_NS],
-				  rule->action == RIVET_FAULT_STRICT ? RIVET_STRICT_NS : 0);
-	rule->bits_per_second = number_or(data[RIVET_FAULT_A_LIMIT], 0);
-	rule->selector.qpn = number_or(data[RIVET_FAULT_A_QPN], 0);
-	rule->duration_ns = number_or(data[RIVET_FAULT_A_DURATION_NS], 0);
-	rule->after = number_or(data[RIVET_FAULT_A_AFTER], 0);
-	rule->times = number_or(data[RIVET_FAULT_A_TIMES], 0);
-	rule->probability = number_or(data[RIVET_FAULT_A_PROBABILITY], RIVET_FAULT_CERTAIN);
-	rule->seed = number_or(data[RIVET_FAULT_A_SEED], get_random_u32());
+	rule->status = rivet_nl_number_or(data[RIVET_FAULT_A_STATUS], IB_WC_SUCCESS);
+	rule->time_ns = rivet_nl_number_or(data[RIVET_FAULT_A_TIME_NS],
+					   rule->action == RIVET_FAULT_STRICT ? RIVET_STRICT_NS : 0);
+	rule->bits_per_second = rivet_nl_number_or(data[RIVET_FAULT_A_LIMIT], 0);
+	rule->selector.qpn = rivet_nl_number_or(data[RIVET_FAULT_A_QPN], 0);
+	rule->duration_ns = rivet_nl_number_or(data[RIVET_FAULT_A_DURATION_NS], 0);
+	rule->after = rivet_nl_number_or(data[RIVET_FAULT_A_AFTER], 0);
+	rule->times = rivet_nl_number_or(data[RIVET_FAULT_A_TIMES], 0);
+	rule->probability = rivet_nl_number_or(data[RIVET_FAULT_A_PROBABILITY], RIVET_FAULT_CERTAIN);
+	rule->seed = rivet_nl_number_or(data[RIVET_FAULT_A_SEED], get_random_u32());
 
 	if (rule->action == RIVET_FAULT_ERROR && !(BIT(rule->status) & SEND_STATUSES))
 		return REFUSE(data[RIVET_FAULT_A_STATUS], "No request can fail with that status");
@@ -304,7 +291,7 @@ static int read_rule(struct rivet_rule *rule, struct nlattr **data, struct netli
 {
 	int err;
 
-	rule->action = number_or(data[RIVET_FAULT_A_ACTION], 0);
+	rule->action = rivet_nl_number_or(data[RIVET_FAULT_A_ACTION], 0);
 	rule->selector.opcode = RIVET_NO_OPCODE;
 	if (data[RIVET_FAULT_A_PEER]) {
 		nla_memcpy(&rule->peer, data[RIVET_FAULT_A_PEER], sizeof(rule->peer));
@@ -384,7 +371,7 @@ static int clear_rules(struct ib_device *ibdev, struct nlattr **data,
 static int raise_event(struct ib_device *ibdev, struct nlattr **data,
 		       struct netlink_ext_ack *extack)
 {
-	enum rivet_event event = number_or(data[RIVET_EVENT_A_EVENT], 0);
+	enum rivet_event event = rivet_nl_number_or(data[RIVET_EVENT_A_EVENT], 0);
 	struct rivet_device *dev = to_rivet_device(ibdev);
 	const struct nlattr *qpn = data[RIVET_EVENT_A_QPN];
 

@@ -194,7 +194,7 @@ static struct ib_device *get_named(struct nlattr *name, const struct net *net,
 
 	while ((ibdev = rivet_device_get_from(index))) {
 		if (!strncmp(nla_data(name), ibdev->name, sizeof(ibdev->name)) &&
-		    rdma_dev_access_netns(ibdev, net))
+		    rivet_device_is_visible(ibdev, net))
 			return ibdev;
 		index = ibdev->index + 1;
 		ib_device_put(ibdev);
@@ -226,7 +226,7 @@ static int dump_all(const struct rivet_nl_op *op, struct rivet_nl_dump *dump,
 			dump->cursor = 0;
 		at->device = dump->ibdev->index;
 
-		if (rdma_dev_access_netns(dump->ibdev, dump->net))
+		if (rivet_device_is_visible(dump->ibdev, dump->net))
 			err = op->dump(dump);
 		ib_device_put(dump->ibdev);
 		if (err)

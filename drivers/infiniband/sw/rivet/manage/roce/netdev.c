@@ -139,8 +139,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event,
 	return NOTIFY_DONE;
 }
 
-static int add_device(const char *name, struct net_device *ndev, struct net *net,
-		      const struct rivet_model *model)
+static int add_device(const struct rivet_device_spec *spec, struct net_device *ndev)
 {
 	struct rivet_device *dev;
 	struct ib_device *other;
@@ -152,10 +151,10 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 		return -EEXIST;
 	}
 
-	dev = rivet_device_alloc(&rivet_roce_device_ops, &rivet_roce_port_ops, net, model);
+	dev = rivet_device_alloc(&rivet_roce_device_ops, &rivet_roce_port_ops, spec);
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
-	dev->added = model;
+	dev->added = spec->model && !spec->cluster;
 	dev->port.ndev = ndev;
 
 	rtnl_lock();
@@ -167,7 +166,7 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 	if (!err)
 		err = ib_device_set_netdev(&dev->ibdev, ndev, RIVET_PORT_NUM);
 	if (!err)
-		err = ib_register_device(&dev->ibdev, name, NULL);
+		err = ib_register_device(&dev->ibdev, spec->name, NULL);
 	if (err) {
 		ib_dealloc_device(&dev->ibdev);
 		return err;
@@ -182,10 +181,9 @@ static int add_device(const char *name, struct net_device *ndev, struct net *net
 
 /*
  * Creates a device on @ndev. For a VLAN it uses the underlying netdev, because the RDMA
- * core adds a VLAN's addresses only to a port on that one. @model is NULL for `rdma link
- * add`.
+ * core adds a VLAN's addresses only to a port on that one.
  */
-int rivet_netdev_add(const char *name, struct net_device *ndev, const struct rivet_model *model)
+int rivet_netdev_add(const struct rivet_device_spec *spec, struct net_device *ndev)
 {
 	struct net_device *real = is_vlan_dev(ndev) ? vlan_dev_real_dev(ndev) : ndev;
 	struct rivet_sockets *sockets;
@@ -200,7 +198,7 @@ int rivet_netdev_add(const char *name, struct net_device *ndev, const struct riv
 		return PTR_ERR(sockets);
 
 	mutex_lock(&newlink_lock);
-	err = add_device(name, real, current->nsproxy->net_ns, model);
+	err = add_device(spec, real);
 	mutex_unlock(&newlink_lock);
 	rivet_sockets_put(sockets);
 	return err;
@@ -208,7 +206,9 @@ int rivet_netdev_add(const char *name, struct net_device *ndev, const struct riv
 
 static int rivet_newlink(const char *name, struct net_device *ndev)
 {
-	return rivet_netdev_add(name, ndev, NULL);
+	const struct rivet_device_spec spec = { .name = name, .net = current->nsproxy->net_ns };
+
+	return rivet_netdev_add(&spec, ndev);
 }
 
 static struct notifier_block netdev_notifier = {

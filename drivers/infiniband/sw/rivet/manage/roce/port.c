@@ -19,6 +19,15 @@ static u32 violations(struct rivet_port *port, enum rivet_counter counter)
 	return min_t(u64, rivet_event_total(&port->counters, counter), U16_MAX);
 }
 
+/*
+ * Unless namespaces are exclusive, the RDMA core makes three files in sysfs for each entry of
+ * each device, in each namespace. In a cluster that grows with the square of the hosts.
+ */
+static int gid_table_length(struct ib_device *ibdev)
+{
+	return to_rivet_port(ibdev)->host.cluster ? RIVET_CLUSTER_GIDS : RIVET_MAX_GIDS;
+}
+
 static int rivet_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 			     struct ib_port_modify *change)
 {
@@ -36,7 +45,7 @@ static int rivet_query_port(struct ib_device *ibdev, u32 port_num,
 		.phys_state = IB_PORT_PHYS_STATE_DISABLED,
 		.max_mtu = IB_MTU_4096,
 		.active_mtu = READ_ONCE(port->mtu),
-		.gid_tbl_len = RIVET_MAX_GIDS,
+		.gid_tbl_len = gid_table_length(ibdev),
 		.ip_gids = true,
 		.pkey_tbl_len = 1,
 		.port_cap_flags = IB_PORT_CM_SUP | rivet_agent_caps(to_rivet_device(ibdev)),
@@ -62,7 +71,7 @@ static int rivet_port_immutable(struct ib_device *ibdev, u32 port_num,
 				struct ib_port_immutable *immutable)
 {
 	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
-	immutable->gid_tbl_len = RIVET_MAX_GIDS;
+	immutable->gid_tbl_len = gid_table_length(ibdev);
 	immutable->pkey_tbl_len = 1;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	return 0;

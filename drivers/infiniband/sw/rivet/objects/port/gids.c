@@ -76,16 +76,18 @@ const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, int vrf, const void *a
 }
 
 /*
- * Looks for @addr outside the namespace @net_cookie. Only ports in RIVET_DIRECT_CROSS_NETNS mode
- * count, and no address in a VRF or on a loopback netdev. Returns NULL if several namespaces
- * have the address, because the destination is then ambiguous.
+ * Looks for @addr outside the namespace of @from. Only ports in RIVET_DIRECT_CROSS_NETNS mode
+ * count that are in the same cluster as @from or like it in none, and no address in a VRF or on
+ * a loopback netdev. Returns NULL if several namespaces have the address, because the
+ * destination is then ambiguous.
  */
-const struct rivet_gid *rivet_gid_find_in_other_net(u64 net_cookie, const void *addr)
+const struct rivet_gid *rivet_gid_find_in_other_net(const struct rivet_gid *from, const void *addr)
 {
 	const struct rivet_gid *gid, *found = NULL;
 
 	hash_for_each_possible_rcu(by_address, gid, address_node, key_of(0, addr)) {
-		if (gid->net_cookie == net_cookie || !rivet_addr_equal(&gid->addr, addr) ||
+		if (gid->net_cookie == from->net_cookie || !rivet_addr_equal(&gid->addr, addr) ||
+		    gid->port->host.cluster != from->port->host.cluster ||
 		    READ_ONCE(gid->port->direct) != RIVET_DIRECT_CROSS_NETNS ||
 		    (gid->ndev->flags & IFF_LOOPBACK) || rivet_gid_vrf(gid))
 			continue;

@@ -17,7 +17,7 @@ const struct rivet_gid *rivet_gid_find(u64 net_cookie, int vrf, const void *addr
 				       const struct rivet_port *from);
 const struct rivet_gid *rivet_gid_find_on(u64 net_cookie, int vrf, const void *addr,
 					  int ifindex);
-const struct rivet_gid *rivet_gid_find_in_other_net(u64 net_cookie, const void *addr);
+const struct rivet_gid *rivet_gid_find_in_other_net(const struct rivet_gid *from, const void *addr);
 const struct rivet_gid *rivet_port_gid_in(const struct rivet_port *port,
 					  u64 net_cookie, int vrf, int ifindex);
 const struct rivet_gid *rivet_gid_next_with(const struct rivet_gid *after, const void *addr);

@@ -12,6 +12,7 @@
 
 #include "base/counters.h"
 #include "base/limits.h"
+#include "objects/port/host.h"
 #include "objects/port/journal.h"
 #include "objects/port/model.h"
 
@@ -102,6 +103,8 @@ struct rivet_port {
 	struct net_device *ndev;	/* for RoCE; the core holds it while there are QPs */
 	struct rivet_node *node;	/* for InfiniBand; only fabric/ uses it */
 	enum rivet_direct_mode direct;	/* read with READ_ONCE() */
+	struct rivet_host host;
+	struct rivet_host_link link;
 	struct rivet_limits limits;
 	struct xarray qps;		/* by QPN; looked up in sections */
 	u32 qp_group_offset;		/* constant; a random offset into the CPUs' QP caches */
@@ -143,6 +146,12 @@ static inline bool rivet_pkeys_match(u16 a, u16 b)
 {
 	return !((a ^ b) & ~RIVET_PKEY_FULL) && ((a | b) & RIVET_PKEY_FULL) &&
 	       (b & ~RIVET_PKEY_FULL);
+}
+
+/* Whether a partition or a link setting may affect traffic between two ports. */
+static inline bool rivet_ports_are_impaired(const struct rivet_port *a, const struct rivet_port *b)
+{
+	return unlikely(READ_ONCE(a->link.impaired) | READ_ONCE(b->link.impaired));
 }
 
 /*

@@ -25,6 +25,7 @@ static inline struct rivet_request *rivet_request_cursor_stop(struct rivet_qp *q
 {
 	qp->req.cursor.active = false;
 	qp->req.cursor.waiting = false;
+	qp->req.in_transit = 0;
 	return &qp->req.cursor.request;
 }
 

@@ -8,8 +8,9 @@ static bool has_left_port(enum rivet_verdict verdict, const struct rivet_segment
 	enum rivet_reason reason = seg->why.reason;
 
 	/* Only a transport sets the source GID, and a fault rule may stop a segment before that. */
-	return seg->sgid && (verdict != RIVET_DROPPED ||
-			     (reason != RIVET_PORT_DOWN && reason != RIVET_NO_ROUTE));
+	if (!seg->sgid || verdict == RIVET_BLOCKED)
+		return false;
+	return verdict != RIVET_DROPPED || (reason != RIVET_PORT_DOWN && reason != RIVET_NO_ROUTE);
 }
 
 enum rivet_verdict rivet_observed_transmit(struct rivet_qp *qp, const struct rivet_request *request,

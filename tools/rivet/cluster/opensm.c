@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * A cluster's subnet manager. OpenSM holds a lock on a file in the cluster's folder, so that its
+ * process can be found, and no other can be mistaken for it.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "cluster/cluster.h"
+#include "text.h"
+#include "topology/topology.h"
+
+#define SWEEP_SECONDS	600
+#define END_SECONDS	60
+#define PAUSE_US	10000
+#define MOST_LOG_BYTES	(16 << 20)
+
+static int create(const struct cluster *cluster, const char *name, int flags)
+{
+	struct label path = cluster_file(cluster, name);
+	int file = open(path.text, O_WRONLY | O_CREAT | flags, 0644);
+
+	if (file < 0)
+		fail("cannot make %s: %m", path.text);
+	return file;
+}
+
+/* The machine's own configuration is meant for its own fabric, so none of it is read. */
+static void configure(const struct cluster *cluster, const struct cluster_options *options)
+{
+	static const char *const unused[] = {
+		"qos_policy_file", "prefix_routes_file", "torus_config", "per_module_logging_file",
+	};
+	int partitions = create(cluster, "partitions.conf", O_CLOEXEC);
+	int file = create(cluster, "opensm.conf", O_CLOEXEC);
+
+	dprintf(partitions, "Default=0x7fff, ipoib, mtu=%d : ALL=full;\n",
+		IBV_MTU_256 + ffs(options->mtu / 256) - 1);
+	dprintf(file, "partition_config_file %s\n", cluster_file(cluster, "partitions.conf").text);
+	dprintf(file, "dump_files_dir %s\n", cluster_file(cluster, "").text);
+	dprintf(file, "log_file %s\n", cluster_file(cluster, "opensm.log").text);
+	dprintf(file, "log_max_size %d\nforce_log_flush TRUE\n", (MOST_LOG_BYTES >> 20) / 2);
+	for (size_t i = 0; i < ARRAY_SIZE(unused); i++)
+		dprintf(file, "%s /dev/null\n", unused[i]);
+	if (close(partitions) | close(file))
+		fail("cannot write OpenSM's configuration: %m");
+}
+
+/* It sees only its own host's adapters, and takes the first. */
+static __noreturn void become_opensm(const struct cluster *cluster, const char *routing)
+{
+	struct label config = cluster_file(cluster, "opensm.conf");
+	char *argv[] = {
+		access("/usr/sbin/opensm", X_OK) ? "opensm" : "/usr/sbin/opensm",
+		"--config", config.text, routing ? "--routing_engine" : NULL, (char *)routing, NULL,
+	};
+	struct flock lock = { .l_type = F_WRLCK };
+	int output = create(cluster, "opensm.log", O_APPEND);
+	sigset_t none;
+
+	if (fcntl(create(cluster, "opensm.lock", 0), F_SETLK, &lock))
+		fail("cannot lock OpenSM's file: %m");
+	move_into_host(cluster, cluster->manager);
+	if (setsid() < 0 || chdir("/") || !freopen("/dev/null", "r", stdin) ||
+	    dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 ||
+	    setenv("OSM_CACHE_DIR", cluster_file(cluster, "").text, true))
+		fail("cannot start OpenSM: %m");
+	close(output);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	become_program(argv);
+}
+
+void start_opensm(const struct cluster *cluster, const struct cluster_options *options)
+{
+	pid_t pid;
+
+	configure(cluster, options);
+	fflush(NULL);
+	pid = fork();
+	if (pid < 0)
+		fail("cannot make a process: %m");
+	if (!pid)
+		become_opensm(cluster, options->routing);
+}
+
+static char *read_log(const struct cluster *cluster)
+{
+	struct label path = cluster_file(cluster, "opensm.log");
+	size_t size;
+
+	return read_at_most(fopen(path.text, "a+e"), path.text, MOST_LOG_BYTES, &size) ?:
+	       textf("its log is full");
+}
+
+/* The log goes with the cluster, so the message quotes its first error, or else its last line. */
+static __noreturn void fail_with_log(const struct cluster *cluster, const char *what)
+{
+	char *log = read_log(cluster), *rest = log, *line, *quoted = "";
+
+	while ((line = strsep(&rest, "\n")) && !strstr(quoted, "ERR "))
+		if (*line)
+			quoted = line;
+	fail("%s: %s", what, quoted);
+}
+
+static bool log_has(const struct cluster *cluster, const char *text)
+{
+	char *log = read_log(cluster);
+	bool found = strstr(log, text);
+
+	free(log);
+	return found;
+}
+
+static void await_active(const struct cluster *cluster, const char *device, uint64_t deadline)
+{
+	int status;
+
+	while (!await_port(device, true, 0.1)) {
+		if (waitpid(-1, &status, WNOHANG) > 0)
+			fail_with_log(cluster, WIFEXITED(status) && WEXITSTATUS(status) == 127 ?
+				      "--infiniband needs the package opensm" : "OpenSM has ended");
+		if (clock_steady() > deadline)
+			fail_with_log(cluster, labelf("OpenSM has not brought %s up", device).text);
+	}
+}
+
+/* OpenSM falls back on minhop if an engine refuses the topology. That is not what was asked for. */
+void await_subnet(const struct cluster *cluster, const char *routing)
+{
+	uint64_t deadline = clock_steady() + SWEEP_SECONDS * NS_PER_SECOND;
+
+	for_each_host(host, cluster) {
+		enter_host(cluster, host);
+		for_each_device(device, cluster)
+			await_active(cluster, device_name(cluster, host, device).text, deadline);
+	}
+	while (!log_has(cluster, "SUBNET UP")) {
+		if (clock_steady() > deadline || waitpid(-1, NULL, WNOHANG) > 0)
+			fail_with_log(cluster, "OpenSM has not brought the whole subnet up");
+		usleep(PAUSE_US);
+	}
+	if (routing && !log_has(cluster, labelf(" %s tables configured", routing).text))
+		fail_with_log(cluster, labelf("OpenSM cannot route this topology with '%.20s'",
+					      routing).text);
+}
+
+/* It has nothing to save. Waits until it has ended, which releases its adapter and namespaces. */
+void stop_opensm(const struct cluster *cluster)
+{
+	int file = open(cluster_file(cluster, "opensm.lock").text, O_RDONLY | O_CLOEXEC);
+	uint64_t deadline = clock_steady() + END_SECONDS * NS_PER_SECOND;
+
+	if (file < 0)
+		return;
+	for (;;) {
+		struct flock lock = { .l_type = F_WRLCK };
+
+		if (fcntl(file, F_GETLK, &lock) || lock.l_type == F_UNLCK)
+			break;
+		if (lock.l_pid <= 0 || (kill(lock.l_pid, SIGKILL) && errno != ESRCH) ||
+		    clock_steady() > deadline)
+			fail("cannot end the cluster's OpenSM. Is it in another pid namespace?");
+		usleep(PAUSE_US);
+	}
+	close(file);
+}

@@ -60,6 +60,10 @@ __noreturn __printf(1, 2) void fail_usage(const char *format, ...);
 /* Prints an escaped message to standard error as fail() does, but does not exit. */
 __printf(1, 2) void remark(const char *format, ...);
 
+/* As a shell has them. */
+#define EXIT_CANNOT_RUN	126
+#define EXIT_NOT_FOUND	127
+
 /* Runs @program in place of this process, or else exits with the status that a shell would. */
 __noreturn void become_program(char **program);
 

@@ -25,7 +25,7 @@ _rivet()
 	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		[[ $word == -* ]] || words+=("$word")
 	done
-	[[ ${words[0]-} == @(ioc|fault|fabric) ]] && length=2
+	[[ ${words[0]-} == @(ioc|fault|fabric|cluster) ]] && length=2
 
 	if [[ ${words[0]-} == run && $previous == --disable ]]; then
 		choices=$("$tool" run --list-checks | awk 'NR > 1 { print $1 }')
@@ -44,6 +44,13 @@ _rivet()
 	elif (( ${#words[@]} < length )); then
 		choices=$("$tool" "${words[@]}" --help |
 			awk -v n="$length" '/^  [a-z]/ && $1 != "rivet" { print $n }')
+	elif [[ $previous == --topology ]]; then
+		choices=$(compgen -f -- "$current"; echo fat-tree:)
+	elif [[ ${words[*]:0:2} == 'cluster link' ]] && (( ${#words[@]} == 3 )); then
+		choices=$(printf '%s\n' down up clear)
+	elif [[ ${words[0]} == cluster ]]; then
+		[[ ${words[1]} == @(exec|partition|heal|link) && $previous != --* ]] &&
+			choices=$("$tool" cluster list 2> /dev/null | awk 'NR > 1 { print $2 }')
 	elif [[ ${words[0]} == bench ]]; then
 		[[ $previous == --only ]] && choices=$(printf '%s\n' lat rate lists bw)
 	elif [[ ${words[0]} == up ]]; then

@@ -16,10 +16,6 @@
 
 #define EXIT_USAGE 2
 
-/* As a shell has them. */
-#define EXIT_CANNOT_RUN	126
-#define EXIT_NOT_FOUND	127
-
 static const struct command *const commands[] = {
 	&up_command, &down_command, &models_command,
 	&run_command, &capture_command,

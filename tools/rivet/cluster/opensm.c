@@ -126,7 +126,8 @@ static void await_active(const struct cluster *cluster, const char *device, uint
 
 	while (!await_port(device, true, 0.1)) {
 		if (waitpid(-1, &status, WNOHANG) > 0)
-			fail_with_log(cluster, WIFEXITED(status) && WEXITSTATUS(status) == 127 ?
+			fail_with_log(cluster, WIFEXITED(status) && WEXITSTATUS(status) >= EXIT_CANNOT_RUN &&
+				      WEXITSTATUS(status) <= EXIT_NOT_FOUND ?
 				      "--infiniband needs the package opensm" : "OpenSM has ended");
 		if (clock_steady() > deadline)
 			fail_with_log(cluster, labelf("OpenSM has not brought %s up", device).text);

@@ -283,8 +283,16 @@ static bool is_beside_the_point(char *line)
 
 static void read_line_of(struct reader *reader, char *line)
 {
-	char *end = strchr(line, '\0');
+	char *end = line;
 
+	/* A file that was copied from a web page or a mail has no-break spaces. */
+	for (const char *from = line; *from; from++) {
+		bool is_space = !strncmp(from, "\u00a0", 2);
+
+		*end++ = is_space ? ' ' : *from;
+		from += is_space;
+	}
+	*end = '\0';
 	while (end > line && isspace((unsigned char)end[-1]))
 		*--end = '\0';
 	take_text(&line, "\xef\xbb\xbf");

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 // Four processes add vectors with Gloo's ibverbs transport. Arguments: DEVICE GID_INDEX FOLDER
+// With a rank as a further argument, this process is only that one of the four.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -53,6 +54,8 @@ int main(int argc, char **argv)
 {
 	int status, failures = 0;
 
+	if (argc == 5)
+		return !take_part(std::stoi(argv[4]), argv);
 	if (argc != 4)
 		return 2;
 	for (int rank = 0; rank < ranks; rank++)

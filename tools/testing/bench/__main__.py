@@ -14,7 +14,7 @@ from typing import Callable, Dict
 from harness import layout
 from harness.process import HarnessError
 
-from . import cost, fabric, faults, idle, nvme, pairs, scale, table
+from . import cluster, cost, fabric, faults, idle, nvme, pairs, scale, table
 from .adapter import Adapter, Ends, Guests, Veth
 
 Rows = Dict[str, float]
@@ -43,6 +43,7 @@ def printed_by(program: str) -> float:
 # Each measure, and the columns that it is taken for.
 MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     table.COST: (lambda column: cost.measure(adapter(column)), table.ROCE),
+    "switches": (lambda column: cost.across_switches(), ("rivet",)),
     "cpus2": (lambda column: cost.control(adapter(column), "cpus2"), table.ROCE),
     "cpus128": (lambda column: cost.control(adapter(column), "cpus128"), table.ROCE),
     "lat": (lambda column: {"lat": adapter(column).latency()}, tuple(table.COLUMNS)),
@@ -62,6 +63,7 @@ MEASURES: dict[str, tuple[Callable[[str], Rows], tuple[str, ...]]] = {
     "loss": (lambda column: {"loss": veth(column, "1%").bandwidth(seconds=4)}, table.ROCE),
     "nvme": (nvme.measure, table.DRIVERS),
     "fabric": (lambda column: fabric.measure(), ("rivet",)),
+    "cluster": (lambda column: cluster.measure(), ("rivet",)),
     "guests": (lambda column: on_the_wire("guests", Guests(column)), table.ROCE),
 }
 

@@ -14,16 +14,18 @@ static struct ibv_context *open_device(const char *name)
 	return NULL;
 }
 
-/* Also gives the path from the GID to itself. */
+/* Also gives the path to the port: on RoCE to that GID, and on InfiniBand to its LID. */
 struct ibv_pd *open_domain(const char *device, int gid_index, struct ibv_ah_attr *path)
 {
 	struct ibv_context *context = open_device(device);
+	struct ibv_port_attr port;
 	struct ibv_pd *pd;
 
-	if (!context)
+	if (!context || ibv_query_port(context, PORT, &port))
 		err(1, "%s", device);
 	*path = (struct ibv_ah_attr){
-		.is_global = 1,
+		.is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET,
+		.dlid = port.lid,
 		.port_num = PORT,
 		.grh = { .sgid_index = gid_index, .hop_limit = 1 },
 	};
@@ -73,8 +75,7 @@ static void move_to(struct ibv_qp *qp, enum ibv_qp_state state,
 		err(1, "ibv_modify_qp to state %d", state);
 }
 
-static void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer,
-		       const struct ibv_ah_attr *path)
+void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, const struct ibv_ah_attr *path)
 {
 	struct ibv_qp_attr attr = {
 		.port_num = PORT,

@@ -13,6 +13,7 @@
 struct ibv_pd *open_domain(const char *device, int gid_index, struct ibv_ah_attr *path);
 struct ibv_cq *create_cq(struct ibv_pd *pd, int entries);
 struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t depth);
+void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, const struct ibv_ah_attr *path);
 void connect_qps(struct ibv_qp *one, struct ibv_qp *other, const struct ibv_ah_attr *path);
 
 #endif

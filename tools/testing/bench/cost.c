@@ -17,21 +17,17 @@
 
 static struct ibv_qp *sender, *receiver;
 static struct ibv_mr *source, *target;
-static struct ibv_cq *cq;
+static struct ibv_cq *send_cq, *recv_cq;
 
-static void await_completions(int count)
+static void await_completion(struct ibv_cq *cq)
 {
 	struct ibv_wc wc;
+	int polled;
 
-	while (count) {
-		int polled = ibv_poll_cq(cq, 1, &wc);
-
-		if (polled < 0 || (polled && wc.status))
-			errx(1, "a request failed");
-		if (!polled)
-			sched_yield();
-		count -= polled;
-	}
+	while (!(polled = ibv_poll_cq(cq, 1, &wc)))
+		sched_yield();
+	if (polled < 0 || wc.status)
+		errx(1, "a request failed");
 }
 
 static void post(struct ibv_send_wr *wr)
@@ -66,7 +62,7 @@ static void write_rounds(int rounds, int count, uint32_t length, bool as_list)
 	while (rounds--) {
 		for (int i = 0; i < (as_list ? 1 : count); i++)
 			post(&wrs[i]);
-		await_completions(1);
+		await_completion(send_cq);
 	}
 }
 
@@ -101,7 +97,8 @@ static void sends(int requests)
 		if (errno)
 			err(1, "ibv_post_recv");
 		post(&send);
-		await_completions(2);
+		await_completion(recv_cq);
+		await_completion(send_cq);
 	}
 }
 
@@ -130,18 +127,22 @@ int main(int argc, char **argv)
 		{ "send", sends, 4096 },
 		{ "large", large_writes, 16 },
 	};
-	struct ibv_ah_attr path;
-	struct ibv_pd *pd;
+	struct ibv_ah_attr path, peer_path;
+	struct ibv_pd *pd, *peer_pd;
 
-	if (argc != 3)
-		errx(2, "usage: cost DEVICE GID_INDEX");
+	if (argc != 3 && argc != 4)
+		errx(2, "usage: cost DEVICE GID_INDEX [PEER_DEVICE]");
 	pd = open_domain(argv[1], atoi(argv[2]), &path);
-	cq = create_cq(pd, RUN);
-	sender = create_qp(pd, cq, 2 * RUN);
-	receiver = create_qp(pd, cq, 2 * RUN);
-	connect_qps(sender, receiver, &path);
+	peer_path = path;
+	peer_pd = argv[3] ? open_domain(argv[3], atoi(argv[2]), &peer_path) : pd;
+	send_cq = create_cq(pd, RUN);
+	recv_cq = argv[3] ? create_cq(peer_pd, RUN) : send_cq;
+	sender = create_qp(pd, send_cq, 2 * RUN);
+	receiver = create_qp(peer_pd, recv_cq, 2 * RUN);
+	connect_qp(sender, receiver, &peer_path);
+	connect_qp(receiver, sender, &path);
 	source = new_region(pd);
-	target = new_region(pd);
+	target = new_region(peer_pd);
 
 	for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++) {
 		double start;

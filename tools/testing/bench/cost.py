@@ -6,16 +6,20 @@ from __future__ import annotations
 import re
 
 from harness import layout
-from harness.guest import driver
+from harness.guest import driver, fabric
 
 from .adapter import Adapter
+
+
+def _figures(printed: str) -> dict[str, float]:
+    return {kind: float(count) for kind, count in re.findall(r"(?m)^(\w+) (\S+)$", printed)}
 
 
 def _count(adapter: Adapter, program: str = "cost", *under: str) -> dict[str, float]:
     with adapter.at_server():
         printed = driver.run(*under, str(layout.PROGRAMS / program), adapter.server.device,
                              adapter.server.gid_index)
-    return {kind: float(count) for kind, count in re.findall(r"(?m)^(\w+) (\S+)$", printed)}
+    return _figures(printed)
 
 
 def _set_direct(adapter: Adapter, mode: str) -> None:
@@ -41,3 +45,17 @@ def control(adapter: Adapter, name: str) -> dict[str, float]:
     counts["region"] = counts["register"] + counts["deregister"]
     counts["qp"] = counts["create"] + counts["connect"] + counts["destroy"]
     return {f"{name} {kind}": count for kind, count in counts.items()}
+
+
+def across_switches() -> dict[str, float]:
+    """The first and the third adapter of the tree share a leaf, and the second is on the other."""
+    adapters = ("tree0", "tree1", "tree2")
+    for name in adapters:
+        fabric.add_adapter(name, "tree", *("--topology", "fat-tree:2,2") * (name == adapters[0]))
+    with fabric.opensm(adapters[0]) as manager:
+        manager.wait_for(*adapters)
+    counts = {switches: _figures(driver.run(str(layout.PROGRAMS / "cost"), adapters[0], "0", peer))
+              for switches, peer in ((1, adapters[2]), (3, adapters[1]))}
+    driver.run("rivet", "fabric", "del", "--fabric", "tree")
+    return {f"switches {switches} {kind}": count for switches, figures in counts.items()
+            for kind, count in figures.items()}

@@ -17,12 +17,12 @@ TWO_GUESTS = "guests"
 COST = "cost"
 CONFINED = "confined"
 POSSIBLE_CPUS = {"cpus2": 2, "cpus128": 128}
-COUNTED = (COST, *POSSIBLE_CPUS)
+COUNTED = (COST, "switches", *POSSIBLE_CPUS)
 MEASURES = (*COUNTED, "lat", "rate", "lists", "bw", "pairs", "sizes", "idle", "faults", "scale",
-            CONFINED, "veth", "loss", "nvme", "fabric", TWO_GUESTS)
+            CONFINED, "veth", "loss", "nvme", "fabric", "cluster", TWO_GUESTS)
 # These get a guest each: they take a clock that counts instructions, much memory, a single
 # host CPU, the initial namespace, or a second guest.
-APART = (*COUNTED, "scale", CONFINED, "nvme", "fabric", TWO_GUESTS)
+APART = (*COUNTED, "scale", CONFINED, "nvme", "fabric", "cluster", TWO_GUESTS)
 LINKS = ("veth", TWO_GUESTS)
 SIZES = {"qps": "50,000 QPs", "regions": "100,000 regions", "message": "a 1 GiB message"}
 GROWTH = {f"{case} {kind}": f"{title}: {kind} for each, over that at a tenth"
@@ -38,6 +38,8 @@ CONTROL = {"register": "instructions to register 4 KiB",
            "qp": "instructions for all three", "bytes": "bytes of a region"}
 CONTROL_COSTS = {f"{measure} {kind}": f"{count} possible CPUs: {title}"
                  for measure, count in POSSIBLE_CPUS.items() for kind, title in CONTROL.items()}
+CLUSTER_HOSTS = (1, 16, 64)
+LINK_LAYERS = {"ethernet": "Ethernet", "infiniband": "InfiniBand"}
 MESSAGE_SIZES = tuple(1 << shift for shift in range(6, 21, 2))
 
 # A guest leaves its samples in this file of its working folder.
@@ -53,6 +55,9 @@ def size_name(size: int) -> str:
 ROWS = {
     **COSTS,
     **{f"cost run {kind}": f"instructions, under rivet run: {title}"
+       for kind, title in REQUESTS.items()},
+    **{f"switches {count} {kind}": f"instructions, across {words}: {title}"
+       for count, words in ((1, "one switch"), (3, "three switches"))
        for kind, title in REQUESTS.items()},
     **CONTROL_COSTS,
     "lat": "ib_send_lat, 2 B (us)",
@@ -85,6 +90,8 @@ ROWS = {
        for row, title in (("lat", "ib_send_lat, 2 B (us)"), ("bw", "ib_write_bw, 1 MiB (MiB/s)"))
        for layer, name in (("roce", "RoCE"), ("fabric", "InfiniBand"))},
     "opensm": "OpenSM brings up 64 adapters (s)",
+    **{f"cluster {layer} {hosts}": f"rivet cluster up {hosts}, on {name} (s)"
+       for layer, name in LINK_LAYERS.items() for hosts in CLUSTER_HOSTS},
 }
 
 Cell = Tuple[str, str]      # row, column
@@ -161,6 +168,11 @@ TARGETS = (
     Target("InfiniBand: latency, over RoCE", ("fabric lat", OURS), ("roce lat", OURS), 1.1, False),
     Target("InfiniBand: 1 MiB, over RoCE", ("fabric bw", OURS), ("roce bw", OURS), 0.9, True),
     Target("OpenSM, seconds for 64 adapters", ("opensm", OURS), None, None, False),
+    *(Target(f"instructions for a {title}, across three switches over one",
+             (f"switches 3 {kind}", OURS), (f"switches 1 {kind}", OURS), 1.25, False)
+      for kind, title in REQUESTS.items()),
+    *(Target(f"{name}: 16 hosts come up, over one", (f"cluster {layer} 16", OURS),
+             (f"cluster {layer} 1", OURS), 20, False) for layer, name in LINK_LAYERS.items()),
 )
 
 

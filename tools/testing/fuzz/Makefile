@@ -24,8 +24,8 @@ flags := -std=gnu11 -O1 -g -Wall -Wextra -Werror -Wno-unused-parameter -Wno-sign
 $(O)/packet: $(rivet)/qp/packet.c $(rivet)/qp/opcode.c
 $(O)/mad $(O)/switch: kernel.c $(addprefix $(rivet)/manage/agents/,dispatch.c device_mgmt.c \
 	performance.c)
-$(O)/switch: $(addprefix $(rivet)/fabric/,cable.c pma.c sma.c sma_port_info.c sma_tables.c \
-	subnet.c switch.c traps.c)
+$(O)/switch: $(addprefix $(rivet)/fabric/,cable.c firmware.c pma.c sma.c sma_port_info.c \
+	sma_tables.c subnet.c traps.c)
 $(O)/ring: $(rivet)/base/ring.c $(rivet)/objects/queue/rq.c
 
 $(O)/%: %.c FORCE

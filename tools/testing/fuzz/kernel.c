@@ -42,8 +42,16 @@ void _raw_spin_unlock_bh(raw_spinlock_t *lock)
 	require(lock->raw_lock.locked--);
 }
 
-void __mutex_init(struct mutex *lock, const char *name, struct lock_class_key *key)
+/* No cable counts its traffic here, so nothing looks for a CPU. */
+struct cpumask __cpu_possible_mask;
+unsigned long __per_cpu_offset[NR_CPUS];
+unsigned int nr_cpu_ids;
+
+unsigned long _find_next_bit(const unsigned long *bits, unsigned long size, unsigned long start)
 {
+	while (start < size && !test_bit(start, bits))
+		start++;
+	return min(start, size);
 }
 
 bool mod_delayed_work_on(int cpu, struct workqueue_struct *wq, struct delayed_work *work,

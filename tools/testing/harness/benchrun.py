@@ -79,7 +79,7 @@ def bench(kernel: Kernel, columns: list[str], measures: list[str], rounds: int) 
         payload.update(build.programs(kernel.tree, "tools/testing/c"))
     if "nvme" in measures:
         kernel.tree.require("fio", "nvme-cli")
-    if "fabric" in measures:
+    if {"fabric", "switches", "cluster"} & set(measures):
         kernel.tree.require("opensm")
     if "sizes" in measures:
         TRIXIE.require("gnuplot-nox")

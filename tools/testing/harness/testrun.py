@@ -25,18 +25,25 @@ SEED, SECONDS = "RIVET_TEST_SEED", "RIVET_TEST_SECONDS"
 # So that a byte of the heap which was never set shows.
 POISON = " slub_debug=P,kmalloc-*,skbuff_*"
 
+_MPI = ("openmpi-bin", "python3-mpi4py")
+_GLOO = ("g++", "libgloo-dev")
+
 # What only one file, suite or link needs in the tree.
 PACKAGES = {
     plan.FABRIC: ("infiniband-diags", "opensm", "srptools"),
+    "cluster": ("opensm",),
+    "fabric/test_switches": ("graphviz",),
+    "fabric/test_topology_files": ("graphviz", "ibsim-utils"),
     "hardening/test_fabric": ("opensm",),
     "wire/test_stack": ("nftables", "tshark"),
     "run/test_wireshark": ("tshark",),
-    "run/test_libraries": ("libfabric-bin", "openmpi-bin", "python3-mpi4py", "ucx-utils"),
+    "run/test_libraries": (*_MPI, "libfabric-bin", "ucx-utils"),
+    "guests/test_mpi": _MPI,
     "apps/test_storage": ("fio", "nfs-kernel-server", "nvme-cli", "open-iscsi", "tgt"),
     "apps/test_rnbd": ("fio",),
     "apps/test_monitoring": ("prometheus-node-exporter",),
-    "apps/test_messaging": ("g++", "libfabric-bin", "libgloo-dev", "openmpi-bin",
-                            "python3-mpi4py", "qperf", "ucx-utils"),
+    "apps/test_messaging": (*_MPI, *_GLOO, "libfabric-bin", "qperf", "ucx-utils"),
+    "apps/test_cluster": (*_MPI, *_GLOO, "fio", "nvme-cli", "opensm"),
 }
 
 
@@ -51,9 +58,14 @@ def _examples(kernel: kernels.Kernel) -> files.Files:
     return build.programs(kernel.tree, "tools/examples")
 
 
+def _apps(kernel: kernels.Kernel) -> files.Files:
+    return build.programs(kernel.tree, "tools/testing/apps")
+
+
 # What only one file or suite needs in the guest.
 PAYLOADS: dict[str, Callable[[kernels.Kernel], files.Files]] = {
-    "apps/test_messaging": lambda kernel: build.programs(kernel.tree, "tools/testing/apps"),
+    "apps/test_messaging": _apps,
+    "apps/test_cluster": _apps,
     "apps/test_rnbd": build.rnbd,
     "faults/test_programs": _examples,
     "run": _examples,

@@ -134,6 +134,23 @@ class Pages(Case):
         self.assertIn("1 received", output)
         self.assertEqual(output.count("Active/  LinkUp"), 4, output)
 
+    def test_many_switches(self) -> None:
+        output = self.follow(commands("fabric.md", "Many switches"), "infiniband-diags")
+        self.assertEqual((output.count("\nSwitch\t"), output.count(" -- ")), (6, 16), output)
+
+    def test_a_cluster_with_a_partition(self) -> None:
+        output = self.follow(f"""
+            {commands("cluster.md", "A test with a partition")}
+            rivet cluster up 4
+            {commands("cluster.md", "Partitions")}
+            {commands("cluster.md", "Links")}
+            rivet cluster list
+            rivet cluster down
+            {commands("cluster.md", "On InfiniBand")}""", "infiniband-diags", "opensm")
+        self.assertRegex(output, r"(?s)ping data: .*cut off\n.*gets nothing from host2-4.*"
+                         r"ping data: .*DOWN .*loss 0.1%, rate 1gbit\n.*spine2")
+        self.assertEqual(output.count("ping data: "), 2, output)
+
     def test_the_fault_examples_print_what_the_page_shows(self) -> None:
         script, expected = "", []
         for heading in ("Testing reconnect logic", "Strict"):

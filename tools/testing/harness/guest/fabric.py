@@ -23,8 +23,8 @@ def _read(adapter: str, attribute: str) -> str:
     return Path("/sys/class/infiniband", adapter, attribute).read_text().strip()
 
 
-def guid(adapter: str) -> str:
-    return "0x" + _read(adapter, "node_guid").replace(":", "")
+def port_guid(adapter: str) -> str:
+    return "0x" + _read(adapter, "ports/1/gids/0").replace(":", "")[16:]
 
 
 def is_active(adapter: str) -> bool:
@@ -60,7 +60,7 @@ def opensm(adapter: str, *options: str, partitions: str = "") -> Iterator[Manage
         if partitions:
             (home / "partitions").write_text(partitions)
         with subprocess.Popen(
-                ["opensm", "--guid", guid(adapter), "--sweep", "0", "-d", "2",
+                ["opensm", "--guid", port_guid(adapter), "--sweep", "0", "-d", "2",
                  "--log_file", home / "log", "--Pconfig", home / "partitions", *options],
                 env={**os.environ, "OSM_TMP_DIR": name, "OSM_CACHE_DIR": name},
                 stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:

@@ -88,7 +88,8 @@ def _new_disk(pattern: str) -> Iterator[list[str]]:
 
 
 @contextmanager
-def nvme(address: str) -> Iterator[str]:
+def nvme(address: str, *options: str) -> Iterator[str]:
+    """`options` are for `nvme connect`."""
     root = CONFIGFS / "nvmet"
     with Setup() as setup:
         setup.configure("nvmet-rdma", "nvme-rdma")
@@ -98,7 +99,7 @@ def nvme(address: str) -> Iterator[str]:
                             addr_traddr=address, addr_trsvcid="4420")
         setup.link(port / "subsystems" / NQN, system)
         with _new_disk("nvme*") as found:
-            run("nvme", "connect", "-t", "rdma", "-a", address, "-s", "4420", "-n", NQN)
+            run("nvme", "connect", "-t", "rdma", "-a", address, "-s", "4420", "-n", NQN, *options)
             setup.callback(run, "nvme", "disconnect", "-n", NQN)
         yield found[0]
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """What the tests of applications share."""
 import contextlib
+import pathlib
+import sys
 
 from lib.case import Case
 from lib.memory import MIB
@@ -8,8 +10,25 @@ from lib.net import Device, run
 
 SIZE = 16 * MIB
 
+MPI_JOB = (sys.executable, str(pathlib.Path(__file__).with_name('mpi_job.py')))
+MPI_ON_UCX = ('--mca', 'pml', 'ucx', '--mca', 'pml_ucx_tls', 'any', '--mca', 'pml_ucx_devices',
+              'any', '-x', 'UCX_TLS=rc_verbs,ud_verbs,self')
+MPI_ON_LIBFABRIC = ('--mca', 'pml', 'cm', '--mca', 'mtl', 'ofi', '--mca',
+                    'mtl_ofi_provider_include', 'verbs;ofi_rxm')
+
 # All that the device's responders have received, or have had read.
 _MOVED = ('rx_send_bytes', 'rx_write_bytes', 'rx_read_bytes')
+
+
+def moved(device):
+    return sum(map(device.counter, _MOVED))
+
+
+def fio(path, *options):
+    """A command that checks every block that it has written."""
+    return ['fio', '--name=check', f'--filename={path}', f'--size={SIZE}', '--rw=randwrite',
+            '--bsrange=512-512k', '--direct=1', '--ioengine=libaio', '--iodepth=16',
+            '--verify=crc32c', '--verify_fatal=1', *options]
 
 
 class AppCase(Case):
@@ -23,14 +42,11 @@ class AppCase(Case):
     @contextlib.contextmanager
     def assert_moves(self, size):
         """The counters show that the data took the device, and no other way."""
-        before = sum(map(self.device.counter, _MOVED))
+        before = moved(self.device)
         yield
-        self.assertGreaterEqual(sum(map(self.device.counter, _MOVED)) - before, size)
+        self.assertGreaterEqual(moved(self.device) - before, size)
 
     def assert_keeps_data(self, path):
-        """fio checks every block that it has written."""
         with self.assert_moves(2 * SIZE):
-            run('fio', '--name=check', f'--filename={path}', f'--size={SIZE}', '--rw=randwrite',
-                '--bsrange=512-512k', '--direct=1', '--ioengine=libaio', '--iodepth=16',
-                '--verify=crc32c', '--verify_fatal=1')
+            run(*fio(path))
         self.assertEqual(self.device.counter('qp_failures'), 0)

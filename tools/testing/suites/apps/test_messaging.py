@@ -2,10 +2,9 @@
 """Communication libraries. Their settings only choose the transport."""
 import os
 import pathlib
-import sys
 import tempfile
 
-from apps.case import AppCase
+from apps.case import MPI_JOB, MPI_ON_LIBFABRIC, MPI_ON_UCX, AppCase
 from harness.guest import pair
 from lib.env import DRIVER
 from lib.memory import MIB
@@ -14,7 +13,6 @@ from lib.net import run
 PORT = str(pair.TCP_PORT)
 SECONDS = 300
 RANKS = 4
-MPI_JOB = pathlib.Path(__file__).with_name('mpi_job.py')
 
 
 def client(*argv):
@@ -55,16 +53,14 @@ class OpenMpi(AppCase):
     def job(self, *options):
         with self.assert_moves(RANKS * (RANKS - 1) * MIB):
             output = client('mpirun', '--allow-run-as-root', '--oversubscribe', '-n', str(RANKS),
-                            *options, sys.executable, str(MPI_JOB))
+                            *options, *MPI_JOB)
         self.assertIn(f'{RANKS} ranks agree', output)
 
     def test_four_ranks_on_ucx(self):
-        self.job('--mca', 'pml', 'ucx', '--mca', 'pml_ucx_tls', 'any', '--mca', 'pml_ucx_devices',
-                 'any', '-x', 'UCX_TLS=rc_verbs,ud_verbs,self')
+        self.job(*MPI_ON_UCX)
 
     def test_four_ranks_on_libfabric(self):
-        self.job('--mca', 'pml', 'cm', '--mca', 'mtl', 'ofi', '--mca', 'mtl_ofi_provider_include',
-                 'verbs;ofi_rxm')
+        self.job(*MPI_ON_LIBFABRIC)
 
 
 class Gloo(AppCase):

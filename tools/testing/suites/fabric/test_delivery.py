@@ -10,7 +10,7 @@ import pyverbs.enums as e
 from pyverbs.addr import AH, GID, AHAttr, GlobalRoute
 
 from fabric.case import IMPATIENT, SWITCH, ManagedCase, through
-from lib import mad, native
+from lib import mad, native, reasons
 from lib.adapter import PORT
 from lib.endpoint import GRH_SIZE, INIT, QKEY, UC, UD, Endpoint, connect, introduce
 from lib.env import wait_for
@@ -86,7 +86,11 @@ class Routes(TableCase):
 
     def test_only_reliable_traffic_needs_a_way_back(self):
         self.route(self.b.lid, 255)
-        self.assert_lost(*self.pair(), 'no_way_back')
+        a, b = self.pair()
+        recv, send = b.expect(8), a.post(Send(a.filled(8)))
+        self.assertEqual(self.assert_status(send, e.IBV_WC_RETRY_EXC_ERR).vendor_err,
+                         reasons.NO_WAY_BACK)
+        self.assert_received(recv, send)
         self.assert_delivers(*self.pair(UC))
         self.assert_datagram(*self.pair(UD))
 

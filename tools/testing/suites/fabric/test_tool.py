@@ -74,6 +74,7 @@ class Commands(FabricCase):
                 (1, 'has that name', 'add', roce.name), (2, '1 to 63', 'add', 'x' * 64),
                 (2, '1 to 31', 'add', 'x', '--fabric', 'f' * 32), (2, 'needs an adapter', 'del'),
                 (1, 'RoCE device', 'del', roce.name), (1, 'no rivet device', 'del', 'absent'),
+                (1, 'no node', 'link', 'absent', 'down'),
                 (1, 'not on the fabric', 'del', a.name, '--fabric', 'other'),
                 (1, 'no fabric', 'del', '--fabric', 'other'), (2, 'down or up', 'link', a.name),
                 (1, 'RoCE device', 'link', roce.name, 'down')):

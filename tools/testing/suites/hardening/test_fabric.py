@@ -16,6 +16,8 @@ from lib.env import SEED, SOAK_SECONDS, rounds, wait_for
 from lib.fabric import Fabric
 from lib.net import run
 
+TREE = ('--topology', 'fat-tree:2,2')
+
 
 class Mads(HardCase, FabricCase):
     STATUSES = {0, mad.BAD_VERSION, mad.BAD_METHOD, mad.BAD_ATTRIBUTE, mad.BAD_VALUE}
@@ -42,9 +44,9 @@ class Mads(HardCase, FabricCase):
 
     def test_each_gets_a_known_status_or_none_while_data_flows(self):
         rng, statuses, sent = random.Random(SEED), set(), 0
-        for _ in rounds(3):
+        for number in rounds(3):
             with Fabric() as fabric:
-                a, b, c = (fabric.add() for _ in range(3))
+                a, b, c = fabric.add(*TREE * (number % 2)), fabric.add(), fabric.add()
                 fabric.manage(a)
                 fabric.dismiss()
                 program = self.start_traffic('until_something_goes', c)
@@ -102,11 +104,11 @@ class Teardown(HardCase):
                 done.set()
                 thread.join()
 
-    def repeat(self, act):
+    def repeat(self, act, *topology):
         rng = random.Random(SEED)
         for number in range(self.ROUNDS):
             with Fabric() as fabric:
-                manager, sender, victim = (fabric.add() for _ in range(3))
+                manager, sender, victim = fabric.add(*topology), fabric.add(), fabric.add()
                 fabric.manage(manager)
                 mode = rng.choice(('datagram', 'connected'))
                 with Host(sender, '10.9.0.1', mode) as source, \
@@ -141,3 +143,14 @@ class Teardown(HardCase):
             fabric.adapters[2].delete()
 
         self.repeat(act)
+
+    def test_pulling_spines_and_taking_places_again(self):
+        def act(fabric, program):
+            for spine in ('spine1', 'spine2') * 2:
+                for state in ('down', 'up'):
+                    run('rivet', 'fabric', 'link', spine, state, '--fabric', fabric.name)
+                fabric.add().delete()
+            fabric.adapters[2].delete()
+            fabric.add()
+
+        self.repeat(act, *TREE)

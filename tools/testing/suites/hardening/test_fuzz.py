@@ -72,6 +72,7 @@ class Netlink(HardCase):
                                                  put(5, [service] * rng.choice((1, 255, 256)))]),
             (family.DEVICES, 1, [put(1, rng.randrange(4))]),
             (family.DEVICES, rng.choice((1, 2)), [put(8, [put(1, 'model'), put(3, [limit])])]),
+            (family.DEVICES, 1, [put(10, [put(rng.randrange(8), family.u64(rng.choice(EDGES)))])]),
             (family.FAULTS, 1, [put(2, rng.randrange(10))]),
             (family.FAULTS, 1, [put(2, 2), put(5, rng.randrange(23))]),
             (family.FAULTS, 1, [put(2, 1), put(3, rng.choice(self.WORDS))]),

@@ -17,7 +17,7 @@ class Hca(Device):
     def __init__(self, home, *options):
         self.name, self.fabric = unique_name('hca'), home
         fabric.add_adapter(self.name, home.name, *options)
-        self.guid = fabric.guid(self.name)
+        self.guid = fabric.port_guid(self.name)
         self.ip = str(ipaddress.ip_address(self.read('ports/1/gids/0')))
 
     @property

@@ -21,7 +21,9 @@ from manage.observe import DeviceCase, link_counters, rdma_json, rivet, rivet_js
 COMMANDS = ('up', 'down', 'why', 'top', 'stats', 'cm', 'doctor', 'show', 'set', 'ioc list',
             'ioc add', 'ioc update', 'ioc del', 'ioc query', 'fault list', 'fault add', 'fault del',
             'fault clear', 'event', 'fabric add', 'fabric del', 'fabric list', 'fabric link',
-            'models', 'bench', 'run', 'capture')
+            'models', 'bench', 'run', 'capture',
+            *(f'cluster {it}' for it in ('up', 'down', 'exec', 'hostfile', 'partition', 'heal',
+                                         'link', 'list', 'top', 'why')))
 NASTY = b'\x1b[2J"\\\n\xff\xc2\x9b'
 
 

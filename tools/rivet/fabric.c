@@ -177,6 +177,25 @@ static uint32_t number_of_node(const char *fabric, const char *word)
 	return number;
 }
 
+/* OpenSM and infiniband-diags choose a port by its GUID, and could take the other fabric's. */
+static void refuse_twin(const char *name)
+{
+	struct json_object *adapters = dump_adapters(NULL), *own, *other;
+
+	for_each_row(own, adapters) {
+		for_each_row(other, adapters) {
+			if (!text_is(own, "device", name) || other == own ||
+			    !text_is(other, "guid", text_at(own, "guid")))
+				continue;
+			nldev_delete_named(name);
+			fail("%s would have the GUID of %s. Remove the fabric '%s', or use %s.", name,
+			     text_at(other, "device"), text_at(other, "fabric"),
+			     "'rivet cluster', whose hosts see only their own adapters");
+		}
+	}
+	json_object_put(adapters);
+}
+
 static int run_add(const struct args *args)
 {
 	const char *word = setting_of(args, "topology"), *at = setting_of(args, "at");
@@ -205,6 +224,7 @@ static int run_add(const struct args *args)
 	else
 		add_adapter(&order);
 	free_topology(&topology);
+	refuse_twin(args->device);
 	return run_list(args);
 }
 

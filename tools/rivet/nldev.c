@@ -159,22 +159,29 @@ bool nldev_remove_link(struct json_object *device, struct refusal *refusal)
 	return netlink_exchange(NETLINK_RDMA, request, NULL, NULL, refusal);
 }
 
+static __noreturn void fail_removal(struct json_object *device, const struct refusal *refusal)
+{
+	fail("cannot remove %s: %s.%s", text_at(device, "device"), strerror(refusal->error),
+	     refusal->error == EPERM ? " Run the command as the host's root." : "");
+}
+
 void nldev_delete_link(struct json_object *device)
 {
 	struct refusal refusal;
 
 	if (!nldev_remove_link(device, &refusal))
-		fail("cannot remove %s: %s.%s", text_at(device, "device"), strerror(refusal.error),
-		     refusal.error == EPERM ? " Run the command as the host's root." : "");
+		fail_removal(device, &refusal);
 }
 
-/* A device that is gone already is no error. */
+/* A device that is gone already is no error. The core says EINVAL if it has gone just now. */
 void nldev_delete_named(const char *name)
 {
 	struct json_object *devices = nldev_devices(), *device;
+	struct refusal refusal;
 
 	for_each_row(device, devices)
-		if (text_is(device, "device", name))
-			nldev_delete_link(device);
+		if (text_is(device, "device", name) && !nldev_remove_link(device, &refusal) &&
+		    refusal.error != EINVAL)
+			fail_removal(device, &refusal);
 	json_object_put(devices);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "netdev.h"
 #include "sysfs.h"
@@ -12,6 +13,9 @@
 
 #define PORT		"/sys/class/infiniband/%s/ports/1"
 #define MAX_GIDS	256
+
+#define GID_WAIT_US	10000
+#define GID_WAITS	500
 
 /* Returns the first line of a file, or "". The next call overwrites the returned buffer. */
 const char *read_line(const char *format, ...)
@@ -100,4 +104,16 @@ struct gid_choice choose_gid(const char *device, const char *netdev)
 			best = (struct gid_choice){ rank_of(&gid), i, gid };
 	}
 	return best;
+}
+
+/* The kernel adds the GID of a new address asynchronously. This gives up after some seconds. */
+struct gid_choice await_gid(const char *device, const char *netdev, enum gid_rank wanted)
+{
+	struct gid_choice choice = choose_gid(device, netdev);
+
+	for (int i = 0; i < GID_WAITS && choice.rank < wanted; i++) {
+		usleep(GID_WAIT_US);
+		choice = choose_gid(device, netdev);
+	}
+	return choice;
 }

@@ -25,5 +25,6 @@ bool port_is_infiniband(const char *device);
 bool is_elsewhere(const char *device);
 char *find_node(const char *device);
 struct gid_choice choose_gid(const char *device, const char *netdev);
+struct gid_choice await_gid(const char *device, const char *netdev, enum gid_rank wanted);
 
 #endif

@@ -5,7 +5,6 @@
 #include <rdma/rivet-netlink.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "dummy.h"
 #include "lock.h"
@@ -16,10 +15,6 @@
 #include "text.h"
 
 #define NAME_LETTERS	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
-
-/* The kernel adds the GID of a new address asynchronously, so `rivet up` polls for it. */
-#define GID_WAIT_US	10000
-#define GID_WAITS	500
 
 static struct json_object *find(struct json_object *rows, const char *key, const char *text)
 {
@@ -165,13 +160,9 @@ static void report(const struct args *args, const char *name, const char *netdev
 		{ "GID_INDEX", "gid_index", true }, {}
 	};
 	enum gid_rank wanted = is_dummy_name(netdev) ? GID_IPV4 : GID_NONE;
-	struct gid_choice choice = choose_gid(name, netdev);
+	struct gid_choice choice = await_gid(name, netdev, wanted);
 	struct json_object *rows = allocated(json_object_new_array()), *row = new_row(rows);
 
-	for (int i = 0; i < GID_WAITS && choice.rank < wanted; i++) {
-		usleep(GID_WAIT_US);
-		choice = choose_gid(name, netdev);
-	}
 	if (!port_is_active(name))
 		fail("%s is there, but its port is down: %s is down or has no carrier.", name,
 		     netdev);

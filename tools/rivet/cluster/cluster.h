@@ -37,6 +37,7 @@ struct cluster {
 	bool infiniband, wire, kernel;
 	bool made_netns_folder;
 	bool ready;
+	uint64_t cut_from[RIVET_MAX_HOSTS + 1];	/* by host; outlasts a device that is removed */
 };
 
 /* A name or a path, which is returned by value so that nobody has to free it. */

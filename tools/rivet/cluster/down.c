@@ -27,7 +27,8 @@ static bool try_enter(const struct cluster *cluster, unsigned int host)
 	return true;
 }
 
-static void remove_devices_here(const struct cluster *cluster)
+/* @spared is the name of a device to leave, or "". */
+static void remove_devices_here(const struct cluster *cluster, const char *spared)
 {
 	struct json_object *members, *member;
 
@@ -35,28 +36,35 @@ static void remove_devices_here(const struct cluster *cluster)
 		return;
 	members = dump_members(0, NULL);
 	for_each_row(member, members)
-		if (number_at(member, "link.cluster") == cluster->id)
+		if (number_at(member, "link.cluster") == cluster->id &&
+		    !text_is(member, "device", spared))
 			nldev_delete_named(text_at(member, "device"));
 	json_object_put(members);
 }
 
 /*
- * The subnet manager goes after the other hosts, which leave their multicast groups through it.
- * An adapter outlives a namespace that somebody has deleted, and then shows outside.
+ * The subnet manager's adapter goes after the others, which leave their multicast groups through
+ * it. If somebody has unmounted a namespace, its adapter goes with its last process, and until
+ * then it may show outside.
  */
 static void remove_network(const struct cluster *cluster)
 {
+	struct label last = device_name(cluster, cluster->manager, 0);
+
 	for_each_host(host, cluster)
-		if (host != cluster->manager && try_enter(cluster, host))
-			remove_devices_here(cluster);
+		if (try_enter(cluster, host))
+			remove_devices_here(cluster, last.text);
+	leave_hosts();
+	remove_devices_here(cluster, last.text);
+
 	if (try_enter(cluster, cluster->manager)) {
-		remove_devices_here(cluster);
+		remove_devices_here(cluster, "");
 		if (!cluster->infiniband)
 			remove_ethernet();
 	}
 	leave_hosts();
 	stop_opensm(cluster);
-	remove_devices_here(cluster);
+	remove_devices_here(cluster, "");
 }
 
 /* Unlinking a mount point also detaches it in the mount namespaces of the hosts' processes. */

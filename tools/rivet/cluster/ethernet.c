@@ -8,6 +8,7 @@
 
 #include "cluster/cluster.h"
 #include "rtnl.h"
+#include "sysfs.h"
 
 #define BRIDGE		"switch"
 #define PORTS_GROUP	1
@@ -124,13 +125,20 @@ static struct label kernel_netdev(const struct cluster *cluster, unsigned int ho
 	return labelf("rivetc%u_%u", cluster->number, host);
 }
 
-/* The address of a macvlan is a GID of the device below it, in whichever namespace it is. */
+/*
+ * The address of a macvlan is a GID of the device below it, in whichever namespace it is. It is
+ * added after the device, so that the host's own address keeps its GID index.
+ */
 static void add_kernel_address(const struct cluster *cluster, unsigned int host)
 {
 	struct label name = kernel_netdev(cluster, host);
 	struct nlmsghdr *request = link_request(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, name.text,
 						true);
+	struct ifinfomsg *link = mnl_nlmsg_get_payload(request);
 
+	/* The kernel would ignore an ARP request that comes from one of its own addresses. */
+	link->ifi_flags |= IFF_NOARP;
+	link->ifi_change |= IFF_NOARP;
 	mnl_attr_put_u32(request, IFLA_LINK, if_nametoindex(netdev_name(cluster, 0).text));
 	mnl_attr_put_u32(request, IFLA_NET_NS_FD, outside_netns());
 	mnl_attr_nest_end(request, begin_kind(request, "macvlan"));
@@ -138,7 +146,8 @@ static void add_kernel_address(const struct cluster *cluster, unsigned int host)
 
 	leave_hosts();
 	require_address(name.text, kernel_address(cluster, host), SUBNET_BITS);
-	enter_host(cluster, host);
+	if (await_gid(device_name(cluster, host, 0).text, name.text, GID_IPV4).rank < GID_IPV4)
+		fail("the address of %s has not become a GID.", name.text);
 }
 
 static void equip_host(const struct cluster *cluster, unsigned int host, const struct model *model)
@@ -150,10 +159,10 @@ static void equip_host(const struct cluster *cluster, unsigned int host, const s
 		rtnl_must(link_request(RTM_NEWLINK, 0, netdev.text, true), "bring a veth up");
 		require_address(netdev.text, host_address(host, device), SUBNET_BITS);
 		add_neighbours(cluster, host, device);
-		if (cluster->kernel && !device)
-			add_kernel_address(cluster, host);
 		make_device(cluster, host, device, model);
 	}
+	if (cluster->kernel)
+		add_kernel_address(cluster, host);
 }
 
 /* The kernel passes a change of carrier on to the bridge and to the device a moment later. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * rivet cluster partition, heal and link. The module applies the settings to what it delivers
- * itself, and remembers them. On Ethernet tc applies them to packets.
+ * itself. On Ethernet tc applies them to packets.
  */
 #include <limits.h>
 #include <net/if.h>
@@ -32,15 +32,16 @@ static bool get_settings(const struct cluster *cluster, unsigned int host, unsig
 }
 
 /* Stops what comes to @host from the hosts in @cut, and lets that from those in @mend through. */
-static void change_cuts(const struct cluster *cluster, unsigned int host, uint64_t cut,
-			uint64_t mend)
+static void change_cuts(struct cluster *cluster, unsigned int host, uint64_t cut, uint64_t mend)
 {
 	struct link_settings link;
 
+	cluster->cut_from[host] = (cluster->cut_from[host] | cut) & ~mend;
+	store_cluster(cluster);
 	for_each_device(device, cluster) {
 		bool exists = get_settings(cluster, host, device, &link);
 
-		link.cut_from = (link.cut_from | cut) & ~mend;
+		link.cut_from = cluster->cut_from[host];
 		if (!cluster->infiniband) {
 			enter_host(cluster, SWITCH);
 			filter_port(switch_port_index(host, device), link.cut_from);

@@ -10,11 +10,12 @@
 #include "cluster/cluster.h"
 #include "text.h"
 
+/* The name is part of each device's, and libfabric cannot open a device that has a '-' there. */
 static bool is_good_name(const char *name)
 {
 	const char *end = name;
 
-	while (isascii(*end) && (isalnum(*end) || (*end == '-' && end != name)))
+	while (isascii(*end) && (isalnum(*end) || *end == '_'))
 		end++;
 	return !*end && end != name && end - name <= MAX_CLUSTER_NAME;
 }
@@ -25,7 +26,7 @@ void name_cluster(struct cluster *cluster, const struct args *args)
 	const char *name = setting_of(args, "name") ?: getenv("RIVET_CLUSTER") ?: DEFAULT_CLUSTER;
 
 	if (!is_good_name(name))
-		fail_usage("a cluster's name has 1 to %d letters, digits and inner '-', not '%s'",
+		fail_usage("a cluster's name has 1 to %d letters, digits and '_', not '%s'",
 			   MAX_CLUSTER_NAME, name);
 	*cluster = (struct cluster){};
 	strcpy(cluster->name, name);
@@ -48,6 +49,10 @@ bool load_cluster(struct cluster *cluster)
 	cluster->kernel = number_at(state, "kernel");
 	cluster->made_netns_folder = number_at(state, "made_netns_folder");
 	cluster->ready = number_at(state, "ready");
+	if (cluster->hosts > RIVET_MAX_HOSTS || !cluster->id)
+		fail("%s is damaged.", cluster_file(cluster, STATE_FILE).text);
+	for_each_host(host, cluster)
+		cluster->cut_from[host] = number_at(value_at(state, "cut_from"), host_name(host).text);
 	json_object_put(state);
 	return true;
 }
@@ -57,6 +62,8 @@ void store_cluster(const struct cluster *cluster)
 {
 	struct label draft = cluster_file(cluster, STATE_FILE ".new");
 	struct json_object *state = allocated(json_object_new_object());
+	struct json_object *cuts = allocated(json_object_new_object());
+	mode_t mask = umask(022);
 
 	set_number(state, "id", cluster->id);
 	set_number(state, "number", cluster->number);
@@ -68,9 +75,13 @@ void store_cluster(const struct cluster *cluster)
 	set_flag(state, "kernel", cluster->kernel);
 	set_flag(state, "made_netns_folder", cluster->made_netns_folder);
 	set_flag(state, "ready", cluster->ready);
+	for_each_host(host, cluster)
+		set_number(cuts, host_name(host).text, cluster->cut_from[host]);
+	json_object_object_add(state, "cut_from", cuts);
 	if (json_object_to_file(draft.text, state) ||
 	    rename(draft.text, cluster_file(cluster, STATE_FILE).text))
 		fail("cannot write %s: %m", draft.text);
+	umask(mask);
 	json_object_put(state);
 }
 

@@ -145,6 +145,14 @@ static __noreturn void build(struct cluster *cluster, const struct cluster_optio
 	_exit(EXIT_SUCCESS);
 }
 
+/* As under nohup. A signal that is blocked would arrive all the same. */
+static bool is_ignored(int number)
+{
+	struct sigaction action;
+
+	return !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
+}
+
 /*
  * A child does the work, so that this process can undo it after any failure, or when it is told
  * to stop. Returns whether the cluster is up.
@@ -156,10 +164,11 @@ static bool build_or_undo(struct cluster *cluster, const struct cluster_options 
 	sigset_t signals, before;
 	int status = -1;
 
+	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&signals);
 	for (size_t i = 0; i < ARRAY_SIZE(awaited); i++)
-		sigaddset(&signals, awaited[i]);
-	signal(SIGCHLD, SIG_DFL);
+		if (!is_ignored(awaited[i]))
+			sigaddset(&signals, awaited[i]);
 	sigprocmask(SIG_BLOCK, &signals, &before);
 	claim_folder(cluster);
 

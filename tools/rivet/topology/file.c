@@ -204,6 +204,7 @@ static void read_port(struct reader *reader, char *at)
 	if (!mention.port || mention.port > node->count)
 		fail_line(reader, "the node has the ports 1 to %u, and no port %u", node->count,
 			  mention.port);
+	at += strspn(at, BLANKS);
 	/* ibsim's options, such as w=4, set a width or a speed. */
 	if (*at && *at != '#' && !(isalpha((unsigned char)*at) && at[1] == '='))
 		fail_line(reader, "only options and a comment can follow a cable, not '%.40s'", at);
@@ -298,7 +299,7 @@ static void read_line_of(struct reader *reader, char *line)
 	take_text(&line, "\xef\xbb\xbf");
 	line += strspn(line, BLANKS);
 
-	if (is_beside_the_point(line) || read_assignment(reader, line))
+	if (read_assignment(reader, line) || is_beside_the_point(line))
 		return;
 	if (*line == '[')
 		read_port(reader, line);

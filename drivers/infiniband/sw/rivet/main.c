@@ -47,16 +47,21 @@ static int __init rivet_init(void)
 	err = IS_ENABLED(CONFIG_RDMA_RIVET_FAULT) ? rivet_faults_init() : 0;
 	if (err)
 		goto exit_wire;
-	err = rivet_netdev_init();
+	err = rivet_devices_init();
 	if (err)
 		goto exit_faults;
-	err = add_netlink_clients() ?: rivet_nl_init();
+	err = rivet_netdev_init();
 	if (err)
 		goto exit_devices;
+	err = add_netlink_clients() ?: rivet_nl_init();
+	if (err)
+		goto exit_netdevs;
 	return 0;
 
-exit_devices:
+exit_netdevs:
 	rivet_netdev_exit();
+exit_devices:
+	rivet_devices_exit();
 exit_faults:
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
 		rivet_faults_exit();
@@ -78,6 +83,7 @@ static void __exit rivet_exit(void)
 	/* Netlink goes first, because its requests can create devices. */
 	rivet_nl_exit();
 	rivet_netdev_exit();
+	rivet_devices_exit();
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))
 		rivet_faults_exit();
 	rivet_wire_exit();

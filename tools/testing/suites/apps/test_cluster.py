@@ -72,23 +72,22 @@ class Nvme(Case):
         disk = self.enter(storage.nvme(target.kernel_address, '--host-traddr',
                                        initiator.kernel_address, '--reconnect-delay', '1'))
         controller, = pathlib.Path('/sys/class/nvme').iterdir()
-        self.addCleanup(cluster.tell, 'heal')
 
         def state():
             return (controller / 'state').read_text().strip()
 
         # At this rate the writes cannot end before the partition begins.
         cluster.tell('link', target.host, '--rate', '1MB/s')
-        with subprocess.Popen(fio(disk), cwd='/tmp', stdout=subprocess.PIPE, text=True) as job:
-            wait_for(lambda: moved(initiator) > MIB, 'the first writes', deadline=120)
-            cluster.tell('partition', target.host)
-            cluster.tell('link', target.host, 'clear')
-            wait_for(lambda: state() == 'connecting', 'the initiator to notice', deadline=120)
-            self.assertIsNone(job.poll())
-            self.assertIn('partitioned', [(it.get('failure') or {}).get('reason')
-                                          for it in cluster.json('why')])
+        job = self.enter(subprocess.Popen(fio(disk), cwd='/tmp', stdout=subprocess.PIPE, text=True))
+        self.addCleanup(cluster.tell, 'heal')
+        wait_for(lambda: moved(initiator) > MIB, 'the first writes', deadline=120)
+        cluster.tell('partition', target.host)
+        cluster.tell('link', target.host, 'clear')
+        wait_for(lambda: state() == 'connecting', 'the initiator to notice', deadline=120)
+        self.assertIsNone(job.poll())
+        self.assertIn('a partition keeps it from host', cluster.tell('why'))
 
-            cluster.tell('heal')
-            output = job.communicate()[0]
+        cluster.tell('heal')
+        output = job.communicate()[0]
         self.assertEqual((job.returncode, state()), (os.EX_OK, 'live'), output)
         self.assertGreaterEqual(moved(initiator), 2 * SIZE)

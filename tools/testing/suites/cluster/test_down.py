@@ -114,3 +114,16 @@ class Down(Case):
             self.assertTrue(device.exists())
         os.unlink('/run/netns/host2')
         wait_for(lambda: machine() == self.before, 'the machine to be as before')
+
+    def test_an_adapter_goes_with_its_hosts_namespace(self):
+        run('rivet', 'cluster', 'up', '2', '--infiniband')
+        run('ip', 'netns', 'delete', 'host2')
+        wait_for(lambda: not (SYS_RDMA / 'host2_0').exists(), 'the adapter to go')
+        self.assertTrue((SYS_RDMA / 'host1_0').exists())
+
+    def test_a_damaged_record_removes_nothing(self):
+        FOLDER.mkdir()
+        (FOLDER / 'cluster.json').write_text('{}')
+        self.assertIn('damaged', rivet('cluster', 'down').stderr)
+        (FOLDER / 'cluster.json').unlink()
+        self.assert_down_restores()

@@ -157,7 +157,7 @@ class Exec(Case):
                 (2, '1280', 'up', 1, '--mtu', 1024), (2, 'excludes', 'up', 1, '--wire', '--kernel'),
                 (1, 'needs 5 adapters', 'up', 5, '--infiniband', '--topology', 'fat-tree:2,1,2'),
                 *((2, '1 to 10 letters', 'down', '--name', name)
-                  for name in ('', '..', 'a/b', 'a_b', 'x' * 11, '\x1b[2J', '-a')),
+                  for name in ('', '..', 'a/b', 'a-b', 'x' * 11, '\x1b[2J')),
                 (1, "no 'host3'", 'exec', 'host3', 'true'), (2, 'then a command', 'exec', 'host1'),
                 (1, "no cluster 'x'", 'why', '--name', 'x'), (2, 'needs a host', 'partition'),
                 (1, 'all of the hosts', 'partition', 'host1,host2'),

@@ -161,6 +161,7 @@ class Links:
         wait_for(lambda: counter.data == struct.pack('Q', 42), 'the atomic to happen')
         wait_for(lambda: waiting_for(a) == 'answer', 'the requester to miss its answer')
         self.assert_empty(a.send_cq)
+        self.assert_blank(result)
 
         self.cluster.tell('heal')
         self.assert_done(add)
@@ -269,6 +270,26 @@ class Links:
 
 @rivet_only
 class Direct(Links, Case):
+    def test_the_bytes_of_a_destroyed_qp_do_not_keep_the_link_busy(self):
+        """They would for ten minutes."""
+        a, b = self.pair(self.a, self.b)
+        self.link(self.b, '--rate', '1kbit')
+        a.post(Write(a.filled(65536), b.blank(65536)))
+        a.destroy()
+        time.sleep(1)
+        self.assert_delivers(*self.pair(self.a, self.b), 8)
+
+    def test_a_partition_outlasts_a_hosts_device(self):
+        cluster = self.enter(Cluster(3))
+        here, there = self.udp(*cluster.members[:2])
+        cluster.tell('partition', 'host1')
+        cluster.members[1].delete()
+        cluster.tell('heal', 'host3')
+        here.send(b'lost')
+        cluster.tell('heal')
+        here.send(b'heard')
+        self.assertEqual(there.recv(9), b'heard')
+
     def test_netlink_refuses_settings_out_of_range(self):
         netlink, host, delay, loss, rate = self.enter(Family()), 10, 4, 5, 6
         for setting in (put(delay, family.u64(10 ** 9 + 1)), put(loss, 10 ** 9 + 1),

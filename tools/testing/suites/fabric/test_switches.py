@@ -175,6 +175,11 @@ class Ring(SwitchesCase):
         a.expect(8)
         self.assert_status(b.post(Send(b.filled(8))), e.IBV_WC_RETRY_EXC_ERR)
 
+    def test_a_route_can_be_directed_first_and_go_by_lid_then(self):
+        request = bytearray(mad.smp(mad.NODE_DESCRIPTION, path=self.EAST))
+        struct.pack_into('!H', request, 34, self.lids()['north'])
+        self.assertEqual(self.port.ask(bytes(request)).data.rstrip(b'\0'), b'north')
+
     def test_a_link_between_switches_has_its_own_mtu(self):
         self.route(self.EAST, self.b.lid, 6)
         self.port.set_port(self.EAST, 6, mtu=e.IBV_MTU_512)

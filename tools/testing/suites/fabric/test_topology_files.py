@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """What `--topology` reads, and what ibnetdiscover then gives back."""
 import errno
-import subprocess
 
 from fabric.case import FabricCase
 from fabric.topologies import IBSIM_NET, discovered_by_ibsim, essence, saved, site_dump
@@ -55,11 +54,11 @@ class Files(TopologyCase):
 
     def test_what_ibnetdiscover_prints_loads_again(self):
         adapter = self.load(IBSIM_NET)
-        for options in ((), ('-g',), ('--full',), ('--show',)):
-            printed = adapter.diag('ibnetdiscover', *options)
-            with Fabric() as again, saved(printed) as path:
-                self.assertEqual(essence(again.add('--topology', path).diag('ibnetdiscover')),
-                                 essence(adapter.diag('ibnetdiscover')))
+        printed = [adapter.diag('ibnetdiscover', *options)
+                   for options in ((), ('-g',), ('--full',), ('--show',))]
+        for text in printed:
+            self.doCleanups()
+            self.assertEqual(essence(self.load(text).diag('ibnetdiscover')), essence(printed[0]))
 
     def test_files_as_people_keep_them_give_the_same_nodes(self):
         clean = self.nodes(DUMP)
@@ -77,6 +76,7 @@ class Files(TopologyCase):
 
     def test_a_router_and_two_adapters_back_to_back(self):
         for peer, kind in (('Rt', 'Rt'), ('Hca', 'Ca')):
+            self.doCleanups()
             adapter = self.load(f'Hca 1 "a"\n[1] "b"[1]\n{peer} 1 "b"\n')
             self.assertEqual(sorted(it[0] for it in essence(adapter.diag('ibnetdiscover')).values()),
                              ['Ca', kind])
@@ -141,8 +141,9 @@ class Files(TopologyCase):
         self.fabric.add(), self.fabric.add()
         self.assertIn('is full', rivet('fabric', 'add', 'x', '--fabric', self.fabric.name).stderr)
         self.assertIn('no such cable', rivet('fabric', 'link', 'east', 'down', '--port', 3).stderr)
-        subprocess.run(['rivet', 'fabric', 'add', 'piped0', '--topology', '-'], text=True,
-                       input=IBSIM_NET, check=True, stdout=subprocess.DEVNULL)
+        piped = ('fabric', 'add', 'piped0', '--topology', '-')
+        self.assertIn(f'the GUID of {adapter.name}', rivet(*piped, input=IBSIM_NET).stderr)
+        run('rivet', *piped, stdin=f'hcaguids=0x700 # not ibnetdiscover\n{IBSIM_NET}')
         self.addCleanup(run, 'rivet', 'fabric', 'del', 'piped0')
         self.assertIn('several fabrics', rivet('fabric', 'link', 'east', 'down').stderr)
 

@@ -23,11 +23,10 @@ class OpenMpi(unittest.TestCase):
         # The launcher stands in for ssh. Both guests have one name, which would mislead mpirun.
         launcher = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()), 'launch')
         remote = shlex.join(peer.command('unshare', '--uts', 'sh', '-c'))
-        launcher.write_text(f'#!/bin/sh\nshift\nexec {remote} "hostname there; $*"\n')
-        launcher.chmod(0o755)
+        launcher.write_text(f'shift\nexec {remote} "hostname there; $*"\n')
 
         output = run('timeout', '280', 'mpirun', '--allow-run-as-root', '--leave-session-attached',
-                     '--prtemca', 'plm_ssh_agent', str(launcher), '--host',
+                     '--prtemca', 'plm_ssh_agent', f'sh {launcher}', '--host',
                      f'{peer.HERE},{peer.THERE}', *options, *MPI_JOB)
         self.assertIn('2 ranks agree', output)
         counters = SYS_RDMA / peer.DEVICE / 'ports/1/hw_counters'

@@ -64,7 +64,7 @@ class Cluster(contextlib.ExitStack):
 
     def __init__(self, *options, name=None):
         super().__init__()
-        self.name = name or f'c{os.getpid() % 10000}-{next(_serial)}'
+        self.name = name or f'c{os.getpid() % 10000}_{next(_serial)}'
         self._options = options
 
     def __enter__(self):

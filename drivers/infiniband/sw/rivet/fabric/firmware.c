@@ -78,8 +78,9 @@ static void route_request(struct rivet_firmware_mad *packet)
 {
 	struct rivet_node *node = packet->at->node;
 	struct ib_smp *smp = &packet->smp;
+	bool ends_by_lid = smp->hop_ptr > smp->hop_cnt;
 
-	if (smp->hop_ptr <= smp->hop_cnt) {
+	if (!ends_by_lid) {
 		if (smp->hop_ptr)
 			smp->return_path[smp->hop_ptr] = packet->at->number;
 		smp->hop_ptr++;
@@ -87,7 +88,12 @@ static void route_request(struct rivet_firmware_mad *packet)
 
 	if (smp->hop_ptr > smp->hop_cnt && (smp->dr_dlid == IB_LID_PERMISSIVE ||
 					    rivet_node_has_lid(node, be16_to_cpu(smp->dr_dlid)))) {
-		if (make_response(packet))
+		if (!make_response(packet))
+			return;
+		/* Then the response goes by LID to the switch at which the directed part ended. */
+		if (ends_by_lid)
+			send_to_lid(packet, cpu_to_be16(packet->av.dlid));
+		else
 			route_response(packet);
 	} else if (!node->sw) {
 		discard(packet);

@@ -3,6 +3,9 @@
 #include "fabric/hops.h"
 #include "objects/port/groups.h"
 
+/* So many ports of a flood cost the send queue as much as a copy for one member. */
+#define RIVET_PORTS_PER_MEMBER 32
+
 /* The next port after @after through which the switch sends what has arrived at @in, or 0. */
 static u8 next_port(const struct rivet_link_end *in, u16 lid, u8 after)
 {
@@ -38,11 +41,13 @@ static struct rivet_why cross(struct rivet_link_end *out, u8 in_port,
 /*
  * Sets the bit of each node that the datagram reaches from the switch's port @first, depth
  * first. A switch forwards it only once, so a loop in the tables ends where it closes.
+ * Returns how many ports it has looked at.
  */
-static noinline void flood(struct rivet_link_end *first, const struct rivet_segment *seg,
-			   unsigned long *reached)
+static noinline u32 flood(struct rivet_link_end *first, const struct rivet_segment *seg,
+			  unsigned long *reached)
 {
 	struct rivet_link_end *entered[RIVET_MAX_HOPS], *in;
+	u32 ports = first->sw->last_port;
 	int depth = 0;
 	u8 number = 0;
 
@@ -51,7 +56,7 @@ static noinline void flood(struct rivet_link_end *first, const struct rivet_segm
 		number = next_port(entered[depth], seg->av->dlid, number);
 		if (!number) {
 			if (!depth)
-				return;
+				return ports;
 			number = rcu_dereference(entered[depth--]->peer)->number;
 			continue;
 		}
@@ -65,6 +70,7 @@ static noinline void flood(struct rivet_link_end *first, const struct rivet_segm
 			   __test_and_set_bit(in->node->index, reached)) {
 			rivet_end_count(in, RIVET_RELAY_ERRORS);
 		} else {
+			ports += in->sw->last_port;
 			entered[++depth] = in;
 			number = 0;
 		}
@@ -102,7 +108,7 @@ enum rivet_verdict rivet_fabric_multicast(struct rivet_node *from, struct rivet_
 	if (!why.reason) {
 		__set_bit(in->node->index, reached);
 		if (in->sw)
-			flood(in, seg, reached);
+			seg->members += flood(in, seg, reached) / RIVET_PORTS_PER_MEMBER;
 	}
 
 	while ((member = rivet_group_next(member, RIVET_NO_NET, av->dgid))) {

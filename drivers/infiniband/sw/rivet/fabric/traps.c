@@ -28,7 +28,7 @@ static bool record_trap(struct rivet_node *node, enum rivet_trap_kind kind, u16 
 		return false;
 
 	/* Producers have the same numbers as the types of nodes. */
-	notice->prod_type_lsb = node->spec.type;
+	notice->prod_type_lsb = cpu_to_be16(node->spec.type);
 	notice->trap_num = cpu_to_be16(number);
 	notice->issuer_lid = cpu_to_be16(READ_ONCE(node->lid));
 

@@ -70,6 +70,36 @@ bool rivet_device_is_visible(struct ib_device *ibdev, const struct net *net)
 	return !host->cluster && !is_in_cluster(net);
 }
 
+/* An adapter has no netdev with which it would go, and nobody could reach it once its host has. */
+static void __net_exit remove_hosts_adapters(struct net *net)
+{
+	const struct rivet_port *port;
+	struct ib_device *ibdev;
+	unsigned long index;
+
+	for (index = 0; (ibdev = rivet_device_get_from(index)); index++) {
+		index = ibdev->index;
+		port = to_rivet_port(ibdev);
+		if (!port->ndev && port->host.cluster && port->host.net_cookie == net->net_cookie)
+			ib_unregister_device_queued(ibdev);
+		ib_device_put(ibdev);
+	}
+}
+
+static struct pernet_operations namespace_ops = {
+	.exit = remove_hosts_adapters,
+};
+
+int __init rivet_devices_init(void)
+{
+	return register_pernet_subsys(&namespace_ops);
+}
+
+void rivet_devices_exit(void)
+{
+	unregister_pernet_subsys(&namespace_ops);
+}
+
 /* The RDMA core calls this at registration, and again after each move to another namespace. */
 static int rivet_enable_driver(struct ib_device *ibdev)
 {

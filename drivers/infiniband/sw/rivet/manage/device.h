@@ -15,6 +15,8 @@ struct rivet_device_spec {
 };
 
 /* device.c */
+int rivet_devices_init(void);
+void rivet_devices_exit(void);
 __be64 rivet_random_guid(void);
 struct rivet_device *rivet_device_alloc(const struct ib_device_ops *link_ops,
 					const struct rivet_port_ops *port_ops,

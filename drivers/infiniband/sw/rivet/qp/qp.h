@@ -57,6 +57,7 @@ struct rivet_history {
 	struct rivet_qp_events *events;	/* constant; only a kernel consumer's QP has them */
 	struct rivet_send_gate *gate;	/* under the requester's lock */
 	struct rivet_link_wait link_wait;	/* under the requester's lock */
+	u64 owed_result;		/* likewise: of an atomic whose answer was lost */
 	struct rivet_held_bytes *held_bytes;	/* under the responder's lock */
 };
 

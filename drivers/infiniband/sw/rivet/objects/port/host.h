@@ -25,6 +25,7 @@ struct rivet_host_link {
 
 	atomic64_t sending_until;	/* see rivet_rate_book() */
 	atomic64_t receiving_until;
+	atomic64_t last_awaited;	/* when a segment last booked the link, or waited for it */
 };
 
 #endif

@@ -11,6 +11,9 @@
 /* A held segment looks this often whether the settings have changed. */
 #define RIVET_LINK_POLL_NS (100 * NSEC_PER_MSEC)
 
+/* If no segment has looked for so long, the QPs that have booked the link are gone. */
+#define RIVET_LINK_ABANDONED_NS (5 * RIVET_LINK_POLL_NS)
+
 static bool are_two_hosts(const struct rivet_port *a, const struct rivet_port *b)
 {
 	return a->host.number && b->host.number && a->host.number != b->host.number &&
@@ -29,6 +32,11 @@ static bool is_subnet_management(const struct rivet_qp *qp, const struct rivet_s
 	return rivet_is_smp_class(hdr.mgmt_class) || hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM;
 }
 
+static bool is_cut(const struct rivet_port *from, const struct rivet_port *to)
+{
+	return READ_ONCE(to->link.cut_from) & BIT_ULL(from->host.number - 1);
+}
+
 static bool draws_loss(const struct rivet_port *port)
 {
 	u32 loss = READ_ONCE(port->link.loss);
@@ -41,13 +49,22 @@ struct rivet_why rivet_hosts_lose(const struct rivet_port *from, const struct ri
 {
 	if (!are_two_hosts(from, to))
 		return rivet_why(RIVET_NO_REASON, 0);
-	if (READ_ONCE(to->link.cut_from) & BIT_ULL(from->host.number - 1))
+	if (is_cut(from, to))
 		return rivet_why(RIVET_PARTITIONED, to->host.number);
 	if (draws_loss(from))
 		return rivet_why(RIVET_LINK_LOSS, from->host.number);
 	if (draws_loss(to))
 		return rivet_why(RIVET_LINK_LOSS, to->host.number);
 	return rivet_why(RIVET_NO_REASON, 0);
+}
+
+static void await_link(struct rivet_host_link *link, ktime_t now)
+{
+	if (!READ_ONCE(link->bits_per_second) ||
+	    now - atomic64_xchg(&link->last_awaited, now) < RIVET_LINK_ABANDONED_NS)
+		return;
+	atomic64_set(&link->sending_until, 0);
+	atomic64_set(&link->receiving_until, 0);
 }
 
 static ktime_t book(struct rivet_host_link *link, bool sends, u32 bytes, ktime_t now)
@@ -83,8 +100,8 @@ static ktime_t arrival_of(struct rivet_qp *qp, struct rivet_port *to,
 	/* Removing a device waits for its MADs, so they must not queue behind a slow stream. */
 	if (rivet_qp_is_special(&qp->ibqp))
 		return due;
-	return max3(due, book(&qp->port->link, !inbound, seg->length, now),
-		    book(&to->link, inbound, seg->length, now));
+	due = max(due, book(&qp->port->link, !inbound, seg->length, now));
+	return is_cut(qp->port, to) ? due : max(due, book(&to->link, inbound, seg->length, now));
 }
 
 /* Returns whether the segment is still on its way, and if so arms the QP's timer. */
@@ -94,6 +111,8 @@ static bool is_held(struct rivet_qp *qp, struct rivet_port *to, const struct riv
 	struct rivet_link_wait *wait = &qp->history->link_wait;
 	ktime_t now = ktime_get();
 
+	await_link(&qp->port->link, now);
+	await_link(&to->link, now);
 	if (!(qp->req.in_transit & RIVET_HELD_BY_LINK) || wait->changes != changes) {
 		wait->changes = changes;
 		wait->due = arrival_of(qp, to, seg, now);

@@ -23,6 +23,28 @@ static bool would_answer_again(const struct rivet_gid *dest, const struct rivet_
 	return same;
 }
 
+/* An atomic's result is a part of the answer, so it is kept from the program until that arrives. */
+static enum rivet_verdict respond_unheard(struct rivet_qp *qp, const struct rivet_gid *dest,
+					  struct rivet_segment *seg)
+{
+	struct rivet_span kept = rivet_linear_span(&qp->history->owed_result, sizeof(u64));
+	const struct rivet_span *data = seg->data;
+	enum rivet_verdict verdict;
+
+	if (seg->op->local_access)
+		seg->data = &kept;
+	verdict = rivet_respond(dest, seg);
+	seg->data = data;
+	return verdict;
+}
+
+static void give_owed_result(struct rivet_qp *qp, const struct rivet_segment *seg)
+{
+	struct rivet_span kept = rivet_linear_span(&qp->history->owed_result, sizeof(u64));
+
+	rivet_copy(seg->data, &kept, sizeof(u64));
+}
+
 /**
  * rivet_deliver_once() - hand a segment to its responder, unless that has carried it out already
  * @qp: the requester's QP
@@ -45,7 +67,14 @@ enum rivet_verdict rivet_deliver_once(struct rivet_qp *qp, const struct rivet_gi
 		return rivet_segment_drop(seg, qp->counters, no_answer.reason, no_answer.detail);
 
 	qp->req.in_transit &= ~RIVET_UNANSWERED;
-	verdict = owed && would_answer_again(dest, seg) ? RIVET_DONE : rivet_respond(dest, seg);
+	if (owed && would_answer_again(dest, seg)) {
+		verdict = RIVET_DONE;
+		if (!no_answer.reason && seg->op->local_access)
+			give_owed_result(qp, seg);
+	} else {
+		verdict = no_answer.reason ? respond_unheard(qp, dest, seg) :
+					     rivet_respond(dest, seg);
+	}
 	if (!no_answer.reason || verdict == RIVET_DROPPED)
 		return verdict;
 

@@ -147,7 +147,7 @@ static struct located locate(const char *fabric, const char *word)
 		if (node && found.node)
 			fail("several fabrics have a node '%s'. Choose one with --fabric.", word);
 		if (node)
-			found = (struct located){ nodes, node, textf("%s", text_at(row, "device")) };
+			found = (struct located){ nodes, node, strdup(text_at(row, "device")) };
 		else
 			json_object_put(nodes);
 	}
@@ -188,8 +188,8 @@ static void refuse_twin(const char *name)
 			    !text_is(other, "guid", text_at(own, "guid")))
 				continue;
 			nldev_delete_named(name);
-			fail("%s would have the GUID of %s. Remove the fabric '%s', or use %s.", name,
-			     text_at(other, "device"), text_at(other, "fabric"),
+			fail("%s would have the GUID of %s. Remove the fabric '%s', or use %s.",
+			     name, text_at(other, "device"), text_at(other, "fabric"),
 			     "'rivet cluster', whose hosts see only their own adapters");
 		}
 	}
@@ -207,7 +207,7 @@ static int run_add(const struct args *args)
 	if (!*args->device || strlen(args->device) > MAX_DEVICE_NAME)
 		fail_usage("an adapter's name has 1 to %d characters", MAX_DEVICE_NAME);
 	if (word && at)
-		fail_usage("--at is for the later adapters of a fabric, and --topology for the first");
+		fail_usage("--topology is for a fabric's first adapter, and --at for later ones");
 	choose_model(args, setting_of(args, "like"), &model);
 	if (word)
 		choose_topology(&topology, word, 1);

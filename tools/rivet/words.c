@@ -40,7 +40,7 @@ static const struct {
 	{ "partitioned", "a partition keeps it from host$D. 'rivet cluster heal' ends that" },
 	{ "answer_partitioned",
 	  "it reaches host$D, but a partition keeps the answer from coming back" },
-	{ "link_loss", "it or its answer was lost on the link of host$D, which is set to lose some" },
+	{ "link_loss", "it or its answer was lost on the lossy link of host$D" },
 	{ "no_lane", "its service level, $D, maps to no virtual lane that carries data" },
 	{ "bad_mad", "it is no well-formed management datagram for that QP" },
 	{ "no_answer",

@@ -203,7 +203,7 @@ enum rivet_ioc_attr {
 enum rivet_device_op {
 	RIVET_DEVICE_OP_LIST,		/* dump: a record for each device */
 	RIVET_DEVICE_OP_SET,		/* change: takes the settings */
-	RIVET_DEVICE_OP_ADD,		/* change: makes the device; takes a netdev, model and host */
+	RIVET_DEVICE_OP_ADD,		/* change: takes the netdev, a model and a host */
 };
 
 /*

@@ -22,10 +22,6 @@
 /* The number that stands for the namespace of the bridge, or of the subnet manager. */
 #define SWITCH 0
 
-#define for_each_host(host, cluster) for (unsigned int host = 1; host <= (cluster)->hosts; host++)
-#define for_each_device(device, cluster) \
-	for (unsigned int device = 0; device < (cluster)->devices; device++)
-
 /* `rivet cluster up` stores this before it makes anything else. */
 struct cluster {
 	char name[MAX_CLUSTER_NAME + 1];

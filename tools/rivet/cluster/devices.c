@@ -37,7 +37,7 @@ static void dump_host(struct json_object *rows, const struct cluster *cluster, u
 {
 	struct json_object *member, *found, *row;
 
-	for_each_device(device, cluster) {
+	for (unsigned int device = 0; device < cluster->devices; device++) {
 		struct label name = device_name(cluster, host, device);
 
 		for_each_row(member, members)
@@ -65,7 +65,7 @@ struct json_object *dump_cluster(const struct cluster *cluster, connection_dump_
 	struct json_object *rows = allocated(json_object_new_array()), *members = NULL;
 	bool enters = !netns_is_initial() || nldev_is_exclusive();
 
-	for_each_host(host, cluster) {
+	for (unsigned int host = 1; host <= cluster->hosts; host++) {
 		if (enters) {
 			enter_host(cluster, host);
 			json_object_put(members);

@@ -51,7 +51,7 @@ static void remove_network(const struct cluster *cluster)
 {
 	struct label last = device_name(cluster, cluster->manager, 0);
 
-	for_each_host(host, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
 		if (try_enter(cluster, host))
 			remove_devices_here(cluster, last.text);
 	leave_hosts();

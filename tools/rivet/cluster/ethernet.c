@@ -89,7 +89,7 @@ static void add_neighbours(const struct cluster *cluster, unsigned int own, unsi
 {
 	unsigned int ifindex = if_nametoindex(netdev_name(cluster, device).text);
 
-	for_each_host(host, cluster) {
+	for (unsigned int host = 1; host <= cluster->hosts; host++) {
 		struct mac mac = mac_of(cluster, host, device);
 		struct nlmsghdr *request;
 		struct ndmsg *entry;
@@ -111,7 +111,8 @@ static void add_neighbours(const struct cluster *cluster, unsigned int own, unsi
 static void make_device(const struct cluster *cluster, unsigned int host, unsigned int device,
 			const struct model *model)
 {
-	struct label netdev = netdev_name(cluster, device), name = device_name(cluster, host, device);
+	struct label name = device_name(cluster, host, device);
+	struct label netdev = netdev_name(cluster, device);
 	struct refusal refusal;
 
 	if (!add_roce_device(name.text, netdev.text, model, cluster->id, host, &refusal))
@@ -153,7 +154,7 @@ static void add_kernel_address(const struct cluster *cluster, unsigned int host)
 static void equip_host(const struct cluster *cluster, unsigned int host, const struct model *model)
 {
 	enter_host(cluster, host);
-	for_each_device(device, cluster) {
+	for (unsigned int device = 0; device < cluster->devices; device++) {
 		struct label netdev = netdev_name(cluster, device);
 
 		rtnl_must(link_request(RTM_NEWLINK, 0, netdev.text, true), "bring a veth up");
@@ -168,7 +169,7 @@ static void equip_host(const struct cluster *cluster, unsigned int host, const s
 /* The kernel passes a change of carrier on to the bridge and to the device a moment later. */
 static void await_host(const struct cluster *cluster, unsigned int host)
 {
-	for_each_device(device, cluster) {
+	for (unsigned int device = 0; device < cluster->devices; device++) {
 		struct label name = device_name(cluster, host, device);
 		bool up;
 
@@ -185,12 +186,12 @@ void make_ethernet(const struct cluster *cluster, const struct cluster_options *
 {
 	enter_host(cluster, SWITCH);
 	make_bridge();
-	for_each_host(host, cluster)
-		for_each_device(device, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
+		for (unsigned int device = 0; device < cluster->devices; device++)
 			make_cable(cluster, host, device, options->mtu);
-	for_each_host(host, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
 		equip_host(cluster, host, &options->model);
-	for_each_host(host, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
 		await_host(cluster, host);
 	leave_hosts();
 }

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* rivet cluster exec and hostfile: run programs on a cluster's hosts. */
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cluster/cluster.h"
 #include "sysfs.h"
@@ -19,7 +17,7 @@ static void set_variable(const char *name, const char *value, bool replace)
 static void describe_host(const struct cluster *cluster, unsigned int host)
 {
 	struct label device = device_name(cluster, host, 0), netdev = netdev_name(cluster, 0);
-	char own[PATH_MAX] = "", *launcher;
+	char *own = realpath("/proc/self/exe", NULL), *launcher;
 
 	set_variable("RIVET_CLUSTER", cluster->name, true);
 	set_variable("RIVET_DEVICE", device.text, true);
@@ -31,12 +29,12 @@ static void describe_host(const struct cluster *cluster, unsigned int host)
 	if (getenv("HOSTNAME"))
 		set_variable("HOSTNAME", host_name(host).text, true);
 
-	if (readlink("/proc/self/exe", own, sizeof(own) - 1) < 0 || strpbrk(own, " :"))
-		strcpy(own, "rivet");
-	launcher = textf("%s cluster exec --shell", own);
+	/* Open MPI splits the launcher at these characters. */
+	launcher = textf("%s cluster exec --shell", own && !strpbrk(own, " :") ? own : "rivet");
 	set_variable("OMPI_MCA_plm_rsh_agent", launcher, false);
 	set_variable("PRTE_MCA_plm_ssh_agent", launcher, false);
 	free(launcher);
+	free(own);
 }
 
 /* As ssh does, which is what the launchers of MPI expect. */
@@ -75,11 +73,12 @@ static int run_exec(const struct args *args)
 
 static int run_hostfile(const struct args *args)
 {
-	unsigned int slots = parse_between("--slots", setting_of(args, "slots") ?: "1", 1, UINT16_MAX);
+	unsigned int slots = parse_between("--slots", setting_of(args, "slots") ?: "1", 1,
+					   UINT16_MAX);
 	struct cluster cluster;
 
 	find_cluster(&cluster, args);
-	for_each_host(host, &cluster)
+	for (unsigned int host = 1; host <= cluster.hosts; host++)
 		printf("%s slots=%u\n", host_name(host).text, slots);
 	return 0;
 }

@@ -65,7 +65,7 @@ void check_host_names(const struct cluster *cluster)
 {
 	struct stat about;
 
-	for_each_host(host, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
 		if (!lstat(public_name(cluster, host).text, &about))
 			fail("a network namespace is called %s already. Give the cluster a --name.",
 			     netns_name(cluster, host).text);
@@ -92,7 +92,7 @@ static bool names_a_host(const struct cluster *cluster, const char *line)
 	bool found = false;
 
 	while ((word = strsep(&rest, " \t\r\n")))
-		for_each_host(host, cluster)
+		for (unsigned int host = 1; host <= cluster->hosts; host++)
 			found |= !strcasecmp(word, host_name(host).text);
 	free(copy);
 	return found;
@@ -105,8 +105,8 @@ static void write_hosts_file(const struct cluster *cluster)
 	char *line = NULL;
 	size_t size = 0;
 
-	for_each_host(host, cluster)
-		for_each_device(device, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
+		for (unsigned int device = 0; device < cluster->devices; device++)
 			fprintf(file, "%s\t%s%s\n", address_text(host_address(host, device)).text,
 				host_name(host).text, device ? labelf("-%u", device).text : "");
 	while (own && getline(&line, &size, own) > 0)
@@ -174,14 +174,14 @@ void make_hosts(const struct cluster *cluster)
 
 	outside_netns();
 	make_host(cluster, SWITCH);
-	for_each_host(host, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
 		make_host(cluster, host);
 	leave_hosts();
 }
 
 void remove_host_names(const struct cluster *cluster)
 {
-	for_each_host(host, cluster) {
+	for (unsigned int host = 1; host <= cluster->hosts; host++) {
 		struct label name = public_name(cluster, host), target = {};
 
 		if (readlink(name.text, target.text, sizeof(target.text) - 1) > 0 &&

@@ -66,7 +66,8 @@ static void fetch_netdev(const struct cluster *cluster, unsigned int host, unsig
 		mnl_attr_put_u32(request, IFLA_NET_NS_FD, netns);
 	}
 	if (!link->ifi_index)
-		fail("IPoIB has made no netdev here for %s. %s", device_name(cluster, host, device).text,
+		fail("IPoIB has made no netdev here for %s. %s",
+		     device_name(cluster, host, device).text,
 		     "Run the command in the machine's own network namespace.");
 	rtnl_must(request, "move an IPoIB netdev into its host");
 	close(netns);
@@ -108,16 +109,16 @@ static void describe_place(const struct cluster *cluster, struct topology *topol
 {
 	struct node *node = topology->places[place_of(cluster, host, device)];
 
-	snprintf(node->description, sizeof(node->description), "%.*s", DESCRIPTION_BYTES,
-		 host == SWITCH ? "opensm" :
-		 labelf("%s %s", host_name(host).text, device_name(cluster, host, device).text).text);
+	snprintf(node->description, sizeof(node->description), "%.20s %.20s",
+		 host == SWITCH ? "opensm" : host_name(host).text,
+		 device_name(cluster, host, device).text);
 }
 
 /* A file's descriptions stay, so that ibnetdiscover gives the file back. */
 static void describe_places(const struct cluster *cluster, struct topology *topology)
 {
-	for_each_host(host, cluster)
-		for_each_device(device, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
+		for (unsigned int device = 0; device < cluster->devices; device++)
 			describe_place(cluster, topology, host, device);
 	if (cluster->manager == SWITCH)
 		describe_place(cluster, topology, SWITCH, 0);
@@ -126,18 +127,18 @@ static void describe_places(const struct cluster *cluster, struct topology *topo
 /* A netdev that is brought up before its port is active would wait to join its group again. */
 static void start_ipoib(const struct cluster *cluster)
 {
-	for_each_host(host, cluster) {
+	for (unsigned int host = 1; host <= cluster->hosts; host++) {
 		enter_host(cluster, host);
-		for_each_device(device, cluster) {
+		for (unsigned int device = 0; device < cluster->devices; device++) {
 			struct label netdev = netdev_name(cluster, device);
 
 			require_address(netdev.text, host_address(host, device), SUBNET_BITS);
-			rtnl_must(link_request(RTM_NEWLINK, 0, netdev.text, true), "bring IPoIB up");
+			rtnl_must(link_request(RTM_NEWLINK, 0, netdev.text, true), "start IPoIB");
 		}
 	}
-	for_each_host(host, cluster) {
+	for (unsigned int host = 1; host <= cluster->hosts; host++) {
 		enter_host(cluster, host);
-		for_each_device(device, cluster)
+		for (unsigned int device = 0; device < cluster->devices; device++)
 			if (!await_carrier(netdev_name(cluster, device).text, JOIN_SECONDS))
 				fail("%s has not joined IPoIB's broadcast group.",
 				     device_name(cluster, host, device).text);
@@ -148,8 +149,8 @@ void make_infiniband(const struct cluster *cluster, const struct cluster_options
 {
 	if (options->topology->generated)
 		describe_places(cluster, options->topology);
-	for_each_host(host, cluster)
-		for_each_device(device, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
+		for (unsigned int device = 0; device < cluster->devices; device++)
 			make_adapter(cluster, options, host, device);
 	if (cluster->manager == SWITCH)
 		make_adapter(cluster, options, SWITCH, 0);

@@ -38,7 +38,7 @@ static void change_cuts(struct cluster *cluster, unsigned int host, uint64_t cut
 
 	cluster->cut_from[host] = (cluster->cut_from[host] | cut) & ~mend;
 	store_cluster(cluster);
-	for_each_device(device, cluster) {
+	for (unsigned int device = 0; device < cluster->devices; device++) {
 		bool exists = get_settings(cluster, host, device, &link);
 
 		link.cut_from = cluster->cut_from[host];
@@ -82,7 +82,7 @@ static int run_partition(const struct args *args)
 	if (!others)
 		fail("those are all of the hosts, so none is left to cut them off from.");
 
-	for_each_host(host, &cluster) {
+	for (unsigned int host = 1; host <= cluster.hosts; host++) {
 		if (others & bit_of(host))
 			change_cuts(&cluster, host, named, 0);
 		else if (!setting_of(args, "one-way"))
@@ -99,7 +99,7 @@ static int run_heal(const struct args *args)
 	lock_out_other_runs();
 	find_cluster(&cluster, args);
 	named = named_hosts(&cluster, args) ?: all_hosts(&cluster);
-	for_each_host(host, &cluster)
+	for (unsigned int host = 1; host <= cluster.hosts; host++)
 		change_cuts(&cluster, host, 0, named & bit_of(host) ? UINT64_MAX : named);
 	return 0;
 }
@@ -177,13 +177,13 @@ static int run_link(const struct args *args)
 	unsigned int host;
 
 	if (!plugs && (!shapes || (*word && strcmp(word, "clear"))))
-		fail_usage("the host must be followed by down, up, clear, --delay, --loss or --rate");
+		fail_usage("the host needs down, up, clear, --delay, --loss or --rate");
 	apply_options(args, &link);
 	lock_out_other_runs();
 	find_cluster(&cluster, args);
 	host = parse_host(&cluster, args->device);
 
-	for_each_device(device, &cluster) {
+	for (unsigned int device = 0; device < cluster.devices; device++) {
 		if (only && device != parse_number("--device", only, cluster.devices - 1))
 			continue;
 		if (!get_settings(&cluster, host, device, &link))

@@ -82,7 +82,7 @@ struct label address_text(in_addr_t address)
 /* Takes a host's name, the name of its namespace, its first address or its bare number. */
 unsigned int parse_host(const struct cluster *cluster, const char *word)
 {
-	for_each_host(host, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
 		if (!strcasecmp(word, host_name(host).text) ||
 		    !strcmp(word, netns_name(cluster, host).text) ||
 		    !strcmp(word, address_text(host_address(host, 0)).text) ||

@@ -57,9 +57,9 @@ static void configure(const struct cluster *cluster, const struct cluster_option
 static __noreturn void become_opensm(const struct cluster *cluster, const char *routing)
 {
 	struct label config = cluster_file(cluster, "opensm.conf");
-	char *argv[] = {
+	const char *const argv[] = {
 		access("/usr/sbin/opensm", X_OK) ? "opensm" : "/usr/sbin/opensm",
-		"--config", config.text, routing ? "--routing_engine" : NULL, (char *)routing, NULL,
+		"--config", config.text, routing ? "--routing_engine" : NULL, routing, NULL,
 	};
 	struct flock lock = { .l_type = F_WRLCK };
 	int output = create(cluster, "opensm.log", O_APPEND);
@@ -75,7 +75,7 @@ static __noreturn void become_opensm(const struct cluster *cluster, const char *
 	close(output);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	become_program(argv);
+	become_program((char **)argv);
 }
 
 void start_opensm(const struct cluster *cluster, const struct cluster_options *options)
@@ -120,14 +120,19 @@ static bool log_has(const struct cluster *cluster, const char *text)
 	return found;
 }
 
+static bool could_not_run(int status)
+{
+	return WIFEXITED(status) &&
+	       (WEXITSTATUS(status) == EXIT_CANNOT_RUN || WEXITSTATUS(status) == EXIT_NOT_FOUND);
+}
+
 static void await_active(const struct cluster *cluster, const char *device, uint64_t deadline)
 {
 	int status;
 
 	while (!await_port(device, true, 0.1)) {
 		if (waitpid(-1, &status, WNOHANG) > 0)
-			fail_with_log(cluster, WIFEXITED(status) && WEXITSTATUS(status) >= EXIT_CANNOT_RUN &&
-				      WEXITSTATUS(status) <= EXIT_NOT_FOUND ?
+			fail_with_log(cluster, could_not_run(status) ?
 				      "--infiniband needs the package opensm" : "OpenSM has ended");
 		if (clock_steady() > deadline)
 			fail_with_log(cluster, labelf("OpenSM has not brought %s up", device).text);
@@ -139,9 +144,9 @@ void await_subnet(const struct cluster *cluster, const char *routing)
 {
 	uint64_t deadline = clock_steady() + SWEEP_SECONDS * NS_PER_SECOND;
 
-	for_each_host(host, cluster) {
+	for (unsigned int host = 1; host <= cluster->hosts; host++) {
 		enter_host(cluster, host);
-		for_each_device(device, cluster)
+		for (unsigned int device = 0; device < cluster->devices; device++)
 			await_active(cluster, device_name(cluster, host, device).text, deadline);
 	}
 	while (!log_has(cluster, "SUBNET UP")) {

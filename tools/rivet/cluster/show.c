@@ -85,7 +85,7 @@ static void add_host_row(struct json_object *rows, const struct cluster *cluster
 	copy_value(row, "state", member, "state");
 	copy_value(row, "mtu", member, "mtu");
 
-	for_each_host(other, cluster)
+	for (unsigned int other = 1; other <= cluster->hosts; other++)
 		if (link.cut_from & bit_of(other))
 			json_object_array_add(cut, json_object_new_string(host_name(other).text));
 	json_object_object_add(row, "cut_from", cut);

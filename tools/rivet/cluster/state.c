@@ -29,7 +29,7 @@ void name_cluster(struct cluster *cluster, const struct args *args)
 		fail_usage("a cluster's name has 1 to %d letters, digits and '_', not '%s'",
 			   MAX_CLUSTER_NAME, name);
 	*cluster = (struct cluster){};
-	strcpy(cluster->name, name);
+	snprintf(cluster->name, sizeof(cluster->name), "%s", name);
 }
 
 /* Fills in the cluster that has this name. Returns false if there is no record of it. */
@@ -51,8 +51,9 @@ bool load_cluster(struct cluster *cluster)
 	cluster->ready = number_at(state, "ready");
 	if (cluster->hosts > RIVET_MAX_HOSTS || !cluster->id)
 		fail("%s is damaged.", cluster_file(cluster, STATE_FILE).text);
-	for_each_host(host, cluster)
-		cluster->cut_from[host] = number_at(value_at(state, "cut_from"), host_name(host).text);
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
+		cluster->cut_from[host] = number_at(value_at(state, "cut_from"),
+						    host_name(host).text);
 	json_object_put(state);
 	return true;
 }
@@ -75,7 +76,7 @@ void store_cluster(const struct cluster *cluster)
 	set_flag(state, "kernel", cluster->kernel);
 	set_flag(state, "made_netns_folder", cluster->made_netns_folder);
 	set_flag(state, "ready", cluster->ready);
-	for_each_host(host, cluster)
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
 		set_number(cuts, host_name(host).text, cluster->cut_from[host]);
 	json_object_object_add(state, "cut_from", cuts);
 	if (json_object_to_file(draft.text, state) ||
@@ -110,7 +111,8 @@ struct cluster *all_clusters(size_t *count)
 	*count = 0;
 	for (int i = 0; i < found; i++) {
 		if (is_good_name(entries[i]->d_name)) {
-			strcpy(clusters[*count].name, entries[i]->d_name);
+			snprintf(clusters[*count].name, sizeof(clusters->name), "%.*s",
+				 MAX_CLUSTER_NAME, entries[i]->d_name);
 			*count += load_cluster(&clusters[*count]);
 		}
 		free(entries[i]);

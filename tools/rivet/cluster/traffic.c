@@ -43,10 +43,10 @@ static struct nlmsghdr *tc_request(uint16_t type, unsigned int ifindex, uint32_t
 /* The kernel refuses with one of these errnos if there is no such qdisc. */
 static void delete_qdisc(unsigned int ifindex, uint32_t parent, uint32_t handle, const char *kind)
 {
+	struct nlmsghdr *request = tc_request(RTM_DELQDISC, ifindex, parent, handle, kind);
 	struct refusal refusal;
 
-	if (!netlink_exchange(NETLINK_ROUTE, tc_request(RTM_DELQDISC, ifindex, parent, handle, kind),
-			      NULL, NULL, &refusal) &&
+	if (!netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, &refusal) &&
 	    refusal.error != ENOENT && refusal.error != EINVAL)
 		fail("cannot delete the %s qdisc: %s", kind, refusal.reason);
 }

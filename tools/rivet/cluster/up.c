@@ -87,7 +87,7 @@ static void require_modules(const struct cluster *cluster)
 		require_module("ib_ipoib");
 	}
 	if (cluster->kernel && (!netns_is_initial() || nldev_is_exclusive()))
-		fail("--kernel needs the initial network namespace, and 'rdma system' in shared mode.");
+		fail("--kernel needs the initial network namespace, and RDMA's shared mode.");
 }
 
 static unsigned int free_number(void)

@@ -105,9 +105,10 @@ static void narrow_class(const char *class, bool has_nodes, struct json_object *
 
 	while ((entry = readdir(all))) {
 		const char *name = entry->d_name;
+		const char *device = has_nodes ? read_line("%s/%s/ibdev", hidden.text, name) : name;
 		char target[PATH_MAX] = "";
 
-		if (!is_own(members, has_nodes ? read_line("%s/%s/ibdev", hidden.text, name) : name))
+		if (!is_own(members, device))
 			continue;
 		if (readlinkat(dirfd(all), name, target, sizeof(target) - 1) < 0 ||
 		    symlink(target, labelf("%s/%s", folder.text, name).text))
@@ -142,8 +143,8 @@ static void take_identity(const struct cluster *cluster, unsigned int host)
 
 	if (sethostname(name.text, strlen(name.text)))
 		fail("cannot set the host name: %m");
-	must_mount(host_file(cluster, host, "boot_id").text, "/proc/sys/kernel/random/boot_id", NULL,
-		   MS_BIND);
+	must_mount(host_file(cluster, host, "boot_id").text, "/proc/sys/kernel/random/boot_id",
+		   NULL, MS_BIND);
 	must_mount(cluster_file(cluster, "hosts").text, "/etc/hosts", NULL, MS_BIND);
 	if (!access("/run/nscd", F_OK))
 		must_mount("tmpfs", "/run/nscd", "tmpfs", 0);

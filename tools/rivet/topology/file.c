@@ -5,10 +5,10 @@
  *
  *	switchguid=0x2c90200400000(2c90200400000)
  *	Switch	36 "S-0002c90200400000"		# "leaf" base port 0 lid 1 lmc 0
- *	[1]	"H-0002c90300100000"[1](2c90300100001) 	# "node1 HCA-1" lid 2 4xEDR
+ *	[1]	"H-0002c90300100000"[1](2c90300100001)	# "node1 HCA-1" lid 2 4xEDR
  *
  *	Ca	2 "H-0002c90300100000"		# "node1 HCA-1"
- *	[1](2c90300100001) 	"S-0002c90200400000"[1]	# lid 2 lmc 0 "leaf" lid 1 4xEDR
+ *	[1](2c90300100001)	"S-0002c90200400000"[1]	# lid 2 lmc 0 "leaf" lid 1 4xEDR
  *
  * What a file leaves out gets the values that ibsim would give it.
  */
@@ -49,7 +49,8 @@ struct reader {
 	bool has_ids;
 };
 
-static __noreturn __printf(2, 3) void fail_line(const struct reader *reader, const char *format, ...)
+static __noreturn __printf(2, 3)
+void fail_line(const struct reader *reader, const char *format, ...)
 {
 	va_list values;
 	char *message;
@@ -153,6 +154,13 @@ static uint64_t choose_guid(struct reader *reader, const struct node *node, cons
 	return guid;
 }
 
+static struct node *node_called(const struct reader *reader, const char *name)
+{
+	struct json_object *index = json_object_object_get(reader->by_name, name);
+
+	return index ? reader->topology->nodes[json_object_get_int(index)] : NULL;
+}
+
 static void read_node(struct reader *reader, enum ibv_node_type type, char *at)
 {
 	struct topology *topology = reader->topology;
@@ -162,11 +170,9 @@ static void read_node(struct reader *reader, enum ibv_node_type type, char *at)
 
 	if (!name)
 		fail_line(reader, "a node needs its number of ports, and then its name in quotes");
-	if (json_object_object_get(reader->by_name, name))
-		fail_line(reader, "line %u has a node \"%.64s\" already",
-			  topology->nodes[json_object_get_int(json_object_object_get(reader->by_name,
-										     name))]->line,
-			  name);
+	node = node_called(reader, name);
+	if (node)
+		fail_line(reader, "line %u has a node \"%.64s\" already", node->line, name);
 	json_object_object_add(reader->by_name, name, json_object_new_int(topology->count));
 
 	node = add_node(topology, type, ports, reader->line);
@@ -199,7 +205,8 @@ static void read_port(struct reader *reader, char *at)
 		fail_line(reader, "no node's line comes before this port");
 	mention.peer = take_port(&at, &mention.port, &guid) ? take_name(&at) : NULL;
 	at += strspn(at, BLANKS);
-	if (!mention.peer || (*at == '[' && !take_port(&at, &mention.peer_port, &mention.peer_guid)))
+	if (!mention.peer ||
+	    (*at == '[' && !take_port(&at, &mention.peer_port, &mention.peer_guid)))
 		fail_line(reader, "a port's line must be like [1] \"Switch1\"[3]");
 	if (!mention.port || mention.port > node->count)
 		fail_line(reader, "the node has the ports 1 to %u, and no port %u", node->count,
@@ -314,7 +321,8 @@ static void read_line_of(struct reader *reader, char *line)
 		fail_line(reader, "rivet lacks ibsim's aliases, includes, modules and commands. %s",
 			  "Save what ibnetdiscover prints under ibsim, and load that");
 	else
-		fail_line(reader, "'%.40s' is no line of ibnetdiscover or of an ibsim net file", line);
+		fail_line(reader, "'%.40s' is no line of ibnetdiscover or of an ibsim net file",
+			  line);
 }
 
 static void check_vacant(const struct reader *reader, const struct port *port,
@@ -327,8 +335,7 @@ static void check_vacant(const struct reader *reader, const struct port *port,
 /* Both ends of a cable may list it, or only one. */
 static void resolve(struct reader *reader, const struct mention *mention)
 {
-	struct json_object *index = json_object_object_get(reader->by_name, mention->peer);
-	struct node *peer = index ? reader->topology->nodes[json_object_get_int(index)] : NULL;
+	struct node *peer = node_called(reader, mention->peer);
 
 	reader->line = mention->line;
 	if (!peer)
@@ -369,8 +376,8 @@ static void claim_guid(const struct reader *reader, struct json_object *claims, 
 	if (!guid)
 		fail_line(reader, "the node needs a GUID other than 0");
 	if (line)
-		fail_line(reader, "the node of line %u has the %s GUID %#" PRIx64 " too", line, kind,
-			  guid);
+		fail_line(reader, "the node of line %u has the %s GUID %#" PRIx64 " too", line,
+			  kind, guid);
 }
 
 /* A subnet manager gives up on a GUID that is there twice, but it mends such a LID. */
@@ -380,12 +387,11 @@ static void check_addresses(struct reader *reader)
 
 	for (size_t i = 0; i < reader->topology->count; i++) {
 		struct node *node = reader->topology->nodes[i];
-		bool is_switch = node->type == IBV_NODE_SWITCH;
 
 		reader->line = node->line;
 		claim_guid(reader, claims, "node", node->guid, node);
-		for (unsigned int j = !is_switch; j <= (is_switch ? 0 : node->count); j++) {
-			if (is_switch || node->ports[j].peer)
+		for (unsigned int j = first_lid_port(node); j <= last_lid_port(node); j++) {
+			if (!j || node->ports[j].peer)
 				claim_guid(reader, claims, "port", node->ports[j].guid, node);
 			if (claim(claims, "LID", node->ports[j].lid, node))
 				node->ports[j].lid = 0;

@@ -132,13 +132,12 @@ void load_topology(struct topology *topology, const struct adapter_order *first)
 	make_adapter(first, topology->places[0]);
 	for (size_t i = 0; i < topology->count; i++) {
 		struct node *node = topology->nodes[i];
-		bool is_switch = node->type == IBV_NODE_SWITCH;
 
-		for (unsigned int port = !is_switch; port <= (is_switch ? 0 : node->count); port++) {
-			if (node == topology->places[0] && port == 1)
+		for (unsigned int j = first_lid_port(node); j <= last_lid_port(node); j++) {
+			if (node == topology->places[0] && j == 1)
 				continue;
-			node->ports[port].number = ++number;
-			put_node(room_in(&batch), node, port, first->mtu);
+			node->ports[j].number = ++number;
+			put_node(room_in(&batch), node, j, first->mtu);
 		}
 	}
 	send_batch(&batch);

@@ -159,13 +159,15 @@ static void print_cables(struct json_object *node, struct json_object *by_number
 	struct json_object *cables = value_at(node, "cables"), *cable;
 
 	for_each_row(cable, cables) {
-		struct json_object *peer = index_find(by_number, NULL, number_at(cable, "peer_node"));
+		uint64_t own = number_at(node, "node"), other = number_at(cable, "peer_node");
+		uint64_t port = number_at(cable, "port"), peer_port = number_at(cable, "peer_port");
+		struct json_object *peer = index_find(by_number, NULL, other);
 
-		if (!peer || (peer == node ? number_at(cable, "peer_port") < number_at(cable, "port") :
-					     number_at(peer, "node") > number_at(node, "node")))
+		/* Both ends list a cable, and only one draws it. */
+		if (!peer || (other == own ? peer_port < port : other > own))
 			continue;
-		printf("\t\"%s\" -- \"%s\" [taillabel=%s, headlabel=%s%s];\n", text_at(node, "guid"),
-		       text_at(peer, "guid"), text_at(cable, "port"), text_at(cable, "peer_port"),
+		printf("\t\"%s\" -- \"%s\" [taillabel=%" PRIu64 ", headlabel=%" PRIu64 "%s];\n",
+		       text_at(node, "guid"), text_at(peer, "guid"), port, peer_port,
 		       text_is(cable, "link", "up") ? "" : ", style=dashed, color=red");
 	}
 }

@@ -163,7 +163,7 @@ void choose_topology(struct topology *topology, const char *word, unsigned int a
 
 	find_places(topology);
 	if (!topology->place_count)
-		fail("%s has no adapter with a cable at its port 1, whose place a device could take.",
+		fail("%s has no adapter whose port 1 has a cable, so a device has no place.",
 		     topology->source);
 }
 

@@ -54,6 +54,17 @@ struct adapter_order {
 	unsigned int mtu;		/* enum ibv_mtu; only for load_topology() */
 };
 
+/* The range of a node's ports that have a LID. */
+static inline unsigned int first_lid_port(const struct node *node)
+{
+	return node->type != IBV_NODE_SWITCH;
+}
+
+static inline unsigned int last_lid_port(const struct node *node)
+{
+	return node->type == IBV_NODE_SWITCH ? 0 : node->count;
+}
+
 /* topology.c */
 struct node *add_node(struct topology *topology, enum ibv_node_type type, unsigned int ports,
 		      unsigned int line);

@@ -20,7 +20,7 @@ static struct rivet_port port;
 static const u8 *input;
 static size_t left;
 
-/* A byte for the node, the port, the QP and the care, and a MAD up to the fourth hop of its route. */
+/* A byte for the port, the QP and the care, and a MAD up to the fourth hop of its route. */
 #define MAD_START	offsetof(struct ib_smp, initial_path[5])
 #define MAD_SIZE	(1 + MAD_START)
 

@@ -107,7 +107,7 @@ class Exec(Case):
             self.assertEqual(subprocess.run(self.a.command(*argv)).returncode, status)
 
     def test_words_stay_words_unless_a_shell_is_asked_for(self):
-        for argv, printed in ((('host1', '--', 'echo', '$RIVET_DEVICE;', '-v'), '$RIVET_DEVICE; -v'),
+        for argv, printed in ((('host1', '--', 'echo', '$HOME;', '-v'), '$HOME; -v'),
                               (('2', 'echo', '--name', '*'), '--name *'),
                               (('--shell', 'HOST2', 'A=1;', 'echo $A', '$RIVET_DEVICE'),
                                '1 host2_0'),
@@ -140,8 +140,9 @@ class Exec(Case):
         a, b = connect(Endpoint(self.open(self.a), rnr_retry=0), Endpoint(self.open(self.b)))
         self.assert_status(a.post(Send(a.filled(8))), e.IBV_WC_RNR_RETRY_EXC_ERR)
         done = rivet('cluster', 'top', '--count', 1, '--interval', 0.01, '--json', user=NOBODY)
+        processes = json.loads(done.stdout)['processes']
         self.assertLessEqual({('host1', os.getpid()), ('host2', os.getpid())},
-                             {(it['host'], it['pid']) for it in json.loads(done.stdout)['processes']})
+                             {(it['host'], it['pid']) for it in processes})
         self.assertRegex(self.cluster.tell('top', '--count', 1), r'(?m)^host2 +\d+ +python')
         found, = self.cluster.json('why', '--pid', os.getpid())
         self.assertEqual((found['host'], found['qp_num']), ('host1', a.qpn))
@@ -202,7 +203,7 @@ class Options(Case):
         for options, path in (((), 'direct'), (('--wire',), 'wire')):
             a, b = self.enter(Cluster(2, *options)).members
             self.assert_traffic(self.open(a), self.open(b))
-            self.assertEqual({name: a.counter(f'tx_{name}_requests') for name in ('direct', 'wire')},
+            self.assertEqual({it: a.counter(f'tx_{it}_requests') for it in ('direct', 'wire')},
                              {'direct': 0, 'wire': 0, path: 2})
 
     def test_clusters_have_the_same_addresses_and_never_meet(self):

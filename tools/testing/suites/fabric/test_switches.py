@@ -76,7 +76,7 @@ class FatTree(SwitchesCase):
         counts = {it: self.counters(lids[it[0]], it[1], '-x') for it in ports}
         self.assertEqual({it: count['PortXmitData'] * 4 // size for it, count in counts.items()},
                          {it: (it in there) + 2 * (it in back) for it in ports})
-        self.assertEqual([counts[name, 1]['PortRcvData'] * 4 // size for name in ('leaf1', 'leaf2')],
+        self.assertEqual([counts[it, 1]['PortRcvData'] * 4 // size for it in ('leaf1', 'leaf2')],
                          [1, 2])
         self.assertGreaterEqual(counts[there[1]]['PortXmitPkts'], size // 4096)
 
@@ -203,7 +203,8 @@ class Ring(SwitchesCase):
             for path, ports in tables:
                 for position in {port // 16 for port in ports}:
                     mask = sum(1 << port % 16 for port in ports if port // 16 == position)
-                    self.port.value(mad.MULTICAST, position << 28 | 1, struct.pack('!H', mask), path)
+                    self.port.value(mad.MULTICAST, position << 28 | 1, struct.pack('!H', mask),
+                                    path)
             self.assert_done(sender.post(Send(sender.filled(8))))
             return [len(poll(end.recv_cq, 4)) for end in members]
 

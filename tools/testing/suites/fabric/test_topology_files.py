@@ -78,8 +78,8 @@ class Files(TopologyCase):
         for peer, kind in (('Rt', 'Rt'), ('Hca', 'Ca')):
             self.doCleanups()
             adapter = self.load(f'Hca 1 "a"\n[1] "b"[1]\n{peer} 1 "b"\n')
-            self.assertEqual(sorted(it[0] for it in essence(adapter.diag('ibnetdiscover')).values()),
-                             ['Ca', kind])
+            nodes = essence(adapter.diag('ibnetdiscover')).values()
+            self.assertEqual(sorted(it[0] for it in nodes), ['Ca', kind])
         other = self.fabric.add()
         self.fabric.manage(adapter)
         self.assert_traffic(self.open(adapter), self.open(other))
@@ -130,8 +130,9 @@ class Files(TopologyCase):
     def test_mistakes_on_the_command_line_are_named(self):
         adapter = self.load(IBSIM_NET)
         for words, *argv in (
-                ('neither a file', '--topology', 'fattree:2,2'), ('LEAVES', '--topology', 'fat-tree:'),
-                ('SPINES', '--topology', 'fat-tree:2,0'), ('a fat tree', '--topology', 'fat-tree:2'),
+                ('neither a file', '--topology', 'fattree:2,2'),
+                ('LEAVES', '--topology', 'fat-tree:'), ('SPINES', '--topology', 'fat-tree:2,0'),
+                ('a fat tree', '--topology', 'fat-tree:2'),
                 ('4096 ports', '--topology', 'fat-tree:100,50'),
                 ('another topology', '--topology', 'fat-tree:2,2'),
                 ('not the vacant', '--at', adapter.guid), ('not the vacant', '--at', 'east'),

@@ -46,7 +46,8 @@ def site_dump(leaves, spines, on_leaf):
     """What ibnetdiscover prints at a site with a fat tree, of Mellanox's parts."""
     def switch(number, name, lid, cables):
         guid = 0x248a070300400000 + number
-        return (f'vendid=0x2c9\ndevid=0xcf08\nsysimgguid={guid:#x}\nswitchguid={guid:#x}({guid:x})\n'
+        return (f'vendid=0x2c9\ndevid=0xcf08\nsysimgguid={guid:#x}\n'
+                f'switchguid={guid:#x}({guid:x})\n'
                 f'Switch\t{max(36, len(cables))} "S-{guid:016x}"\t\t# "MF0;{name}:MSB7800/U1" '
                 f'enhanced port 0 lid {lid} lmc 0\n' +
                 ''.join(f'[{port}]\t{cable}\n' for port, cable in enumerate(cables, 1)))

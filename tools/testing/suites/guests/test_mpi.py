@@ -26,7 +26,7 @@ class OpenMpi(unittest.TestCase):
         launcher.write_text(f'shift\nexec {remote} "hostname there; $*"\n')
 
         output = run('timeout', '280', 'mpirun', '--allow-run-as-root', '--leave-session-attached',
-                     '--prtemca', 'plm_ssh_agent', f'sh {launcher}', '--host',
+                     '--prtemca', 'plm_ssh_agent', f'sh {launcher}', '-n', '2', '--host',
                      f'{peer.HERE},{peer.THERE}', *options, *MPI_JOB)
         self.assertIn('2 ranks agree', output)
         counters = SYS_RDMA / peer.DEVICE / 'ports/1/hw_counters'

@@ -46,7 +46,7 @@ class Mads(HardCase, FabricCase):
         rng, statuses, sent = random.Random(SEED), set(), 0
         for number in rounds(3):
             with Fabric() as fabric:
-                a, b, c = fabric.add(*TREE * (number % 2)), fabric.add(), fabric.add()
+                a, _, c = fabric.add(*TREE * (number % 2)), fabric.add(), fabric.add()
                 fabric.manage(a)
                 fabric.dismiss()
                 program = self.start_traffic('until_something_goes', c)

@@ -74,7 +74,8 @@ static enum rivet_verdict fabric_transmit(struct rivet_qp *qp, struct rivet_segm
 	if (unlikely(!to->port))
 		return rivet_hop_drop(qp, seg, rivet_why(RIVET_NO_QP, seg->dest_qpn));
 
-	if (rivet_is_reliable(seg->service) && unlikely(!follow_response(from, to, seg->slid, NULL)))
+	if (rivet_is_reliable(seg->service) &&
+	    unlikely(!follow_response(from, to, seg->slid, NULL)))
 		why = rivet_why(RIVET_NO_WAY_BACK, seg->slid);
 	verdict = rivet_hop_deliver(qp, to, dest, seg, why);
 	if (seg->op->local_access && verdict == RIVET_DONE)

@@ -72,7 +72,8 @@ int rivet_nl_read_node(const struct nlattr *entry, struct rivet_node_spec *spec,
 	};
 	if (!spec->type || !spec->ports)
 		return rivet_nl_refuse(extack, entry, "A node needs a type and a count of ports");
-	if (spec->port > spec->ports || !spec->port != (spec->type == RDMA_NODE_IB_SWITCH))
+	if (spec->type == RDMA_NODE_IB_SWITCH ? spec->port :
+						!spec->port || spec->port > spec->ports)
 		return rivet_nl_refuse(extack, entry,
 				       "A node must name one of its ports, unless it is a switch");
 	if (data[RIVET_NODE_A_DESCRIPTION])

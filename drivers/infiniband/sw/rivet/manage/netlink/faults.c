@@ -238,15 +238,17 @@ static int read_scope(struct rivet_rule *rule, struct nlattr **data, struct netl
 static int read_numbers(struct rivet_rule *rule, struct nlattr **data,
 			struct netlink_ext_ack *extack)
 {
+	u64 default_ns = rule->action == RIVET_FAULT_STRICT ? RIVET_STRICT_NS : 0;
+
 	rule->status = rivet_nl_number_or(data[RIVET_FAULT_A_STATUS], IB_WC_SUCCESS);
-	rule->time_ns = rivet_nl_number_or(data[RIVET_FAULT_A_TIME_NS],
-					   rule->action == RIVET_FAULT_STRICT ? RIVET_STRICT_NS : 0);
+	rule->time_ns = rivet_nl_number_or(data[RIVET_FAULT_A_TIME_NS], default_ns);
 	rule->bits_per_second = rivet_nl_number_or(data[RIVET_FAULT_A_LIMIT], 0);
 	rule->selector.qpn = rivet_nl_number_or(data[RIVET_FAULT_A_QPN], 0);
 	rule->duration_ns = rivet_nl_number_or(data[RIVET_FAULT_A_DURATION_NS], 0);
 	rule->after = rivet_nl_number_or(data[RIVET_FAULT_A_AFTER], 0);
 	rule->times = rivet_nl_number_or(data[RIVET_FAULT_A_TIMES], 0);
-	rule->probability = rivet_nl_number_or(data[RIVET_FAULT_A_PROBABILITY], RIVET_FAULT_CERTAIN);
+	rule->probability = rivet_nl_number_or(data[RIVET_FAULT_A_PROBABILITY],
+					       RIVET_FAULT_CERTAIN);
 	rule->seed = rivet_nl_number_or(data[RIVET_FAULT_A_SEED], get_random_u32());
 
 	if (rule->action == RIVET_FAULT_ERROR && !(BIT(rule->status) & SEND_STATUSES))

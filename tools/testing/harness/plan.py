@@ -49,18 +49,25 @@ class Run(NamedTuple):
 
 QUICK_STOCK = ("stock/test_devinfo", "stock/test_pingpong", "stock/test_rdmacm")
 
+
+def _all_but(suite: str, *files: str) -> tuple[str, ...]:
+    return tuple(f"{suite}/{path.stem}" for path in
+                 sorted(TESTING.glob(f"suites/{suite}/test_*.py")) if path.stem not in files)
+
+
 # All of `device`, but for two tests that take minutes: 10,000 QPs, and 2,000 reconnections.
 QUICK_DEVICE = (
-    *(f"device/{path.stem}" for path in sorted(TESTING.glob("suites/device/test_*.py"))
-      if path.stem not in ("test_resources", "test_teardown")),
+    *_all_but("device", "test_resources", "test_teardown"),
     *(f"device/test_resources.{part}" for part in (
         "Accounting", "Unprivileged.test_traffic", "Unprivileged.test_traffic_in_polling_mode")),
     *(f"device/test_teardown.{part}" for part in ("Farewell", "MidTransfer", "PolledReconnecting")),
 )
-
-# All of `manage`, but for the benchmark.
-QUICK_MANAGE = tuple(f"manage/{path.stem}" for path in
-                     sorted(TESTING.glob("suites/manage/test_*.py")) if path.stem != "test_bench")
+QUICK_MANAGE = _all_but("manage", "test_bench")
+# All of `fabric`, but for the dump of a thousand nodes.
+QUICK_FABRIC = (*_all_but(FABRIC, "test_topology_files"), f"{FABRIC}/test_topology_files.Files",
+                f"{FABRIC}/test_topology_files.Netlink")
+QUICK_CLUSTER = ("cluster/test_hosts.Shared", "cluster/test_hosts.Exec",
+                 "cluster/test_links.Direct")
 
 # What `make test` runs: suites, or parts of one. It is sized for a cold start on two
 # cores, where the debug kernel's build takes half of the time and so comes first.
@@ -78,9 +85,10 @@ DEFAULT_PLAN = {
             "on_demand", "rc_errors", "rdma", "retry", "runs", "send", "unreliable"))),
     Run("7.3", part="third"): ("run/test_checks.Mistakes", "run/test_command.Statuses",
                                "run/test_faults.ForOneRun", "run/test_journal", "run/test_pictures",
-                               "run/test_stock.Rdmacm"),
+                               "run/test_stock.Rdmacm", *QUICK_CLUSTER),
     Run("7.3", "lossy"): ("verbs/test_rdma",),
-    Run("7.3", FABRIC): (FABRIC, "verbs/test_rdma", "verbs/test_unreliable", "faults/test_events"),
+    Run("7.3", FABRIC): (*QUICK_FABRIC, "verbs/test_rdma", "verbs/test_unreliable",
+                         "faults/test_events"),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
                               for roles in ("RivetServes", "RxeServes")),
     Run("6.12"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_storage",

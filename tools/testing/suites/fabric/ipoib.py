@@ -21,10 +21,13 @@ class Host(Namespace):
             ip(f'address add {address}/24 dev {self.netdev}', f'link set {self.netdev} up')
 
     def destroy(self):
-        """The netdev goes home at once, and not when the kernel gets round to it."""
+        """The netdev goes home at once, and not when the kernel gets round to it.
+
+        A new adapter may have taken its name there.
+        """
         with self.entered():
             if self.netdev in dict(map(reversed, socket.if_nameindex())):
-                ip(f'link set {self.netdev} netns 1')
+                ip(f'link set {self.netdev} netns 1 name ib%d')
         super().destroy()
 
     def wait_for_carrier(self):

@@ -8,8 +8,10 @@ make module          build only rivet.ko     [CONFIG_RDMA_RIVET_FAULT=n CONFIG_R
 make install         build and install them                            [KDIR= DESTDIR=]
 make install-provider, make install-tool
                      only that part, which needs no kernel headers     [DESTDIR=]
+make install-static  the provider for statically linked programs       [DESTDIR=]
 make uninstall       remove what those installed, for every kernel     [DESTDIR=]
 make deb             build Debian packages in build/deb                [VERSION=]
+make rpm             build RPM packages in build/rpm                   [VERSION=]
 make demo            boot a guest and run RDMA programs on rivet       [KERNEL=]
 make test            run the tests                                     [T= KERNEL= LINK= DRIVER= JOBS=]
 make test-all        run the whole matrix of kernels and links         [T= DRIVER= JOBS= FRESH=1]
@@ -17,12 +19,15 @@ make test-all        run the whole matrix of kernels and links         [T= DRIVE
 make test-rdma-core  run the stock programs on newer rdma-cores        [T= RELEASES= JOBS=]
 make soak            the long random and hostile runs                  [T= MINUTES= SEED= JOBS=]
 make shell           a shell, or CMD, in a guest with rivet0 ready     [CMD= KERNEL= DRIVER=
-                     CPUS= MEM= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES=]
+                     CPUS= MEM= SCRATCH= TIMEOUT= WORKDIR= ROOT=host|tree PACKAGES= GUEST=]
+make join            another shell, or CMD, in a running guest         [CMD= GUEST=]
+make pack            pack a guest into build/rivet-guest               [KERNEL= PACKAGES= PACKED=]
 make bench           compare rivet with rxe and siw          [KERNEL= ROUNDS= ONLY= DRIVERS=]
 make lint            static checks                                     [ONLY=]
 make clean           remove what `make` built
 
-KERNEL is 6.1, 6.12, 7.3, debug, rt, 8cpus, arm64, arm64-16k or i386.
+KERNEL is 6.1, 6.12, 7.3, debug, rt, cloud, 8cpus, arm64, arm64-16k or i386,
+another of Debian's series, or the folder in which a kernel was built.
 LINK is direct, wire, lossy, fabric or guests.
 T is a suite, suite/file or suite/file.Class.test.
 Documentation/testing.md has the rest.
@@ -36,6 +41,9 @@ TOOL = $(USERSPACE) -C tools/rivet O='$(CURDIR)/build/tool'
 
 # $(call option,name,value) is --name='value', or nothing without a value.
 option = $(if $(2),--$(1)='$(subst ','\'',$(2))')
+
+# $(call given,NAME) ignores the environment, where clusters keep a folder in SCRATCH.
+given = $(if $(filter command line,$(origin $(1))),$($(1)))
 
 # The running kernel's headers, else the newest that are installed.
 KDIR ?= $(or $(wildcard /lib/modules/$(shell uname -r)/build/.),\
@@ -54,8 +62,8 @@ CC := $(CROSS_COMPILE)gcc
 endif
 PKG_CONFIG ?= $(CROSS_COMPILE)pkg-config
 
-.PHONY: all module provider tool install install-provider install-tool uninstall deb clean help \
-	demo test test-all test-rdma-core soak shell bench lint
+.PHONY: all module provider tool install install-provider install-tool install-static uninstall \
+	deb rpm clean help demo test test-all test-rdma-core soak shell join pack bench lint
 
 all: module provider tool
 
@@ -83,6 +91,10 @@ install: all
 install-provider: provider
 	+$(PROVIDER) install
 
+install-static:
+	@mkdir -p build/provider
+	+$(PROVIDER) install-static
+
 install-tool: tool
 	+$(TOOL) install
 
@@ -99,6 +111,9 @@ uninstall:
 
 deb:
 	@debian/build-packages '$(CURDIR)/build/deb' $(if $(VERSION),'$(VERSION)')
+
+rpm:
+	@rpm/build-packages '$(CURDIR)/build/rpm' $(if $(VERSION),'$(VERSION)')
 
 # By hand, so that it needs no kernel headers.
 clean:
@@ -136,7 +151,16 @@ shell:
 		$(call option,root,$(ROOT)) $(call option,packages,$(PACKAGES)) \
 		$(call option,workdir,$(WORKDIR)) $(call option,cpus,$(CPUS)) \
 		$(call option,mem,$(MEM)) $(call option,timeout,$(TIMEOUT)) \
+		$(call option,scratch,$(call given,SCRATCH)) $(call option,guest,$(GUEST)) \
 		$${command:+bash -c "$$command"}
+
+join:
+	@command=$$CMD; unset CMD; \
+	exec $(RUN) join $(call option,guest,$(GUEST)) $${command:+bash -c "$$command"}
+
+pack:
+	@$(RUN) pack $(call option,kernel,$(KERNEL)) $(call option,packages,$(PACKAGES)) \
+		$(call option,output,$(PACKED))
 
 bench:
 	@$(RUN) bench $(call option,kernel,$(KERNEL)) $(call option,rounds,$(ROUNDS)) \

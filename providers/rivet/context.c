@@ -8,6 +8,13 @@
 
 #include "rivet.h"
 
+/* A static provider cannot be linked with another release, since that has other symbols. */
+#ifdef RIVET_STATIC
+#define IS_STATIC true
+#else
+#define IS_STATIC false
+#endif
+
 /* `rivet doctor` finds rivet_abi_version and rivet_fits_libibverbs() with dlsym(). */
 __attribute__((visibility("default"))) const unsigned int rivet_abi_version = RIVET_ABI_VERSION;
 
@@ -25,7 +32,7 @@ __attribute__((visibility("default"))) bool rivet_fits_libibverbs(void)
 	 */
 	struct verbs_qp qp[2] = { { .comp_mask = VERBS_QP_EX } };
 
-	if (VERBS_ABI == 59)
+	if (VERBS_ABI == 59 && !IS_STATIC)
 		return VERBS_LAYOUT == (dlsym(RTLD_DEFAULT, "ibv_cmd_export_dmabuf_fd") ? 62 : 59);
 	return ibv_qp_to_qp_ex(&qp->qp);
 }
@@ -209,6 +216,12 @@ static const struct verbs_device_ops device_ops = {
 	.alloc_device = rivet_alloc_device,
 	.uninit_device = rivet_uninit_device,
 };
+
+#ifdef RIVET_STATIC
+/* rdma-core's name for the symbol by which a static program asks for a provider. */
+extern const struct verbs_device_ops verbs_provider_rivet
+	__attribute__((alias("device_ops"), visibility("default")));
+#endif
 
 static __attribute__((constructor)) void rivet_register(void)
 {

@@ -8,7 +8,8 @@ verbs-libdir := $(shell $(PKG_CONFIG) --variable=libdir libibverbs 2> /dev/null)
 verbs-library := $(wildcard $(verbs-libdir)/libibverbs.so)
 verbs-string = $(if $(verbs-library),$(shell LC_ALL=C grep -a -o '$(1)' $(verbs-library) | head -n 1))
 
-PROVIDERDIR ?= $(verbs-libdir)/libibverbs
+verbs-providers := $(call verbs-string,/[[:graph:]]*/lib%s-rdmav)
+PROVIDERDIR ?= $(or $(subst /lib%s-rdmav,,$(verbs-providers)),$(verbs-libdir)/libibverbs)
 verbs-drivers := $(call verbs-string,/[[:graph:]]*/libibverbs\.d)
 SYSCONFDIR ?= $(or $(verbs-drivers:/libibverbs.d=),/etc)
 

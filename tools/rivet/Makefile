@@ -11,15 +11,20 @@ uapi := $(here)../../include/uapi
 objects := $(patsubst $(here)%.c,$(O)/%.o,$(wildcard $(here)*.c $(here)*/*.c))
 headers := $(wildcard $(here)*.h $(here)*/*.h $(uapi)/rdma/*.h)
 
-include $(here)../../providers/rivet/libibverbs.mk
-
-packages := libmnl json-c libdw zlib libibverbs
+PKG_CONFIG ?= pkg-config
+packages := libmnl json-c libdw libelf zlib libibverbs
 libs := $(shell $(PKG_CONFIG) --libs $(packages) 2> /dev/null)
 includes := $(shell $(PKG_CONFIG) --cflags $(packages) 2> /dev/null)
 
 program := $(DESTDIR)$(PREFIX)/bin/rivet
 manual := $(DESTDIR)$(PREFIX)/share/man/man8/rivet.8
 completion := $(DESTDIR)$(PREFIX)/share/bash-completion/completions/rivet
+
+# The provider's source is installed too, for the command that `rivet doctor PROGRAM` prints.
+source-dir := $(PREFIX)/share/rivet
+provider-source := providers/rivet/Makefile $(patsubst $(here)../../%,%,$(wildcard $(addprefix \
+	$(here)../../,providers/rivet/*.[ch] providers/rivet/*/*.[ch] providers/rivet/*.mk \
+	providers/rivet/*.driver include/uapi/rdma/*.h)))
 
 $(O)/rivet: $(objects)
 	$(CC) $(LDFLAGS) -o $@ $^ $(libs) -ldl
@@ -30,16 +35,20 @@ $(O)/%.o: $(here)%.c $(headers) $(MAKEFILE_LIST)
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -Wno-missing-field-initializers \
 		-D_GNU_SOURCE -I$(uapi) -iquote $(here) $(includes) \
-		-DPROVIDERDIR='"$(PROVIDERDIR)"' -DSYSCONFDIR='"$(SYSCONFDIR)"' \
-		$(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+		-DSOURCEDIR='"$(source-dir)"' $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 install: $(O)/rivet
 	install -D -m 755 $< '$(program)'
 	install -D -m 644 $(here)rivet.8 '$(manual)'
 	install -D -m 644 $(here)completion.bash '$(completion)'
+	rm -rf '$(DESTDIR)$(source-dir)'
+	for file in $(provider-source); do \
+		install -D -m 644 $(here)../../$$file '$(DESTDIR)$(source-dir)'/$$file || exit; \
+	done
 
 uninstall:
 	rm -f '$(program)' '$(manual)' '$(completion)'
+	rm -rf '$(DESTDIR)$(source-dir)'
 
 clean:
 	rm -f $(O)/rivet $(objects)

@@ -46,7 +46,7 @@ extern const struct command cm_command, doctor_command, stats_command, top_comma
 	fabric_link_command, models_command, bench_command, run_command, capture_command,
 	cluster_up_command, cluster_down_command, cluster_exec_command, cluster_hostfile_command,
 	cluster_partition_command, cluster_heal_command, cluster_link_command,
-	cluster_list_command, cluster_top_command, cluster_why_command;
+	cluster_list_command, cluster_top_command, cluster_why_command, cdi_command;
 
 /* The exit status of `rivet run` and `rivet why --exit-code` if they have found something. */
 #define EXIT_FOUND 66

@@ -53,6 +53,10 @@ _rivet()
 			choices=$("$tool" cluster list 2> /dev/null | awk 'NR > 1 { print $2 }')
 	elif [[ ${words[0]} == bench ]]; then
 		[[ $previous == --only ]] && choices=$(printf '%s\n' lat rate lists bw)
+	elif [[ ${words[0]} == cdi ]]; then
+		[[ $previous == --output ]] && choices=$(compgen -f -- "$current")
+	elif [[ ${words[0]} == doctor && $current == */* ]]; then
+		choices=$(compgen -f -- "$current")
 	elif [[ ${words[0]} == up ]]; then
 		[[ $previous == --name ]] || choices=$(ls /sys/class/net)
 	elif (( ${#words[@]} == length )) && [[ $previous != --@(count|interval|fabric) ]]; then

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* rivet doctor: checks everything that an RDMA program needs, with the caller's privileges. */
 #include <errno.h>
-#include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <rdma/rivet-netlink.h>
@@ -11,26 +10,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "binary.h"
+#include "doctor.h"
 #include "netlink.h"
 #include "ports.h"
-#include "provider.h"
 #include "sysfs.h"
 #include "text.h"
 
 #define MIB		(1024 * 1024)
 #define CM_NODE		"/dev/infiniband/rdma_cm"
 
-struct visit {
-	struct json_object *checks;
-	const char *device;		/* the device being checked, or NULL */
-	struct ibv_device **list;	/* the devices that libibverbs finds */
-	struct provider provider;
-	bool has_uverbs;
-};
-
-static __printf(5, 6) struct json_object *note(struct visit *v, const char *check,
-					       const char *status, const char *fix,
-					       const char *format, ...)
+struct json_object *note(struct visit *v, const char *check, const char *status, const char *fix,
+			 const char *format, ...)
 {
 	struct json_object *row = new_row(v->checks);
 	va_list values;
@@ -49,8 +40,7 @@ static __printf(5, 6) struct json_object *note(struct visit *v, const char *chec
 	return row;
 }
 
-static void note_finding(struct visit *v, const char *check, const char *status,
-			 struct finding finding)
+void note_finding(struct visit *v, const char *check, const char *status, struct finding finding)
 {
 	note(v, check, status, finding.fix, "%s", finding.cause);
 	free(finding.cause);
@@ -95,17 +85,6 @@ static void check_rdma_cm(struct visit *v)
 		     CM_NODE, strerror(errno));
 	else
 		note(v, "rdma_cm", "ok", NULL, "%s is open to you", CM_NODE);
-}
-
-static void check_provider(struct visit *v)
-{
-	v->list = ibv_get_device_list(NULL);
-	v->provider = examine_provider();
-
-	if (v->provider.path)
-		note(v, "provider", "ok", NULL, "libibverbs loads %s", v->provider.path);
-	else
-		note_finding(v, "provider", "fail", v->provider.finding);
 }
 
 static bool may_lock_any_memory(void)
@@ -157,7 +136,7 @@ static void check_abi(struct visit *v, const char *node)
 						 node), NULL, 10);
 	unsigned int provider = v->provider.abi_version;
 
-	if (v->provider.path)
+	if (provider)
 		note(v, "abi", provider <= module ? "ok" : "fail",
 		     provider <= module ? NULL :
 					  "install the module of the provider's release, and load it",
@@ -169,22 +148,17 @@ static void check_abi(struct visit *v, const char *node)
 
 static void check_open(struct visit *v)
 {
-	struct ibv_device *device = device_named(v->list, v->device);
-	struct ibv_context *context;
+	struct ibv_device *device = device_named(v->library.devices, v->device);
+	int err = device ? try_device(&v->library, device) : 0;
 
-	if (!device) {
-		note(v, "open", "fail", INSTALL_FIX, "libibverbs has no provider for the device");
-		return;
-	}
-
-	context = ibv_open_device(device);
-	if (!context) {
+	if (!device)
+		note(v, "open", "fail", v->for_program ? "see the provider's check" : INSTALL_FIX,
+		     "libibverbs has no provider for the device");
+	else if (err)
 		note(v, "open", "fail", "look at 'dmesg', and at any device cgroup's rules",
-		     "ibv_open_device: %s", strerror(errno));
-		return;
-	}
-	note(v, "open", "ok", NULL, "libibverbs opens the device");
-	ibv_close_device(context);
+		     "ibv_open_device: %s", strerror(err));
+	else
+		note(v, "open", "ok", NULL, "libibverbs opens the device");
 }
 
 static void check_roce_port(struct visit *v, struct json_object *port)
@@ -281,8 +255,9 @@ static void check_device(struct visit *v)
 	char *node = find_node(v->device);
 
 	if (node) {
-		check_abi(v, node);
-		if (check_access(v, node))
+		if (v->library.handle)
+			check_abi(v, node);
+		if (check_access(v, node) && v->library.handle)
 			check_open(v);
 	} else if (v->has_uverbs) {
 		note(v, "permissions", "fail", "look at 'dmesg'",
@@ -342,7 +317,26 @@ static void print_fix(struct json_object *check)
 {
 	printf("To fix %s: ", text_at(check, "check"));
 	print_text(stdout, text_at(check, "fix"));
-	puts(".");
+	if (value_at(check, "command")) {
+		fputs(":\n    ", stdout);
+		print_text(stdout, text_at(check, "command"));
+		putchar('\n');
+	} else {
+		puts(".");
+	}
+}
+
+/* A word that is not a device's name may be a program's. Returns its path, or NULL. */
+static char *program_named(const char *word)
+{
+	char *device = word ? textf("/sys/class/infiniband/%s", word) : NULL, *program = NULL;
+
+	if (word && (strchr(word, '/') || access(device, F_OK)))
+		program = find_program(word);
+	if (word && strchr(word, '/') && !program)
+		fail("there is no program %s.", word);
+	free(device);
+	return program;
 }
 
 static int run(const struct args *args)
@@ -352,16 +346,20 @@ static int run(const struct args *args)
 		{ "FINDING", "detail" }, {}
 	};
 	struct visit v = { .checks = allocated(json_object_new_array()) };
+	char *program = program_named(args->device);
 	bool loaded = check_module(&v), failed = false;
 	struct json_object *check;
 
 	v.has_uverbs = check_uverbs(&v);
 	check_rdma_cm(&v);
-	check_provider(&v);
+	if (program)
+		check_program(&v, program);
+	else
+		check_own_library(&v);
 	check_memlock(&v);
 	if (loaded) {
 		check_udp_port(&v);
-		check_devices(&v, args->device);
+		check_devices(&v, program ? NULL : args->device);
 	}
 
 	print_listing(args, json_object_get(v.checks), columns);
@@ -372,20 +370,23 @@ static int run(const struct args *args)
 	}
 	json_object_put(v.checks);
 	free(v.provider.path);
-	if (v.list)
-		ibv_free_device_list(v.list);
+	release_verbs(&v.library);
+	free(program);
 	return failed;
 }
 
 const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "check the set-up, and say which GID index to use",
-	.help = "[DEV] [--json]\n\n"
+	.help = "[DEV | PROGRAM] [--json]\n\n"
 		"Checks the modules, the provider, their ABI versions, device permissions, the\n"
 		"memory-lock limit, UDP port 4791 and each port's addresses or subnet manager.\n"
 		"Run it as the user whose program fails. It exits with 1 if a check fails.\n\n"
+		"With a PROGRAM it checks the libibverbs that this program would load, and if\n"
+		"that lacks the provider, prints the command that builds one.\n\n"
 		"Examples:\n"
 		"  rivet doctor\n"
+		"  rivet doctor ./my-program\n"
 		"  rivet doctor rivet0 --json\n",
 	.options = "",
 	.most_words = 1,

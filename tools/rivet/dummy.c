@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Makes and deletes the dummy netdevs of `rivet up` and `rivet bench`. */
+/* The dummy netdevs of `rivet up` and `rivet bench`, and their macvlans in containers. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
@@ -8,9 +8,12 @@
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dummy.h"
+#include "netns.h"
 #include "rtnl.h"
+#include "sysfs.h"
 #include "text.h"
 
 #define PREFIX		"rivet-dummy"
@@ -22,6 +25,9 @@
  */
 #define NETWORK		0xc6120000
 #define NETWORK_BITS	24
+
+#define CONTAINER_PREFIX	"rivet-net"
+#define MAX_CONTAINERS		254
 
 char *dummy_name(unsigned int number)
 {
@@ -72,13 +78,10 @@ bool dummy_address_is_taken(unsigned int number)
 static bool add_link(const char *netdev, struct refusal *refusal)
 {
 	struct nlmsghdr *request = link_request(RTM_NEWLINK, NLM_F_CREATE, netdev, true);
-	struct nlattr *info;
 
 	if (!if_nametoindex(netdev)) {
 		mnl_attr_put_u32(request, IFLA_MTU, MTU);
-		info = mnl_attr_nest_start(request, IFLA_LINKINFO);
-		mnl_attr_put_strz(request, IFLA_INFO_KIND, "dummy");
-		mnl_attr_nest_end(request, info);
+		mnl_attr_nest_end(request, begin_kind(request, "dummy"));
 	}
 	return netlink_exchange(NETLINK_ROUTE, request, NULL, NULL, refusal);
 }
@@ -106,6 +109,54 @@ void dummy_set_up(const char *netdev)
 	fail("cannot set up the netdev %s: %s. %s", netdev, refusal.reason,
 	     refusal.error == EPERM ? "Run the command as root." :
 				      "Name a netdev of your own: 'rivet up NETDEV'.");
+}
+
+static in_addr_t free_container_address(unsigned int number, const char *device)
+{
+	in_addr_t subnet = NETWORK + ((number + 1) << (32 - NETWORK_BITS));
+
+	for (unsigned int host = 1; host <= MAX_CONTAINERS; host++)
+		if (!port_has_address(device, htonl(subnet + host)))
+			return htonl(subnet + host);
+	fail("%s has no address left for another container.", device);
+}
+
+/*
+ * Gives the network namespace @netns a GID of @device, which is on the dummy @netdev, and leaves
+ * the caller in that namespace. The GID comes from a macvlan, which ends with the namespace.
+ * Each dummy's macvlans have a subnet of their own, in which they reach each other.
+ */
+void dummy_extend(const char *netdev, const char *device, int netns)
+{
+	unsigned int number = number_of(netdev), lower = if_nametoindex(netdev);
+	char *name = textf(CONTAINER_PREFIX "%u", number);
+	struct nlattr *info, *data;
+	struct nlmsghdr *request;
+	int own = netns_current();
+
+	/* The containers of a pod share a namespace. */
+	netns_enter(netns);
+	if (!if_nametoindex(name)) {
+		netns_enter(own);
+		request = link_request(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, name, true);
+		mnl_attr_put_u32(request, IFLA_LINK, lower);
+		mnl_attr_put_u32(request, IFLA_NET_NS_FD, netns);
+		info = begin_kind(request, "macvlan");
+		data = mnl_attr_nest_start(request, IFLA_INFO_DATA);
+		mnl_attr_put_u32(request, IFLA_MACVLAN_MODE, MACVLAN_MODE_BRIDGE);
+		mnl_attr_nest_end(request, data);
+		mnl_attr_nest_end(request, info);
+		rtnl_must(request, "make a macvlan for the container");
+
+		netns_enter(netns);
+		loopback_set_up();
+		require_address(name, free_container_address(number, device), NETWORK_BITS);
+	}
+	if (await_gid(device, name, GID_IPV4).rank < GID_IPV4)
+		fail("the container's address has not become a GID of %s. Its table may be full.",
+		     device);
+	close(own);
+	free(name);
 }
 
 void dummy_delete(const char *netdev)

@@ -15,6 +15,7 @@ bool is_dummy_name(const char *netdev);
 bool dummy_address_is_taken(unsigned int number);
 void dummy_set_up(const char *netdev);
 void dummy_delete(const char *netdev);
+void dummy_extend(const char *netdev, const char *device, int netns);
 
 bool dummy_add(const char *netdev, in_addr_t address, int bits, struct refusal *refusal);
 bool dummy_remove(const char *netdev, struct refusal *refusal);

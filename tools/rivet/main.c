@@ -17,7 +17,7 @@
 #define EXIT_USAGE 2
 
 static const struct command *const commands[] = {
-	&up_command, &down_command, &models_command,
+	&up_command, &down_command, &models_command, &cdi_command,
 	&run_command, &capture_command,
 	&why_command, &top_command, &stats_command, &cm_command, &doctor_command, &bench_command,
 	&show_command, &set_command, &ioc_list_command, &ioc_add_command, &ioc_update_command,

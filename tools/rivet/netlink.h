@@ -82,6 +82,7 @@ struct json_object *dump_connections(uint32_t op, const char *device);
 /* nldev.c */
 struct nlmsghdr *nldev_request(uint16_t cmd, uint16_t flags);
 struct json_object *nldev_devices(void);
+struct json_object *nldev_object_counts(void);
 void nldev_find_netdev(struct json_object *device);
 bool nldev_may_be_rxe(struct json_object *device);
 bool nldev_is_exclusive(void);

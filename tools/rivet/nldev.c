@@ -42,6 +42,40 @@ struct json_object *nldev_devices(void)
 	return rows;
 }
 
+static int take_counts(const struct nlmsghdr *message, void *rows)
+{
+	static const struct field device = { RDMA_NLDEV_ATTR_DEV_NAME, "device", FIELD_TEXT };
+	static const struct field fields[] = {
+		{ RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME, "kind", FIELD_TEXT },
+		{ RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR, "count" },
+		{}
+	};
+	const struct nlattr *summary = find_in_message(message, 0, RDMA_NLDEV_ATTR_RES_SUMMARY);
+	const struct nlattr *name = find_in_message(message, 0, device.type), *entry;
+
+	if (!summary)
+		return MNL_CB_OK;
+	mnl_attr_for_each_nested(entry, summary) {
+		struct json_object *row = new_row(rows);
+
+		json_object_object_add(row, device.key, field_value(&device, name));
+		read_fields(row, fields, entry);
+	}
+	return MNL_CB_OK;
+}
+
+/* Returns what `rdma resource show` does, as rows with "device", "kind" and "count". */
+struct json_object *nldev_object_counts(void)
+{
+	struct json_object *rows = allocated(json_object_new_array());
+	struct refusal refusal;
+
+	if (!netlink_exchange(NETLINK_RDMA, nldev_request(RDMA_NLDEV_CMD_RES_GET, NLM_F_DUMP),
+			      take_counts, rows, &refusal))
+		fail("cannot count the objects of RDMA devices: %s", refusal.reason);
+	return rows;
+}
+
 static int take_netdev(const struct nlmsghdr *message, void *row)
 {
 	static const struct field name = { RDMA_NLDEV_ATTR_NDEV_NAME, "netdev", FIELD_TEXT };

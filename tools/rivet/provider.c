@@ -1,94 +1,181 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Finds rivet's libibverbs provider, and checks that it fits the installed library. */
+/* Loads any libibverbs, finds rivet's provider as that library does, and checks that it fits. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <glob.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "binary.h"
 #include "provider.h"
 #include "text.h"
 
 #define STEM		"librivet-rdmav"
-#define DRIVER_FILE	SYSCONFDIR "/libibverbs.d/rivet.driver"
+#define PATTERN		"/lib%s-rdmav"
 #define REBUILD_FIX	"build it against this libibverbs, with 'make install-provider'"
-#define MAX_VERBS_ABI	999
+#define PROVIDER_SOURCE	"providers/rivet"
+
+/* Calls the library's own copy of a function. */
+#define call(library, function, ...) \
+	((typeof(function) *)dlsym((library)->handle, #function))(__VA_ARGS__)
+
+static struct link_map *map_of(void *handle)
+{
+	struct link_map *map = NULL;
+
+	dlinfo(handle, RTLD_DI_LINKMAP, &map);
+	return map;
+}
 
 /*
- * Returns libibverbs' private ABI number, or 0. The library loads only providers that
- * have this number in their file names, and reveals it in the name of a symbol.
+ * @path is NULL for the tool's own libibverbs. Any other gets a namespace of its own, in which
+ * it loads its providers. Libraries are never closed, since they hold pointers into each other.
  */
-static int library_abi(void)
+struct verbs_library load_verbs(const char *path)
 {
-	char symbol[32];
+	void *own = allocated(dlopen(LIBIBVERBS, RTLD_NOW | RTLD_NOLOAD));
+	struct verbs_library library = {
+		.path = allocated(realpath(map_of(own)->l_name, NULL)), .handle = own,
+	};
 
-	for (int abi = 1; abi <= MAX_VERBS_ABI; abi++) {
-		snprintf(symbol, sizeof(symbol), "verbs_register_driver_%d", abi);
-		if (dlsym(RTLD_DEFAULT, symbol))
-			return abi;
+	if (path && strcmp(path, library.path)) {
+		free(library.path);
+		library.path = textf("%s", path);
+		library.handle = dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
 	}
+	if (library.handle)
+		library.devices = call(&library, ibv_get_device_list, NULL);
+	else
+		library.trouble = textf("%s", dlerror());
+	return library;
+}
+
+void release_verbs(struct verbs_library *library)
+{
+	if (library->devices)
+		call(library, ibv_free_device_list, library->devices);
+	free(library->trouble);
+	free(library->path);
+}
+
+/* Opens and closes one of the library's devices. Returns 0 or an errno. */
+int try_device(const struct verbs_library *library, struct ibv_device *device)
+{
+	struct ibv_context *context = call(library, ibv_open_device, device);
+
+	/* Each namespace has a C library, and so an errno, of its own. */
+	if (!context)
+		return *call(library, __errno_location);
+	call(library, ibv_close_device, context);
 	return 0;
 }
 
-static int find_loaded(struct dl_phdr_info *object, __attribute__((unused)) size_t size,
-		       void *path)
+/* Returns the provider that the library has loaded, wherever it has found that. */
+static char *find_loaded(const struct verbs_library *library)
 {
-	if (!strstr(object->dlpi_name, "/" STEM))
-		return 0;
-	*(char **)path = textf("%s", object->dlpi_name);
-	return 1;
+	for (struct link_map *map = library->handle ? map_of(library->handle) : NULL; map;
+	     map = map->l_next)
+		if (strstr(map->l_name, "/" STEM))
+			return textf("%s", map->l_name);
+	return NULL;
 }
 
-/* Returns the file that libibverbs would load, or NULL with the cause and a fix in @finding. */
-static char *find_installed(struct finding *finding)
+static char *folder_of(const char *path)
 {
-	int abi = library_abi();
-	char *path = textf("%s/" STEM "%d.so", PROVIDERDIR, abi);
-	glob_t others = {};
+	return textf("%.*s", (int)(strrchr(path, '/') - path), path);
+}
 
-	if (!access(path, F_OK)) {
-		if (!access(DRIVER_FILE, R_OK))
-			return path;
-		*finding = (struct finding){ textf("%s: %m", DRIVER_FILE), textf(INSTALL_FIX) };
-	} else if (glob(PROVIDERDIR "/" STEM "*.so", 0, NULL, &others)) {
-		*finding = (struct finding){
-			textf("%s holds no " STEM "%d.so", PROVIDERDIR, abi), textf(INSTALL_FIX)
-		};
-	} else {
-		*finding = (struct finding){
-			textf("%s is for another rdma-core: this one loads " STEM "%d.so",
-			      others.gl_pathv[0], abi),
-			textf(REBUILD_FIX)
-		};
-	}
-	globfree(&others);
+/*
+ * Returns the name under which the library looks for rivet's provider. The library has that as
+ * a format, which ends with the number of its private ABI.
+ */
+static char *expected_path(const struct verbs_library *library)
+{
+	char *format = string_with(library->path, PATTERN), *split, *path;
+
+	if (!format)
+		fail("%s loads no providers: it is not the libibverbs of rdma-core.", library->path);
+	split = strstr(format, PATTERN);
+	path = textf("%.*s/" STEM "%s", (int)(split - format), format, split + strlen(PATTERN));
+	free(format);
+	return path;
+}
+
+static char *find_driver_file(const struct verbs_library *library, struct finding *finding)
+{
+	char *folder = string_with(library->path, "/libibverbs.d");
+	char *path = textf("%s/rivet.driver", folder ?: "/etc/libibverbs.d");
+
+	free(folder);
+	if (!access(path, R_OK))
+		return path;
+	*finding = (struct finding){ textf("%s: %m", path), textf(INSTALL_FIX) };
 	free(path);
 	return NULL;
 }
 
-/* Call this after ibv_get_device_list(), because libibverbs loads no provider before that. */
-struct provider examine_provider(void)
+static struct finding explain_missing(const char *path)
 {
-	struct provider provider = {};
+	char *folder = folder_of(path), *pattern = textf("%s/" STEM "*.so", folder);
+	struct finding finding;
+	glob_t others = {};
+
+	if (glob(pattern, 0, NULL, &others))
+		finding = (struct finding){
+			textf("%s holds no %s", folder, basename(path)), textf(INSTALL_FIX)
+		};
+	else
+		finding = (struct finding){
+			textf("%s is for another rdma-core: this one loads %s", others.gl_pathv[0],
+			      basename(path)),
+			textf(REBUILD_FIX)
+		};
+	globfree(&others);
+	free(pattern);
+	free(folder);
+	return finding;
+}
+
+/* Returns the file that the library would load, or NULL with the cause and a fix in @finding. */
+static char *find_installed(const struct verbs_library *library, struct finding *finding)
+{
+	char *path = expected_path(library), *driver = NULL;
+
+	if (access(path, F_OK))
+		*finding = explain_missing(path);
+	else
+		driver = find_driver_file(library, finding);
+	if (!driver) {
+		free(path);
+		return NULL;
+	}
+	free(driver);
+	return path;
+}
+
+struct provider examine_provider(const struct verbs_library *library)
+{
+	struct provider provider = { .path = find_loaded(library) };
 	const unsigned int *version;
 	bool (*fits)(void);
-	void *library;
+	Lmid_t namespace;
+	void *handle;
 
-	dl_iterate_phdr(find_loaded, &provider.path);
 	if (!provider.path)
-		provider.path = find_installed(&provider.finding);
-	if (!provider.path)
+		provider.path = find_installed(library, &provider.finding);
+	if (!provider.path || !library->handle)
 		return provider;
 
-	/* The provider is never closed: its constructor gives libibverbs pointers into it. */
-	library = dlopen(provider.path, RTLD_NOW);
-	if (!library) {
+	dlinfo(library->handle, RTLD_DI_LMID, &namespace);
+	handle = dlmopen(namespace, provider.path, RTLD_NOW);
+	if (!handle) {
 		provider.finding.cause = textf("it is for another rdma-core or system: %s",
 					       dlerror());
 	} else {
-		version = dlsym(library, "rivet_abi_version");
-		fits = dlsym(library, "rivet_fits_libibverbs");
+		version = dlsym(handle, "rivet_abi_version");
+		fits = dlsym(handle, "rivet_fits_libibverbs");
 		if (version && fits && fits()) {
 			provider.abi_version = *version;
 			return provider;
@@ -101,11 +188,46 @@ struct provider examine_provider(void)
 	return provider;
 }
 
-/* @list is from ibv_get_device_list(), and may be NULL. */
+static bool has_source(void)
+{
+	return !access(SOURCEDIR "/" PROVIDER_SOURCE, F_OK);
+}
+
+/* Returns the shell command that builds the provider for the library, and installs it. */
+char *provider_command(const struct verbs_library *library)
+{
+	char *folder = folder_of(library->path), *packages = textf("%s/pkgconfig", folder);
+	char *where = shell_word(packages);
+	char *source = shell_word(has_source() ? SOURCEDIR "/" PROVIDER_SOURCE : PROVIDER_SOURCE);
+	char *command = textf("%sPKG_CONFIG_PATH=%s make -C %s O=\"$(mktemp -d)\" install",
+			      access(folder, W_OK) ? "sudo env " : "", where, source);
+
+	free(source);
+	free(where);
+	free(packages);
+	free(folder);
+	return command;
+}
+
+/* Returns the phrase that leads up to provider_command(). */
+char *provider_advice(const struct verbs_library *library)
+{
+	char *folder = folder_of(library->path);
+	char *package = textf("%s/pkgconfig/libibverbs.pc", folder);
+	char *advice = textf("%sbuild it for this libibverbs%s", !access(package, F_OK) ? "" :
+			     "install the library's development files, such as libibverbs-dev, and ",
+			     has_source() ? "" : " in rivet's source folder");
+
+	free(package);
+	free(folder);
+	return advice;
+}
+
+/* @list is from any library's ibv_get_device_list(), and may be NULL. */
 struct ibv_device *device_named(struct ibv_device **list, const char *name)
 {
 	for (; list && *list; list++)
-		if (!strcmp(ibv_get_device_name(*list), name))
+		if (!strcmp((*list)->name, name))
 			return *list;
 	return NULL;
 }

@@ -18,6 +18,15 @@ struct nlmsghdr *link_request(uint16_t type, uint16_t flags, const char *netdev,
 	return request;
 }
 
+/* Starts the nest that says what kind of netdev to make. */
+struct nlattr *begin_kind(struct nlmsghdr *request, const char *kind)
+{
+	struct nlattr *info = mnl_attr_nest_start(request, IFLA_LINKINFO);
+
+	mnl_attr_put_strz(request, IFLA_INFO_KIND, kind);
+	return info;
+}
+
 bool add_address(const char *netdev, in_addr_t local, int bits, struct refusal *refusal)
 {
 	struct nlmsghdr *request = netlink_request(RTM_NEWADDR,

@@ -9,6 +9,7 @@
 #include "netlink.h"
 
 struct nlmsghdr *link_request(uint16_t type, uint16_t flags, const char *netdev, bool up);
+struct nlattr *begin_kind(struct nlmsghdr *request, const char *kind);
 bool add_address(const char *netdev, in_addr_t local, int bits, struct refusal *refusal);
 
 /* These exit if the kernel refuses. @doing is such as "make a bridge". */

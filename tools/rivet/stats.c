@@ -1,58 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* rivet stats: prints each port's counters as a table, as JSON, or for Prometheus. */
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "netlink.h"
+#include "prometheus.h"
 #include "text.h"
-
-static void print_label(const char *text)
-{
-	for (; *text; text++) {
-		if (*text == '\n')
-			fputs("\\n", stdout);
-		else if (*text == '"' || *text == '\\')
-			printf("\\%c", *text);
-		else
-			putchar(*text);
-	}
-}
-
-/* Prometheus' text format requires all samples of one metric to be adjacent. */
-static void print_metric(struct json_object *ports, const char *name)
-{
-	struct json_object *port, *value;
-
-	printf("# HELP rivet_%s_total The port's counter %s, as in 'rdma statistic'.\n", name,
-	       name);
-	printf("# TYPE rivet_%s_total counter\n", name);
-	for_each_row(port, ports) {
-		value = value_at(value_at(port, "counters"), name);
-		if (!value)
-			continue;
-		printf("rivet_%s_total{device=\"", name);
-		print_label(text_at(port, "device"));
-		printf("\",port=\"%" PRIu64 "\"} %s\n", number_at(port, "port_num"),
-		       json_object_get_string(value));
-	}
-}
-
-static void print_prometheus(struct json_object *ports)
-{
-	struct json_object *printed = allocated(json_object_new_object());
-	struct json_object_iter counter;
-	struct json_object *port;
-
-	/* Ports differ in which optional counters are on, so the names come from all ports. */
-	for_each_row(port, ports) {
-		json_object_object_foreachC(value_at(port, "counters"), counter) {
-			if (!value_at(printed, counter.key))
-				print_metric(ports, counter.key);
-			set_number(printed, counter.key, 1);
-		}
-	}
-	json_object_put(printed);
-}
 
 static void print_plain(struct json_object *ports, bool nonzero)
 {
@@ -87,7 +39,7 @@ static int run(const struct args *args)
 
 	ports = dump_ports(args->device);
 	if (prometheus)
-		print_prometheus(ports);
+		print_prometheus(ports, args->device);
 	else if (args->json)
 		print_json(args, ports);
 	else
@@ -102,7 +54,8 @@ const struct command stats_command = {
 	.help = "[DEV] [--nonzero | --json | --prometheus]\n\n"
 		"Prints each port's counters, since its device was made.\n\n"
 		"  --nonzero      leave out those that are 0\n"
-		"  --prometheus   use Prometheus' text format\n\n"
+		"  --prometheus   use Prometheus' text format, and add gauges for the port's\n"
+		"                 state, the objects in use, and stalled or failed QPs\n\n"
 		"Examples:\n"
 		"  rivet stats rivet0 --nonzero\n"
 		"  rivet stats --prometheus > rivet.prom\n",

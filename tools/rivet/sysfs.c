@@ -39,9 +39,17 @@ const char *read_line(const char *format, ...)
 	return line;
 }
 
+/* Returns a word such as "ACTIVE", or "" if the device is not visible. See read_line(). */
+const char *port_state(const char *device)
+{
+	const char *line = read_line(PORT "/state", device);
+
+	return line + strspn(line, "0123456789: ");
+}
+
 bool port_is_active(const char *device)
 {
-	return strstr(read_line(PORT "/state", device), "ACTIVE");
+	return !strcmp(port_state(device), "ACTIVE");
 }
 
 bool port_is_infiniband(const char *device)
@@ -59,18 +67,46 @@ bool is_elsewhere(const char *device)
 	return host && !stat("/proc/self/ns/net", &own) && own.st_ino != host;
 }
 
-/* Returns the name of the device's node, such as "uverbs0", or NULL. */
-char *find_node(const char *device)
+static char *find_among(const char *pattern, const char *device)
 {
 	char *node = NULL;
 	glob_t found = {};
 
-	glob("/sys/class/infiniband_verbs/uverbs*", 0, NULL, &found);
+	glob(pattern, 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc && !node; i++)
 		if (!strcmp(read_line("%s/ibdev", found.gl_pathv[i]), device))
 			node = textf("%s", basename(found.gl_pathv[i]));
 	globfree(&found);
 	return node;
+}
+
+/* Returns the name of the device's node, such as "uverbs0", or NULL. */
+char *find_node(const char *device)
+{
+	return find_among("/sys/class/infiniband_verbs/uverbs*", device);
+}
+
+/* The same for the node through which programs send MADs, such as "umad0". */
+char *find_mad_node(const char *device)
+{
+	return find_among("/sys/class/infiniband_mad/umad*", device);
+}
+
+static bool read_gid(const char *device, int index, struct in6_addr *gid)
+{
+	return inet_pton(AF_INET6, read_line(PORT "/gids/%d", device, index), gid) == 1;
+}
+
+/* Looks at the GIDs of every network namespace. */
+bool port_has_address(const char *device, in_addr_t address)
+{
+	struct in6_addr gid;
+
+	for (int i = 0; i < MAX_GIDS; i++)
+		if (read_gid(device, i, &gid) && IN6_IS_ADDR_V4MAPPED(&gid) &&
+		    gid.s6_addr32[3] == address)
+			return true;
+	return false;
 }
 
 static enum gid_rank rank_of(const struct in6_addr *gid)
@@ -95,8 +131,7 @@ struct gid_choice choose_gid(const char *device, const char *netdev)
 	const char *holder;
 
 	for (int i = 0; i < MAX_GIDS && best.rank != GID_IPV4; i++) {
-		if (inet_pton(AF_INET6, read_line(PORT "/gids/%d", device, i), &gid) != 1 ||
-		    rank_of(&gid) <= best.rank)
+		if (!read_gid(device, i, &gid) || rank_of(&gid) <= best.rank)
 			continue;
 		holder = read_line(PORT "/gid_attrs/ndevs/%d", device, i);
 		if ((!netdev || !strcmp(holder, netdev)) &&

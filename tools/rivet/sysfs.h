@@ -20,10 +20,13 @@ struct gid_choice {
 };
 
 __printf(1, 2) const char *read_line(const char *format, ...);
+const char *port_state(const char *device);
 bool port_is_active(const char *device);
 bool port_is_infiniband(const char *device);
 bool is_elsewhere(const char *device);
 char *find_node(const char *device);
+char *find_mad_node(const char *device);
+bool port_has_address(const char *device, in_addr_t address);
 struct gid_choice choose_gid(const char *device, const char *netdev);
 struct gid_choice await_gid(const char *device, const char *netdev, enum gid_rank wanted);
 

@@ -137,6 +137,7 @@ static bool has_provider(const struct testbed *bed)
 
 static void make_rivet_bed(struct testbed *bed)
 {
+	struct verbs_library library;
 	struct provider provider;
 	char *why;
 
@@ -153,7 +154,8 @@ static void make_rivet_bed(struct testbed *bed)
 
 	if (has_provider(bed))
 		return;
-	provider = examine_provider();
+	library = load_verbs(NULL);
+	provider = examine_provider(&library);
 	if (provider.path)
 		fail("libibverbs does not find %s. 'rivet doctor' may say why.", bed->device);
 	fail("libibverbs has no provider for rivet: %s. To fix it, %s.", provider.finding.cause,

@@ -133,6 +133,23 @@ char *duration_text(uint64_t nanoseconds)
 	return textf("%.0f h", seconds / 3600);
 }
 
+/* Quotes @text, unless a shell would read it as one plain word anyway. */
+char *shell_word(const char *text)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+				    "0123456789/._+-";
+	char *word, *end;
+
+	if (*text && !text[strspn(text, plain)])
+		return textf("%s", text);
+	word = allocated(malloc(4 * strlen(text) + 3));
+	end = stpcpy(word, "'");
+	for (; *text; text++)
+		end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
+	stpcpy(end, "'");
+	return word;
+}
+
 /*
  * Reads and closes @file, which is NULL if opening @path has failed. Returns its bytes, followed
  * by a NUL, or NULL if it has more than @most. The file may be a pipe, whose size is not known

@@ -14,6 +14,7 @@ void *allocated(void *memory);
 __printf(1, 2) char *textf(const char *format, ...);
 __printf(1, 0) char *vtextf(const char *format, va_list values);
 char *valid_utf8(const char *bytes, size_t size);
+char *shell_word(const char *text);
 char *duration_text(uint64_t nanoseconds);
 
 /* Appends an item to a comma-separated string. *@list starts as NULL; the caller frees it. */

@@ -3,7 +3,6 @@
  * Gives call stacks their numbers, which are called sites, and describes each new one to the
  * watch. A site is a hash of files and offsets, so it is the same in every process.
  */
-#include <dlfcn.h>
 #include <execinfo.h>
 #include <limits.h>
 #include <link.h>
@@ -38,17 +37,39 @@ static uint64_t mix(uint64_t value, const void *address)
 	return (value ^ (uintptr_t)address) * 0x9e3779b97f4a7c15;
 }
 
+struct frame {
+	uintptr_t address;
+	uintptr_t base;		/* of the file that holds the address, or 0 */
+	char path[PATH_MAX];
+};
+
+/* Unlike dladdr(), this works in a static program too. */
+static int find_file(struct dl_phdr_info *file, size_t size, void *data)
+{
+	struct frame *frame = data;
+
+	for (int i = 0; i < file->dlpi_phnum; i++) {
+		uintptr_t start = file->dlpi_addr + file->dlpi_phdr[i].p_vaddr;
+
+		if (file->dlpi_phdr[i].p_type != PT_LOAD ||
+		    frame->address - start >= file->dlpi_phdr[i].p_memsz)
+			continue;
+		if (realpath(*file->dlpi_name ? file->dlpi_name : "/proc/self/exe", frame->path))
+			frame->base = file->dlpi_addr;
+		else
+			*frame->path = '\0';
+		return true;
+	}
+	return false;
+}
+
 static void write_frame(FILE *out, void *address)
 {
-	struct link_map *map = NULL;
-	char path[PATH_MAX] = "";
-	Dl_info info;
+	struct frame frame = { .address = (uintptr_t)address };
 
-	if (!dladdr1(address, &info, (void **)&map, RTLD_DL_LINKMAP) || !map ||
-	    !realpath(*map->l_name ? map->l_name : "/proc/self/exe", path))
-		map = NULL;
-	fprintf(out, "%" PRIxPTR " %.*s\n", (uintptr_t)address - (map ? map->l_addr : 0),
-		map ? (int)strcspn(path, "\n") : 0, path);
+	dl_iterate_phdr(find_file, &frame);
+	fprintf(out, "%" PRIxPTR " %.*s\n", frame.address - frame.base,
+		(int)strcspn(frame.path, "\n"), frame.path);
 }
 
 static noinline uint32_t describe(struct ibv_context *context, void *const *frames, int count)

@@ -30,15 +30,6 @@ static struct mac mac_of(const struct cluster *cluster, unsigned int host, unsig
 	return (struct mac){ { 0x02, 0, 0, cluster->number, device, host } };
 }
 
-/* Starts the nest that says what kind of netdev to make. */
-static struct nlattr *begin_kind(struct nlmsghdr *request, const char *kind)
-{
-	struct nlattr *info = mnl_attr_nest_start(request, IFLA_LINKINFO);
-
-	mnl_attr_put_strz(request, IFLA_INFO_KIND, kind);
-	return info;
-}
-
 /* No host is a querier, so with snooping the bridge would soon forget multicast members. */
 static void make_bridge(void)
 {

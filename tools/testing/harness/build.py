@@ -2,7 +2,8 @@
 """Building the module, the provider, the tool and the test programs for a guest.
 
 Builds run on a copy of the sources in the cache: the checkout stays clean, and
-each checkout keeps its own objects for each kernel and tree.
+each checkout keeps its own objects for each kernel and tree. What they make goes
+into the store, so another checkout with the same sources builds nothing.
 """
 
 from __future__ import annotations
@@ -12,17 +13,18 @@ import shutil
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable, ContextManager, Iterator
+from typing import Callable, Iterator
 
-from . import files, host, layout
-from .cache import CHECKOUT, folder, locked, read_stamp, write_stamp
+from . import files, host, layout, store
+from .cache import CACHE, CHECKOUT, folder, locked, read_stamp, write_stamp
 from .files import Files
 from .foreign import CROSS, ForeignTree
 from .kernels import JOBS, Kernel
-from .process import Command, HarnessError, step
+from .process import Command, HarnessError, compile_step
 from .trees import Tree, inside, linux_source
 
-MODULE_SOURCES = ("Kbuild", "compat", "drivers", "include", "kunit", "tools/testing/kmod")
+KMOD, PROBES = "tools/testing/kmod", Path("compat/probes.h")
+MODULE_SOURCES = ("Kbuild", "compat", "drivers", "include", "kunit", KMOD)
 PROVIDER_SOURCES = ("include/uapi", "providers")
 USERSPACE = {"provider": "providers/rivet", "tool": "tools/rivet"}
 
@@ -39,9 +41,7 @@ def _sync(sources: Files, work: Path) -> None:
     for path, file in sources.items():
         copy = work / "src" / path
         if not copy.exists() or files.read(copy) != file:
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(file.data)
-            copy.chmod(file.mode & 0o777)
+            files.write_folder(work / "src", {path: file})
 
 
 @contextmanager
@@ -59,24 +59,43 @@ def built(name: str, sources: Files, command: Callable[[Path], Command]) -> Iter
     with workspace(name, sources) as work:
         run = command(work)
         stamp = work / "built"
-        digest = hashlib.sha256(repr((sorted(sources.items()), run)).encode()).hexdigest()
+        digest = store.digest((sorted(sources.items()), run))
         if read_stamp(stamp) != digest:
             stamp.unlink(missing_ok=True)
             shutil.rmtree(work / "installed", ignore_errors=True)
             (work / "out").mkdir(exist_ok=True)
-            sys.stderr.write(step(f"building {name}", run))
+            sys.stderr.write(compile_step(f"building {name}", run))
             write_stamp(stamp, digest)
         yield work
+
+
+def product(name: str, sources: Files, command: Callable[[Path], Command],
+            collect: Callable[[Path], Files]) -> Files:
+    """What `collect` takes from a workspace after the build."""
+    def make() -> Files:
+        with built(name, sources, command) as work:
+            return collect(work)
+
+    return store.remembered(name, (sorted(sources.items()), command(CACHE / "anywhere")), make)
 
 
 def kbuild(kernel: Kernel, source: Path, *arguments: str) -> Command:
     # Debian's kernels ask for debug information, which takes a fifth of the time.
     return kernel.builder.command([
-        "make", "-sk", JOBS, "-C", kernel.kdir, f"M={inside(source)}", "CFLAGS_MODULE=-g0",
-        "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
+        "make", "-k", JOBS, "-C", kernel.kdir, f"M={kernel.builder.name_for(source)}",
+        "CFLAGS_MODULE=-g0", "CONFIG_DEBUG_INFO_BTF_MODULES=", *kernel.toolchain, *arguments])
 
 
-def _module(kernel: Kernel) -> ContextManager[Path]:
+def _modules_in(work: Path) -> Files:
+    return {Path(path.name): files.read(path) for path in work.glob("src/**/*.ko")}
+
+
+def _collect_module(work: Path) -> Files:
+    paths = [work / "src/rivet.ko", work / "src" / PROBES, *work.glob(f"src/{KMOD}/*.ko")]
+    return {path.relative_to(work / "src"): files.read(path) for path in paths}
+
+
+def _module(kernel: Kernel) -> Files:
     options = ["CONFIG_RIVET_TEST_MODULES=m"]
     if kernel.debug:
         # Zeroed stack variables would hide one that is never set.
@@ -85,62 +104,62 @@ def _module(kernel: Kernel) -> ContextManager[Path]:
     sources = files.sources(*MODULE_SOURCES)
     if Path("Kbuild") not in sources:
         raise HarnessError(f"{CHECKOUT} has no Kbuild file")
-    return built(f"module-{kernel.identity}", sources,
-                 lambda work: kbuild(kernel, work / "src", *options))
+    return product(f"module-{kernel.identity}", sources,
+                   lambda work: kbuild(kernel, work / "src", *options), _collect_module)
 
 
 def probes(kernel: Kernel) -> Files:
     """The header in which the module's build says what the kernel has."""
-    path = Path("compat/probes.h")
-    with _module(kernel) as work:
-        return {path: files.read(work / "src" / path)}
+    return {PROBES: _module(kernel)[PROBES]}
 
 
 def module(kernel: Kernel) -> Files:
     """rivet.ko and the test modules."""
-    with _module(kernel) as work:
-        result = {layout.TEST_MODULES / path.name: files.read(path)
-                  for path in work.glob("src/tools/testing/kmod/*.ko")}
-        return {layout.MODULE: files.read(work / "src/rivet.ko"), **result}
+    made = _module(kernel)
+    return {layout.MODULE: made[Path("rivet.ko")],
+            **{layout.TEST_MODULES / path.name: file for path, file in made.items()
+               if path.is_relative_to(KMOD)}}
+
+
+def _from_linux(name: str, kernel: Kernel, members: tuple[str, ...], *options: str) -> Files:
+    """Modules that Debian's kernels leave out, from Debian's source of the same series."""
+    root = linux_source(kernel.builder, kernel.series, *members)
+    sources = {Path("Kbuild"): files.File(f"obj-m := {'/ '.join(members)}/\n".encode())}
+    for member in members:
+        sources.update(files.under(Path(member), files.read_folder(root / member)))
+    return files.under(layout.BASE, product(
+        f"{name}-{kernel.identity}", sources,
+        lambda work: kbuild(kernel, work / "src", *(f"CONFIG_{it}=m" for it in options),
+                            f"KCFLAGS=-I{inside(work)}/src/{members[0]}"), _modules_in))
 
 
 def siw(kernel: Kernel) -> Files:
-    """Debian's kernels leave siw out, so it comes from the source of the same series."""
-    member = "drivers/infiniband/sw/siw"
-    sources = files.read_folder(linux_source(kernel.builder, kernel.series, member) / member)
-    with built(f"siw-{kernel.identity}", sources,
-               lambda work: kbuild(kernel, work / "src", "CONFIG_RDMA_SIW=m")) as work:
-        return {layout.BASE / "siw.ko": files.read(work / "src/siw.ko")}
+    """Without Debian's source, the guest has only the siw that its kernel came with."""
+    if not kernel.has_source:
+        return {}
+    return _from_linux("siw", kernel, ("drivers/infiniband/sw/siw",), "RDMA_SIW")
 
 
 def rnbd(kernel: Kernel) -> Files:
-    """Likewise for RNBD, and the RTRS below it. The debug kernel has no block layer."""
-    if kernel.debug:
+    """RNBD, and the RTRS below it. The debug kernel has no block layer."""
+    if kernel.debug or not kernel.has_source:
         return {}
-    rtrs, block = members = "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd"
-    root = linux_source(kernel.builder, kernel.series, *members)
-    sources = {Path("Kbuild"): files.File(f"obj-m := {rtrs}/ {block}/\n".encode())}
-    for member in members:
-        sources.update(files.under(Path(member), files.read_folder(root / member)))
-    options = [f"CONFIG_{name}=m" for name in (
-        "INFINIBAND_RTRS", "INFINIBAND_RTRS_CLIENT", "INFINIBAND_RTRS_SERVER",
-        "BLK_DEV_RNBD_CLIENT", "BLK_DEV_RNBD_SERVER")]
-    with built(f"rnbd-{kernel.identity}", sources, lambda work: kbuild(
-            kernel, work / "src", *options, f"KCFLAGS=-I{inside(work)}/src/{rtrs}")) as work:
-        return {layout.BASE / path.name: files.read(path) for path in work.glob("src/**/*.ko")}
+    return _from_linux("rnbd", kernel, ("drivers/infiniband/ulp/rtrs", "drivers/block/rnbd"),
+                       "INFINIBAND_RTRS", "INFINIBAND_RTRS_CLIENT", "INFINIBAND_RTRS_SERVER",
+                       "BLK_DEV_RNBD_CLIENT", "BLK_DEV_RNBD_SERVER")
 
 
 def _install(work: Path, directory: str) -> Command:
-    return ["make", "-sk", JOBS, "-C", work / "src" / directory, f"O={work}/out", "install",
+    return ["make", "-k", JOBS, "-C", work / "src" / directory, f"O={work}/out", "install",
             f"DESTDIR={work}/installed"]
 
 
 def _userspace(place: str, command: Callable[[Path, str], Command]) -> Files:
     result: Files = {}
     for name, directory in USERSPACE.items():
-        with built(f"{name}-{place}", files.sources(*PROVIDER_SOURCES, directory),
-                   lambda work: command(work, directory)) as work:
-            result.update(files.read_folder(work / "installed"))
+        result.update(product(f"{name}-{place}", files.sources(*PROVIDER_SOURCES, directory),
+                              lambda work: command(work, directory),
+                              lambda work: files.read_folder(work / "installed")))
     return result
 
 
@@ -157,7 +176,7 @@ def userspace(tree: Tree, variant: str = "", *settings: str) -> Files:
 def host_userspace() -> Files:
     """The same for the caller's own libraries."""
     host.require("gcc", "libc6-dev", "libdw-dev", "libibverbs-dev", "libjson-c-dev", "libmnl-dev",
-                 "make", "pkg-config")
+                 "make", "pkg-config", "zlib1g-dev")
     return files.under(layout.HOST_OVERLAY, _userspace(
         f"host-{host.version('libibverbs-dev')}",
         lambda work, directory: [*host.admin_environment(), *_install(work, directory)]))
@@ -169,12 +188,12 @@ def programs(tree: Tree, directory: str) -> Files:
         return {}
 
     def make(work: Path) -> Command:
-        return tree.command(["make", "-s", JOBS, "-C", inside(work / "src" / directory),
+        return tree.command(["make", JOBS, "-C", inside(work / "src" / directory),
                              f"O={inside(work)}/out"])
 
-    with built(f"programs-{Path(directory).name}-{tree.name}",
-               files.sources(directory, *PROVIDER_SOURCES), make) as work:
-        return files.under(layout.PROGRAMS, files.read_folder(work / "out"))
+    return files.under(layout.PROGRAMS, product(
+        f"programs-{Path(directory).name}-{tree.name}", files.sources(directory, *PROVIDER_SOURCES),
+        make, lambda work: files.read_folder(work / "out")))
 
 
 def driver(kernel: Kernel, name: str) -> Files:

@@ -8,9 +8,15 @@ import os
 import select
 import threading
 import time
-from typing import Any, Dict
+from typing import Any, Dict, Protocol
 
 Message = Dict[str, Any]
+
+
+class Messenger(Protocol):
+    def send(self, kind: str, **fields: object) -> None: ...
+
+    def receive(self) -> Message: ...
 
 
 class Channel:

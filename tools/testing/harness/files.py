@@ -40,6 +40,17 @@ def read_folder(top: Path) -> Files:
             if path.is_symlink() or path.is_file()}
 
 
+def write_folder(top: Path, files: Files) -> None:
+    top.mkdir(parents=True, exist_ok=True)
+    for path, file in under(top, files).items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if stat.S_ISLNK(file.mode):
+            path.symlink_to(os.fsdecode(file.data))
+        else:
+            path.write_bytes(file.data)
+            path.chmod(stat.S_IMODE(file.mode))
+
+
 def sources(*names: str) -> Files:
     """The named files and folders of the checkout, as far as they exist."""
     result = {}

@@ -3,37 +3,45 @@
 
 from __future__ import annotations
 
+import gzip
 import lzma
 import stat
+import subprocess
 from pathlib import Path
+from typing import Callable, Iterable
 
 from . import files
 from .files import File, Files
-from .kernels import Kernel
+from .kernels import Kernel, module_name
+from .trees import TRIXIE
 
 # Unpacking these on the host spares an emulated CPU several seconds.
 MODULES = {
-    "virtio_pci": "", "virtio_console": "", "9pnet_virtio": "", "9p": "", "overlay": "",
+    "virtio_pci": "", "virtio_console": "", "overlay": "", "configfs": "",
     "ib_uverbs": "", "rdma_ucm": "", "dummy": "numdummies=0", "veth": "",
 }
-DISK_MODULES = {"virtio_blk": "", "crc32c_generic": "", "ext4": ""}
+NINE_P_MODULES, VIRTIOFS_MODULES = ("9pnet_virtio", "9p"), ("virtiofs",)
+DISK_MODULES = ("virtio_blk", "crc32c_generic", "ext4")
 
 
-def _module_name(path: str) -> str:
-    return Path(path).name.split(".")[0].replace("-", "_")
+def _unzstd(data: bytes) -> bytes:
+    TRIXIE.require("zstd")
+    return subprocess.run(TRIXIE.command(["zstd", "-dc"]), input=data, stdout=subprocess.PIPE,
+                          check=True).stdout
+
+
+_UNPACK: dict[str, Callable[[bytes], bytes]] = {
+    ".ko": bytes, ".gz": gzip.decompress, ".xz": lzma.decompress, ".zst": _unzstd,
+}
 
 
 def _modules(kernel: Kernel, wanted: dict[str, str]) -> Files:
     """Those that are not built in, and a list of them in loading order."""
-    needs = {}
-    for line in (kernel.modules / "modules.dep").read_text().splitlines():
-        path, _, dependencies = line.partition(":")
-        needs[_module_name(path)] = [*reversed(dependencies.split()), path]
+    needs = kernel.module_files()
     result, order = {}, ""
     for path in dict.fromkeys(path for name in wanted for path in needs.get(name, [])):
-        name, data = _module_name(path), (kernel.modules / path).read_bytes()
-        result[Path(f"modules/{name}.ko")] = File(lzma.decompress(data) if path.endswith(".xz")
-                                                  else data)
+        name, data = module_name(path), (kernel.modules / path).read_bytes()
+        result[Path(f"modules/{name}.ko")] = File(_UNPACK[Path(path).suffix](data))
         order += f"{name} {wanted.get(name, '')}\n"
     return {**result, Path("modules/order"): File(order.encode())}
 
@@ -45,12 +53,15 @@ def _cpio_entry(inode: int, name: Path, file: File) -> bytes:
     return head + bytes(-len(head) % 4) + file.data + bytes(-len(file.data) % 4)
 
 
-def write(target: Path, kernel: Kernel, payload: Files, has_disk: bool) -> None:
-    """payload maps absolute paths in the guest to what init puts there."""
+def write(target: Path, kernel: Kernel, payload: Files, modules: Iterable[str]) -> None:
+    """payload maps absolute paths in the guest to what init puts there.
+
+    init loads `modules` besides those that every guest needs.
+    """
     content = {
         Path("init"): files.read(Path(__file__).parent / "guest/init.sh"),
         Path("bin/busybox"): files.read(kernel.tree.path / "bin/busybox"),
-        **_modules(kernel, {**MODULES, **(DISK_MODULES if has_disk else {})}),
+        **_modules(kernel, {**MODULES, **dict.fromkeys(modules, "")}),
         **{"payload" / path.relative_to("/"): file for path, file in payload.items()},
     }
     folders = {parent: File(b"", stat.S_IFDIR | 0o755)

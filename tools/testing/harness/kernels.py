@@ -9,10 +9,10 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import foreign
+from . import foreign, kernel_folder
 from .cache import folder, locked, write_stamp
 from .process import HarnessError, step
-from .trees import BOOKWORM, TRIXIE, Tree, inside, linux_source
+from .trees import BOOKWORM, THIS_MACHINE, TRIXIE, Tree, inside, linux_source
 
 DEBUG = "debug"
 DEBUG_SERIES = "6.12"
@@ -23,7 +23,9 @@ ARM64, I386 = "arm64", "i386"
 ARM64_SERIES = "6.12"
 # The first with pages of 16 KiB; the default kernel with PREEMPT_RT; and that with many CPUs.
 ARM64_16K, RT, MANY_CPUS = "arm64-16k", "rt", "8cpus"
-NAMES = (*TREES, ARM64, ARM64_16K, I386, RT, MANY_CPUS)
+# The default series in the flavour that Debian builds for cloud machines.
+CLOUD = "cloud"
+NAMES = (*TREES, ARM64, ARM64_16K, I386, RT, MANY_CPUS, CLOUD)
 
 # These two shorten the debug kernel's build. rivet itself is built as usual, and
 # hands none of its memory to code in the folders that go without sanitizers.
@@ -47,6 +49,7 @@ class Kernel:
     builder: Tree   # where its modules are built
     architecture: str = "amd64"
     cpus: int = 2   # of a guest that runs tests
+    toolchain: tuple[str, ...] = ()     # the variables with which make picks its compiler
 
     @property
     def debug(self) -> bool:
@@ -56,9 +59,42 @@ class Kernel:
     def series(self) -> str:
         return DEBUG_SERIES if self.debug else self.name
 
+    @property
+    def has_source(self) -> bool:
+        """Debian keeps the source of only a few series."""
+        return self.name in TREES
+
+    def module_files(self) -> dict[str, list[str]]:
+        """For each module, the files to load, with its own last."""
+        lines = (line.partition(":") for line in
+                 (self.modules / "modules.dep").read_text().splitlines())
+        return {module_name(path): [*reversed(needs.split()), path] for path, _, needs in lines}
+
+    def has(self, module: str) -> bool:
+        built_in = (self.modules / "modules.builtin").read_text().split()
+        return module in self.module_files() or module in map(module_name, built_in)
+
+
+def module_name(path: str) -> str:
+    return Path(path).name.split(".")[0].replace("-", "_")
+
+
+def checked_name(text: str) -> str:
+    """What KERNEL may be: one of NAMES, another of Debian's series, or a build folder."""
+    if text in NAMES or re.fullmatch(r"\d+\.\d+", text):
+        return text
+    if (path := Path(text).expanduser()).is_dir():
+        return str(path.resolve())
+    raise HarnessError(f"the kernel {text} is no folder, no series such as 6.17, and none of "
+                       f"{' '.join(NAMES)}")
+
 
 def get(name: str) -> Kernel:
     """Fetch or build a kernel, unless the cache has it."""
+    if name.startswith("/"):
+        return _from_folder(Path(name))
+    if name == CLOUD:
+        return stock(DEFAULT, TREES[DEFAULT], flavour="cloud-amd64")
     if name in (ARM64, ARM64_16K):
         return replace(stock(ARM64_SERIES, foreign.CROSS, ARM64, name), tree=foreign.ARM64.ready())
     if name == RT:
@@ -67,7 +103,14 @@ def get(name: str) -> Kernel:
         return replace(get(DEFAULT), cpus=8)
     if name == I386:
         return replace(get(DEFAULT), tree=foreign.I386.ready())
-    return _debug() if name == DEBUG else stock(name, TREES[name])
+    return _debug() if name == DEBUG else stock(name, TREES.get(name, TRIXIE))
+
+
+def _from_folder(kdir: Path) -> Kernel:
+    found = kernel_folder.examine(kdir)
+    return Kernel(name=str(kdir), release=found.release, image=found.image, modules=found.modules,
+                  kdir=kdir, identity=found.identity, tree=TRIXIE, builder=THIS_MACHINE,
+                  toolchain=found.toolchain)
 
 
 def newest_releases(packages: set[str], flavour: str = "amd64") -> dict[str, str]:

@@ -11,5 +11,7 @@ PROGRAMS = BASE / "bin"
 TESTING = BASE / "tools/testing"
 SUITES = TESTING / "suites"
 
+SCRATCH = Path("/mnt/scratch")
+
 # Files that are laid over the caller's root file system, where that is in use.
 HOST_OVERLAY = BASE / "host"

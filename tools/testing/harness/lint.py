@@ -14,7 +14,8 @@ from .trees import TRIXIE, inside
 
 PACKAGES = ("flake8", "mypy", "perl", "shellcheck", "sparse")
 SOURCES = (".ci", ".flake8", ".checkpatch.conf", ".checkpatch.types", "Kbuild", "Makefile",
-           "compat", "debian", "drivers", "include", "kunit", "providers", "tools")
+           "action.yml", "compat", "debian", "drivers", "include", "kunit", "providers", "rpm",
+           "tools")
 TYPED = ("tools/testing/bench", "tools/testing/harness", "tools/testing/host")
 
 # With Debian's headers for 7.3, kbuild skips sparse.
@@ -71,7 +72,8 @@ def _compile(name: str, sources: Files, kernel: str, *options: str) -> str:
         # An object that was built with warnings would be silent the next time.
         for stale in work.glob("src/**/*.o"):
             stale.unlink()
-        return _findings(build.kbuild(kernels.get(kernel), work / "src", *options, *_EVERYTHING))
+        return _findings(build.kbuild(kernels.get(kernel), work / "src", "-s", *options,
+                                      *_EVERYTHING))
 
 
 def _warnings(sources: Files) -> str:

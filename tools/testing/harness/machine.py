@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -12,12 +13,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Iterator
 
-from . import files, initramfs, layout, qemu
+from . import files, initramfs, layout, qemu, sharing
 from .cache import folder
 from .channel import Channel, Message
 from .files import File, Files
 from .kernels import Kernel
 from .process import HarnessError, say, tail
+from .sharing import Export, Sharing
 
 # The debug kernel takes minutes when it is emulated on a busy host.
 BOOT_SECONDS = 900
@@ -50,6 +52,9 @@ class Machine:
     possible_cpus: int = 0      # with empty sockets for those beyond `cpus`
     counting: bool = False      # a nanosecond of its clock is one instruction; it needs one CPU
     confined: bool = False      # all of its CPUs share one of the host's
+    exports: dict[str, Export] = field(default_factory=dict)    # for the job to mount, by tag
+    scratch: int = 0            # the bytes of an empty disk
+    doors: list[int] = field(default_factory=list)  # sockets, for serial ports after the agent's
 
 
 class Guest:
@@ -76,27 +81,43 @@ class Guest:
         return kind(f"{what}\n--- end of the kernel log ---\n{tail(log, LOG_LINES)}")
 
 
-def _command(machine: Machine, run: Path, agent_fd: int) -> list[str]:
+def agent(job: Message) -> Files:
+    """The program that a guest runs, with what it is to do."""
+    sources = files.sources("tools/testing/harness", "tools/testing/suites", "tools/testing/bench")
+    return {**files.under(layout.BASE, sources), layout.JOB: File(json.dumps(job).encode())}
+
+
+def _tags(machine: Machine) -> dict[str, Path]:
+    return {f"share{number}": place for number, place in enumerate(machine.shares)}
+
+
+def _exports(machine: Machine) -> dict[str, Export]:
+    return {"tree": Export(machine.kernel.tree.path), "modules": Export(machine.kernel.modules),
+            **{tag: Export(machine.shares[place]) for tag, place in _tags(machine).items()},
+            **machine.exports}
+
+
+def _command(machine: Machine, run: Path, ports: list[int], shared: Sharing) -> list[str]:
     kernel, image = machine.kernel, run / "initramfs"
-    agent = files.sources("tools/testing/harness", "tools/testing/suites", "tools/testing/bench")
-    tags = {f"share{number}": place for number, place in enumerate(machine.shares)}
-    job = {**machine.job, "shares": {tag: str(place) for tag, place in tags.items()}}
-    initramfs.write(image, kernel, {**files.under(layout.BASE, agent), **machine.payload,
-                                    layout.JOB: File(json.dumps(job).encode())}, bool(machine.disk))
+    job = {**machine.job, "shares": {tag: str(place) for tag, place in _tags(machine).items()}}
+    has_disk = machine.disk or machine.scratch
+    initramfs.write(image, kernel, {**agent(job), **machine.payload},
+                    [*shared.modules, *(initramfs.DISK_MODULES if has_disk else ())])
     accelerator = qemu.counting(kernel) if machine.counting else qemu.accelerator(kernel, image)
     command = [
         *(qemu.on_one_host_cpu() if machine.confined else []),
         *qemu.command(kernel, image, run / "console.log", machine.kernel_arguments),
         *accelerator, "-smp", f"{machine.cpus},maxcpus={max(machine.cpus, machine.possible_cpus)}",
-        "-m", machine.memory,
-        *qemu.share("tree", kernel.tree.path), *qemu.share("modules", kernel.modules),
-        "-device", "virtio-serial-pci", "-chardev", f"socket,id=agent,fd={agent_fd}",
-        "-device", "virtserialport,chardev=agent,nr=1", *machine.devices,
+        "-m", machine.memory, *shared.arguments, "-device", "virtio-serial-pci", *machine.devices,
     ]
-    for tag, place in tags.items():
-        command += qemu.share(tag, machine.shares[place])
+    for number, fd in enumerate(ports, 1):
+        command += qemu.port(number, fd)
     if machine.disk:
-        command += qemu.disk(machine.disk)
+        command += qemu.disk("root", machine.disk)
+    if machine.scratch:
+        (run / "scratch").touch()
+        os.truncate(run / "scratch", machine.scratch)
+        command += qemu.disk("scratch", run / "scratch")
     if machine.terminal:
         command += ["-chardev", "stdio,id=terminal,signal=off",
                     "-device", "virtconsole,chardev=terminal,nr=0"]
@@ -116,13 +137,15 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 @contextmanager
 def _start(machine: Machine, *fds: int) -> Iterator[Guest]:
     ours, theirs = socket.socketpair()
-    with ours, theirs, tempfile.TemporaryDirectory(dir=folder("runs")) as name:
-        run = Path(name)
+    with ours, theirs, ExitStack() as stack:
+        run = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder("runs"))))
+        log = stack.enter_context(open(run / "qemu.log", "ab"))
+        shared = sharing.share(machine.kernel, _exports(machine), machine.memory, log, stack)
+        ports = [theirs.fileno(), *machine.doors]
         terminal = None if machine.terminal else subprocess.DEVNULL
-        with open(run / "qemu.log", "wb") as log:
-            process = subprocess.Popen(_command(machine, run, theirs.fileno()), stdin=terminal,
-                                       stdout=terminal, stderr=log,
-                                       pass_fds=[theirs.fileno(), *fds])
+        process = subprocess.Popen(_command(machine, run, ports, shared), stdin=terminal,
+                                   stdout=terminal, stderr=log,
+                                   pass_fds=[*ports, *shared.fds, *fds])
         try:
             theirs.close()
             yield Guest(Channel(ours.fileno()), run)

@@ -63,9 +63,10 @@ QUICK_DEVICE = (
     *(f"device/test_teardown.{part}" for part in ("Farewell", "MidTransfer", "PolledReconnecting")),
 )
 QUICK_MANAGE = _all_but("manage", "test_bench")
-# All of `fabric`, but for the dump of a thousand nodes.
-QUICK_FABRIC = (*_all_but(FABRIC, "test_topology_files"), f"{FABRIC}/test_topology_files.Files",
-                f"{FABRIC}/test_topology_files.Netlink")
+QUICK_FABRIC = (*_all_but(FABRIC, "test_topology_files", "test_programs", "test_tool"),
+                f"{FABRIC}/test_tool.Commands", f"{FABRIC}/test_topology_files.Netlink")
+QUICK_FAULTS = _all_but("faults", "test_strict")
+QUICK_HARDENING = (*_all_but(HARDENING, "test_fabric"), f"{HARDENING}/test_fabric.Mads")
 QUICK_CLUSTER = ("cluster/test_hosts.Shared", "cluster/test_hosts.Exec",
                  "cluster/test_links.Direct")
 
@@ -74,12 +75,12 @@ QUICK_CLUSTER = ("cluster/test_hosts.Shared", "cluster/test_hosts.Exec",
 DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
                                  "wire/test_bad_packets", "wire/test_batches.Batches"),
-    Run("7.3"): (*QUICK_DEVICE, HARDENING, "kernel", "rings", "stock"),
+    Run("7.3"): (*QUICK_DEVICE, *QUICK_HARDENING, "kernel", "rings", "stock"),
     Run("7.3", part="second"): (
-        "faults", *QUICK_MANAGE, "verbs", "wire/test_protocol", "wire/test_multicast",
+        *QUICK_FAULTS, *QUICK_MANAGE, "verbs", "wire/test_protocol", "wire/test_multicast",
         "wire/test_rxe", "wire/test_bad_network.SlowReceiver",
         "wire/test_bad_network.SlowLoopback", "wire/test_extensions", "wire/test_gsi",
-        "wire/test_priorities", "wire/test_boundaries", "wire/test_batches"),
+        "wire/test_batches"),
     Run("7.3", "wire"): ("faults/test_errors", "faults/test_network", *(
         f"verbs/test_{part}" for part in (
             "on_demand", "rc_errors", "rdma", "retry", "runs", "send", "unreliable"))),
@@ -91,13 +92,13 @@ DEFAULT_PLAN = {
                          "faults/test_events"),
     Run("7.3", GUESTS): tuple(f"{GUESTS}/test_rxe.{roles}.test_rping_checks_its_reads_and_writes"
                               for roles in ("RivetServes", "RxeServes")),
-    Run("6.12"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_storage",
-                  "apps/test_monitoring", "apps/test_rds"),
-    Run("6.1"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_monitoring",
+    Run("6.12"): (*QUICK_STOCK, "upstream/test_rdma_core", "apps/test_rds"),
+    Run("6.1"): (*QUICK_STOCK, "kernel",
                  "device/test_cpu_time.Jobs.test_a_long_list_keeps_to_the_jobs_limit_and_cpus"),
     Run(HOST): (f"{HOST}/test_runner", f"{HOST}/test_shell.OneCommand", f"{HOST}/test_handshakes",
-                f"{HOST}/test_libfuzzer", f"{HOST}/test_report", f"{HOST}/test_reasons",
-                f"{HOST}/test_releases", f"{HOST}/test_structure", f"{HOST}/test_resume"),
+                f"{HOST}/test_report", f"{HOST}/test_reasons",
+                f"{HOST}/test_releases", f"{HOST}/test_structure", f"{HOST}/test_resume",
+                f"{HOST}/test_builds", f"{HOST}/test_ci.Action"),
 }
 
 # What `make test-all` runs. Each link has what LINKS says.

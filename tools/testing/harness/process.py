@@ -3,17 +3,24 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Sequence, Union
+from typing import IO, Callable, Sequence, Union
 
 Command = Sequence[Union[str, Path]]
 
-PROGRESS_INTERVAL = 15
+# As timeout(1) and env(1) have it: the failure is not the command's own.
+HARNESS_FAILED = 125
+
+PROGRESS_INTERVAL, COMPILING_INTERVAL = 15, 3
+
+# What a line of kbuild's makes, or a compiler's command.
+_TARGET = re.compile(r"(?:^  [A-Z]+(?: \[M\])? +| -o )(\S+)", re.MULTILINE)
 
 
 class HarnessError(Exception):
@@ -35,21 +42,40 @@ def capture(command: Command) -> subprocess.CompletedProcess[str]:
                           stderr=subprocess.STDOUT, text=True, errors="replace")
 
 
-def step(title: str, command: Command) -> str:
-    """Run a command that may be slow, showing signs of life. Returns its output."""
+def _text(log: IO[bytes]) -> str:
+    return Path(log.name).read_text(errors="replace")
+
+
+def _watch(title: str, command: Command, output: IO[bytes], errors: IO[bytes], interval: float,
+           describe: Callable[[str], str]) -> str:
+    """`describe` turns the output so far into a line of progress. Returns the errors."""
     say(title)
     start = time.monotonic()
-    with tempfile.NamedTemporaryFile() as log:
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log,
-                              stderr=subprocess.STDOUT) as child:
-            while child.returncode is None:
-                try:
-                    child.wait(PROGRESS_INTERVAL)
-                except subprocess.TimeoutExpired:
-                    last = tail(Path(log.name).read_text(errors="replace"), 1)
-                    say(f"  {time.monotonic() - start:4.0f} s  {last.strip()[:70]}")
-        output = Path(log.name).read_text(errors="replace")
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors) as child:
+        while child.returncode is None:
+            try:
+                child.wait(interval)
+            except subprocess.TimeoutExpired:
+                say(f"  {time.monotonic() - start:4.0f} s  {describe(_text(output))}")
     if child.returncode:
         raise HarnessError(f"{title} failed with status {child.returncode}:\n"
-                           f"$ {shlex.join(map(str, command))}\n{tail(output, 80)}")
-    return output
+                           f"$ {shlex.join(map(str, command))}\n{tail(_text(errors), 80)}")
+    return _text(errors)
+
+
+def step(title: str, command: Command) -> str:
+    """Run a command that may be slow, showing signs of life. Returns its output."""
+    with tempfile.NamedTemporaryFile() as log:
+        return _watch(title, command, log, log, PROGRESS_INTERVAL,
+                      lambda output: tail(output, 1).strip()[:70])
+
+
+def _latest_target(output: str) -> str:
+    targets = _TARGET.findall(output)
+    return f"compiling {re.sub('.*/(src|out)/', '', targets[-1])}" if targets else ""
+
+
+def compile_step(title: str, make: Command) -> str:
+    """Run make, showing the file that it is compiling. Returns its warnings."""
+    with tempfile.NamedTemporaryFile() as output, tempfile.NamedTemporaryFile() as errors:
+        return _watch(title, make, output, errors, COMPILING_INTERVAL, _latest_target)

@@ -15,12 +15,9 @@ from . import files, kernels, plan
 from .cache import CHECKOUT, folder, locked, read_stamp, write_stamp
 from .process import HarnessError, say
 from .results import Report
+from .store import digest
 
 AFRESH = "`make test-all FRESH=1` starts afresh"
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
 
 
 def _paths() -> list[Path]:
@@ -49,7 +46,7 @@ def _snapshot() -> Snapshot:
                 data, mode = files.read(path)
                 content.append((str(path), mode, hashlib.sha256(data).digest()))
                 times.append(path.lstat().st_mtime_ns)
-    return Snapshot(_digest(content), _digest(times))
+    return Snapshot(digest(content), digest(times))
 
 
 def _kernel(run: plan.Run) -> str:
@@ -68,8 +65,8 @@ class Progress:
     def __init__(self, selections: dict[plan.Run, plan.Selection], settings: object,
                  fresh: bool) -> None:
         self._content = _snapshot().content
-        home = folder("passed", _digest(str(CHECKOUT)))
-        self._records = {run: home / f"{self._content}-{_digest((run, selection, settings))}"
+        home = folder("passed", digest(str(CHECKOUT)))
+        self._records = {run: home / f"{self._content}-{digest((run, selection, settings))}"
                          for run, selection in selections.items()}
         for path in home.iterdir():
             if fresh or not path.name.startswith(self._content):

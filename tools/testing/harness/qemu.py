@@ -29,18 +29,24 @@ KERNEL_ARGUMENTS = ("maxcpus=1 quiet oops=panic softlockup_panic=1 panic=-1 log_
 
 KVM_PROBE_SECONDS = 15
 
+_USR = TRIXIE.path / "usr"
+_LIBRARIES = _USR / "lib/x86_64-linux-gnu"
+
 
 def escape(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
-def share(tag: str, path: Path, writable: bool = False) -> list[str]:
-    return ["-virtfs", f"local,path={escape(path)},mount_tag={tag},security_model=none,"
-            f"multidevs=remap,readonly={'off' if writable else 'on'}"]
+def disk(tag: str, path: Path) -> list[str]:
+    """The guest finds the disk by its serial number, which is the tag."""
+    return ["-drive", f"id={tag},file={escape(path)},format=raw,if=none,cache=unsafe",
+            "-device", f"virtio-blk-pci,drive={tag},serial={tag}"]
 
 
-def disk(path: Path) -> list[str]:
-    return ["-drive", f"file={escape(path)},format=raw,if=virtio,cache=unsafe"]
+def port(number: int, fd: int) -> list[str]:
+    """A serial port that the guest finds as /dev/vport*p<number>."""
+    return ["-chardev", f"socket,id=port{number},fd={fd}",
+            "-device", f"virtserialport,chardev=port{number},nr={number}"]
 
 
 def cable(fd: int, number: int) -> list[str]:
@@ -54,6 +60,13 @@ def on_one_host_cpu() -> list[str]:
     return ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 
 
+def from_trixie(program: str, *variables: str) -> list[str]:
+    """Runs a program of the trixie tree on the host, for no longer than the harness lives."""
+    return ["setpriv", "--pdeathsig", "KILL", "env", "-i", *variables,
+            f"{_LIBRARIES}/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path",
+            str(_LIBRARIES), str(_USR / program)]
+
+
 def command(kernel: Kernel, initramfs: Path, console: Path, arguments: str) -> list[str]:
     """A machine with a serial console and nothing else: above all, no network.
 
@@ -61,20 +74,16 @@ def command(kernel: Kernel, initramfs: Path, console: Path, arguments: str) -> l
     Debian 12's QEMU 7.2 crashes a two-CPU guest that patches its own code, and
     this way every host gets the same later release without installing one.
     """
-    package, program, port = (("arm", "aarch64", "ttyAMA0") if kernel.architecture == ARM64 else
-                              ("x86", "x86_64", "ttyS0"))
+    package, program, tty = (("arm", "aarch64", "ttyAMA0") if kernel.architecture == ARM64 else
+                             ("x86", "x86_64", "ttyS0"))
     TRIXIE.require(f"qemu-system-{package}")
-    usr = TRIXIE.path / "usr"
-    libraries = usr / "lib/x86_64-linux-gnu"
     return [
-        "setpriv", "--pdeathsig", "KILL", "env", "-i", f"QEMU_MODULE_DIR={libraries}/qemu",
-        f"{libraries}/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", str(libraries),
-        f"{usr}/bin/qemu-system-{program}", "-L", f"{usr}/share/qemu",
-        "-L", f"{usr}/share/seabios", "-nodefaults",
+        *from_trixie(f"bin/qemu-system-{program}", f"QEMU_MODULE_DIR={_LIBRARIES}/qemu"),
+        "-L", f"{_USR}/share/qemu", "-L", f"{_USR}/share/seabios", "-nodefaults",
         "-no-user-config", "-no-reboot", "-display", "none",
         "-chardev", f"file,id=console,path={escape(console)}", "-serial", "chardev:console",
         "-kernel", str(kernel.image), "-initrd", str(initramfs),
-        "-append", f"console={port} {KERNEL_ARGUMENTS} {arguments}",
+        "-append", f"console={tty} {KERNEL_ARGUMENTS} {arguments}",
     ]
 
 

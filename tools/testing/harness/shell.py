@@ -6,21 +6,20 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from . import build, host, qemu
-from .channel import Channel
+from . import build, host, installed, layout
+from .channel import Message
 from .files import Files
 from .foreign import ForeignTree
 from .kernels import Kernel
 from .machine import BOOT_SECONDS, Guest, Machine, boot
 from .process import HarnessError, say
-from .streams import decode, forward
+from .sharing import Export
+from .streams import feed, show
 
 # They describe the make that started the harness, and would confuse one in the guest.
 MAKE_VARIABLES = ("MAKEFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "MFLAGS")
@@ -47,44 +46,54 @@ class Session:
     possible_cpus: int = 0          # see Machine, as for the next two
     counting: bool = False
     confined: bool = False
+    installed: bool = False         # modprobe finds the driver
+    scratch: int = 0                # see Machine, as for the next
+    doors: list[int] = field(default_factory=list)
 
 
 def caller_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in MAKE_VARIABLES}
 
 
+def job(session: Session) -> Message:
+    terminal = not session.argv and sys.stdin.isatty()
+    return {
+        "kind": "command", "driver": session.driver, "debug": session.kernel.debug,
+        "device": session.device, "argv": session.argv, "host_root": session.host_root,
+        "workdir": session.workdir and str(session.workdir), "environment": session.environment,
+        "terminal": list(shutil.get_terminal_size()) if terminal else None,
+        "scratch": bool(session.scratch), "doors": len(session.doors),
+    }
+
+
+def payload(session: Session) -> Files:
+    result = {**build.driver(session.kernel, session.driver), **session.payload}
+    if session.installed and layout.MODULE in result:
+        result.update(installed.module(session.kernel, result[layout.MODULE]))
+    if session.host_root and session.driver == "rivet":
+        result.update(build.host_userspace())
+    return result
+
+
 def _machine(session: Session) -> Machine:
-    if session.host_root and isinstance(session.kernel.tree, ForeignTree):
-        raise HarnessError(f"{session.kernel.tree.name} cannot use your root: add ROOT=tree")
-    payload = {**build.driver(session.kernel, session.driver), **session.payload}
-    devices = []
+    exports = {}
     if session.host_root:
+        if isinstance(session.kernel.tree, ForeignTree):
+            raise HarnessError(f"{session.kernel.tree.name} cannot use your root: add ROOT=tree")
         host.require("ibverbs-providers", "ibverbs-utils", "iproute2", "kmod")
-        if session.driver == "rivet":
-            payload.update(build.host_userspace())
-        devices += qemu.share("host", Path("/"))
+        exports["host"] = Export(Path("/"))
     if session.workdir:
         if not session.workdir.is_dir() or session.workdir == Path("/"):
             raise HarnessError(f"{session.workdir} cannot be the working folder")
-        devices += qemu.share("work", session.workdir, writable=True)
-    terminal = not session.argv and sys.stdin.isatty()
-    shell = os.environ.get("SHELL", "/bin/sh") if session.host_root else "/bin/bash"
-    job = {
-        "kind": "command", "driver": session.driver, "debug": session.kernel.debug,
-        "device": session.device, "argv": session.argv or [shell],
-        "host_root": session.host_root, "workdir": session.workdir and str(session.workdir),
-        "environment": session.environment,
-        "terminal": list(shutil.get_terminal_size()) if terminal else None,
-    }
-    return Machine(session.kernel, job, payload, session.cpus, session.memory, "kunit.enable=0",
-                   devices, terminal, session.has_peer, session.shares, session.disk,
-                   session.possible_cpus, session.counting, session.confined)
-
-
-def _feed(channel: Channel) -> None:
-    # The guest may finish without reading all of its input.
-    with suppress(OSError):
-        forward(0, 0, channel)
+        exports["work"] = Export(session.workdir, writable=True)
+    if session.scratch:
+        session.kernel.tree.require("e2fsprogs")
+    work = job(session)
+    return Machine(session.kernel, work, payload(session), session.cpus, session.memory,
+                   "kunit.enable=0", terminal=bool(work["terminal"]), has_peer=session.has_peer,
+                   shares=session.shares, disk=session.disk, possible_cpus=session.possible_cpus,
+                   counting=session.counting, confined=session.confined, exports=exports,
+                   scratch=session.scratch, doors=session.doors)
 
 
 def _relay(guest: Guest, timeout: float, output: BinaryIO | None) -> int:
@@ -96,9 +105,7 @@ def _relay(guest: Guest, timeout: float, output: BinaryIO | None) -> int:
         message = guest.receive(left)
         if message["kind"] == "exit":
             return int(message["status"])
-        stream = output or (sys.stdout if message["stream"] == 1 else sys.stderr).buffer
-        stream.write(decode(message))
-        stream.flush()
+        show(message, output)
 
 
 def run(session: Session) -> int:
@@ -108,8 +115,5 @@ def run(session: Session) -> int:
         say(f"booting {session.kernel.release}; leave the shell to end the guest")
     with boot(machine) as guest:
         guest.receive(BOOT_SECONDS)
-        if session.stdin and not sys.stdin.isatty():
-            threading.Thread(target=_feed, args=[guest.channel], daemon=True).start()
-        else:
-            guest.channel.send("data", stream=0, data="")
+        feed(guest.channel, session.stdin and not sys.stdin.isatty())
         return _relay(guest, session.timeout, session.output)

@@ -35,6 +35,7 @@ PACKAGES = {
     "fabric/test_switches": ("graphviz",),
     "fabric/test_topology_files": ("graphviz", "ibsim-utils"),
     "hardening/test_fabric": ("opensm",),
+    "manage/test_prometheus": ("promtool",),
     "wire/test_stack": ("nftables", "tshark"),
     "run/test_wireshark": ("tshark",),
     "run/test_libraries": (*_MPI, "libfabric-bin", "ucx-utils"),
@@ -87,7 +88,7 @@ def _in_guest(run: plan.Run, selection: plan.Selection, driver: str, report: Rep
     limit = DEBUG_TEST_SECONDS if kernel.debug else TEST_SECONDS
     job = {"kind": "tests", "driver": driver, "debug": kernel.debug, "time_limit": limit,
            "files": selection.files, "kunit": selection.kunit, "link": run.link,
-           "environment": _environment()}
+           "environment": _environment(), "other_kernel": not kernel.has_source}
     machine = Machine(kernel, job, {}, kernel.cpus, has_peer=run.link == plan.GUESTS,
                       kernel_arguments=f"kunit.enable={int(bool(selection.kunit))}"
                       + POISON * kernel.debug)

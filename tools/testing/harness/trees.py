@@ -130,6 +130,10 @@ class Tree:
         return [*host.as_root(), *self._enter([], [f"--userspec={os.getuid()}:{os.getgid()}"]),
                 *command]
 
+    def name_for(self, path: Path) -> Path:
+        """What command() calls a file of the cache."""
+        return inside(path)
+
     def _enter(self, unshare: list[str], chroot: list[str]) -> Command:
         return ["unshare", *unshare, "--mount", "--pid", "--kill-child", "sh", "-c", _ENTER,
                 "sh", self.path, CACHE, *chroot, self.path]
@@ -162,6 +166,16 @@ class Tree:
         write_stamp(self._stamp("bootstrapped"), "done")
 
 
+class ThisMachine(Tree):
+    """Stands in for a tree where a build needs the caller's own compiler."""
+
+    def command(self, command: Command) -> Command:
+        return [*host.admin_environment(), f"PATH={os.environ['PATH']}:{host.ADMIN_PATH}", *command]
+
+    def name_for(self, path: Path) -> Path:
+        return path
+
+
 @functools.lru_cache(maxsize=None)
 def _user_namespaces_work(tree: Tree) -> bool:
     """Where they do, only installing packages needs sudo. Ubuntu restricts them."""
@@ -170,6 +184,7 @@ def _user_namespaces_work(tree: Tree) -> bool:
 
 BOOKWORM = Tree("bookworm", "bookworm")
 TRIXIE = Tree("trixie", "trixie", ("trixie-backports",))
+THIS_MACHINE = ThisMachine("host", "")
 
 
 def linux_source(tree: Tree, series: str, *members: str) -> Path:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import io
+import re
 import unittest
 from pathlib import Path
 
@@ -25,6 +26,12 @@ until ss -ltn | grep -q :18515; do kill -0 $!; sleep 0.2; done
 ibv_rc_pingpong -d "$device" -g "$gid" -c -n 100 localhost
 wait $!
 """
+
+
+def sections(output: str) -> dict[str, str]:
+    """The text that follows each line "@NAME" of a script's output, by that name."""
+    parts = re.split(r"(?m)^@(.*)\n", output)
+    return dict(zip(parts[1::2], parts[2::2]))
 
 
 class Case(unittest.TestCase):

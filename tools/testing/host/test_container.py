@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""An unprivileged container with Debian 12's rdma-core, on a host with Debian 13's."""
+"""Unprivileged containers under podman, on a host with Debian 13's rdma-core."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ PODMAN = ("podman --cgroup-manager=cgroupfs --events-backend=none --storage-driv
           "--root=/run/podman --runtime=runc")
 
 
-def documented_flags() -> str:
+def documented_flags(first: str) -> str:
     """The test runs what the manual says."""
     page = (CHECKOUT / "Documentation/containers.md").read_text()
-    match = re.search(r"^podman run (.*?) IMAGE", page, re.MULTILINE | re.DOTALL)
+    match = re.search(rf"^podman run ({first}.*?) IMAGE", page, re.MULTILINE | re.DOTALL)
     assert match
     return match[1]
 
@@ -55,8 +55,8 @@ class Container(guest.Case):
             {guest.LOAD}
             read -r device _ address gid < <(rivet up | tail -n 1)
             export device address gid
-            {PODMAN} run {documented_flags()} -e device -e address -e gid --rootfs {ROOT} \\
-                bash /inner""", {
+            {PODMAN} run {documented_flags("--device /")} -e device -e address -e gid \\
+                --rootfs {ROOT} bash /inner""", {
             **build.driver(kernel, "rivet"), **files.under(ROOT, self.provider()),
             ROOT / "inner": files.File(inner.encode())}, {ROOT: BOOKWORM.path})
         self.assert_pingpong(output)
@@ -64,3 +64,54 @@ class Container(guest.Case):
         self.assertEqual(re.findall(r"libibverbs1\S*\s+(\d+)", output), ["56", "44"])
         self.assertRegex(output, r"Uid:\s+[1-9]")
         self.assertRegex(output, r"CapEff:\s+0+\n")
+
+
+class DeviceInterface(guest.Case):
+    """The image is Debian 13 without rivet, so it has only what the file gives it."""
+
+    time_limit = script_seconds = 1200
+
+    def test_the_devices_name_is_all_that_a_container_needs(self) -> None:
+        kernel = kernels.get(kernels.DEFAULT)
+        kernel.tree.require("podman", "runc")
+        inner = f"""
+            set -e
+            ulimit -l; ls /dev/infiniband
+            device=rivet0 gid=$(grep -l :ffff:c612:$1 /sys/class/infiniband/rivet0/ports/1/gids/*)
+            gid=${{gid##*/}}
+            {guest.PINGPONG}"""
+        said = guest.sections(self.in_guest(kernel, f"""
+            {guest.LOAD}
+            ulimit -l 64
+            # Without a network of podman's, a container still has a namespace of its own.
+            contain() {{
+                {PODMAN} run {documented_flags("--device rivet")} --network none --user 65534 \\
+                    --cap-drop all "${{flags[@]}}" --rootfs {ROOT} "$@" 2>&1
+            }}
+            echo @none; ! rivet cdi 2>&1
+            rivet up > /dev/null; rivet up --name other > /dev/null
+            echo @names; rivet cdi
+            echo @alone; contain bash /inner 0101
+            echo @pair
+            until ! grep -qs :ffff:c612:01 /sys/class/infiniband/rivet0/ports/1/gids/*; do
+                sleep 0.2
+            done
+            contain rping -s -a 198.18.1.1 -C 3 -V &
+            until rivet cm | grep -q LISTEN; do kill -0 $!; sleep 0.2; done
+            contain rping -c -a 198.18.1.1 -C 3 -V -v
+            wait $!
+            echo @limited; flags=(--ulimit memlock=131072); contain bash -c 'ulimit -l'
+            flags=()
+            rivet down; rivet up --name other > /dev/null; rivet up --name rivet0 > /dev/null
+            echo @stale; ! contain true""", {
+            **build.driver(kernel, "rivet"), ROOT / "inner": files.File(inner.encode())},
+            {ROOT: kernel.tree.path}))
+        self.assertIn("there is no rivet device", said["none"])
+        self.assertEqual(re.findall(r"--device rivet/rdma=(\w+)", said["names"]),
+                         ["all", "rivet0", "other"])
+        self.assertIn("unlimited\nrdma_cm\nuverbs0\n", said["alone"])
+        self.assertNotIn("uverbs1\n", said["alone"])
+        self.assert_pingpong(said["alone"])
+        self.assertEqual(said["pair"].count("ping data: rdma-ping-"), 3, said["pair"])
+        self.assertRegex(said["limited"], r"(?m)^128$")
+        self.assertIn("Run 'rivet cdi' again", said["stale"])

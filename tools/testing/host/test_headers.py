@@ -24,7 +24,7 @@ class OtherKernels(guest.Case):
             kernel = kernels.stock(series, tree)
             with self.subTest(kernel.release), build.workspace(f"headers-{series}",
                                                                sources) as work:
-                output = self.succeed(build.kbuild(kernel, work / "src", "KCFLAGS=-Werror"))
+                output = self.succeed(build.kbuild(kernel, work / "src", "-s", "KCFLAGS=-Werror"))
                 self.assertEqual(re.findall(r"(?im)^.*warning.*$", output), [])
                 self.assertIn(f"vermagic={kernel.release} ".encode(),
                               (work / "src/rivet.ko").read_bytes())

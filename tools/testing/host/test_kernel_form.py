@@ -88,8 +88,7 @@ class KernelForm(guest.Case):
         output = self.in_guest(kernel, WITHOUT_OPTIONS,
                                {**build.userspace(kernel.tree), layout.MODULE: module})
         self.assert_pingpong(output)
-        said = {name: text for name, text in
-                (part.split("\n", 1) for part in f"{output}\n".split("\n@")[1:])}
+        said = guest.sections(output)
         for command in ("fault add rivet0 drop", "fault list", "event rivet0 fatal"):
             self.assertIn("built without fault injection", said[command])
         for command in ("fabric add ib0", "fabric list"):

@@ -23,7 +23,6 @@ PROLOGUE = f"""
 {guest.LOAD}
 sudo() {{ "$@"; }}
 await() {{ for _ in $(seq 300); do "$@" > /dev/null 2>&1 && return; sleep 0.2; done; "$@"; }}
-mount -t configfs configfs /sys/kernel/config
 ip link set lo up
 ip link add eth0 up type dummy
 ip address add 192.0.2.1/24 dev eth0

@@ -22,7 +22,7 @@ CLEAN = Tree("clean", "trixie", TRIXIE.extra_suites,
              (*GUEST, *BOOTING, "ccache", "dkms", "git", "ibverbs-utils"))
 SOURCES = ("CHANGELOG.md", "CONTRIBUTING.md", "COPYING", "Documentation", "Kbuild", "LICENSES",
            "Makefile", "README.md", "compat", "debian", "drivers", "include", "providers",
-           "tools/rivet")
+           "rpm", "tools/package-source", "tools/rivet")
 PACKAGES = ("rivet-dkms", "rivet-provider", "rivet-tools")
 PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin"
 APT = f"DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends -o DPkg::Path={PATH}"
@@ -32,7 +32,8 @@ SLOPPINESS = ("file_stat_matches,file_stat_matches_ctime,include_file_ctime,incl
               "locale")
 
 # An emulated depmod would take minutes to read all that Debian ships.
-KEPT_MODULES = (*initramfs.MODULES, *initramfs.DISK_MODULES, "udp_tunnel", "ip6_udp_tunnel")
+KEPT_MODULES = (*initramfs.MODULES, *initramfs.NINE_P_MODULES, *initramfs.DISK_MODULES,
+                "udp_tunnel", "ip6_udp_tunnel")
 SLIM_DOWN = f"""
 for release in $(ls /lib/modules); do
     for name in {' '.join(KEPT_MODULES)}; do

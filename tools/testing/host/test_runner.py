@@ -96,7 +96,7 @@ class Boots(unittest.TestCase):
         self.addCleanup(stack.close)
         stack.enter_context(mock.patch.multiple(
             machine, FIRST_TRY_SECONDS=3, BOOT_SECONDS=3,
-            _command=lambda _, run, fd: ["bash", "-c", left.pop(0), str(fd)]))
+            _command=lambda _, run, ports, shared: ["bash", "-c", left.pop(0), str(ports[0])]))
         return stack.enter_context(machine.boot(machine.Machine(mock.Mock(debug=False), {}, {})))
 
     def test_a_hang_before_the_agent_gets_one_more_try(self) -> None:

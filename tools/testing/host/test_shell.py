@@ -4,20 +4,20 @@
 from __future__ import annotations
 
 import os
-import pty
-import select
 import subprocess
 import sys
 import tempfile
-import termios
 import unittest
 from pathlib import Path
 
 from harness.cache import CHECKOUT, TESTING
-from harness.cli import HARNESS_FAILED
+from harness.guest.driver import MODULES
+from harness.process import HARNESS_FAILED
 from harness.shell import caller_environment
+from host.terminal import TerminalCase
 
 DRIVER = os.environ["RIVET_TEST_DRIVER"]
+MODULE = MODULES[DRIVER]
 SHELL = [str(TESTING / "run"), "shell", f"--driver={DRIVER}"]
 
 AWKWARD = "a  'b' \"c\" $d $(e) `f` # g\\\nh"
@@ -55,6 +55,16 @@ grep MemTotal /proc/meminfo > memory
 {sys.executable} -c 'import sys; print(sys.version, end="")' > python
 ibv_devinfo > devinfo
 modprobe macvlan
+rdma link delete "$RIVET_DEVICE"
+rmmod {MODULE}
+modprobe {MODULE}
+ip link add other type dummy
+rdma link add again type {DRIVER} netdev other
+ibv_devices > again
+grep ' /sys/kernel/config ' /proc/mounts > configfs
+stat -Lc %d:%i / /proc/1/root > roots
+echo kept > "$RIVET_SCRATCH/file"
+df --output=fstype,size -BM "$RIVET_SCRATCH/file" > scratch
 sleep 1000 &
 echo out
 echo err >&2
@@ -62,7 +72,7 @@ exit 7"""
         # KERNEL is cleared because `make test KERNEL=host` exports it.
         cls.done = subprocess.run(
             ["make", "shell", f"CMD={command}", f"WORKDIR={cls.work}", "CPUS=3", "MEM=1G",
-             f"DRIVER={DRIVER}", "KERNEL="],
+             "SCRATCH=1G", f"DRIVER={DRIVER}", "KERNEL="],
             cwd=CHECKOUT, env={**caller_environment(), "AWKWARD": AWKWARD}, input="x" * 300000,
             capture_output=True, text=True)
         sys.stderr.write(cls.done.stderr)
@@ -102,6 +112,19 @@ exit 7"""
     def test_device_is_ready_for_the_callers_libibverbs(self) -> None:
         self.assertRegex(self.written("devinfo"), rf"(?s)hca_id:\s+{DRIVER}0.*PORT_ACTIVE")
 
+    def test_modprobe_loads_the_driver(self) -> None:
+        self.assertIn("again", self.written("again"))
+
+    def test_configfs_is_mounted(self) -> None:
+        self.assertIn(" configfs rw", self.written("configfs"))
+
+    def test_it_is_no_chroot_by_systemds_rule(self) -> None:
+        ours, first = self.written("roots").split()
+        self.assertEqual(ours, first)
+
+    def test_scratch_disk_has_a_real_file_system(self) -> None:
+        self.assertRegex(self.written("scratch"), r"\next4 +9\d\dM\n")
+
 
 class Endings(unittest.TestCase):
     def test_script_returns_the_exact_status(self) -> None:
@@ -125,31 +148,6 @@ class Endings(unittest.TestCase):
         self.assertIn("WARNING: made up", done.stderr)
 
 
-class Terminal(unittest.TestCase):
+class Terminal(TerminalCase):
     def test_shell_has_the_callers_terminal_and_gives_it_back(self) -> None:
-        ours, theirs = pty.openpty()
-        self.addCleanup(os.close, ours)
-        self.addCleanup(os.close, theirs)
-        before = termios.tcgetattr(theirs)
-        environment = {**caller_environment(), "SHELL": "/bin/sh", "PS1": "ready>",
-                       "LINES": "33", "COLUMNS": "111"}
-        shell = subprocess.Popen(SHELL, stdin=theirs, stdout=theirs, stderr=theirs,
-                                 env=environment)
-        self.addCleanup(shell.wait)
-        self.addCleanup(shell.terminate)
-
-        def expect(text: bytes) -> None:
-            seen = b""
-            while text not in seen:
-                self.assertIsNone(shell.poll(), seen)
-                if select.select([ours], [], [], 1)[0]:
-                    seen += os.read(ours, 4096)
-
-        expect(b"ready>")
-        os.write(ours, b"sh -c 'stty size; exec sleep 10000'\n")
-        expect(b"33 111")
-        os.write(ours, b"\x03")
-        expect(b"ready>")
-        os.write(ours, b"exit 5\n")
-        self.assertEqual(shell.wait(), 5)
-        self.assertEqual(termios.tcgetattr(theirs), before)
+        self.assert_is_a_shell(SHELL)

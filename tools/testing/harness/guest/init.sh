@@ -6,35 +6,65 @@
 # Any failure ends init, and so the guest, with the reason on the console.
 set -e
 
-/bin/busybox mkdir -p /dev /proc /tree /scratch /new
+/bin/busybox mkdir -p /dev /proc /sys /tree /modules/lower /changes /new
 /bin/busybox mount -t proc proc /proc
 /bin/busybox --install -s /bin
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
 
 while read -r module options; do
 	insmod "/modules/$module.ko" ${options:+"$options"}
 done < /modules/order
 
-read_only=ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000
-mount -t 9p -o "$read_only" tree /tree
-if [ -e /modules/virtio_blk.ko ]; then
-	mount -t devtmpfs devtmpfs /dev
-	mount -t ext4 /dev/vda /scratch
+# Gives each disk a name by its serial number.
+mkdir -p /dev/disk/by-id
+for disk in /sys/block/vd*; do
+	[ ! -e "$disk" ] || ln -s "../../${disk##*/}" "/dev/disk/by-id/virtio-$(cat "$disk/serial")"
+done
+
+# mount_share TAG FOLDER: a packed guest has an image in place of the host's folder.
+mount_share() {
+	if [ -e "/dev/disk/by-id/virtio-$1" ]; then
+		mount -t squashfs -o ro "/dev/disk/by-id/virtio-$1" "$2"
+	elif grep -qw 9p /proc/filesystems; then
+		mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 "$1" "$2"
+	else
+		mount -t virtiofs -o ro "$1" "$2"
+	fi
+}
+
+# lay_over LOWER NAME TARGET: writes go to /changes/NAME.
+lay_over() {
+	mkdir -p "/changes/$2" "/changes/$2.work"
+	mount -t overlay -o "lowerdir=$1,upperdir=/changes/$2,workdir=/changes/$2.work" "$2" "$3"
+}
+
+mount_share tree /tree
+if [ -e /dev/disk/by-id/virtio-root ]; then
+	mount -t ext4 /dev/disk/by-id/virtio-root /changes
 else
-	mount -t tmpfs -o mode=755 scratch /scratch
+	mount -t tmpfs -o mode=755 changes /changes
 fi
-mkdir -p /scratch/upper /scratch/work
-cp -a /payload/. /scratch/upper
+mkdir -p /changes/root
+cp -a /payload/. /changes/root
 rm -r /payload
-mount -t overlay -o lowerdir=/tree,upperdir=/scratch/upper,workdir=/scratch/work root /new
+
+modules=usr/lib/modules/$(uname -r)
+if [ -d "/tree/$modules" ]; then
+	lay_over /tree root /new
+else
+	mkdir -p "/changes/root/$modules"
+	mv "/changes/root/$modules" /changes/modules
+	mkdir "/changes/root/$modules"
+	lay_over /tree root /new
+	mount_share modules /modules/lower
+	lay_over /modules/lower modules "/new/$modules"
+fi
 
 cd /new
-modules=usr/lib/modules/$(uname -r)
-if [ ! -d "$modules" ]; then
-	mkdir -p "$modules"
-	mount -t 9p -o "$read_only" modules "$modules"
-fi
 mount -t proc proc proc
 mount -t sysfs sysfs sys
+mount -t configfs configfs sys/kernel/config
 mount -t debugfs debugfs sys/kernel/debug
 mount -t tracefs tracefs sys/kernel/tracing
 mount -t cgroup2 cgroup2 sys/fs/cgroup

@@ -43,8 +43,6 @@ class Setup(ExitStack):
     def configure(self, *modules: str) -> None:
         run("modprobe", "brd", "rd_nr=1", f"rd_size={RAM_DISK_KIB}")
         self.load(*modules)
-        if not CONFIGFS.is_mount():
-            run("mount", "-t", "configfs", "configfs", str(CONFIGFS))
 
     def folder(self, path: Path, **settings: str) -> Path:
         path.mkdir()

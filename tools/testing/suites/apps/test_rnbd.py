@@ -6,7 +6,7 @@ import unittest
 from apps.case import AppCase
 from harness import layout
 from harness.guest import storage
-from lib.env import DEBUG_KERNEL
+from lib.env import DEBUG_KERNEL, OTHER_KERNEL
 from lib.net import run
 
 MODULES = ('rtrs-core', 'rtrs-server', 'rtrs-client', 'rnbd-server', 'rnbd-client')
@@ -14,6 +14,7 @@ DISK = 'rnbd0'
 
 
 @unittest.skipIf(DEBUG_KERNEL, 'the debug kernel has no storage drivers')
+@unittest.skipIf(OTHER_KERNEL, "RNBD is built from Debian's source, which lacks this kernel")
 class Rnbd(AppCase):
     def test_it_keeps_data(self):
         run('modprobe', 'brd', 'rd_nr=1', f'rd_size={storage.RAM_DISK_KIB}')

@@ -150,9 +150,11 @@ class Ring(SwitchesCase):
         self.port, self.near, self.far = self.umad(self.a), self.open(self.a), self.open(self.b)
 
     def route(self, path, lid, port):
+        """Returns the port that the switch had for the LID."""
         table = bytearray(self.port.value(mad.UNICAST, lid // 64, path=path))
-        table[lid % 64] = port
+        table[lid % 64], before = port, table[lid % 64]
         self.port.value(mad.UNICAST, lid // 64, bytes(table), path)
+        return before
 
     def test_a_packet_takes_the_long_way_if_the_tables_say_so(self):
         self.route(self.EAST, self.b.lid, 7)
@@ -165,15 +167,25 @@ class Ring(SwitchesCase):
                          (self.lids()['north'], self.b.lid))
 
     def test_a_forwarding_loop_drops_the_packet(self):
-        for path, port in ((self.EAST, 5), (self.WEST, 18), (self.NORTH, 2)):
-            self.route(path, self.b.lid, port)
-        self.assert_lost(*self.by_lid(self.near, self.far, **IMPATIENT), 'forwarding_loop')
-        self.assertEqual(sum(self.counters(self.lids()[name], port)['PortXmitDiscards']
-                             for name, port in (('east', 5), ('west', 18), ('north', 2))), 2)
+        def discards():
+            return sum(self.counters(self.lids()[name], port)['PortXmitDiscards']
+                       for name, port in (('east', 5), ('west', 18), ('north', 2)))
+
+        before = discards() - self.a.counter('drop_no_route')
+        self.route(self.EAST, self.b.lid, 5)
+        self.route(self.NORTH, self.b.lid, 2)
+        way_out = self.route(self.WEST, self.b.lid, 18)
+        found = self.assert_lost(*self.by_lid(self.near, self.far, **IMPATIENT), 'forwarding_loop')
+        self.assertEqual(found['counters']['lost'], 2)
 
         b, a = self.by_lid(self.far, self.near, **IMPATIENT)
         a.expect(8)
         self.assert_status(b.post(Send(b.filled(8))), e.IBV_WC_RETRY_EXC_ERR)
+
+        # The loop also takes any MAD with which `a` answers the kernel on `b`.
+        self.route(self.WEST, self.b.lid, way_out)
+        self.assertGreaterEqual(self.a.counter('drop_no_route'), 2)
+        self.assertEqual(discards() - before, self.a.counter('drop_no_route'))
 
     def test_a_route_can_be_directed_first_and_go_by_lid_then(self):
         request = bytearray(mad.smp(mad.NODE_DESCRIPTION, path=self.EAST))

@@ -10,6 +10,8 @@ DRIVER = os.environ.get('RIVET_TEST_DRIVER', 'rivet')
 LINK = os.environ.get('RIVET_TEST_LINK', 'direct')
 KERNEL = tuple(map(int, os.uname().release.split('.')[:2]))
 DEBUG_KERNEL = os.environ.get('RIVET_TEST_DEBUG') == '1'
+# A kernel of the user's, or a series of Debian's that the tests do not usually run on.
+OTHER_KERNEL = os.environ.get('RIVET_TEST_OTHER_KERNEL') == '1'
 # pyverbs passes the 64-bit fields of a request as C longs.
 ULONG_MAX = 2 * sys.maxsize + 1
 SEED = int(os.environ.get('RIVET_TEST_SEED', 1))

@@ -13,7 +13,7 @@ from pyverbs.cm_enums import RAI_PASSIVE, RDMA_PS_TCP
 from pyverbs.cmid import CMID, AddrInfo
 
 from lib.env import wait_for
-from lib.net import Device, ip, neighbour, rdma, run, unique_ipv6
+from lib.net import Device, ip, neighbour, run, unique_ipv6
 from lib.process import NOBODY
 from lib.work import Send, Write
 from manage.observe import DeviceCase, link_counters, rdma_json, rivet, rivet_json
@@ -21,7 +21,7 @@ from manage.observe import DeviceCase, link_counters, rdma_json, rivet, rivet_js
 COMMANDS = ('up', 'down', 'why', 'top', 'stats', 'cm', 'doctor', 'show', 'set', 'ioc list',
             'ioc add', 'ioc update', 'ioc del', 'ioc query', 'fault list', 'fault add', 'fault del',
             'fault clear', 'event', 'fabric add', 'fabric del', 'fabric list', 'fabric link',
-            'models', 'bench', 'run', 'capture',
+            'models', 'bench', 'run', 'capture', 'cdi',
             *(f'cluster {it}' for it in ('up', 'down', 'exec', 'hostfile', 'partition', 'heal',
                                          'link', 'list', 'top', 'why')))
 NASTY = b'\x1b[2J"\\\n\xff\xc2\x9b'
@@ -99,27 +99,6 @@ class Stats(DeviceCase):
         self.assertEqual({name: int(value) for _, name, value in map(str.split, lines[1:])},
                          link_counters(self.device))
         self.assertNotIn(' 0\n', run('rivet', 'stats', '--nonzero'))
-
-    def test_prometheus(self):
-        self.assert_delivers(*self.pair(), 77)
-        odd = self.enter(Device())
-        rdma(f'statistic set link {odd.name}/1 optional-counters busy_time_ns')
-        run('rdma', 'dev', 'set', odd.name, 'name', 'a"b\\c')
-        odd.name = 'a"b\\c'
-
-        typed, samples = [], {}
-        for line in run('rivet', 'stats', '--prometheus').splitlines():
-            if line.startswith('# TYPE '):
-                typed.append(re.fullmatch(r'# TYPE (\w+) counter', line)[1])
-            elif not line.startswith('# HELP '):
-                name, device, value = re.fullmatch(
-                    r'(\w+)\{device=("(?:[^"\\]|\\.)*"),port="1"\} (\d+)', line).groups()
-                self.assertEqual(name, typed[-1])
-                samples[name, json.loads(device)] = int(value)
-        self.assertEqual(len(typed), len(set(typed)))
-        self.assertEqual(samples['rivet_tx_send_bytes_total', self.device.name], 77)
-        self.assertEqual(samples['rivet_busy_time_ns_total', odd.name], 0)
-        self.assertEqual(len(samples), 2 * len(link_counters(self.device)) + 1)
 
 
 class Top(DeviceCase):

@@ -35,7 +35,7 @@ static: $(O)/$(archive)
 $(O)/$(archive): $(inputs)
 	$(if $(wildcard $(verbs-libdir)/libibverbs.a),,$(error $(verbs-libdir) has no libibverbs.a))
 	$(compile) -DRIVET_STATIC -fno-lto -r -nostdlib -o $(O)/static.o $(sources)
-	$(call binutil,nm) --defined-only --extern-only $(verbs-libdir)/libibverbs.a | \
+	$(call binutil,nm) --extern-only $(verbs-libdir)/libibverbs.a 2> /dev/null | \
 		sed -n 's/.* \(rdmacore$(verbs-release)_[0-9]*_\(.*\)\)/\2 \1/p' | sort -u > $(O)/names
 	$(call binutil,objcopy) --localize-hidden --redefine-syms=$(O)/names $(O)/static.o
 	rm -f $@

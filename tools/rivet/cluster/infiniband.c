@@ -149,11 +149,14 @@ void make_infiniband(const struct cluster *cluster, const struct cluster_options
 {
 	if (options->topology->generated)
 		describe_places(cluster, options->topology);
-	for (unsigned int host = 1; host <= cluster->hosts; host++)
-		for (unsigned int device = 0; device < cluster->devices; device++)
-			make_adapter(cluster, options, host, device);
+
+	/* The first adapter brings the fabric. OpenSM's comes next, to get a low umad number. */
+	make_adapter(cluster, options, 1, 0);
 	if (cluster->manager == SWITCH)
 		make_adapter(cluster, options, SWITCH, 0);
+	for (unsigned int host = 1; host <= cluster->hosts; host++)
+		for (unsigned int device = host == 1; device < cluster->devices; device++)
+			make_adapter(cluster, options, host, device);
 
 	start_opensm(cluster, options);
 	await_subnet(cluster, options->routing);

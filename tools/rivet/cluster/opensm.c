@@ -5,15 +5,18 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "clock.h"
 #include "cluster/cluster.h"
+#include "sysfs.h"
 #include "text.h"
 #include "topology/topology.h"
 
@@ -21,6 +24,8 @@
 #define END_SECONDS	60
 #define PAUSE_US	10000
 #define MOST_LOG_BYTES	(16 << 20)
+/* UMAD_MAX_PORTS: libibumad looks for an adapter only among the first so many umad nodes. */
+#define MAX_UMAD_NODES	64
 
 static int create(const struct cluster *cluster, const char *name, int flags)
 {
@@ -53,6 +58,17 @@ static void configure(const struct cluster *cluster, const struct cluster_option
 		fail("cannot write OpenSM's configuration: %m");
 }
 
+/* OpenSM's own copies of the mounts would keep a host alive after `ip netns delete`. */
+static void let_go_of_hosts(void)
+{
+	glob_t mounts = {};
+
+	glob(CLUSTERS_FOLDER "/*/*.net", 0, NULL, &mounts);
+	for (size_t i = 0; i < mounts.gl_pathc; i++)
+		umount2(mounts.gl_pathv[i], MNT_DETACH);
+	globfree(&mounts);
+}
+
 /* It sees only its own host's adapters, and takes the first. */
 static __noreturn void become_opensm(const struct cluster *cluster, const char *routing)
 {
@@ -68,6 +84,7 @@ static __noreturn void become_opensm(const struct cluster *cluster, const char *
 	if (fcntl(create(cluster, "opensm.lock", 0), F_SETLK, &lock))
 		fail("cannot lock OpenSM's file: %m");
 	move_into_host(cluster, cluster->manager);
+	let_go_of_hosts();
 	if (setsid() < 0 || chdir("/") || !freopen("/dev/null", "r", stdin) ||
 	    dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 ||
 	    setenv("OSM_CACHE_DIR", cluster_file(cluster, "").text, true))
@@ -78,10 +95,21 @@ static __noreturn void become_opensm(const struct cluster *cluster, const char *
 	become_program((char **)argv);
 }
 
+static void check_umad_node(const struct cluster *cluster)
+{
+	char *node = find_mad_node(device_name(cluster, cluster->manager, 0).text);
+
+	if (node && atoi(node + strlen("umad")) >= MAX_UMAD_NODES)
+		fail("OpenSM can use only the machine's first %d ports, and its own is %s. %s",
+		     MAX_UMAD_NODES, node, "Remove some other RDMA devices.");
+	free(node);
+}
+
 void start_opensm(const struct cluster *cluster, const struct cluster_options *options)
 {
 	pid_t pid;
 
+	check_umad_node(cluster);
 	configure(cluster, options);
 	fflush(NULL);
 	pid = fork();

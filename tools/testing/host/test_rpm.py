@@ -19,7 +19,7 @@ class Rpm(guest.Case):
             "sh", "-c", f'rpm -qp "$@" {self.out}/{package}-0.3-1.*.rpm', "sh", *options]))
 
     def test_three_packages(self) -> None:
-        TRIXIE.require("rpm", "rpmlint", "cpio")
+        TRIXIE.require("cpio", "elfutils", "file", "rpm", "rpmlint")
         work = self.enterContext(build.workspace("rpm", files.sources(*SOURCES)))
         self.out = inside(work) / "src/build/rpm"
         self.succeed(TRIXIE.command(["make", "-C", inside(work / "src"), "rpm", "VERSION=0.3"]))

@@ -2,6 +2,7 @@
 """Open MPI with a rank in each guest."""
 import pathlib
 import shlex
+import socket
 import tempfile
 import unittest
 
@@ -27,7 +28,7 @@ class OpenMpi(unittest.TestCase):
 
         output = run('timeout', '280', 'mpirun', '--allow-run-as-root', '--leave-session-attached',
                      '--prtemca', 'plm_ssh_agent', f'sh {launcher}', '-n', '2', '--host',
-                     f'{peer.HERE},{peer.THERE}', *options, *MPI_JOB)
+                     f'{socket.gethostname()},there', *options, *MPI_JOB)
         self.assertIn('2 ranks agree', output)
         counters = SYS_RDMA / peer.DEVICE / 'ports/1/hw_counters'
         self.assertGreaterEqual(sum(int((counters / f'{side}_wire_bytes').read_text())

@@ -7,6 +7,7 @@
  */
 #include <sched.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "clock.h"
 #include "connection.h"
@@ -143,6 +144,8 @@ int main(int argc, char **argv)
 	connect_qp(receiver, sender, &path);
 	source = new_region(pd);
 	target = new_region(peer_pd);
+	/* `rivet run` reads the program's symbols now, and that is no part of a request. */
+	sleep(1);
 
 	for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++) {
 		double start;

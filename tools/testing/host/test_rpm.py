@@ -8,9 +8,10 @@ from harness.trees import TRIXIE, inside
 from host import guest
 from host.test_packages import PACKAGES, SOURCES
 
-# The project has no home page and no key, and Debian's paths and libraries are not Fedora's.
+# The project has no home page and no key, its licence is the kernel's text, and Debian's rpmlint
+# has no distribution's rules or words.
 NOT_FAULTS = ("no-url-tag", "no-signature", "no-packager-tag", "no-group-tag", "invalid-license",
-              "no-buildroot-tag")
+              "no-buildroot-tag", "incorrect-fsf-address", "spelling-error .'rdma'")
 
 
 class Rpm(guest.Case):

@@ -21,7 +21,7 @@ manual := $(DESTDIR)$(PREFIX)/share/man/man8/rivet.8
 completion := $(DESTDIR)$(PREFIX)/share/bash-completion/completions/rivet
 
 # The provider's source is installed too, for the command that `rivet doctor PROGRAM` prints.
-source-dir := $(PREFIX)/share/rivet
+source-dir := $(PREFIX)/share/rivet/provider-source
 provider-source := providers/rivet/Makefile $(patsubst $(here)../../%,%,$(wildcard $(addprefix \
 	$(here)../../,providers/rivet/*.[ch] providers/rivet/*/*.[ch] providers/rivet/*.mk \
 	providers/rivet/*.driver include/uapi/rdma/*.h)))
@@ -49,6 +49,8 @@ install: $(O)/rivet
 uninstall:
 	rm -f '$(program)' '$(manual)' '$(completion)'
 	rm -rf '$(DESTDIR)$(source-dir)'
+	! test -d '$(DESTDIR)$(dir $(source-dir))' || \
+		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(dir $(source-dir))'
 
 clean:
 	rm -f $(O)/rivet $(objects)

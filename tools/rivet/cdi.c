@@ -2,6 +2,7 @@
 /* rivet cdi: writes a Container Device Interface file for rivet's devices. */
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -81,24 +82,42 @@ static void add_provider(struct json_object *file)
 	release_verbs(&library);
 }
 
-static void add_device(struct json_object *entry, const char *device, const char *node)
+static bool only_root_can_change(const char *path)
 {
-	char *tool = realpath("/proc/self/exe", NULL), *option = textf("--hook=%s", node);
-	char *mad_node = port_is_infiniband(device) ? find_mad_node(device) : NULL;
-	struct json_object *hook;
+	struct stat about;
+
+	return !stat(path, &about) && !about.st_uid && !(about.st_mode & S_IWOTH) &&
+	       !(about.st_gid && (about.st_mode & S_IWGRP));
+}
+
+/* Root's engine runs the hook as root, so nobody else may be able to replace its file. */
+static char *hook_path(void)
+{
+	char *tool = realpath("/proc/self/exe", NULL), *part;
 
 	if (!tool)
 		fail("cannot find the tool's own file: %m");
-	add_node(entry, node);
-	if (mad_node)
-		add_node(entry, mad_node);
-	hook = new_edit(entry, "hooks");
+	for (part = textf("%s", tool); *part; *strrchr(part, '/') = '\0')
+		if (!geteuid() && !only_root_can_change(part))
+			fail("containers would run %s as root, but others can change %s. %s", tool,
+			     part, "Install the tool, and run that copy.");
+	free(part);
+	return tool;
+}
+
+static void add_device(struct json_object *entry, const char *device)
+{
+	char *nodes = nodes_of(device), *option = textf("--hook=%s", nodes), *tool = hook_path();
+	struct json_object *hook = new_edit(entry, "hooks");
+
+	for (char *rest = nodes; rest;)
+		add_node(entry, strsep(&rest, ","));
 	set_text(hook, "hookName", "createRuntime");
 	set_text(hook, "path", tool);
 	set_words(hook, "args", (const char *[]){ "rivet", "cdi", option, device, NULL });
-	free(mad_node);
-	free(option);
 	free(tool);
+	free(option);
+	free(nodes);
 }
 
 static bool is_cdi_name(const char *name)
@@ -122,11 +141,11 @@ static void add_devices(struct json_object *entries)
 			set_text(all, "name", EVERY_DEVICE);
 		}
 		if (node)
-			add_device(all, device, node);
+			add_device(all, device);
 		if (node && is_cdi_name(device)) {
 			entry = new_row(entries);
 			set_text(entry, "name", device);
-			add_device(entry, device, node);
+			add_device(entry, device);
 		} else if (node) {
 			remark("%s is only in '" EVERY_DEVICE "', since CDI allows no such name.",
 			       device);
@@ -141,14 +160,24 @@ static void add_devices(struct json_object *entries)
 /* Engines watch the folder, and must never read half of a file. */
 static void save(struct json_object *file, const char *path)
 {
-	char *draft = textf("%s.new", path);
-	FILE *out = fopen(draft, "we");
+	char *draft = textf("%s.XXXXXX", path);
+	struct stat old;
+	FILE *out;
+	int fd;
 
-	if (out)
-		write_json(out, true, file);
-	if (!out || fchmod(fileno(out), 0644) || fclose(out) || rename(draft, path))
+	if (!lstat(path, &old) && !S_ISREG(old.st_mode))
+		fail("%s is no regular file. --json prints to standard output.", path);
+	fd = mkostemp(draft, O_CLOEXEC);
+	if (fd < 0)
 		fail("cannot write %s: %m.%s", path,
 		     errno == EACCES ? " Run the command with sudo, or use --output." : "");
+	out = allocated(fdopen(fd, "w"));
+	write_json(out, true, file);
+	if (fchmod(fd, 0644) || fclose(out) || rename(draft, path)) {
+		remark("cannot write %s: %m", path);
+		unlink(draft);
+		exit(EXIT_FAILURE);
+	}
 	free(draft);
 }
 

@@ -3,6 +3,7 @@
 #ifndef RIVET_CDI_H
 #define RIVET_CDI_H
 
-void prepare_container(const char *device, const char *node);
+char *nodes_of(const char *device);
+void prepare_container(const char *device, const char *nodes);
 
 #endif

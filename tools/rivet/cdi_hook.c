@@ -74,17 +74,29 @@ static void give_gid(const char *device, pid_t pid)
 	free(path);
 }
 
-/* If the device has been made anew, the file's @node may be another adapter's by now. */
-void prepare_container(const char *device, const char *node)
+/* Returns the names of the nodes that a container gets for the device, with commas between. */
+char *nodes_of(const char *device)
+{
+	char *verbs = find_node(device);
+	char *mad = port_is_infiniband(device) ? find_mad_node(device) : NULL;
+	char *nodes = textf("%s%s%s", verbs ?: "", mad ? "," : "", mad ?: "");
+
+	free(mad);
+	free(verbs);
+	return nodes;
+}
+
+/* If the device has been made anew, the file's @nodes may be another adapter's by now. */
+void prepare_container(const char *device, const char *nodes)
 {
 	struct json_object *state = json_object_from_fd(STDIN_FILENO);
 	pid_t pid = json_object_get_int(value_at(state, "pid"));
-	char *current = find_node(device);
+	char *current = nodes_of(device);
 
 	if (pid <= 0 || !text_at(state, "bundle"))
 		fail_usage("--hook is for a container's runtime, which sends the container's state");
-	if (!current || strcmp(current, node))
-		fail("%s is no longer the node of %s. Run 'rivet cdi' again.", node, device);
+	if (strcmp(current, nodes))
+		fail("%s no longer has %s. Run 'rivet cdi' again.", device, nodes);
 	if (!has_own_limit(text_at(state, "bundle")))
 		raise_memlock(pid);
 	give_gid(device, pid);

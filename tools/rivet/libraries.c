@@ -7,9 +7,9 @@
 #include "doctor.h"
 #include "text.h"
 
-/* Environment variables whose names are in every libibverbs, and in every provider of rivet. */
-#define MARK_OF_VERBS		"RDMAV_FORK_SAFE"
-#define MARK_OF_PROVIDER	"RIVET_POLL"
+/* Parts of messages that every libibverbs has, and every provider of rivet. */
+#define MARK_OF_VERBS		"fork()-safety requested"
+#define MARK_OF_PROVIDER	"rivet: the provider is for another rdma-core"
 
 /* Notes what @library has for a provider, with the command that builds one. */
 static struct provider note_provider(struct visit *v, const char *check, const char *status,

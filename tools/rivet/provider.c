@@ -214,10 +214,12 @@ char *provider_advice(const struct verbs_library *library)
 {
 	char *folder = folder_of(library->path);
 	char *package = textf("%s/pkgconfig/libibverbs.pc", folder);
-	char *advice = textf("%sbuild it for this libibverbs%s", !access(package, F_OK) ? "" :
-			     "install the library's development files, such as libibverbs-dev, and ",
+	char *first = !access(package, F_OK) ? textf("%s", "") :
+		      textf("install the development files that have %s, and then ", package);
+	char *advice = textf("%sbuild it for this libibverbs%s", first,
 			     has_source() ? "" : " in rivet's source folder");
 
+	free(first);
 	free(package);
 	free(folder);
 	return advice;

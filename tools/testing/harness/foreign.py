@@ -72,6 +72,6 @@ class ForeignTree(Tree):
             ["sh", "-ec", _UNPACK, "sh", self.name, self.suite, inside(self.path), wanted]))
 
 
-_BASE = (*_ESSENTIALS, *GUEST, *TESTED, "libdw1t64", "libjson-c5")
+_BASE = (*_ESSENTIALS, *GUEST, *TESTED, "e2fsprogs", "libdw1t64", "libjson-c5")
 ARM64 = ForeignTree("arm64", "trixie", base=_BASE, triplet="aarch64-linux-gnu")
 I386 = ForeignTree("i386", "trixie", base=_BASE, triplet="i686-linux-gnu")

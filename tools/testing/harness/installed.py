@@ -33,6 +33,6 @@ def _indexes(kernel: Kernel, module: File) -> Files:
 def module(kernel: Kernel, rivet: File) -> Files:
     # All that the indexes say of a module: what it needs, its other names, and its exports.
     indexed = sorted(set(re.findall(rb"(?:depends=|alias=|__ksymtab_)[^\0]*", rivet.data)))
-    indexes = store.remembered(f"indexes-{kernel.identity}", indexed,
+    indexes = store.remembered(f"indexes-{kernel.identity}", (indexed, kernel.toolchain),
                                lambda: _indexes(kernel, rivet))
     return files.under(Path("/usr/lib/modules", kernel.release), {**indexes, PLACE: rivet})

@@ -160,10 +160,14 @@ def visit(name: str | None, argv: list[str], environment: dict[str, str]) -> int
                      terminal=list(shutil.get_terminal_size()) if terminal else None)
         if terminal:
             stack.enter_context(_raw_terminal(channel))
-        feed(channel, terminal or not sys.stdin.isatty())
+        asked = threading.Semaphore(0)
+        feed(channel, terminal or not sys.stdin.isatty(), asked.acquire)
         with suppress(EOFError):
-            while (message := channel.receive())["kind"] == "data":
-                show(message)
+            while (message := channel.receive())["kind"] in ("data", "more"):
+                if message["kind"] == "more":
+                    asked.release()
+                else:
+                    show(message)
             if message["kind"] == "exit":
                 return int(message["status"])
             raise HarnessError(message["text"])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import host
-from .cache import folder, locked, write_stamp
+from .cache import folder, locked, read_stamp, write_stamp
 from .process import HarnessError, step
 from .store import digest
 from .trees import THIS_MACHINE
@@ -47,15 +47,15 @@ def _toolchain(config: dict[str, str]) -> tuple[str, ...]:
     return (f"CC={compiler}",) if shutil.which(compiler) else ()
 
 
-def _collect_modules(kdir: Path, identity: str, toolchain: tuple[str, ...]) -> Path:
+def _collect_modules(kdir: Path, identity: str, state: str, toolchain: tuple[str, ...]) -> Path:
     home = folder("kernels", identity)
     with locked(identity):
-        if not (home / "collected").exists():
+        if read_stamp(home / "collected") != state:
             host.require("kmod")
             step(f"collecting the modules of {kdir}", THIS_MACHINE.command([
                 "make", "-C", kdir, *toolchain, f"INSTALL_MOD_PATH={home}", "INSTALL_MOD_STRIP=1",
                 "modules_install"]))
-            write_stamp(home / "collected", "done")
+            write_stamp(home / "collected", state)
     return home
 
 
@@ -77,7 +77,9 @@ def examine(kdir: Path) -> Found:
     order = kdir / "modules.order"
     modules = [] if installed else [(kdir / name).with_suffix(".ko")
                                     for name in order.read_text().split()]
-    identity = f"{release}-" + digest([(path, path.stat().st_mtime_ns)
-                                       for path in (image, *modules) if path.exists()])[:12]
-    root = Path("/") if installed else _collect_modules(kdir, identity, toolchain)
-    return Found(release, identity, image, root / "lib/modules" / release, toolchain)
+    state = digest([(path, path.stat().st_mtime_ns) for path in (image, *modules) if path.exists()])
+    identity = f"{release}-{digest(kdir)[:12]}"
+    root = Path("/") if installed else _collect_modules(kdir, identity, state, toolchain)
+    # make ignores the last variable. It tells the store one build of the kernel from the next.
+    return Found(release, identity, image, root / "lib/modules" / release,
+                 (*toolchain, f"RIVET_KERNEL_STATE={state}"))

@@ -44,7 +44,7 @@ class Kernel:
     image: Path
     modules: Path
     kdir: Path      # as seen from inside the builder
-    identity: str   # changes whenever a module would have to be rebuilt
+    identity: str   # with `toolchain`, changes whenever a module would have to be rebuilt
     tree: Tree      # the guest's root
     builder: Tree   # where its modules are built
     architecture: str = "amd64"

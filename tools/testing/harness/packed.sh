@@ -13,7 +13,7 @@ kernel='@kernel@' initramfs='@initramfs@' tree='@tree@' modules='@modules@'
 
 self=$0 qemu=${RIVET_QEMU:-qemu-system-x86_64}
 cpus=2 memory=3G timeout='' accel=''
-boot_seconds=900 harness_failed=125
+boot_seconds=900 most_unread=16777216 harness_failed=125
 
 usage() {
 	cat <<-END
@@ -52,9 +52,12 @@ part() {
 }
 
 machine() {
-	exec "$qemu" -nodefaults -no-user-config -no-reboot -display none -smp "$cpus" -m "$memory" \
+	set -- "$qemu" -nodefaults -no-user-config -no-reboot -display none -smp "$cpus" -m "$memory" \
 		-chardev "file,id=console,path=$(escape "$run/console")" -serial chardev:console \
 		-kernel "$run/kernel" -initrd "$run/initramfs" "$@"
+	# QEMU is to end even if this script is killed.
+	! setpriv --pdeathsig KILL true 2> /dev/null || exec setpriv --pdeathsig KILL "$@"
+	exec "$@"
 }
 
 running() {
@@ -90,7 +93,7 @@ emulator() {
 # shellcheck disable=SC2317 # It is called by a trap.
 clean_up() {
 	stop
-	[ -z "$feeder" ] || kill "$feeder" 2> /dev/null || true
+	[ -z "$feeder" ] || kill -KILL "$feeder" 2> /dev/null || true
 	rm -rf "$run"
 }
 
@@ -98,6 +101,15 @@ clean_up() {
 show_output() {
 	cat <&4
 	cat <&5 >&2
+}
+
+# Input that the command does not read must not fill the disk.
+pace_input() {
+	taken=$(cat "$mail/0.taken") signal=CONT
+	[ $(($(wc -c < "$mail/0") - ${taken:-0})) -lt "$most_unread" ] || signal=STOP
+	kill -s "$signal" "$feeder" 2> /dev/null && return
+	touch "$mail/0.end"
+	feeder=''
 }
 
 while [ $# -gt 0 ]; do
@@ -114,7 +126,7 @@ while [ $# -gt 0 ]; do
 	case $option in
 	--cpus=*) cpus=${option#*=} ;;
 	--mem=*) memory=${option#*=} ;;
-	--timeout=*[!0-9]* | --timeout=) fail "--timeout takes whole seconds" ;;
+	--timeout=*[!0-9]* | --timeout=0?* | --timeout=) fail "--timeout takes whole seconds, such as 600" ;;
 	--timeout=*) timeout=${option#*=} ;;
 	--accel=kvm | --accel=tcg) accel=${option#*=} ;;
 	*) fail "$option is not understood: see $self --help" ;;
@@ -139,7 +151,7 @@ dd if=/dev/null of="$run/scratch" bs=1 seek="$scratch" 2> /dev/null
 
 mail=$run/mailbox
 mkdir "$mail"
-touch "$mail/0" "$mail/1" "$mail/2" "$mail/argv"
+touch "$mail/0" "$mail/0.taken" "$mail/1" "$mail/2" "$mail/argv"
 [ $# = 0 ] || printf '%s\0' "$@" > "$mail/argv"
 printf '%s\0' "$workdir" > "$mail/workdir"
 env -0 > "$mail/environment"
@@ -152,12 +164,6 @@ if [ $# = 0 ] && [ -t 0 ]; then
 else
 	timeout=${timeout:-3600}
 	set --
-	if [ -t 0 ]; then
-		touch "$mail/0.end"
-	else
-		cat <&3 >> "$mail/0" &
-		feeder=$!
-	fi
 	exec 3< /dev/null
 fi
 
@@ -176,13 +182,17 @@ machine "$@" -append "console=ttyS0 $kernel_arguments" \
 	<&3 2> "$run/qemu" &
 guest=$! started='' deadline=$(($(date +%s) + boot_seconds))
 touch "$run/console"
+if [ -t 0 ]; then
+	touch "$mail/0.end"
+else
+	exec 3<&0
+	cat <&3 >> "$mail/0" &
+	feeder=$!
+fi
 
 until [ -e "$mail/status" ]; do
 	show_output
-	if [ -n "$feeder" ] && ! kill -0 "$feeder" 2> /dev/null; then
-		touch "$mail/0.end"
-		feeder=''
-	fi
+	[ -z "$feeder" ] || pace_input
 	if [ -z "$started" ] && [ -e "$mail/started" ]; then
 		started=yes deadline=$((${timeout:-0} ? $(date +%s) + ${timeout:-0} : 0))
 	fi

@@ -53,7 +53,7 @@ def _kernel(run: plan.Run) -> str:
     if run.place == plan.HOST:
         return os.uname().release
     kernel = kernels.get(run.place)
-    return f"{kernel.release} {kernel.identity}"
+    return f"{kernel.release} {kernel.identity} {kernel.toolchain}"
 
 
 class Progress:

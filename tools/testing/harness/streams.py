@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, Callable
 
 from .channel import Message, Messenger
 
@@ -27,17 +27,20 @@ def forward_once(fd: int, stream: int, channel: Messenger) -> bool:
     return bool(data)
 
 
-def _forward_input(channel: Messenger) -> None:
+def _forward_input(channel: Messenger, pause: Callable[[], object]) -> None:
     # The command may finish without reading all of its input.
     with suppress(OSError):
         while forward_once(0, 0, channel):
-            pass
+            pause()
 
 
-def feed(channel: Messenger, wanted: bool) -> None:
-    """Sends standard input in the background, or says that there is none."""
+def feed(channel: Messenger, wanted: bool, pause: Callable[[], object] = lambda: None) -> None:
+    """Sends standard input in the background, or says that there is none.
+
+    `pause` is called after each chunk.
+    """
     if wanted:
-        threading.Thread(target=_forward_input, args=[channel], daemon=True).start()
+        threading.Thread(target=_forward_input, args=[channel, pause], daemon=True).start()
     else:
         channel.send("data", stream=0, data="")
 

@@ -90,6 +90,8 @@ class DeviceInterface(guest.Case):
             }}
             echo @none; ! rivet cdi 2>&1
             rivet up > /dev/null; rivet up --name other > /dev/null
+            cp /usr/bin/rivet /tmp; echo @unsafe; ! /tmp/rivet cdi 2>&1
+            echo @special; ! rivet cdi --output /dev/null 2>&1
             echo @names; rivet cdi
             echo @alone; contain bash /inner 0101
             echo @pair
@@ -107,6 +109,8 @@ class DeviceInterface(guest.Case):
             **build.driver(kernel, "rivet"), ROOT / "inner": files.File(inner.encode())},
             {ROOT: kernel.tree.path}))
         self.assertIn("there is no rivet device", said["none"])
+        self.assertIn("others can change /tmp.", said["unsafe"])
+        self.assertIn("no regular file", said["special"])
         self.assertEqual(re.findall(r"--device rivet/rdma=(\w+)", said["names"]),
                          ["all", "rivet0", "other"])
         self.assertIn("unlimited\nrdma_cm\nuverbs0\n", said["alone"])

@@ -35,10 +35,10 @@ class Join(TerminalCase):
         assert guest.stdout and guest.stdout.readline() == b"ready\n"
 
     def hold(self, stack: ExitStack) -> subprocess.Popen[bytes]:
-        """Starts a visitor who stays."""
+        """Starts a visitor who stays, and reads none of its endless input."""
         visitor = stack.enter_context(subprocess.Popen(
-            [*JOIN, "sh", "-c", "echo in; exec sleep 901"], stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE))
+            [*JOIN, "sh", "-c", "echo in; exec sleep 901"],
+            stdin=stack.enter_context(open("/dev/zero", "rb")), stdout=subprocess.PIPE))
         stack.callback(visitor.kill)
         assert visitor.stdout
         self.assertEqual(visitor.stdout.readline(), b"in\n")

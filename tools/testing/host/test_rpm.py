@@ -35,7 +35,7 @@ class Rpm(guest.Case):
 
         listed = self.query(tools, "--list").split()
         for name in ("bin/rivet", "share/man/man8/rivet.8.gz",
-                     "share/rivet/providers/rivet/Makefile",
+                     "share/rivet/provider-source/providers/rivet/Makefile",
                      "share/bash-completion/completions/rivet"):
             self.assertIn(f"/usr/{name}", listed)
         self.assertIn("libjson-c.so", self.query(tools, "--requires"))

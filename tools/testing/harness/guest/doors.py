@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import queue
 import threading
 
 from ..channel import Channel, Message
@@ -10,6 +11,13 @@ from ..process import HarnessError
 from ..streams import decode
 from . import ports
 from .child import Child
+
+
+def _feed(channel: Channel, child: Child, chunks: queue.SimpleQueue[bytes | None]) -> None:
+    """The visitor sends a chunk only when asked, so unread input never holds up a hangup."""
+    while (data := chunks.get()) is not None:
+        child.feed(data)
+        channel.send("more")
 
 
 def _visit(channel: Channel, job: Message) -> None:
@@ -21,15 +29,20 @@ def _visit(channel: Channel, job: Message) -> None:
         while channel.receive()["kind"] != "hangup":
             pass
         return
-    output = threading.Thread(target=lambda: channel.send("exit", status=child.relay(channel)))
-    output.start()
+    chunks: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    threads = [threading.Thread(target=_feed, args=[channel, child, chunks]),
+               threading.Thread(target=lambda: channel.send("exit", status=child.relay(channel)))]
+    for thread in threads:
+        thread.start()
     while (message := channel.receive())["kind"] != "hangup":
         if message["kind"] == "resize":
             child.resize(*message["size"])
         else:
-            child.feed(decode(message))
+            chunks.put(decode(message))
     child.kill()
-    output.join()
+    chunks.put(None)
+    for thread in threads:
+        thread.join()
     child.close()
 
 

@@ -26,7 +26,7 @@ done
 mount_share() {
 	if [ -e "/dev/disk/by-id/virtio-$1" ]; then
 		mount -t squashfs -o ro "/dev/disk/by-id/virtio-$1" "$2"
-	elif grep -qw 9p /proc/filesystems; then
+	elif [ -d /sys/bus/virtio/drivers/9pnet_virtio ] && grep -qw 9p /proc/filesystems; then
 		mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 "$1" "$2"
 	else
 		mount -t virtiofs -o ro "$1" "$2"

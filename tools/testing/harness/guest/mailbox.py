@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """A packed guest's channel: files in a shared folder, which a shell script can handle.
 
-The script writes `argv`, `environment` and `workdir`, and `terminal` if it has one. It
-adds its standard input to `0`, and then makes `0.end`. The guest adds to `1` and `2`,
-makes `started` when the command starts, and at last writes `status`. If the fault is
-not the command's, it gives the reason in `failed` before that.
+The script writes `argv`, `environment` and `workdir`, and `terminal` if it has one. It adds
+its standard input to `0`, and then makes `0.end`. The guest keeps in `0.taken` how much of
+that it has read. It adds to `1` and `2`, makes `started` when the command starts, and at
+last writes `status`. If the fault is not the command's, it gives the reason in `failed`
+before that.
 """
 
 from __future__ import annotations
@@ -62,5 +63,6 @@ class Mailbox:
         while True:
             ended = (_FOLDER / "0.end").exists()
             if (data := self._input.read(1 << 16)) or ended:
+                (_FOLDER / "0.taken").write_text(str(self._input.tell()))
                 return {"kind": "data", "stream": 0, "data": base64.b64encode(data).decode()}
             time.sleep(_POLL_SECONDS)

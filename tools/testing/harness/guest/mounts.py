@@ -31,7 +31,8 @@ def _mount(source: str, target: Path, kind: str = "", flags: int = 0, options: s
 
 def mount_export(tag: str, target: Path, cache: str, flags: int = 0) -> None:
     """`cache` is 9p's option of that name."""
-    if "9p" in Path("/proc/filesystems").read_text().split():
+    if (Path("/sys/bus/virtio/drivers/9pnet_virtio").exists()
+            and "9p" in Path("/proc/filesystems").read_text().split()):
         _mount(tag, target, "9p", flags, f"{_9P},cache={cache}")
     else:
         _mount(tag, target, "virtiofs", flags)

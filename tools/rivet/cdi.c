@@ -86,8 +86,8 @@ static bool only_root_can_change(const char *path)
 {
 	struct stat about;
 
-	return !stat(path, &about) && !about.st_uid && !(about.st_mode & S_IWOTH) &&
-	       !(about.st_gid && (about.st_mode & S_IWGRP));
+	return !stat(path, &about) && !about.st_uid &&
+	       !(about.st_mode & (about.st_gid ? 0022 : 0002));
 }
 
 /* Root's engine runs the hook as root, so nobody else may be able to replace its file. */
@@ -210,7 +210,7 @@ static int write_file(const struct args *args)
 		print_json(args, file);
 	} else {
 		if (!output && mkdir(FOLDER, 0755) && errno != EEXIST)
-			fail("cannot make " FOLDER ": %m. Run the command with sudo, or use --output.");
+			fail("cannot make " FOLDER ": %m. Use sudo, or --output.");
 		save(file, path);
 		print_names(value_at(file, "devices"), path);
 	}

@@ -65,7 +65,7 @@ static void give_gid(const char *device, pid_t pid)
 		if (!is_dummy_name(text_at(row, "netdev")))
 			continue;
 		if (access("/run", W_OK))
-			fail("only the host's root can give a container a GID. Use --network host.");
+			fail("only the host's root can give containers a GID. Use --network host.");
 		lock_out_other_runs();
 		dummy_extend(text_at(row, "netdev"), device, netns);
 	}
@@ -94,7 +94,7 @@ void prepare_container(const char *device, const char *nodes)
 	char *current = nodes_of(device);
 
 	if (pid <= 0 || !text_at(state, "bundle"))
-		fail_usage("--hook is for a container's runtime, which sends the container's state");
+		fail_usage("--hook is for a container's runtime, which sends a container's state");
 	if (strcmp(current, nodes))
 		fail("%s no longer has %s. Run 'rivet cdi' again.", device, nodes);
 	if (!has_own_limit(text_at(state, "bundle")))

@@ -98,7 +98,7 @@ void check_program(struct visit *v, const char *path)
 	} else if (has_string(program, MARK_OF_VERBS)) {
 		check_static(v, program);
 	} else {
-		/* Interpreters, and libraries such as UCX, load libibverbs only when they need it. */
+		/* Interpreters, and libraries such as UCX, load libibverbs only on demand. */
 		library = library_of(program, LIBIBVERBS, true);
 		if (library)
 			check_shared(v, program, library, "is not linked with it, but would find");

@@ -94,7 +94,8 @@ static void print_states(struct json_object *ports)
 	static const char *const states[] = { "down", "init", "armed", "active" };
 	struct json_object *port;
 
-	print_head("port_state", "gauge", "1 for the state that the port is in, and 0 for the others.");
+	print_head("port_state", "gauge",
+		   "1 for the state that the port is in, and 0 for the others.");
 	for_each_row(port, ports) {
 		const char *state = port_state(text_at(port, "device"));
 

@@ -17,9 +17,8 @@
 #define REBUILD_FIX	"build it against this libibverbs, with 'make install-provider'"
 #define PROVIDER_SOURCE	"providers/rivet"
 
-/* Calls the library's own copy of a function. */
-#define call(library, function, ...) \
-	((typeof(function) *)dlsym((library)->handle, #function))(__VA_ARGS__)
+/* The library's own copy of a function. */
+#define FUNCTION(library, name) ((typeof(name) *)dlsym((library)->handle, #name))
 
 static struct link_map *map_of(void *handle)
 {
@@ -46,7 +45,7 @@ struct verbs_library load_verbs(const char *path)
 		library.handle = dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
 	}
 	if (library.handle)
-		library.devices = call(&library, ibv_get_device_list, NULL);
+		library.devices = FUNCTION(&library, ibv_get_device_list)(NULL);
 	else
 		library.trouble = textf("%s", dlerror());
 	return library;
@@ -55,7 +54,7 @@ struct verbs_library load_verbs(const char *path)
 void release_verbs(struct verbs_library *library)
 {
 	if (library->devices)
-		call(library, ibv_free_device_list, library->devices);
+		FUNCTION(library, ibv_free_device_list)(library->devices);
 	free(library->trouble);
 	free(library->path);
 }
@@ -63,12 +62,12 @@ void release_verbs(struct verbs_library *library)
 /* Opens and closes one of the library's devices. Returns 0 or an errno. */
 int try_device(const struct verbs_library *library, struct ibv_device *device)
 {
-	struct ibv_context *context = call(library, ibv_open_device, device);
+	struct ibv_context *context = FUNCTION(library, ibv_open_device)(device);
 
 	/* Each namespace has a C library, and so an errno, of its own. */
 	if (!context)
-		return *call(library, __errno_location);
-	call(library, ibv_close_device, context);
+		return *FUNCTION(library, __errno_location)();
+	FUNCTION(library, ibv_close_device)(context);
 	return 0;
 }
 
@@ -96,7 +95,7 @@ static char *expected_path(const struct verbs_library *library)
 	char *format = string_with(library->path, PATTERN), *split, *path;
 
 	if (!format)
-		fail("%s loads no providers: it is not the libibverbs of rdma-core.", library->path);
+		fail("%s loads no providers, so it is not rdma-core's.", library->path);
 	split = strstr(format, PATTERN);
 	path = textf("%.*s/" STEM "%s", (int)(split - format), format, split + strlen(PATTERN));
 	free(format);

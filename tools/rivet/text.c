@@ -136,8 +136,8 @@ char *duration_text(uint64_t nanoseconds)
 /* Quotes @text, unless a shell would read it as one plain word anyway. */
 char *shell_word(const char *text)
 {
-	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-				    "0123456789/._+-";
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+-";
 	char *word, *end;
 
 	if (*text && !text[strspn(text, plain)])

@@ -85,7 +85,7 @@ def checked_name(text: str) -> str:
         return text
     if (path := Path(text).expanduser()).is_dir():
         return str(path.resolve())
-    raise HarnessError(f"the kernel {text} is no folder, no series such as 6.17, and none of "
+    raise HarnessError(f"the kernel {text} is no folder, no series such as 7.2, and none of "
                        f"{' '.join(NAMES)}")
 
 

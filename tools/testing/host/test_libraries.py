@@ -99,7 +99,8 @@ class Static(Case):
         recipe, = re.findall(r"(?m)^cc -static .*", page)
         own = "-g tools/examples/mistakes.c tools/examples/loopback.c tools/examples/peer.c"
         recipe = recipe.replace("app.c", own).replace("librivet", "librivet librdmacm")
-        sources = files.sources("Makefile", "tools/examples", "tools/rivet", *build.PROVIDER_SOURCES)
+        sources = files.sources("Makefile", "tools/examples", "tools/rivet",
+                                *build.PROVIDER_SOURCES)
         with build.workspace("static", sources) as work:
             dest = inside(work) / "dest"
             self.succeed(self.kernel.tree.command(["sh", "-ec", f"""

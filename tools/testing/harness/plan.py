@@ -63,9 +63,10 @@ QUICK_DEVICE = (
     *(f"device/test_teardown.{part}" for part in ("Farewell", "MidTransfer", "PolledReconnecting")),
 )
 QUICK_MANAGE = _all_but("manage", "test_bench")
-QUICK_FABRIC = (*_all_but(FABRIC, "test_topology_files", "test_programs", "test_tool"),
+QUICK_FABRIC = (*_all_but(FABRIC, "test_agents", "test_programs", "test_tool",
+                          "test_topology_files"),
                 f"{FABRIC}/test_tool.Commands", f"{FABRIC}/test_topology_files.Netlink")
-QUICK_FAULTS = _all_but("faults", "test_strict")
+QUICK_FAULTS = _all_but("faults", "test_programs", "test_strict")
 QUICK_HARDENING = (*_all_but(HARDENING, "test_fabric"), f"{HARDENING}/test_fabric.Mads")
 QUICK_CLUSTER = ("cluster/test_hosts.Shared", "cluster/test_hosts.Exec",
                  "cluster/test_links.Direct")
@@ -75,7 +76,7 @@ QUICK_CLUSTER = ("cluster/test_hosts.Shared", "cluster/test_hosts.Exec",
 DEFAULT_PLAN = {
     Run(kernels.DEBUG, "wire"): (KUNIT, "rings/test_guards", "verbs/test_rdma",
                                  "wire/test_bad_packets", "wire/test_batches.Batches"),
-    Run("7.3"): (*QUICK_DEVICE, *QUICK_HARDENING, "kernel", "rings", "stock"),
+    Run("7.3"): (*QUICK_DEVICE, *QUICK_HARDENING, "kernel", "rings", *QUICK_STOCK),
     Run("7.3", part="second"): (
         *QUICK_FAULTS, *QUICK_MANAGE, "verbs", "wire/test_protocol", "wire/test_multicast",
         "wire/test_rxe", "wire/test_bad_network.SlowReceiver",

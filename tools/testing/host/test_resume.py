@@ -35,7 +35,8 @@ def guest(run, selection, driver, report):
 
 testrun._in_guest, testrun.TRIXIE = guest, mock.Mock()
 kernels.get = lambda name: mock.Mock(
-    identity=name, release=os.environ.get("RELEASE") if name == "6.12" else name)
+    identity=name, toolchain=(),
+    release=os.environ.get("RELEASE") if name == "6.12" else name)
 sys.exit(cli.main())
 """
 

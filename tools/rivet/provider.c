@@ -102,17 +102,17 @@ static char *expected_path(const struct verbs_library *library)
 	return path;
 }
 
-static char *find_driver_file(const struct verbs_library *library, struct finding *finding)
+static bool has_driver_file(const struct verbs_library *library, struct finding *finding)
 {
 	char *folder = string_with(library->path, "/libibverbs.d");
 	char *path = textf("%s/rivet.driver", folder ?: "/etc/libibverbs.d");
+	bool found = !access(path, R_OK);
 
-	free(folder);
-	if (!access(path, R_OK))
-		return path;
-	*finding = (struct finding){ textf("%s: %m", path), textf(INSTALL_FIX) };
+	if (!found)
+		*finding = (struct finding){ textf("%s: %m", path), textf(INSTALL_FIX) };
 	free(path);
-	return NULL;
+	free(folder);
+	return found;
 }
 
 static struct finding explain_missing(const char *path)
@@ -140,18 +140,14 @@ static struct finding explain_missing(const char *path)
 /* Returns the file that the library would load, or NULL with the cause and a fix in @finding. */
 static char *find_installed(const struct verbs_library *library, struct finding *finding)
 {
-	char *path = expected_path(library), *driver = NULL;
+	char *path = expected_path(library);
 
 	if (access(path, F_OK))
 		*finding = explain_missing(path);
-	else
-		driver = find_driver_file(library, finding);
-	if (!driver) {
-		free(path);
-		return NULL;
-	}
-	free(driver);
-	return path;
+	else if (has_driver_file(library, finding))
+		return path;
+	free(path);
+	return NULL;
 }
 
 struct provider examine_provider(const struct verbs_library *library)

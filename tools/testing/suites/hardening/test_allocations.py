@@ -16,10 +16,10 @@ from hardening.case import HardCase
 from lib.env import DEBUG_KERNEL, SOAK_SECONDS
 from lib.net import SYS_RDMA, Device, Netdev, rdma, run, unique_ipv4, unique_name
 from manage import family
-from manage.family import Family, put
+from manage.family import NETLINK_RDMA, Family, put
 
 DEBUGFS = pathlib.Path('/sys/kernel/debug')
-NETLINK_RDMA, NEWLINK = 20, 5 << 10 | 3
+NEWLINK = 5 << 10 | 3
 DEV_NAME, NDEV_NAME, LINK_TYPE = 2, 51, 65
 FINIT_MODULE = 313
 

@@ -10,9 +10,12 @@ from lib.adapter import readable
 from lib.env import wait_for
 from lib.memory import ALL_ACCESS, ON_DEMAND, PAGE, Region
 from lib.net import rdma
+from manage.family import DUMP_FLAGS, NETLINK_RDMA, Netlink, each, number, parse, put, text
 
 _IOC_NEW, _UFFDIO_API, _UFFDIO_REGISTER = 0xaa00, 0xc018aa3f, 0xc020aa00
 _UFFD_API, _MODE_MISSING = 0xaa, 1
+_STAT_GET = 5 << 10 | 17
+_DEV_INDEX, _RES_MR, _STAT_RES, _COUNTERS, _NAME, _VALUE = 1, 40, 75, 80, 82, 83
 
 
 class OnDemand(Region):
@@ -27,10 +30,18 @@ class OnDemand(Region):
 
 
 def counts(adapter):
-    """The counters of the device's one on-demand region."""
-    row, = (row for row in json.loads(rdma('-j statistic show mr'))
-            if row['ifname'] == adapter.device.name and 'page_faults' in row)
-    return row
+    """The counters of the device's one on-demand region.
+
+    Linux 6.8 refuses `rdma statistic show mr` from a later iproute2, so this asks by itself.
+    """
+    device, = json.loads(rdma(f'-j dev show {adapter.device.name}'))
+    with Netlink(NETLINK_RDMA) as core:
+        answers = core.exchange(_STAT_GET, DUMP_FLAGS,
+                                put(_DEV_INDEX, device['ifindex']) + put(_STAT_RES, _RES_MR))
+        regions = [parse(data) for body in answers for _, data in each(parse(body)[_RES_MR])]
+    table, = (region[_COUNTERS] for region in regions if _COUNTERS in region)
+    counters = (parse(data) for _, data in each(table))
+    return {text(counter[_NAME]): number(counter[_VALUE]) for counter in counters}
 
 
 class Gate:

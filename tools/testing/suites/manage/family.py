@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""rivet's generic netlink family, spoken without the tool."""
+"""rivet's generic netlink family, and the RDMA core's netlink, spoken without a tool."""
 import os
 import socket
 import struct
 
-NETLINK_GENERIC, SOL_NETLINK, CAP_ACK, EXT_ACK = 16, 270, 10, 11
+NETLINK_GENERIC, NETLINK_RDMA, SOL_NETLINK, CAP_ACK, EXT_ACK = 16, 20, 270, 10, 11
 REQUEST, ACK, DUMP_FLAGS, HAS_TLVS = 1, 4, 0x300, 0x200
 ERROR, DONE, NESTED = 2, 3, 0x8000
 
@@ -63,17 +63,14 @@ def entries(data):
             for entry in (parse(value) for _, value in each(data))]
 
 
-class Family:
+class Netlink:
     """A socket in the current namespace, as a context manager."""
 
-    def __init__(self):
-        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_GENERIC)
+    def __init__(self, protocol):
+        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
         self.socket.setsockopt(SOL_NETLINK, CAP_ACK, 1)
         self.socket.setsockopt(SOL_NETLINK, EXT_ACK, 1)
         self.reads = 0
-        self.id = 16
-        reply, = self.ask(3, ACK, put(2, 'rivet'))
-        self.id = number(reply[1])
 
     def __enter__(self):
         return self
@@ -81,11 +78,9 @@ class Family:
     def __exit__(self, *exception):
         self.socket.close()
 
-    def ask(self, command, flags, *attributes):
-        """Yields each answer's attributes, and reads no further than it has to."""
-        body = struct.pack('BBH', command, 1, 0) + b''.join(attributes)
-        self.socket.send(struct.pack('IHHII', 16 + len(body), self.id, REQUEST | flags, 1, 0)
-                         + body)
+    def exchange(self, kind, flags, body):
+        """Yields each answer's body, and reads no further than it has to."""
+        self.socket.send(struct.pack('IHHII', 16 + len(body), kind, REQUEST | flags, 1, 0) + body)
         while True:
             data, at = self.socket.recv(32768), 0
             self.reads += 1
@@ -93,13 +88,27 @@ class Family:
                 length, kind, flags = struct.unpack_from('IHH', data, at)
                 body, at = data[at + 16:at + length], at + length
                 if kind not in (ERROR, DONE):
-                    yield parse(body[4:])
+                    yield body
                     continue
                 error = -struct.unpack_from('i', body)[0]
                 if not error:
                     return
                 tlvs = parse(body[20 if kind == ERROR else 4:]) if flags & HAS_TLVS else {}
                 raise Refused(error, text(tlvs[1]) if 1 in tlvs else None)
+
+
+class Family(Netlink):
+    def __init__(self):
+        super().__init__(NETLINK_GENERIC)
+        self.id = 16
+        reply, = self.ask(3, ACK, put(2, 'rivet'))
+        self.id = number(reply[1])
+
+    def ask(self, command, flags, *attributes):
+        """Yields each answer's attributes."""
+        for body in self.exchange(self.id, flags,
+                                  struct.pack('BBH', command, 1, 0) + b''.join(attributes)):
+            yield parse(body[4:])
 
     @staticmethod
     def _address(client, op, device):

@@ -67,8 +67,11 @@ class Routes(TableCase):
     def test_a_missing_entry_loses_the_packets(self):
         before = self.switch_counters(2)['PortRcvSwitchRelayErrors']
         self.route(self.c.lid, 255)
-        found = self.assert_lost(*self.pair(), 'not_forwarded')
+        a, b = self.pair()
+        found = self.assert_lost(a, b, 'not_forwarded')
         self.assertEqual(found['dst_lid'], self.c.lid)
+        row, = rdma_json(f'-dd resource show qp link {self.b.name}/1 lqpn {a.qpn}')
+        self.assertEqual((row['drv_error'], row['drv_error_detail']), ('not_forwarded', self.c.lid))
         self.assertEqual(self.switch_counters(2)['PortRcvSwitchRelayErrors'], before + 2)
         self.assertIn(f'at LID {self.c.lid}', run('rivet', 'why', self.b.name))
         self.assert_delivers(*self.pair(bits=(0, 1)))

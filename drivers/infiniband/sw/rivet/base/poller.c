@@ -32,7 +32,7 @@
  * @task is written under the poller's lock, and the thread reads it in a section. @expires
  * is the time in jiffies at which the watch ends. The thread extends it without the lock.
  */
-struct rivet_watch {
+struct rivet_poller_slot {
 	struct rivet_task *task;
 	unsigned long expires;
 };
@@ -53,7 +53,7 @@ struct rivet_poller {
 	bool gone;			/* the thread has left */
 	u64 rests_until;		/* in jiffies; only the thread writes it */
 	DECLARE_BITMAP(used, RIVET_MAX_WATCHED);
-	struct rivet_watch slots[RIVET_MAX_WATCHED];
+	struct rivet_poller_slot slots[RIVET_MAX_WATCHED];
 };
 
 static struct rivet_poller *to_poller(struct rivet_thread *thread)
@@ -90,7 +90,7 @@ void rivet_poller_forget(struct rivet_poller *poller, struct rivet_task *task)
  * Polls one slot's task. If @leaving, the thread is about to give up its CPU, and the task
  * must ask for doorbells again. Returns whether the task had work or its watch has ended.
  */
-static bool visit(struct rivet_poller *poller, struct rivet_watch *slot, bool leaving)
+static bool visit(struct rivet_poller *poller, struct rivet_poller_slot *slot, bool leaving)
 {
 	struct rivet_task *task = READ_ONCE(slot->task);
 	bool expired;

@@ -46,14 +46,16 @@ static int end(struct details *d)
 static void put_why(struct details *d, const struct rivet_why *why,
 		    const char *reason, const char *place, const char *detail)
 {
+	const struct rivet_reason_info *info = &rivet_reasons[why->reason];
+
 	if (!why->reason)
 		return;
 
-	put_text(d, reason, rivet_reasons[why->reason].name);
+	put_text(d, reason, info->name);
 	if (why->place)
 		put_text(d, place, rivet_place_names[why->place]);
-	if (rivet_reasons[why->reason].has_detail)
-		put_number(d, detail, why->detail);
+	if (info->has_detail)
+		put_number(d, detail, info->at_switch ? lower_16_bits(why->detail) : why->detail);
 }
 
 static int rivet_fill_qp(struct sk_buff *msg, struct ib_qp *ibqp)

@@ -113,8 +113,9 @@ static void explain_connect(FILE *out, struct json_object *row)
 	if (value_at(row, "rule"))
 		fprintf(out, ", which was injected by rule %" PRIu64, number_at(row, "rule"));
 	else if (!reason)
-		fprintf(out,
-			": a link is cut, a firewall drops UDP port 4791, or the listener does not accept");
+		fprintf(out, ": a link is cut, %s, or the listener does not accept",
+			value_at(row, "dst_lid") ? "a switch has no route" :
+						   "a firewall drops UDP port 4791");
 	else if (words->text)
 		fprintf(out, ": %s", words->text);
 	fputc('.', out);

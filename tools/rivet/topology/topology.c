@@ -146,11 +146,14 @@ static void find_places(struct topology *topology)
 }
 
 /*
- * Makes the topology that the value of --topology names, or for NULL one switch. A generated one
- * gets at least @adapters adapters, unless @word says how many.
+ * Makes the topology that the value of --topology names. For NULL that is one switch, or a small
+ * tree if one switch has too few ports. A generated topology gets at least @adapters adapters,
+ * unless @word says how many.
  */
 void choose_topology(struct topology *topology, const char *word, unsigned int adapters)
 {
+	if (!word && adapters > RIVET_MAX_NODE_PORTS)
+		word = FAT_TREE "2,1";
 	*topology = (struct topology){ .source = word ?: "one switch, without --topology" };
 	topology->nodes = allocated(calloc(RIVET_MAX_SWITCHES + RIVET_MAX_ADAPTER_PORTS,
 					   sizeof(*topology->nodes)));

@@ -233,3 +233,8 @@ class Largest(Case):
                                  [['host64']] * 63 + [[]])
                 cluster.tell('heal')
                 rping(first, last)
+
+    def test_more_adapters_than_a_switch_has_ports(self):
+        with Cluster(32, '--infiniband', '--devices', 8) as cluster:
+            self.assertEqual([row['state'] for row in cluster.json('list')], ['ACTIVE'] * 256)
+            rping(cluster.members[0], cluster.members[-8])

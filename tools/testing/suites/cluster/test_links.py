@@ -337,6 +337,15 @@ class Wire(Links, Case):
 class InfiniBand(Links, Case):
     options = ('--infiniband', '--topology', 'fat-tree:2,2')
 
+    def test_an_unanswered_connect_is_not_blamed_on_a_firewall(self):
+        # The first connection finds the peer's address, so that the second gets to its request.
+        rping(self.a, self.b)
+        self.cluster.tell('partition', 'host2')
+        connecting = self.enter(subprocess.Popen(self.a.command('rping', '-c', '-a', 'host2')))
+        self.addCleanup(connecting.kill)
+        wait_for(lambda: 'got no answer' in self.cluster.tell('why'), 'a repeated request')
+        self.assertIn('a link is cut, a switch has no route,', self.cluster.tell('why'))
+
     def test_a_partition_holds_for_broadcasts(self):
         sender, *receivers = (self.enter(it.socket(socket.SOCK_DGRAM))
                               for it in self.cluster.members)

@@ -131,8 +131,8 @@ SOAK = (
     *(f"{HARDENING}/{part}" for part in (
         "test_allocations", "test_teardown.Devices", "test_teardown.Programs", "test_model",
         "test_soak", "test_fuzz.Rings", "test_fuzz.Commands", "test_fuzz.Netlink",
-        "test_fuzz.Packets", "test_fuzz.Mads", "test_fabric.Mads", "test_fabric.Teardown",
-        "test_scale", "test_watches.Notes", "test_watches.Teardown")),
+        "test_fuzz.Packets", "test_fuzz.Mads", "test_fabric.Mads", "test_fabric.Model",
+        "test_fabric.Teardown", "test_scale", "test_watches.Notes", "test_watches.Teardown")),
     *(f"{HOST}/test_libfuzzer.Fuzzers.test_{part}"
       for part in ("packets", "mads", "switch", "rings")),
 )

@@ -70,7 +70,9 @@ class Model(HardCase, FabricCase):
     def test_random_verbs_give_the_same_results_as_on_roce(self):
         (adapter,), roce = self.make(1), self.device()
         self.fabric.manage(adapter)
-        self.assertEqual(*(self.run_program('sequences', 'run', it) for it in (adapter, roce)))
+        for number in rounds(1):
+            self.assertEqual(*(self.run_program('sequences', 'run', it, SEED + number)
+                               for it in (adapter, roce)), f'seed {SEED + number}')
 
 
 class Teardown(HardCase):

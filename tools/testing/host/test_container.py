@@ -119,3 +119,23 @@ class DeviceInterface(guest.Case):
         self.assertEqual(said["pair"].count("ping data: rdma-ping-"), 3, said["pair"])
         self.assertRegex(said["limited"], r"(?m)^128$")
         self.assertIn("Run 'rivet cdi' again", said["stale"])
+
+    def test_the_hosts_network_and_an_infiniband_adapter(self) -> None:
+        kernel = kernels.get(kernels.DEFAULT)
+        kernel.tree.require("podman", "runc", "infiniband-diags")
+        said = guest.sections(self.in_guest(kernel, f"""
+            {guest.LOAD}
+            contain() {{ {PODMAN} run --device rivet/rdma="$@" 2>&1; }}
+            read -r device _ _ gid < <(rivet up | tail -n 1)
+            export device gid
+            rivet fabric add hca0; modprobe ib_umad; rivet cdi
+            echo @host
+            contain rivet0 --network host -e device -e gid --rootfs {ROOT} bash -e /inner
+            echo @netdevs; ls /sys/class/net
+            echo @adapter
+            contain hca0 --network none --rootfs {ROOT} /usr/sbin/smpquery -C hca0 -D nodeinfo 0,1
+            """, {**build.driver(kernel, "rivet"),
+                  ROOT / "inner": files.File(guest.PINGPONG.encode())}, {ROOT: kernel.tree.path}))
+        self.assert_pingpong(said["host"])
+        self.assertNotIn("rivet-net", said["netdevs"])
+        self.assertRegex(said["adapter"], r"NodeType:\.+Switch")

@@ -29,6 +29,11 @@ class OnDemand(Region):
         self.mapping.madvise(mmap.MADV_DONTNEED, self.offset, self.length)
 
 
+def _counters_of(region):
+    counters = (parse(data) for _, data in each(region.get(_COUNTERS, b'')))
+    return {text(counter[_NAME]): number(counter[_VALUE]) for counter in counters}
+
+
 def counts(adapter):
     """The counters of the device's one on-demand region.
 
@@ -39,9 +44,8 @@ def counts(adapter):
         answers = core.exchange(_STAT_GET, DUMP_FLAGS,
                                 put(_DEV_INDEX, device['ifindex']) + put(_STAT_RES, _RES_MR))
         regions = [parse(data) for body in answers for _, data in each(parse(body)[_RES_MR])]
-    table, = (region[_COUNTERS] for region in regions if _COUNTERS in region)
-    counters = (parse(data) for _, data in each(table))
-    return {text(counter[_NAME]): number(counter[_VALUE]) for counter in counters}
+    row, = (row for row in map(_counters_of, regions) if 'page_faults' in row)
+    return row
 
 
 class Gate:

@@ -144,6 +144,7 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 
 #include "crc32.h"
 #include "device_ops.h"
+#include "udmabuf.h"
 #include "vhost_task.h"
 
 #endif

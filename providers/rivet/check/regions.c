@@ -164,7 +164,8 @@ static void explain_dmabuf(struct verb *verb, int fd, uint32_t access)
 	} else if (explain_access(verb, access)) {
 		return;
 	} else if (verb->err == EOPNOTSUPP) {
-		rivet_refuse(verb, "unsupported", "rivet takes only udmabuf and the system heap");
+		rivet_refuse(verb, "unsupported", "rivet takes only the system heap, and %s",
+			     "udmabuf except on Linux 6.11 to 6.12.47 and 6.13 to 6.16.0");
 	} else if (verb->err == EACCES) {
 		rivet_refuse(verb, "bad-memory", "access allows writing, and fd is read-only");
 	} else if (verb->err == EBADF || verb->err == EINVAL) {

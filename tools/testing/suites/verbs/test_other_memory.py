@@ -4,6 +4,7 @@ import errno
 import fcntl
 import mmap
 import os
+import re
 import struct
 import unittest
 
@@ -24,6 +25,8 @@ from lib.work import FetchAdd, Read, Write
 
 UDMABUF_CREATE, UDMABUF_CLOEXEC = 0x40187542, 1
 SYSTEM_HEAP, HEAP_ALLOC = '/dev/dma_heap/system', 0xc0184800
+LINUX = tuple(map(int, re.findall(r'\d+', os.uname().release)[:3]))
+UDMABUF_WARNS = (6, 11) <= LINUX < (6, 12, 48) or (6, 13) <= LINUX < (6, 16, 1)
 
 
 def span_of(mr, addr, size):
@@ -121,6 +124,12 @@ class DmaBuf(Memory):
         self.addCleanup(native.dereg_mr, mr)
         return Span(self.view[offset:offset + length], iova, mr.lkey, mr.rkey)
 
+    @unittest.skipUnless(UDMABUF_WARNS, "this kernel's udmabuf can map its pages")
+    def test_udmabuf_is_refused_where_mapping_it_would_make_the_kernel_warn(self):
+        with self.assert_errno(errno.EOPNOTSUPP):
+            self.register(0, PAGE, 0)
+
+    @unittest.skipIf(UDMABUF_WARNS, "this kernel's udmabuf cannot map its pages")
     def test_peer_reaches_the_exporters_memory(self):
         remote = self.register(PAGE + 8, 200000, 0x7008)
         data = self.write_to(remote)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""Puts rivet.ko among a guest's modules, so that modprobe finds it."""
+"""Puts rivet.ko where modprobe finds it, and the kernel's configuration where scripts do."""
 
 from __future__ import annotations
 
@@ -36,3 +36,7 @@ def module(kernel: Kernel, rivet: File) -> Files:
     indexes = store.remembered(f"indexes-{kernel.identity}", (indexed, kernel.toolchain),
                                lambda: _indexes(kernel, rivet))
     return files.under(Path("/usr/lib/modules", kernel.release), {**indexes, PLACE: rivet})
+
+
+def config(kernel: Kernel) -> Files:
+    return {Path(f"boot/config-{kernel.release}"): File(kernel.config.read_bytes())}

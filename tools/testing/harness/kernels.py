@@ -42,6 +42,7 @@ class Kernel:
     name: str
     release: str
     image: Path
+    config: Path
     modules: Path
     kdir: Path      # as seen from inside the builder
     identity: str   # with `toolchain`, changes whenever a module would have to be rebuilt
@@ -108,9 +109,9 @@ def get(name: str) -> Kernel:
 
 def _from_folder(kdir: Path) -> Kernel:
     found = kernel_folder.examine(kdir)
-    return Kernel(name=str(kdir), release=found.release, image=found.image, modules=found.modules,
-                  kdir=kdir, identity=found.identity, tree=TRIXIE, builder=THIS_MACHINE,
-                  toolchain=found.toolchain)
+    return Kernel(name=str(kdir), release=found.release, image=found.image, config=kdir / ".config",
+                  modules=found.modules, kdir=kdir, identity=found.identity, tree=TRIXIE,
+                  builder=THIS_MACHINE, toolchain=found.toolchain)
 
 
 def newest_releases(packages: set[str], flavour: str = "amd64") -> dict[str, str]:
@@ -131,6 +132,7 @@ def stock(series: str, tree: Tree, architecture: str = "amd64", flavour: str = "
     suffix = "" if architecture == "amd64" else f":{architecture}"
     tree.require(f"linux-image-{release}{suffix}", f"linux-headers-{release}{suffix}")
     return Kernel(name=series, release=release, image=tree.path / f"boot/vmlinuz-{release}",
+                  config=tree.path / f"boot/config-{release}",
                   modules=tree.path / "lib/modules" / release,
                   kdir=Path(f"/usr/src/linux-headers-{release}"), identity=release, tree=tree,
                   builder=tree, architecture=architecture)
@@ -153,8 +155,8 @@ def _debug() -> Kernel:
             write_stamp(build / "built", "done")
     release = (build / "include/config/kernel.release").read_text().strip()
     return Kernel(name=DEBUG, release=release, image=build / "arch/x86/boot/bzImage",
-                  modules=build / "installed/lib/modules" / release, kdir=inside(build),
-                  identity=identity, tree=TRIXIE, builder=TRIXIE)
+                  config=build / ".config", modules=build / "installed/lib/modules" / release,
+                  kdir=inside(build), identity=identity, tree=TRIXIE, builder=TRIXIE)
 
 
 def _build_debug(build: Path, config: str) -> None:

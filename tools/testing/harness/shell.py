@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from . import build, host, installed, layout
+from . import build, files, host, installed, layout
 from .channel import Message
 from .files import Files
 from .foreign import ForeignTree
@@ -46,7 +46,7 @@ class Session:
     possible_cpus: int = 0          # see Machine, as for the next two
     counting: bool = False
     confined: bool = False
-    installed: bool = False         # modprobe finds the driver
+    installed: bool = False         # modprobe finds the driver, and /boot has the configuration
     scratch: int = 0                # see Machine, as for the next
     doors: list[int] = field(default_factory=list)
 
@@ -70,6 +70,9 @@ def payload(session: Session) -> Files:
     result = {**build.driver(session.kernel, session.driver), **session.payload}
     if session.installed and layout.MODULE in result:
         result.update(installed.module(session.kernel, result[layout.MODULE]))
+    if session.installed:
+        root = layout.HOST_OVERLAY if session.host_root else Path("/")
+        result.update(files.under(root, installed.config(session.kernel)))
     if session.host_root and session.driver == "rivet":
         result.update(build.host_userspace())
     return result

@@ -62,6 +62,8 @@ ip link add other type dummy
 rdma link add again type {DRIVER} netdev other
 ibv_devices > again
 grep ' /sys/kernel/config ' /proc/mounts > configfs
+grep INFINIBAND= "/boot/config-$(uname -r)" > config
+/sbin/losetup --find > loop
 stat -Lc %d:%i / /proc/1/root > roots
 echo kept > "$RIVET_SCRATCH/file"
 df --output=fstype,size -BM "$RIVET_SCRATCH/file" > scratch
@@ -117,6 +119,12 @@ exit 7"""
 
     def test_configfs_is_mounted(self) -> None:
         self.assertIn(" configfs rw", self.written("configfs"))
+
+    def test_the_kernels_configuration_is_in_boot(self) -> None:
+        self.assertEqual(self.written("config"), "CONFIG_INFINIBAND=m\n")
+
+    def test_opening_a_static_node_loads_its_module(self) -> None:
+        self.assertEqual(self.written("loop"), "/dev/loop0\n")
 
     def test_it_is_no_chroot_by_systemds_rule(self) -> None:
         ours, first = self.written("roots").split()

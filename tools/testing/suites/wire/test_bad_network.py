@@ -301,14 +301,17 @@ class Changes(CableCase):
 
 
 class Stalls(CableCase):
-    def finding(self):
-        return wait_for(lambda: rivet_json('why', self.cable.near.name), 'a finding')[-1]
+    def finding(self, endpoint):
+        """The device also remembers the stalls of QPs that are gone."""
+        found, = wait_for(lambda: [qp for qp in rivet_json('why', self.cable.near.name)
+                                   if qp['current'] and qp['qp_num'] == endpoint.qpn], 'a finding')
+        return found
 
     def test_why_names_a_missing_receive(self):
         a, _ = self.pair()
         a.post(Send(a.filled(KIB)))
-        wait_for(lambda: self.finding()['waiting_for'] == 'receive', 'the RNR NAK')
-        self.assertIn('the peer has posted no receive', self.finding()['explanation'])
+        wait_for(lambda: self.finding(a)['waiting_for'] == 'receive', 'the RNR NAK')
+        self.assertIn('the peer has posted no receive', self.finding(a)['explanation'])
 
     def test_why_names_a_wrong_psn(self):
         for offset, reason in ((-9, 'psn_ahead'), (9, 'psn_behind')):
@@ -319,7 +322,7 @@ class Stalls(CableCase):
             a.bring_up()
             b.bring_up()
             a.post(Send([]))
-            refusal = self.finding()['refusal']
+            refusal = self.finding(a)['refusal']
             self.assertEqual((refusal['reason'], refusal['detail']), (reason, 100 + offset))
             a.destroy()
 

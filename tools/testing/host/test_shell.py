@@ -151,7 +151,9 @@ class Endings(unittest.TestCase):
         self.assertRegex(done.stderr, r"(?s)guest died.*Kernel panic")
 
     def test_kernel_warning_fails_a_command_that_succeeds(self) -> None:
-        done = script("--root=tree", "sh", "-c", "echo 'WARNING: made up' > /dev/kmsg")
+        """The warning is shown even if it is far from the end of the log."""
+        done = script("--root=tree", "sh", "-c", "echo 'WARNING: made up' > /dev/kmsg; "
+                      "for n in $(seq 300); do echo later > /dev/kmsg; done")
         self.assertEqual(done.returncode, HARNESS_FAILED)
         self.assertIn("WARNING: made up", done.stderr)
 

@@ -54,6 +54,7 @@ def run(channel: Messenger, job: Message) -> None:
     channel.send("started")
     status = _on_console(job) if job["terminal"] else _with_streams(channel, job)
     os.sync()
-    if log.check()[0]:
-        raise HarnessError("the kernel reported trouble")
+    trouble, report = log.check()
+    if trouble:
+        raise HarnessError(f"the kernel reported trouble:\n{report}")
     channel.send("exit", status=status)

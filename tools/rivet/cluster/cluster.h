@@ -114,6 +114,7 @@ void filter_port(unsigned int ifindex, uint64_t cut_from);
 void shape_netdev(unsigned int ifindex, const struct link_settings *link);
 
 /* infiniband.c */
+void require_ipoib_memory(const struct cluster *cluster);
 void make_infiniband(const struct cluster *cluster, const struct cluster_options *options);
 
 /* opensm.c */

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* An InfiniBand cluster's network: the fabric, an adapter in it for each device, and IPoIB. */
 #include <endian.h>
+#include <limits.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "cluster/cluster.h"
 #include "rtnl.h"
+#include "sysfs.h"
 #include "topology/topology.h"
 
 #define SUBNET_BITS	24
@@ -16,6 +19,9 @@
 
 /* An IPoIB address is a QP number and then a GID, which ends with the port's GUID. */
 #define IPOIB_ADDRESS_BYTES 20
+
+/* What a netdev takes for each entry of its receive queues, mostly for connected mode's buffer. */
+#define IPOIB_ENTRY_KIB 80
 
 struct search {
 	uint64_t guid;
@@ -143,6 +149,36 @@ static void start_ipoib(const struct cluster *cluster)
 				fail("%s has not joined IPoIB's broadcast group.",
 				     device_name(cluster, host, device).text);
 	}
+}
+
+/* Returns ULONG_MAX if the kernel does not say. */
+static unsigned long available_kib(void)
+{
+	FILE *in = fopen("/proc/meminfo", "re");
+	unsigned long kib = ULONG_MAX;
+	char line[128];
+
+	if (!in)
+		return kib;
+	while (fgets(line, sizeof(line), in))
+		if (sscanf(line, "MemAvailable: %lu", &kib) == 1)
+			break;
+	fclose(in);
+	return kib;
+}
+
+/* IPoIB fills its queues as soon as an adapter appears. The kernel would kill programs for that. */
+void require_ipoib_memory(const struct cluster *cluster)
+{
+	const char *entries = read_line("/sys/module/ib_ipoib/parameters/recv_queue_size");
+	unsigned long adapters = cluster->hosts * cluster->devices + (cluster->manager == SWITCH);
+	unsigned long needed = adapters * atoi(entries ?: "0") * IPOIB_ENTRY_KIB;
+	unsigned long available = available_kib();
+
+	if (needed > available)
+		fail("IPoIB needs about %lu MiB for %lu adapters, and %lu MiB are available. %s %s",
+		     needed / 1024, adapters, available / 1024, "Make fewer, or shorten its queues:",
+		     "'rmmod ib_ipoib; modprobe ib_ipoib recv_queue_size=32'.");
 }
 
 void make_infiniband(const struct cluster *cluster, const struct cluster_options *options)

@@ -202,6 +202,8 @@ static int run_up(const struct args *args)
 	read_options(args, &cluster, &options);
 	lock_out_other_runs();
 	require_modules(&cluster);
+	if (cluster.infiniband)
+		require_ipoib_memory(&cluster);
 	up = build_or_undo(&cluster, &options);
 	free_topology(&topology);
 	if (!up)

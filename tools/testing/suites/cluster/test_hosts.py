@@ -11,7 +11,7 @@ from lib.case import Case
 from lib.cluster import Cluster, rping
 from lib.endpoint import Endpoint, connect
 from lib.env import wait_for
-from lib.net import Device, gid_of, rdma, run
+from lib.net import CommandError, Device, gid_of, rdma, run
 from lib.process import NOBODY
 from lib.work import Send
 from manage.observe import rivet, rivet_json, rivet_only
@@ -235,6 +235,12 @@ class Largest(Case):
                 rping(first, last)
 
     def test_more_adapters_than_a_switch_has_ports(self):
+        """With IPoIB's default queues they need more memory than the guest has."""
+        self.addCleanup(run, 'modprobe', '-r', 'ib_ipoib')
+        with self.assertRaisesRegex(CommandError, 'needs about 5140 MiB for 257 adapters'):
+            self.enter(Cluster(32, '--infiniband', '--devices', 8))
+        run('rmmod', 'ib_ipoib')
+        run('modprobe', 'ib_ipoib', 'recv_queue_size=32')
         with Cluster(32, '--infiniband', '--devices', 8) as cluster:
             self.assertEqual([row['state'] for row in cluster.json('list')], ['ACTIVE'] * 256)
             rping(cluster.members[0], cluster.members[-8])

@@ -72,8 +72,8 @@ class KernelForm(guest.Case):
             output = self.succeed(TRIXIE.command([*make, f"{structure.MODULE}/"]))
             self.assertNotIn("warning", output)
             module = (linux / structure.MODULE / "rivet.o").read_bytes()
-            for symbol in (b"rivet_post_send", b"rivet_fault_before_send", b"rivet_switch_work"):
-                self.assertIn(symbol, module)
+            symbols = (b"rivet_post_send", b"rivet_fault_before_send", b"rivet_firmware_work")
+            self.assertEqual([symbol for symbol in symbols if symbol not in module], [])
 
     def test_module_works_without_its_optional_parts_and_the_tool_says_so(self) -> None:
         kernel = kernels.get(kernels.DEFAULT)

@@ -62,7 +62,7 @@ ip link add other type dummy
 rdma link add again type {DRIVER} netdev other
 ibv_devices > again
 grep ' /sys/kernel/config ' /proc/mounts > configfs
-grep INFINIBAND= "/boot/config-$(uname -r)" > config
+grep CONFIG_INFINIBAND= "/boot/config-$(uname -r)" > config
 /sbin/losetup --find > loop
 stat -Lc %d:%i / /proc/1/root > roots
 echo kept > "$RIVET_SCRATCH/file"

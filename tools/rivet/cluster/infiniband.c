@@ -172,7 +172,7 @@ void require_ipoib_memory(const struct cluster *cluster)
 {
 	const char *entries = read_line("/sys/module/ib_ipoib/parameters/recv_queue_size");
 	unsigned long adapters = cluster->hosts * cluster->devices + (cluster->manager == SWITCH);
-	unsigned long needed = adapters * atoi(entries ?: "0") * IPOIB_ENTRY_KIB;
+	unsigned long needed = adapters * atoi(entries) * IPOIB_ENTRY_KIB;
 	unsigned long available = available_kib();
 
 	if (needed > available)

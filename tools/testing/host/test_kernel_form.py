@@ -20,6 +20,8 @@ CONFIG = ("64BIT=y", "SMP=y", "MODULES=y", "NET=y", "INET=y", "IPV6=y", "INFINIB
 MERGE = {"drivers/infiniband/Kconfig": f'source "{structure.MODULE}/Kconfig"\n',
          "drivers/infiniband/sw/Makefile": "obj-$(CONFIG_RDMA_RIVET) += rivet/\n"}
 
+OPTIONAL_SYMBOLS = (b"rivet_fault_before_send", b"rivet_gate_step", b"rivet_firmware_work")
+
 WITHOUT_OPTIONS = f"""
 {guest.LOAD}
 modprobe -a rdma_ucm
@@ -72,7 +74,7 @@ class KernelForm(guest.Case):
             output = self.succeed(TRIXIE.command([*make, f"{structure.MODULE}/"]))
             self.assertNotIn("warning", output)
             module = (linux / structure.MODULE / "rivet.o").read_bytes()
-            symbols = (b"rivet_post_send", b"rivet_fault_before_send", b"rivet_firmware_work")
+            symbols = (b"rivet_post_send", *OPTIONAL_SYMBOLS)
             self.assertEqual([symbol for symbol in symbols if symbol not in module], [])
 
     def test_module_works_without_its_optional_parts_and_the_tool_says_so(self) -> None:
@@ -82,7 +84,7 @@ class KernelForm(guest.Case):
                              kernel, work / "src", "KCFLAGS=-Werror", "CONFIG_RDMA_RIVET_FAULT=n",
                              "CONFIG_RDMA_RIVET_FABRIC=n")) as work:
             module = files.read(work / "src/rivet.ko")
-        for symbol in (b"rivet_fault_before_send", b"rivet_gate_step", b"rivet_switch_work"):
+        for symbol in OPTIONAL_SYMBOLS:
             self.assertNotIn(symbol, module.data)
 
         output = self.in_guest(kernel, WITHOUT_OPTIONS,

@@ -177,7 +177,8 @@ void require_ipoib_memory(const struct cluster *cluster)
 
 	if (needed > available)
 		fail("IPoIB needs about %lu MiB for %lu adapters, and %lu MiB are available. %s %s",
-		     needed / 1024, adapters, available / 1024, "Make fewer, or shorten its queues:",
+		     needed / 1024, adapters, available / 1024,
+		     "Make fewer, or shorten its queues:",
 		     "'rmmod ib_ipoib; modprobe ib_ipoib recv_queue_size=32'.");
 }
 

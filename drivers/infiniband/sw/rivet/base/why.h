@@ -8,6 +8,7 @@
 #ifndef RIVET_WHY_H
 #define RIVET_WHY_H
 
+#include <linux/kernel.h>
 #include <linux/ktime.h>
 
 #include "base/counters.h"
@@ -154,6 +155,18 @@ extern const char *const rivet_place_names[RIVET_PLACES];
 static inline struct rivet_why rivet_why(enum rivet_reason reason, u32 detail)
 {
 	return (struct rivet_why){ .reason = reason, .detail = detail };
+}
+
+/* The detail as users see it, which is without a switch's LID. */
+static inline u32 rivet_why_detail(struct rivet_why why)
+{
+	return rivet_reasons[why.reason].at_switch ? lower_16_bits(why.detail) : why.detail;
+}
+
+/* The LID of the switch at which it happened, or 0. */
+static inline u16 rivet_why_switch_lid(struct rivet_why why)
+{
+	return rivet_reasons[why.reason].at_switch ? upper_16_bits(why.detail) : 0;
 }
 
 static inline bool rivet_reason_is_rnr(enum rivet_reason reason)

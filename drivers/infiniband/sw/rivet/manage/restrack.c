@@ -55,7 +55,7 @@ static void put_why(struct details *d, const struct rivet_why *why,
 	if (why->place)
 		put_text(d, place, rivet_place_names[why->place]);
 	if (info->has_detail)
-		put_number(d, detail, info->at_switch ? lower_16_bits(why->detail) : why->detail);
+		put_number(d, detail, rivet_why_detail(*why));
 }
 
 static int rivet_fill_qp(struct sk_buff *msg, struct ib_qp *ibqp)

@@ -59,7 +59,6 @@ static int put_identity(struct sk_buff *skb, const struct net *net, const struct
 static int put_incident(struct sk_buff *skb, int type, const struct rivet_incident *what)
 {
 	const struct rivet_reason_info *reason = &rivet_reasons[what->why.reason];
-	u32 detail = what->why.detail;
 	struct nlattr *nest;
 
 	if (!what->why.reason)
@@ -72,14 +71,11 @@ static int put_incident(struct sk_buff *skb, int type, const struct rivet_incide
 	    nla_put_string(skb, RIVET_INCIDENT_A_REASON, reason->name) ||
 	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_LENGTH, what->length) ||
 	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_STATUS, what->status) ||
-	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_SERIAL, what->serial))
+	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_SERIAL, what->serial) ||
+	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_SWITCH_LID, rivet_why_switch_lid(what->why)))
 		return -EMSGSIZE;
-	if (reason->at_switch) {
-		if (rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_SWITCH_LID, upper_16_bits(detail)))
-			return -EMSGSIZE;
-		detail = lower_16_bits(detail);
-	}
-	if (reason->has_detail && nla_put_u32(skb, RIVET_INCIDENT_A_DETAIL, detail))
+	if (reason->has_detail &&
+	    nla_put_u32(skb, RIVET_INCIDENT_A_DETAIL, rivet_why_detail(what->why)))
 		return -EMSGSIZE;
 	if (what->why.place &&
 	    nla_put_string(skb, RIVET_INCIDENT_A_PLACE, rivet_place_names[what->why.place]))

@@ -41,7 +41,7 @@ def run(channel: Messenger, job: Message) -> None:
         name, address = driver.add_device(job["driver"])
         os.environ.update(RIVET_DEVICE=name, RIVET_ADDRESS=address)
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
-    driver.make_static_nodes()
+    mounts.make_static_nodes()
     if job["scratch"]:
         mounts.mount_scratch()
         os.environ["RIVET_SCRATCH"] = str(layout.SCRATCH)

@@ -5,8 +5,7 @@ from __future__ import annotations
 
 import os
 import re
-import stat
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator
 
@@ -26,17 +25,6 @@ def run(*command: str) -> str:
     if done.returncode:
         raise HarnessError(f"{' '.join(command)} failed: {done.stdout.strip()}")
     return done.stdout.strip()
-
-
-def make_static_nodes() -> None:
-    """Opening a node such as /dev/loop-control loads its module. Elsewhere systemd makes them."""
-    index = Path("/lib/modules", os.uname().release, "modules.devname").read_text()
-    for name, kind, major, minor in re.findall(r"(?m)^\w+ (\S+) ([bc])(\d+):(\d+)$", index):
-        node = Path("/dev", name)
-        node.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            os.mknod(node, 0o600 | (stat.S_IFBLK if kind == "b" else stat.S_IFCHR),
-                     os.makedev(int(major), int(minor)))
 
 
 def _loaded(module: str) -> bool:

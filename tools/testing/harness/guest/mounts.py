@@ -5,7 +5,10 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import shutil
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 from .. import layout
@@ -60,6 +63,17 @@ def mount_scratch() -> None:
     run("mkfs.ext4", "-q", "-E", "nodiscard,lazy_itable_init=1,lazy_journal_init=1", disk)
     _mount(disk, layout.SCRATCH, "ext4", 0, "noinit_itable")
     layout.SCRATCH.chmod(0o1777)
+
+
+def make_static_nodes() -> None:
+    """Opening a node such as /dev/loop-control loads its module. Elsewhere systemd makes them."""
+    index = Path("/lib/modules", os.uname().release, "modules.devname").read_text()
+    for name, kind, major, minor in re.findall(r"(?m)^\w+ (\S+) ([bc])(\d+):(\d+)$", index):
+        node = Path("/dev", name)
+        node.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            os.mknod(node, 0o600 | (stat.S_IFBLK if kind == "b" else stat.S_IFCHR),
+                     os.makedev(int(major), int(minor)))
 
 
 def enter_host_root() -> None:

@@ -10,17 +10,16 @@ import time
 
 import pyverbs.enums as e
 
-from lib import native
+from lib import family, native
 from lib.adapter import readable
 from lib.case import Case, poll
 from lib.cluster import Cluster, rping
 from lib.endpoint import RC, UD, Endpoint, connect
 from lib.engine import waiting_for
 from lib.env import DEBUG_KERNEL, wait_for
+from lib.family import Family, Refused, put
 from lib.net import gid_of
 from lib.work import FetchAdd, Read, Send, Write
-from manage import family
-from manage.family import Family, Refused, put
 from manage.observe import rivet_only
 
 IMPATIENT = dict(timeout=16, retry_cnt=1)

@@ -4,12 +4,12 @@ import errno
 import json
 
 from fabric.case import FabricCase
+from lib import family
 from lib.env import wait_for
 from lib.fabric import Fabric
+from lib.family import Family, Refused, put
 from lib.net import SYS_RDMA, Device, rdma, run
 from lib.process import NOBODY
-from manage import family
-from manage.family import Family, Refused, put
 from manage.observe import rivet, rivet_json
 
 LIST, ADD, NAME = 0, 1, 1

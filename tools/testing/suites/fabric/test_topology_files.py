@@ -4,11 +4,11 @@ import errno
 
 from fabric.case import FabricCase
 from fabric.topologies import IBSIM_NET, discovered_by_ibsim, essence, saved, site_dump
+from lib import family
 from lib.cluster import Cluster, rping
 from lib.fabric import Fabric
+from lib.family import Family, Refused, put, u64
 from lib.net import Device, run
-from manage import family
-from manage.family import Family, Refused, put, u64
 from manage.observe import rivet, rivet_json
 
 DUMP = site_dump(2, 2, 2)

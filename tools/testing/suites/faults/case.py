@@ -2,9 +2,9 @@
 """Rules for the length of a test."""
 from lib.case import LinkCase
 from lib.env import wait_for
+from lib.family import FAULTS, Family
 from lib.net import run
-from manage.family import FAULTS, Family
-from manage.observe import rivet_json, rivet_only
+from manage.observe import finding, rivet_json, rivet_only
 
 CLEAR = 3
 
@@ -42,10 +42,5 @@ class FaultCase(LinkCase):
         return [(rule['matches'], rule['hits'])
                 for rule in rivet_json('fault', 'list', self.device.name)]
 
-    def finding(self, endpoint):
-        found, = wait_for(lambda: [qp for qp in rivet_json('why', endpoint.adapter.device.name)
-                                   if qp['qp_num'] == endpoint.qpn], 'a finding')
-        return found
-
     def assert_explains(self, endpoint, words):
-        self.assertIn(words, self.finding(endpoint)['explanation'])
+        self.assertIn(words, finding(endpoint)['explanation'])

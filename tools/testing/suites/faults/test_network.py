@@ -13,7 +13,7 @@ from lib.memory import KIB, MIB, data_of
 from lib.net import run, tc
 from lib.process import wait_for_idle_machine
 from lib.work import FetchAdd, Read, Recv, Send, Write
-from manage.observe import hw_counters
+from manage.observe import finding, hw_counters
 
 TIMEOUT, TIMEOUT_SECONDS = 14, 0.067
 
@@ -72,7 +72,7 @@ class Drop(NetworkCase):
                 recv = b.expect(size)
                 self.assert_done(a.post(Send(a.filled(size))))
                 self.assert_empty(b.recv_cq)
-                self.assertEqual(self.finding(a)['finding'], 'losing')
+                self.assertEqual(finding(a)['finding'], 'losing')
                 self.assert_received(recv, a.post(Send(a.filled(size))))
 
 
@@ -199,7 +199,7 @@ class Rate(NetworkCase):
         self.inject('rate --limit 8bit --after 1', a)
         source, target = a.filled(MIB), b.blank(MIB)
         write = a.post(Write(source, target))
-        self.finding(a)
+        finding(a)
         self.assert_data(target[:64 * KIB].data, source[:64 * KIB].data)
         self.assert_blank(target[64 * KIB:])
         self.clear()

@@ -4,10 +4,10 @@ import errno
 import os
 
 from faults.case import add_rule
+from lib.family import FAULTS, Family, Refused, put, u64
 from lib.net import Device, run
 from lib.process import NOBODY
 from lib.work import Send
-from manage.family import FAULTS, Family, Refused, put, u64
 from manage.observe import DeviceCase, rivet, rivet_json
 
 ADD, EVENT = 1, 4

@@ -13,10 +13,10 @@ import unittest
 
 from faults.case import add_rule
 from hardening.case import HardCase
+from lib import family
 from lib.env import DEBUG_KERNEL, SOAK_SECONDS
+from lib.family import NETLINK_RDMA, Family, put
 from lib.net import SYS_RDMA, Device, Netdev, rdma, run, unique_ipv4, unique_name
-from manage import family
-from manage.family import NETLINK_RDMA, Family, put
 
 DEBUGFS = pathlib.Path('/sys/kernel/debug')
 NEWLINK = 5 << 10 | 3

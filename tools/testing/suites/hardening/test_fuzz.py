@@ -7,13 +7,13 @@ import socket
 import struct
 
 from hardening.case import HardCase
+from lib import family
 from lib.endpoint import ERR, QKEY, RC, RTS, UC, UD, Endpoint, connect
 from lib.env import SEED, SOAK_SECONDS, rounds
+from lib.family import Family, Refused, put
 from lib.memory import KIB
 from lib.net import run
 from lib.work import FetchAdd, Read, Recv, Send, Write
-from manage import family
-from manage.family import Family, Refused, put
 from wire import roce
 from wire.puppet import ETH_P_IP, PUPPET_QPN, RQ_PSN, SQ_PSN, PuppetCase
 

@@ -12,9 +12,9 @@ import time
 
 import pyverbs.enums as e
 
+from lib import family
 from lib.adapter import Adapter
 from lib.env import DEADLINE, wait_for
-from manage import family
 
 # Seconds that a test gives to what leaves no marker. See settle().
 SETTLE = 0.05

@@ -8,9 +8,9 @@ import struct
 
 from lib.adapter import readable
 from lib.env import wait_for
+from lib.family import DUMP_FLAGS, NETLINK_RDMA, Netlink, each, number, parse, put, text
 from lib.memory import ALL_ACCESS, ON_DEMAND, PAGE, Region
 from lib.net import rdma
-from manage.family import DUMP_FLAGS, NETLINK_RDMA, Netlink, each, number, parse, put, text
 
 _IOC_NEW, _UFFDIO_API, _UFFDIO_REGISTER = 0xaa00, 0xc018aa3f, 0xc020aa00
 _UFFD_API, _MODE_MISSING = 0xaa, 1

@@ -7,7 +7,7 @@ import subprocess
 
 from lib.case import Case, LinkCase
 from lib.endpoint import RC, Endpoint, connect
-from lib.env import not_on_rxe
+from lib.env import not_on_rxe, wait_for
 from lib.net import Device, rdma, run
 
 BIN = pathlib.Path(os.environ['RIVET_TEST_BIN'])
@@ -26,6 +26,16 @@ def rivet(*argv, **options):
 
 def rivet_json(*argv):
     return json.loads(run('rivet', *map(str, argv), '--json'))
+
+
+def finding(endpoint):
+    """What `rivet why` says of a QP. A wait for an answer is a stall only after a while.
+
+    The device also remembers QPs that are gone, and one of them may have had this number.
+    """
+    found, = wait_for(lambda: [qp for qp in rivet_json('why', endpoint.adapter.device.name)
+                               if qp['current'] and qp['qp_num'] == endpoint.qpn], 'a finding')
+    return found
 
 
 def counters_in(row):

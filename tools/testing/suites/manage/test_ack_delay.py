@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The setting of local_ca_ack_delay."""
+from lib import family
 from lib.net import run
-from manage import family
 from manage.observe import DeviceCase, rivet, rivet_json
 
 SET, ACK_DELAY = 1, 7

@@ -9,11 +9,12 @@ import threading
 
 from harness.guest import pair
 from kernel.consumer import Consumer
+from lib import family
 from lib.adapter import Adapter
+from lib.family import put, u64
 from lib.net import SYS_NET, SYS_RDMA, Device, Netdev, neighbour, run, unique_name
 from lib.process import NOBODY
-from manage import devinfo, family
-from manage.family import put, u64
+from manage import devinfo
 from manage.modelled import ADAPTERS, MODELS, ModelCase, listed
 from manage.observe import rivet, rivet_json
 

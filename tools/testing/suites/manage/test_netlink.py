@@ -12,14 +12,14 @@ import subprocess
 import pyverbs.enums as e
 
 from harness.guest.netns import Namespace
+from lib import family as f
 from lib.endpoint import Endpoint
 from lib.env import scaled, wait_for
+from lib.family import Family, Refused, number, put, text, u64
 from lib.kmod import module
 from lib.net import CommandError, Device, rdma
 from lib.process import Child, become_nobody
 from lib.work import Write
-from manage import family as f
-from manage.family import Family, Refused, number, put, text, u64
 from manage.observe import BIN, DeviceCase, link_counters
 
 CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x10000000, 0x20000000, 0x40000000

@@ -12,19 +12,13 @@ from lib.memory import LOCAL_WRITE
 from lib.net import Device, ip, neighbour, run
 from lib.process import Child
 from lib.work import FetchAdd, Read, Recv, Send, Write
-from manage.observe import DeviceCase, SharedCase, hw_counters, rivet_json
+from manage.observe import DeviceCase, SharedCase, finding, hw_counters, rivet_json
 
 
 class Explaining(SharedCase):
-    def finding(self, endpoint):
-        # A wait for a packet's answer is a stall only after a while.
-        found, = wait_for(lambda: [qp for qp in rivet_json('why', self.device.name)
-                                   if qp['qp_num'] == endpoint.qpn], 'a finding')
-        return found
-
-    def assert_says(self, endpoint, finding, *words):
-        found = self.finding(endpoint)
-        self.assertEqual(found['finding'], finding)
+    def assert_says(self, endpoint, kind, *words):
+        found = finding(endpoint)
+        self.assertEqual(found['finding'], kind)
         for part in words:
             self.assertIn(part, found['explanation'])
 
@@ -71,7 +65,7 @@ class Stalls(Explaining):
         start, tries = time.monotonic_ns(), hw_counters(self.device)['req_retries']
         wait_for(lambda: hw_counters(self.device)['req_retries'] > tries + 20, 'retries')
         waited = time.monotonic_ns() - start
-        self.assertGreater(self.finding(a)['refusal']['age_ns'], waited)
+        self.assertGreater(finding(a)['refusal']['age_ns'], waited)
 
 
 class Failures(Explaining):

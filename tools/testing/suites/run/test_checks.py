@@ -4,6 +4,7 @@ import re
 
 from faults.case import add_rule
 from lib.env import LINK
+from lib.kmod import module
 from lib.net import run
 from manage.observe import rivet_json
 from run.case import FOUND, MISTAKES, TIMED_OUT, UNPRIVILEGED, RunCase, script
@@ -159,6 +160,16 @@ one.attrs['ah_attr'].sgid_index = 9
 with refusal():
     one.bring_up()
 ''')), 'bad-address', 'sgid_index is 9, where the port has no GID')
+
+    def test_a_dma_buf_of_another_exporter(self):
+        with module('rivet_exporter'):
+            outcome = self.watch(script('''
+import fcntl
+from lib import native
+with open('/dev/rivet_exporter') as exporter, refusal():
+    native.reg_dmabuf_mr(adapter.pd, 0, 8, 0, fcntl.ioctl(exporter, 0, 1), 0)
+'''))
+        self.assertIn('only the system heap, and udmabuf', outcome.only('unsupported')['message'])
 
     def test_a_probe_is_a_warning(self):
         outcome = self.watch(script('''

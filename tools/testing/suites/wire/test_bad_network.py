@@ -17,7 +17,7 @@ from lib.memory import KIB, MIB, PAGE
 from lib.net import NETDEV_MTU, Device, ip, run, tc
 from lib.paging import OnDemand
 from lib.work import Read, Recv, Send, Write
-from manage.observe import rivet_json
+from manage.observe import finding, rivet_json
 from wire.traffic import CableCase
 
 
@@ -301,17 +301,11 @@ class Changes(CableCase):
 
 
 class Stalls(CableCase):
-    def finding(self, endpoint):
-        """The device also remembers the stalls of QPs that are gone."""
-        found, = wait_for(lambda: [qp for qp in rivet_json('why', self.cable.near.name)
-                                   if qp['current'] and qp['qp_num'] == endpoint.qpn], 'a finding')
-        return found
-
     def test_why_names_a_missing_receive(self):
         a, _ = self.pair()
         a.post(Send(a.filled(KIB)))
-        wait_for(lambda: self.finding(a)['waiting_for'] == 'receive', 'the RNR NAK')
-        self.assertIn('the peer has posted no receive', self.finding(a)['explanation'])
+        wait_for(lambda: finding(a)['waiting_for'] == 'receive', 'the RNR NAK')
+        self.assertIn('the peer has posted no receive', finding(a)['explanation'])
 
     def test_why_names_a_wrong_psn(self):
         for offset, reason in ((-9, 'psn_ahead'), (9, 'psn_behind')):
@@ -322,7 +316,7 @@ class Stalls(CableCase):
             a.bring_up()
             b.bring_up()
             a.post(Send([]))
-            refusal = self.finding(a)['refusal']
+            refusal = finding(a)['refusal']
             self.assertEqual((refusal['reason'], refusal['detail']), (reason, 100 + offset))
             a.destroy()
 

@@ -9,6 +9,7 @@ import pyverbs.enums as e
 
 from harness.guest import driver, pair
 from harness.guest.netns import Namespace
+from lib import family
 from lib.adapter import Adapter
 from lib.case import Case
 from lib.endpoint import UD, Endpoint, connect, introduce
@@ -17,7 +18,6 @@ from lib.net import (NETDEV_MTU, CommandError, Device, Netdev, ip, neighbour, rd
                      unique_ipv4)
 from lib.process import NOBODY
 from lib.work import Write
-from manage import family
 from manage.observe import DeviceCase, rivet, rivet_json, rivet_only
 from wire.roce import PORT
 from wire.traffic import CableCase

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Rules for the length of a test."""
 from lib.case import LinkCase
-from lib.env import wait_for
 from lib.family import FAULTS, Family
 from lib.net import run
 from manage.observe import finding, rivet_json, rivet_only

@@ -21,6 +21,7 @@ static struct ib_device *newest;
 static bool failed;
 static struct rivet_ioc *held;
 static u32 records;
+static bool following;		/* the netlink client comes and goes with devices */
 
 static const struct rivet_ioc_profile good = { .guid = 0x77, .num_services = 1 };
 static const struct rivet_ioc_service service = { .name = "service" };
@@ -169,6 +170,12 @@ static int remove_client(struct ib_device *device)
 	return rivet_nl_remove_client(CLIENT);
 }
 
+static int follow_devices(struct ib_device *device)
+{
+	following = true;
+	return 0;
+}
+
 static const struct {
 	const char *name;
 	int (*run)(struct ib_device *device);
@@ -182,6 +189,7 @@ static const struct {
 	{ "clear_bit", clear_bit_again },
 	{ "add_client", add_client },
 	{ "remove_client", remove_client },
+	{ "follow_devices", follow_devices },
 };
 
 static int run(const char *text, const struct kernel_param *param)
@@ -206,6 +214,8 @@ static int add_device(struct ib_device *device)
 {
 	mutex_lock(&lock);
 	newest = device;
+	if (following)
+		add_client(device);
 	mutex_unlock(&lock);
 	return 0;
 }
@@ -215,6 +225,8 @@ static void remove_device(struct ib_device *device, void *data)
 	mutex_lock(&lock);
 	if (newest == device)
 		newest = NULL;
+	if (following)
+		remove_client(device);
 	mutex_unlock(&lock);
 }
 

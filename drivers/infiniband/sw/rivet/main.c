@@ -53,7 +53,7 @@ static int __init rivet_init(void)
 	err = rivet_netdev_init();
 	if (err)
 		goto exit_devices;
-	err = add_netlink_clients() ?: rivet_nl_init();
+	err = rivet_nl_init(add_netlink_clients);
 	if (err)
 		goto exit_netdevs;
 	return 0;

@@ -17,7 +17,7 @@ from lib.endpoint import Endpoint
 from lib.env import scaled, wait_for
 from lib.family import Family, Refused, number, put, text, u64
 from lib.kmod import module
-from lib.net import CommandError, Device, rdma
+from lib.net import CommandError, Device, rdma, run, unique_name
 from lib.process import Child, become_nobody
 from lib.work import Write
 from manage.observe import BIN, DeviceCase, link_counters
@@ -265,3 +265,12 @@ class ForeignClient(FamilyCase):
             list(stream)
         with self.assertRaises(FileNotFoundError):
             step.write_text('remove_client')
+
+    def test_it_may_do_so_while_an_operation_of_rivets_makes_a_device(self):
+        (self.enter(module('rivet_api')) / 'run').write_text('follow_devices')
+        self.addCleanup(run, 'rivet', 'down')
+        run('rivet', 'up', '--name', unique_name('like'), '--like', 'portable')
+        self.assertEqual(self.family.dump(f.FOREIGN, 0), [])
+        run('rivet', 'down')
+        with self.assert_refusal(errno.ENOENT, 'No such client'):
+            self.family.dump(f.FOREIGN, 0)

@@ -14,15 +14,24 @@
 /* The bytes that a message needs in addition to its client's attributes. */
 #define RIVET_NL_OVERHEAD 256
 
-/*
- * Guards clients[]. It is held for reading while an operation runs, so that the operation's
- * client cannot be removed meanwhile.
+/**
+ * struct client - the place of one client number
+ * @lock: guards @ops and @count, and is held for reading while an operation runs
+ * @key: the lockdep class of @lock
+ * @ops: the table of operations, or NULL while the number is free
+ * @count: the number of entries in @ops
+ *
+ * Each client has a lock of its own, because rivet's operations make and delete devices. That
+ * calls the callbacks of other modules, which may add or remove their own netlink clients.
  */
-static DECLARE_RWSEM(clients_lock);
-static struct {
+struct client {
+	struct rw_semaphore lock;
+	struct lock_class_key key;
 	const struct rivet_nl_op *ops;
 	u32 count;
-} clients[RIVET_NL_CLIENT_LIMIT];
+};
+
+static struct client clients[RIVET_NL_CLIENT_LIMIT];
 
 /*
  * Where a dump resumes, kept in netlink_callback.ctx. It holds no pointers, so a client or
@@ -60,13 +69,13 @@ int rivet_nl_add_client(u32 client, const struct rivet_nl_op *ops, u32 count)
 	if (!client || client >= RIVET_NL_CLIENT_LIMIT || !ops || !count)
 		return -EINVAL;
 
-	down_write(&clients_lock);
+	down_write(&clients[client].lock);
 	if (!clients[client].ops) {
 		clients[client].ops = ops;
 		clients[client].count = count;
 		err = 0;
 	}
-	up_write(&clients_lock);
+	up_write(&clients[client].lock);
 	return err;
 }
 EXPORT_SYMBOL_GPL(rivet_nl_add_client);
@@ -86,10 +95,10 @@ int rivet_nl_remove_client(u32 client)
 	if (client >= RIVET_NL_CLIENT_LIMIT)
 		return -ENOENT;
 
-	down_write(&clients_lock);
+	down_write(&clients[client].lock);
 	err = clients[client].ops ? 0 : -ENOENT;
 	clients[client].ops = NULL;
-	up_write(&clients_lock);
+	up_write(&clients[client].lock);
 	return err;
 }
 EXPORT_SYMBOL_GPL(rivet_nl_remove_client);
@@ -146,40 +155,51 @@ int rivet_nl_put_entry(struct sk_buff *skb, const char *name, u64 value)
 }
 EXPORT_SYMBOL_GPL(rivet_nl_put_entry);
 
-static const struct rivet_nl_op *find_op(struct nlattr **attrs,
-					 struct netlink_ext_ack *extack)
+/* Returns the operation that a request names. Its client stays until put_op() is called. */
+static const struct rivet_nl_op *get_op(struct nlattr **attrs, struct netlink_ext_ack *extack)
 {
-	u32 client, op;
-
-	lockdep_assert_held(&clients_lock);
+	struct client *client;
+	u32 number, op;
+	int err;
 
 	if (!attrs[RIVET_NL_A_CLIENT] || !attrs[RIVET_NL_A_OP]) {
 		NL_SET_ERR_MSG(extack, "A request must name a client and an operation");
 		return ERR_PTR(-EINVAL);
 	}
-	client = nla_get_u32(attrs[RIVET_NL_A_CLIENT]);
+	number = nla_get_u32(attrs[RIVET_NL_A_CLIENT]);
 	op = nla_get_u32(attrs[RIVET_NL_A_OP]);
 
-	if (client == RIVET_NL_FAULTS && !IS_ENABLED(CONFIG_RDMA_RIVET_FAULT)) {
+	if (number == RIVET_NL_FAULTS && !IS_ENABLED(CONFIG_RDMA_RIVET_FAULT)) {
 		NL_SET_ERR_MSG(extack,
 			       "The module was built without fault injection (CONFIG_RDMA_RIVET_FAULT=n)");
 		return ERR_PTR(-ENOPKG);
 	}
-	if (client == RIVET_NL_FABRICS && !IS_ENABLED(CONFIG_RDMA_RIVET_FABRIC)) {
+	if (number == RIVET_NL_FABRICS && !IS_ENABLED(CONFIG_RDMA_RIVET_FABRIC)) {
 		NL_SET_ERR_MSG(extack,
 			       "The module was built without the fabric (CONFIG_RDMA_RIVET_FABRIC=n)");
 		return ERR_PTR(-ENOPKG);
 	}
-	if (client >= RIVET_NL_CLIENT_LIMIT || !clients[client].ops) {
+
+	/* Number 0 is never taken, so it stands in for those that are too high. */
+	client = &clients[number < RIVET_NL_CLIENT_LIMIT ? number : 0];
+	down_read(&client->lock);
+	if (!client->ops) {
 		NL_SET_ERR_MSG_ATTR(extack, attrs[RIVET_NL_A_CLIENT], "No such client");
-		return ERR_PTR(-ENOENT);
-	}
-	if (op >= clients[client].count) {
+		err = -ENOENT;
+	} else if (op >= client->count) {
 		NL_SET_ERR_MSG_ATTR(extack, attrs[RIVET_NL_A_OP],
 				    "The client has no such operation");
-		return ERR_PTR(-EOPNOTSUPP);
+		err = -EOPNOTSUPP;
+	} else {
+		return &client->ops[op];
 	}
-	return &clients[client].ops[op];
+	up_read(&client->lock);
+	return ERR_PTR(err);
+}
+
+static void put_op(struct nlattr **attrs)
+{
+	up_read(&clients[nla_get_u32(attrs[RIVET_NL_A_CLIENT])].lock);
 }
 
 /*
@@ -237,10 +257,9 @@ static int dump_all(const struct rivet_nl_op *op, struct rivet_nl_dump *dump,
 	return err;
 }
 
-static int run_dump(struct sk_buff *skb, struct netlink_callback *cb,
+static int run_dump(const struct rivet_nl_op *op, struct sk_buff *skb, struct netlink_callback *cb,
 		    struct nlattr **attrs)
 {
-	const struct rivet_nl_op *op = find_op(attrs, cb->extack);
 	struct position *at = (struct position *)cb->ctx;
 	struct rivet_nl_dump dump = {
 		.skb = skb,
@@ -250,8 +269,6 @@ static int run_dump(struct sk_buff *skb, struct netlink_callback *cb,
 	};
 	int err;
 
-	if (IS_ERR(op))
-		return PTR_ERR(op);
 	if (!op->dump) {
 		NL_SET_ERR_MSG(cb->extack, "That operation is not a dump");
 		return -EOPNOTSUPP;
@@ -290,6 +307,7 @@ static int rivet_nl_dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct position *at = (struct position *)cb->ctx;
 	struct nlattr *attrs[RIVET_NL_A_DATA + 1];
+	const struct rivet_nl_op *op;
 	int err;
 
 	if (at->done)
@@ -298,9 +316,11 @@ static int rivet_nl_dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 	if (err)
 		return err;
 
-	down_read(&clients_lock);
-	err = run_dump(skb, cb, attrs);
-	up_read(&clients_lock);
+	op = get_op(attrs, cb->extack);
+	if (IS_ERR(op))
+		return PTR_ERR(op);
+	err = run_dump(op, skb, cb, attrs);
+	put_op(attrs);
 	return err == -EMSGSIZE && skb->len ? skb->len : err;
 }
 
@@ -316,11 +336,12 @@ static int rivet_nl_start(struct netlink_callback *cb)
 	if (parse_again(cb, attrs))
 		return 0;
 
-	down_read(&clients_lock);
-	op = find_op(attrs, NULL);
-	if (!IS_ERR(op) && op->max_record)
+	op = get_op(attrs, NULL);
+	if (IS_ERR(op))
+		return 0;
+	if (op->max_record)
 		cb->min_dump_alloc = op->max_record + RIVET_NL_OVERHEAD;
-	up_read(&clients_lock);
+	put_op(attrs);
 	return 0;
 }
 
@@ -361,15 +382,12 @@ static int run_change(const struct rivet_nl_op *op, struct ib_device *ibdev,
 	return err;
 }
 
-static int find_and_change(struct genl_info *info)
+static int find_and_change(const struct rivet_nl_op *op, struct genl_info *info)
 {
-	const struct rivet_nl_op *op = find_op(info->attrs, info->extack);
 	struct nlattr *name = info->attrs[RIVET_NL_A_DEVICE];
 	struct ib_device *ibdev;
 	int err;
 
-	if (IS_ERR(op))
-		return PTR_ERR(op);
 	if (info->genlhdr->cmd == RIVET_NL_CMD_OPEN) {
 		if (!op->open) {
 			GENL_SET_ERR_MSG(info, "That operation opens nothing");
@@ -396,6 +414,7 @@ static int find_and_change(struct genl_info *info)
 static int rivet_nl_doit(struct sk_buff *skb, struct genl_info *info)
 {
 	bool opens = info->genlhdr->cmd == RIVET_NL_CMD_OPEN;
+	const struct rivet_nl_op *op;
 	int err;
 
 	/* GENL_ADMIN_PERM makes the same check, but gives no reason. */
@@ -407,9 +426,11 @@ static int rivet_nl_doit(struct sk_buff *skb, struct genl_info *info)
 		return -EPERM;
 	}
 
-	down_read(&clients_lock);
-	err = find_and_change(info);
-	up_read(&clients_lock);
+	op = get_op(info->attrs, info->extack);
+	if (IS_ERR(op))
+		return PTR_ERR(op);
+	err = find_and_change(op, info);
+	put_op(info->attrs);
 	return err;
 }
 
@@ -448,9 +469,16 @@ static struct genl_family family __ro_after_init = {
 	.n_ops = ARRAY_SIZE(family_ops),
 };
 
-int __init rivet_nl_init(void)
+/* Opens the family to requests once @add_own_clients has succeeded. */
+int __init rivet_nl_init(int (*add_own_clients)(void))
 {
-	return genl_register_family(&family);
+	struct client *client;
+
+	for (client = clients; client < clients + RIVET_NL_CLIENT_LIMIT; client++) {
+		init_rwsem(&client->lock);
+		lockdep_set_class(&client->lock, &client->key);
+	}
+	return add_own_clients() ?: genl_register_family(&family);
 }
 
 void rivet_nl_exit(void)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Writes captured packets as pcapng, with an interface for each device. */
+#include <endian.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,9 +23,25 @@ enum option {
 
 #define BYTE_ORDER_MAGIC	0x1a2b3c4d
 #define LINKTYPE_RAW		101
-#define LINKTYPE_INFINIBAND	247
+#define LINKTYPE_ERF		197
 #define INBOUND			1
 #define OUTBOUND		2
+
+/*
+ * Wireshark does not read LINKTYPE_INFINIBAND. It reads InfiniBand packets in records of the
+ * Extensible Record Format, which is what ibdump writes too.
+ */
+#define ERF_INFINIBAND		21
+#define ERF_VARYING_LENGTH	0x04
+
+struct erf_header {
+	uint64_t time;			/* little endian, in units of 2^-32 seconds */
+	uint8_t type;
+	uint8_t flags;
+	uint16_t record_length;		/* this and the rest are big endian */
+	uint16_t lost;
+	uint16_t wire_length;
+};
 
 struct pcapng {
 	FILE *file;
@@ -120,20 +137,37 @@ static uint32_t interface_of(struct pcapng *pcap, const char *device, uint16_t l
 	return count;
 }
 
+static void put_erf_header(struct pcapng *pcap, uint64_t time, size_t kept, size_t whole)
+{
+	uint64_t seconds = time / NS_PER_SECOND, rest = time % NS_PER_SECOND;
+	const struct erf_header header = {
+		.time = htole64(seconds << 32 | (rest << 32) / NS_PER_SECOND),
+		.type = ERF_INFINIBAND,
+		.flags = ERF_VARYING_LENGTH,
+		.record_length = htobe16(sizeof(header) + kept),
+		.wire_length = htobe16(whole),
+	};
+
+	put(pcap, &header, sizeof(header));
+}
+
 /* Takes a RIVET_RECORD_PACKET. */
 void pcapng_add(struct pcapng *pcap, const struct rivet_record *record, const void *data,
 		size_t size)
 {
 	const struct rivet_captured *packet = data;
 	uint32_t interface, flags = packet->incoming ? INBOUND : OUTBOUND;
+	bool roce = packet->link == RIVET_CAPTURED_ROCE;
+	size_t header = roce ? 0 : sizeof(struct erf_header);
 	uint8_t frame[MAX_FRAME];
 	size_t whole, kept = build_frame(frame, packet, size - sizeof(*packet), &whole);
 
-	interface = interface_of(pcap, record->device, packet->link == RIVET_CAPTURED_ROCE ?
-						       LINKTYPE_RAW : LINKTYPE_INFINIBAND);
+	interface = interface_of(pcap, record->device, roce ? LINKTYPE_RAW : LINKTYPE_ERF);
 	put_time(pcap, interface, record->time);
-	put32(pcap, kept);
-	put32(pcap, whole);
+	put32(pcap, header + kept);
+	put32(pcap, header + whole);
+	if (!roce)
+		put_erf_header(pcap, record->time, kept, whole);
 	put(pcap, frame, kept);
 	put_option(pcap, PACKET_FLAGS, &flags, sizeof(flags));
 	end_block(pcap, PACKET);

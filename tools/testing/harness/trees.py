@@ -22,6 +22,9 @@ COMPILERS = ("gcc", "gcc-multilib", "libdw-dev", "libibverbs-dev", "libibumad-de
 TESTED = ("ibverbs-providers", "ibverbs-utils", "perftest", "python3-pyverbs", "rdmacm-utils",
           "strace")
 
+# The package that has the same files in an older suite.
+_OTHER_NAMES = {("bookworm", "promtool"): "prometheus"}
+
 CACHE_MOUNT = Path("/cache")
 
 _ENTER = """
@@ -93,6 +96,7 @@ class Tree:
 
     def _install(self, packages: list[str]) -> None:
         self._refresh()
+        packages = [_OTHER_NAMES.get((self.suite, name), name) for name in packages]
         step(f"installing in the {self.name} tree: {' '.join(packages)}", self.as_root([
             "env", "INITRD=No", "eatmydata", "sh", "-ec",
             'dpkg --configure -a; apt-get install -fy --no-install-recommends "$@"; '

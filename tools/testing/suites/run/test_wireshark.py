@@ -39,6 +39,6 @@ class Tshark(RunCase):
             '--snaplen', '1')
         self.assertEqual(opcode, WRITE_ONLY)
         self.assertTrue(before < float(when) < time.time(), when)
-        # The LRH, or the IP and UDP headers. Then the BTH, the RETH and one byte.
-        self.assertEqual(int(kept), (8 if LINK == 'fabric' else 28) + 12 + 16 + 1)
+        # The LRH and the GRH, or the IP and UDP headers. Then the BTH, the RETH and one byte.
+        self.assertEqual(int(kept), (48 if LINK == 'fabric' else 28) + 12 + 16 + 1)
         self.assertGreater(int(length), int(kept))

@@ -11,6 +11,7 @@
 #include <linux/kthread.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
+#include <linux/umh.h>
 
 #ifdef RIVET_OWN_VHOST_TASK
 struct vhost_task {
@@ -47,6 +48,38 @@ static bool is_being_frozen(struct task_struct *task)
 	return frozen;
 }
 
+struct move {
+	struct task_struct *task;
+	struct task_struct *other;
+};
+
+/* Runs in a new user task. The error makes that task exit before it has executed anything. */
+static int escort(struct subprocess_info *info, struct cred *new)
+{
+	const struct move *move = info->data;
+
+	return join_cgroups(current, move->task) ?: join_cgroups(move->task, move->other) ?:
+	       -ECANCELED;
+}
+
+/*
+ * Moves the calling kthread into the cgroups of @other. The freezer counts a cgroup's tasks
+ * again when a user task leaves it, but not when a kthread does. So a cgroup that is being
+ * frozen would never be reported as frozen, unless a user task left it after the kthread.
+ */
+static int move_to_cgroups(struct task_struct *other)
+{
+	struct move move = { .task = current, .other = other };
+	struct subprocess_info *info;
+
+	if (is_being_frozen(current)) {
+		info = call_usermodehelper_setup("/", NULL, NULL, GFP_KERNEL, escort, NULL, &move);
+		if (info)
+			call_usermodehelper_exec(info, UMH_WAIT_EXEC);
+	}
+	return join_cgroups(current, other);
+}
+
 static void follow_process(struct vhost_task *vtsk)
 {
 	struct task_struct *leader = get_pid_task(vtsk->process, PIDTYPE_TGID);
@@ -54,7 +87,7 @@ static void follow_process(struct vhost_task *vtsk)
 	bool lives = leader && atomic_read(&leader->signal->live);
 
 	WRITE_ONCE(vtsk->parked, lives && is_being_frozen(leader));
-	if (!lives || join_cgroups(current, vtsk->parked ? &init_task : leader))
+	if (!lives || move_to_cgroups(vtsk->parked ? &init_task : leader))
 		vtsk->handle_kill(vtsk->arg);
 	if (leader)
 		put_task_struct(leader);

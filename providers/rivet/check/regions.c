@@ -19,6 +19,14 @@ const char *const rivet_access_names[32] = {
 	"IBV_ACCESS_FLUSH_PERSISTENT", [20] = "IBV_ACCESS_RELAXED_ORDERING",
 };
 
+/* The RDMA core of Linux 6.1 answers EINVAL if the device has no on-demand paging. */
+static bool is_unsupported(const struct verb *verb, uint32_t access)
+{
+	if (verb->err == EINVAL && (access & IBV_ACCESS_ON_DEMAND))
+		return !(rivet_verb_device(verb).odp_caps.general_caps & IBV_ODP_SUPPORT);
+	return verb->err == EOPNOTSUPP;
+}
+
 static bool explain_access(struct verb *verb, uint32_t access)
 {
 	char names[MAX_TEXT];
@@ -31,7 +39,7 @@ static bool explain_access(struct verb *verb, uint32_t access)
 	if (access & ~KNOWN_ACCESS)
 		return rivet_refuse(verb, "access-flags", "access has the unknown bits %#x",
 				    access & ~KNOWN_ACCESS);
-	if (verb->err != EOPNOTSUPP)
+	if (!is_unsupported(verb, access))
 		return false;
 
 	access &= IBV_ACCESS_ON_DEMAND | FLUSH_PERSISTENT | FLUSH_PERSISTENT >> 1;

@@ -11,6 +11,7 @@ from harness.guest import pair
 from kernel.consumer import Consumer
 from lib import family
 from lib.adapter import Adapter
+from lib.env import KERNEL
 from lib.family import put, u64
 from lib.net import SYS_NET, SYS_RDMA, Device, Netdev, neighbour, run, unique_name
 from lib.process import NOBODY
@@ -119,6 +120,8 @@ class Setting(ModelCase):
     def test_what_ibv_devinfo_says_of_a_model_gives_that_model_again(self):
         hidden = ('max_inline_data', 'max_fast_reg_pages', 'uc', 'mw_type2', 'max_srq_wr',
                   'max_srq_sge', 'min_inline_data')
+        if KERNEL < (6, 2):
+            hidden += ('flush', 'atomic_write')     # its RDMA core has no such capabilities
         for name in ('rivet', 'connectx', 'e810'):
             self.give(name)
             saved = run('ibv_devinfo', '-v', '-d', self.device.name)

@@ -9,7 +9,7 @@ from pyverbs.srq import SrqAttr
 from kernel.consumer import Consumer
 from lib import native
 from lib.endpoint import RC, RTR, RTS, UC, UD, XRC_SEND, Endpoint, connect
-from lib.env import ULONG_MAX
+from lib.env import KERNEL, ULONG_MAX
 from lib.memory import LOCAL_WRITE, ON_DEMAND, PAGE
 from lib.net import Device, gid_of, neighbour
 from lib.paging import OnDemand
@@ -276,7 +276,8 @@ class Features(ModelCase):
         with self.assert_errno(errno.EOPNOTSUPP):
             implicit()
         adapter = self.like('e810')
-        with self.assert_errno(errno.EOPNOTSUPP):
+        # The RDMA core refuses this itself, for any driver.
+        with self.assert_errno(errno.EOPNOTSUPP if KERNEL >= (6, 2) else errno.EINVAL):
             adapter.blank(PAGE, kind=OnDemand)
 
 

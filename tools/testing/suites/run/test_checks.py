@@ -161,6 +161,15 @@ with refusal():
     one.bring_up()
 ''')), 'bad-address', 'sgid_index is 9, where the port has no GID')
 
+    def test_on_demand_paging_that_the_model_lacks(self):
+        run('rivet', 'set', self.device.name, '--limit', 'odp=0')
+        outcome = self.watch(script('''
+from lib.paging import OnDemand
+with refusal():
+    adapter.blank(8, kind=OnDemand)
+'''))
+        self.assertIn('IBV_ACCESS_ON_DEMAND', outcome.only('unsupported')['message'])
+
     def test_a_dma_buf_of_another_exporter(self):
         with module('rivet_exporter'):
             outcome = self.watch(script('''

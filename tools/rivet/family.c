@@ -23,6 +23,7 @@ static const struct field incident_fields[] = {
 	{ RIVET_INCIDENT_A_PSN, "psn" },
 	{ RIVET_INCIDENT_A_STATUS, "status", FIELD_NAMED, status_names },
 	{ RIVET_INCIDENT_A_AGE_NS, "age_ns" },
+	{ RIVET_INCIDENT_A_TIME_NS, "time_ns" },
 	{ RIVET_INCIDENT_A_SERIAL, "serial" },
 	{ RIVET_INCIDENT_A_SWITCH_LID, "switch_lid" },
 	{}
@@ -62,6 +63,7 @@ static const struct name finding_names[] = {
 static const struct field finding_fields[] = {
 	{ RIVET_CONN_A_FINDING, "finding", FIELD_NAMED, finding_names },
 	{ RIVET_CONN_A_AGE_NS, "age_ns" },
+	{ RIVET_CONN_A_TIME_NS, "time_ns" },
 	{ RIVET_CONN_A_TIMES, "times" },
 	{ RIVET_CONN_A_CALL, "call", FIELD_TEXT },
 	{ RIVET_CONN_A_ERRNO, "errno", FIELD_ERRNO },

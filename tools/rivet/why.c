@@ -39,10 +39,17 @@ static uint64_t age_of(struct json_object *row)
 	return number_at(row, value_at(row, "failure") ? "failure.age_ns" : "refusal.age_ns");
 }
 
+/* When it happened. For a wait that has no recorded beginning, that is now. */
+static uint64_t time_of(struct json_object *row)
+{
+	return number_at(row, "time_ns") ?: number_at(row, "failure.time_ns") ?:
+	       number_at(row, "refusal.time_ns") ?: clock_now();
+}
+
 static void add_finding(struct json_object *findings, struct json_object *qp, bool exists,
 			const struct filter *filter)
 {
-	uint64_t time = clock_now() - age_of(qp);
+	uint64_t time = time_of(qp);
 	const char *finding = finding_of(qp);
 	char *text;
 
@@ -64,7 +71,7 @@ static int oldest_first(const void *a, const void *b)
 	struct json_object *x = *(struct json_object *const *)a;
 	struct json_object *y = *(struct json_object *const *)b;
 
-	return (age_of(x) < age_of(y)) - (age_of(x) > age_of(y));
+	return (time_of(x) > time_of(y)) - (time_of(x) < time_of(y));
 }
 
 static void print_owner(struct json_object *qp)

@@ -114,6 +114,9 @@ enum rivet_conn_attr {
 	RIVET_CONN_A_WR_ID,		/* u64 */
 	RIVET_CONN_A_SITE,		/* u32: where the request was posted */
 	RIVET_CONN_A_QP_SITE,		/* u32: where the QP was created */
+
+	/* Every finding has this attribute. */
+	RIVET_CONN_A_TIME_NS,		/* u64: when it last happened, by CLOCK_REALTIME */
 };
 
 enum rivet_finding_kind {
@@ -141,6 +144,7 @@ enum rivet_incident_attr {
 	RIVET_INCIDENT_A_STATUS,	/* u32: enum ibv_wc_status */
 	RIVET_INCIDENT_A_SERIAL,	/* u32: identifies a failure across the two dumps */
 	RIVET_INCIDENT_A_SWITCH_LID,	/* u32: of the switch that dropped it, if that has one */
+	RIVET_INCIDENT_A_TIME_NS,	/* u64: when it happened, by CLOCK_REALTIME */
 };
 
 /* The counters client */

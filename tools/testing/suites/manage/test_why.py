@@ -214,6 +214,20 @@ class History(DeviceCase):
         a.move_to(RESET)
         self.assertEqual([qp['current'] for qp in self.findings()], [False])
 
+    def test_a_cause_comes_before_its_effect_and_keeps_its_time(self):
+        a, b = self.pair()
+        b.expect(8)
+        before = time.time_ns()
+        self.assert_status(a.post(Send(a.filled(9))), e.IBV_WC_REM_INV_REQ_ERR)
+        after, numbers = time.time_ns(), [b.qpn, a.qpn]
+        a.destroy()
+        b.destroy()
+        first, second = ([(qp['qp_num'], qp['failure']['time_ns'], qp['time'])
+                          for qp in self.findings()] for _ in range(2))
+        self.assertEqual(first, second)
+        self.assertEqual([qpn for qpn, _, _ in first], numbers)
+        self.assertTrue(before < first[0][1] < first[1][1] < after, (before, first, after))
+
     def test_the_most_recent_are_kept(self):
         for size in range(1, 71):
             self.fail_one(size).destroy()

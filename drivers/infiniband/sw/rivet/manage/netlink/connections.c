@@ -56,6 +56,18 @@ static int put_identity(struct sk_buff *skb, const struct net *net, const struct
 	return 0;
 }
 
+/*
+ * Adds the age of @boottime and its time of day. Only the latter can put two records in order,
+ * because each age is counted up to the moment at which its record is made.
+ */
+static int put_time(struct sk_buff *skb, int age_type, int time_type, ktime_t boottime)
+{
+	ktime_t monotonic = ktime_sub(boottime, ktime_mono_to_any(0, TK_OFFS_BOOT));
+
+	return rivet_nl_put_u64(skb, age_type, ktime_sub(ktime_get_boottime(), boottime)) ?:
+	       rivet_nl_put_u64(skb, time_type, ktime_mono_to_real(monotonic));
+}
+
 static int put_incident(struct sk_buff *skb, int type, const struct rivet_incident *what)
 {
 	const struct rivet_reason_info *reason = &rivet_reasons[what->why.reason];
@@ -66,8 +78,7 @@ static int put_incident(struct sk_buff *skb, int type, const struct rivet_incide
 
 	nest = nla_nest_start(skb, type);
 	if (!nest ||
-	    rivet_nl_put_u64(skb, RIVET_INCIDENT_A_AGE_NS,
-			     ktime_sub(ktime_get_boottime(), what->time)) ||
+	    put_time(skb, RIVET_INCIDENT_A_AGE_NS, RIVET_INCIDENT_A_TIME_NS, what->time) ||
 	    nla_put_string(skb, RIVET_INCIDENT_A_REASON, reason->name) ||
 	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_LENGTH, what->length) ||
 	    rivet_nl_put_nonzero(skb, RIVET_INCIDENT_A_STATUS, what->status) ||
@@ -203,7 +214,7 @@ int rivet_nl_put_finding(struct sk_buff *skb, const struct net *net,
 	if (rivet_nl_put_nonzero(skb, RIVET_CONN_A_QPN, finding->qp.qpn) ||
 	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_TYPE, finding->qp.type) ||
 	    nla_put_u32(skb, RIVET_CONN_A_FINDING, finding->kind) ||
-	    rivet_nl_put_u64(skb, RIVET_CONN_A_AGE_NS, ktime_get_boottime() - finding->time) ||
+	    put_time(skb, RIVET_CONN_A_AGE_NS, RIVET_CONN_A_TIME_NS, finding->time) ||
 	    rivet_nl_put_nonzero(skb, RIVET_CONN_A_TIMES, finding->times) ||
 	    (*finding->call && nla_put_string(skb, RIVET_CONN_A_CALL, finding->call)) ||
 	    (*finding->text && nla_put_string(skb, RIVET_CONN_A_TEXT, finding->text)) ||

@@ -29,7 +29,7 @@ enum option {
 
 /*
  * Wireshark does not read LINKTYPE_INFINIBAND. It reads InfiniBand packets in records of the
- * Extensible Record Format, which is what ibdump writes too.
+ * Extensible Record Format (ERF).
  */
 #define ERF_INFINIBAND		21
 #define ERF_VARYING_LENGTH	0x04

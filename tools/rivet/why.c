@@ -31,19 +31,18 @@ static const char *finding_of(struct json_object *qp)
 	return NULL;
 }
 
-/* How long ago it happened. For a stall that goes on, that is when it began. */
-static uint64_t age_of(struct json_object *row)
+/* The record that says when it happened. For a stall that goes on, that is when it began. */
+static struct json_object *event_of(struct json_object *row)
 {
-	if (value_at(row, "age_ns"))
-		return number_at(row, "age_ns");
-	return number_at(row, value_at(row, "failure") ? "failure.age_ns" : "refusal.age_ns");
+	if (value_at(row, "time_ns"))
+		return row;
+	return value_at(row, "failure") ?: value_at(row, "refusal");
 }
 
 /* When it happened. For a wait that has no recorded beginning, that is now. */
 static uint64_t time_of(struct json_object *row)
 {
-	return number_at(row, "time_ns") ?: number_at(row, "failure.time_ns") ?:
-	       number_at(row, "refusal.time_ns") ?: clock_now();
+	return number_at(event_of(row), "time_ns") ?: clock_now();
 }
 
 static void add_finding(struct json_object *findings, struct json_object *qp, bool exists,
@@ -104,7 +103,7 @@ static void print_headline(struct json_object *qp)
 	};
 	const char *clock = time_of_day(text_at(qp, "time")), *event = "had trouble";
 	bool current = number_at(qp, "current"), stalled = text_is(qp, "finding", "stalled");
-	char *age = duration_text(age_of(qp));
+	char *age = duration_text(number_at(event_of(qp), "age_ns"));
 
 	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
 		if (text_is(qp, "finding", events[i][0]))

@@ -53,7 +53,8 @@ static int __init rivet_init(void)
 	err = rivet_netdev_init();
 	if (err)
 		goto exit_devices;
-	err = rivet_nl_init(add_netlink_clients);
+	rivet_nl_init();
+	err = add_netlink_clients() ?: rivet_nl_register();
 	if (err)
 		goto exit_netdevs;
 	return 0;
@@ -81,7 +82,7 @@ exit_engine:
 static void __exit rivet_exit(void)
 {
 	/* Netlink goes first, because its requests can create devices. */
-	rivet_nl_exit();
+	rivet_nl_unregister();
 	rivet_netdev_exit();
 	rivet_devices_exit();
 	if (IS_ENABLED(CONFIG_RDMA_RIVET_FAULT))

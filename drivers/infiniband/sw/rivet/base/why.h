@@ -157,6 +157,12 @@ static inline struct rivet_why rivet_why(enum rivet_reason reason, u32 detail)
 	return (struct rivet_why){ .reason = reason, .detail = detail };
 }
 
+/* A @reason that arose at the switch with @lid. @detail has 16 bits. */
+static inline struct rivet_why rivet_why_at_switch(enum rivet_reason reason, u16 lid, u32 detail)
+{
+	return rivet_why(reason, (u32)lid << 16 | detail);
+}
+
 /* The detail as users see it, which is without a switch's LID. */
 static inline u32 rivet_why_detail(struct rivet_why why)
 {

@@ -7,7 +7,7 @@ struct rivet_why rivet_hop_discard(struct rivet_link_end *end, enum rivet_pma_co
 {
 	rivet_end_count(end, counter);
 	if (end->sw && rivet_reasons[reason].at_switch)
-		detail |= (u32)READ_ONCE(end->node->lid) << 16;
+		return rivet_why_at_switch(reason, READ_ONCE(end->node->lid), detail);
 	return rivet_why(reason, detail);
 }
 
@@ -18,7 +18,7 @@ struct rivet_why rivet_hop_link_down(struct rivet_link_end *out)
 
 	if (out->sw || !peer || !peer->sw)
 		return rivet_hop_discard(out, RIVET_XMIT_DISCARDS, RIVET_LINK_DOWN, out->number);
-	return rivet_why(RIVET_LINK_DOWN, (u32)READ_ONCE(peer->node->lid) << 16 | peer->number);
+	return rivet_why_at_switch(RIVET_LINK_DOWN, READ_ONCE(peer->node->lid), peer->number);
 }
 
 /* Drops a segment that has reached no responder. @qp is as for rivet_hop_deliver(). */

@@ -72,8 +72,9 @@ int rivet_nl_put_finding(struct sk_buff *skb, const struct net *net,
 /* faults.c */
 u32 rivet_nl_remove_rules(struct ib_device *ibdev, u32 id, u64 watch);
 
-int rivet_nl_init(int (*add_own_clients)(void));
-void rivet_nl_exit(void);
+void rivet_nl_init(void);
+int rivet_nl_register(void);
+void rivet_nl_unregister(void);
 
 int rivet_nl_add_connections(void);
 int rivet_nl_add_counters(void);

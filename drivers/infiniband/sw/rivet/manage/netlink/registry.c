@@ -469,8 +469,8 @@ static struct genl_family family __ro_after_init = {
 	.n_ops = ARRAY_SIZE(family_ops),
 };
 
-/* Opens the family to requests once @add_own_clients has succeeded. */
-int __init rivet_nl_init(int (*add_own_clients)(void))
+/* Must precede the adding of the first client. */
+void __init rivet_nl_init(void)
 {
 	struct client *client;
 
@@ -478,10 +478,15 @@ int __init rivet_nl_init(int (*add_own_clients)(void))
 		init_rwsem(&client->lock);
 		lockdep_set_class(&client->lock, &client->key);
 	}
-	return add_own_clients() ?: genl_register_family(&family);
 }
 
-void rivet_nl_exit(void)
+/* Opens the family to requests. */
+int __init rivet_nl_register(void)
+{
+	return genl_register_family(&family);
+}
+
+void rivet_nl_unregister(void)
 {
 	genl_unregister_family(&family);
 }

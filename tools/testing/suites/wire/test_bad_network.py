@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Loss, congestion, and links that change under traffic."""
+import ctypes
 import functools
 import hashlib
 import json
 import os
+import socket
+import struct
 import threading
 import time
 from pathlib import Path
@@ -18,7 +21,10 @@ from lib.net import NETDEV_MTU, Device, ip, run, tc
 from lib.paging import OnDemand
 from lib.work import Read, Recv, Send, Write
 from manage.observe import finding, rivet_json
+from wire.puppet import ETH_P_IP
 from wire.traffic import CableCase
+
+SO_ATTACH_FILTER, SKF_AD_RANDOM, BPF_LOAD, BPF_RETURN = 26, -0x1000 + 56, 0x20, 6
 
 
 class Loss(CableCase):
@@ -140,7 +146,7 @@ class SlowReceiver(CableCase):
         super().setUp()
         ip(f'link set {self.cable.near.netdev} gso_max_segs 1')
 
-    def post_and_hog_the_cpu(self, qp, *requests, meanwhile=lambda: None):
+    def post_and_hog_the_cpu(self, qp, *requests, meanwhile=lambda: None, seconds=0.5):
         """A thread on another CPU calls `meanwhile` while the packets wait on this one."""
         cpus, posted = os.sched_getaffinity(0), threading.Event()
 
@@ -156,7 +162,7 @@ class SlowReceiver(CableCase):
         try:
             qp.post_all(requests)
             posted.set()
-            end = time.monotonic() + 0.5
+            end = time.monotonic() + seconds
             # Hashing releases the interpreter's lock, and so lets the other thread run.
             while time.monotonic() < end:
                 hashlib.md5(bytes(64 * KIB))
@@ -207,6 +213,42 @@ class SlowLoopback(SlowReceiver):
         self.near, self.far = self.open(device), self.open(device)
         ip('link set lo gso_max_segs 1')
         self.addCleanup(ip, 'link set lo gso_max_segs 65535')
+
+    def add_costly_tap(self):
+        """Its filter draws 500 random numbers for each packet, and keeps none."""
+        code = ctypes.create_string_buffer(struct.pack('H2xi', BPF_LOAD, SKF_AD_RANDOM) * 500
+                                           + struct.pack('H2xi', BPF_RETURN, 0))
+        tap = self.enter(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
+        tap.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER,
+                       struct.pack('HP', 501, ctypes.addressof(code)))
+        tap.bind(('lo', ETH_P_IP))
+
+    def crawling_pair(self):
+        """Each packet takes 10 ms, or as long as 255 taps can make it. The window is open."""
+        a, b = self.pair(path_mtu=e.IBV_MTU_256, retry_cnt=0, timeout=23)
+        self.assert_done(a.post(Write(a.filled(256 * KIB), b.blank(256 * KIB))))
+        write = Write(a.filled(8 * KIB), b.blank(8 * KIB))
+        for doublings in range(8):
+            start = time.monotonic()
+            self.assert_done(a.post(write))
+            if time.monotonic() - start > 32 * 0.01:
+                break
+            for _ in range(2 ** doublings):
+                self.add_costly_tap()
+        return a, b
+
+    def test_an_ack_waits_behind_a_read_that_takes_seconds(self):
+        a, b = self.crawling_pair()
+        b.post(Recv(self.far.blank(PAGE, kind=OnDemand)))
+        self.post_and_hog_the_cpu(a, Read(a.blank(60 * KIB), b.filled(60 * KIB)),
+                                  Send(a.filled(8)), seconds=3)
+
+    def test_a_write_waits_behind_another_that_takes_seconds(self):
+        a, b = self.crawling_pair()
+        second = Write(a.filled(8), b.blank(8))
+        self.post_and_hog_the_cpu(a, Write(a.filled(60 * KIB), b.blank(60 * KIB)),
+                                  meanwhile=lambda: a.post(second), seconds=3)
+        self.assert_done(second)
 
 
 class Changes(CableCase):

@@ -26,9 +26,10 @@
 
 /*
  * By default each run takes 64 packets, so one whole flush is enough, and all sixteen can take
- * seconds. A reliable stream settles for one after this time, or its peer would time out.
+ * seconds. So a reliable stream settles for one when half of its QP's timeout has passed, but
+ * waits at least this long. A responder takes its own QP's timeout for that of its peer.
  */
-#define RIVET_RELIABLE_PATIENCE	HZ
+#define RIVET_LEAST_PATIENCE_NS	NSEC_PER_SEC
 
 struct rivet_backlog {
 	/* Only the backlog's own CPU uses these two fields, in a section. */
@@ -153,14 +154,23 @@ void rivet_backlog_add(struct rivet_backlog_user *user)
 	backlog->packets += backlog->packets < U32_MAX;
 }
 
-/* Whether a packet sent from this CPU would arrive after all earlier packets of the stream. */
-bool rivet_backlog_keeps_order(struct rivet_backlog_user *user, bool reliable)
+static unsigned long patience(const struct rivet_retry_limits *limits)
+{
+	return nsecs_to_jiffies(max_t(u64, rivet_timeout_ns(limits) / 2, RIVET_LEAST_PATIENCE_NS));
+}
+
+/*
+ * Whether a packet sent from this CPU would arrive after all earlier packets of the stream.
+ * @limits is NULL for an unreliable stream.
+ */
+bool rivet_backlog_keeps_order(struct rivet_backlog_user *user,
+			       const struct rivet_retry_limits *limits)
 {
 	u64 flushes = RIVET_SURE_FLUSHES;
 
 	if (likely(!user->backlog || user->backlog == this_cpu_ptr(&backlogs)))
 		return true;
-	if (reliable && time_after(jiffies, user->sent + RIVET_RELIABLE_PATIENCE))
+	if (limits && time_after(jiffies, user->sent + patience(limits)))
 		flushes = 1;
 	if (!await_flush(user, flushes))
 		return false;

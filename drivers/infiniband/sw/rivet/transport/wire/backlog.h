@@ -12,6 +12,7 @@
 #define RIVET_BACKLOG_H
 
 #include "base/engine.h"
+#include "qp/rc/retry.h"
 
 /*
  * Where a stream's last packet may still be queued. The lock of the stream's struct rivet_txq
@@ -27,7 +28,8 @@ struct rivet_backlog_user {
 
 /* The next three functions need a section. After a result of false, the task will be kicked. */
 void rivet_backlog_add(struct rivet_backlog_user *user);
-bool rivet_backlog_keeps_order(struct rivet_backlog_user *user, bool reliable);
+bool rivet_backlog_keeps_order(struct rivet_backlog_user *user,
+			       const struct rivet_retry_limits *limits);
 bool rivet_backlog_has_room(struct rivet_backlog_user *user);
 
 void rivet_backlog_user_init(struct rivet_backlog_user *user, struct rivet_task *task);

@@ -51,7 +51,7 @@ static bool may_respond(struct rivet_endpoint *ep, bool data)
 {
 	struct rivet_txq *txq = &to_rivet_wire_qp(ep)->responses;
 
-	return rivet_backlog_keeps_order(&txq->backlog, true) &&
+	return rivet_backlog_keeps_order(&txq->backlog, &ep->qp->attrs.retry) &&
 	       (!data || rivet_txq_has_room(txq));
 }
 

@@ -51,14 +51,15 @@ static bool may_send(struct rivet_wire_qp *wire, const struct rivet_segment *seg
 	struct rivet_backlog_user *backlog = &wire->requests.backlog;
 
 	if (rivet_is_reliable(seg->service))
-		return (seg->may_overtake || rivet_backlog_keeps_order(backlog, true)) &&
+		return (seg->may_overtake ||
+			rivet_backlog_keeps_order(backlog, &wire->ep.qp->attrs.retry)) &&
 		       rivet_txq_has_room(&wire->requests);
 
 	/*
 	 * QP 1 ignores pacing and the byte limit. A netdev's queue can stall indefinitely, and
 	 * removing a device waits for its MADs to be sent.
 	 */
-	return rivet_backlog_keeps_order(backlog, false) && rivet_backlog_has_room(backlog) &&
+	return rivet_backlog_keeps_order(backlog, NULL) && rivet_backlog_has_room(backlog) &&
 	       (rivet_txq_has_room(&wire->requests) || rivet_qp_is_special(&wire->ep.qp->ibqp));
 }
 

@@ -7,9 +7,9 @@ import re
 import shutil
 import signal
 
-from lib.env import wait_for
+from lib.env import stretched, wait_for
 from lib.process import proc_bytes
-from manage.observe import rivet
+from manage.observe import rivet, rivet_json
 from run.case import FOUND, MISTAKES, TIMED_OUT, UNPRIVILEGED, RunCase, script
 
 
@@ -41,7 +41,7 @@ class Statuses(RunCase):
 
     def test_a_timeout_kills_even_grandchildren_that_ignore_it(self):
         outcome = self.watch(shell('trap "" TERM; setsid sleep 500 & echo $!; wait'),
-                             '--timeout', '2s')
+                             '--timeout', f'{stretched(2)}s')
         self.assertEqual(outcome.status, TIMED_OUT)
         self.assertFalse(pathlib.Path('/proc', outcome.stdout.strip()).exists())
 
@@ -57,6 +57,21 @@ class Statuses(RunCase):
             f'{MISTAKES} timeout & until rivet why | grep -q "been stalled"; do :; done; '
             'kill -9 $!; wait'))
         self.assert_finds(outcome, 'stalled', 'no receive')
+
+    def test_a_region_that_the_exit_takes_before_its_qp_is_no_mistake(self):
+        """The newest object goes first. While the next ones go, some of the sends are retried."""
+        outcome = self.watch(script('''
+senders = [pair()[0] for _ in range(16)]
+for _ in range(200):
+    Endpoint(adapter, RC)
+source = adapter.filled(8)
+for sender in senders:
+    sender.post(Send(source))
+    time.sleep(0.008)
+time.sleep(0.2)
+'''))
+        self.assertEqual(set(outcome.checks()), {'stalled'}, outcome.text)
+        self.assertEqual([it['finding'] for it in rivet_json('why')], ['stalled'] * 16)
 
 
 class Scope(RunCase):

@@ -112,6 +112,13 @@ static noinline void tell_failure(struct rivet_qp *qp, const struct rivet_incide
 	rivet_tell_watch(qp->history->watch, qp->port, &finding);
 }
 
+/* The failure of an exiting program's responder is kept, because it explains the peer's. */
+static bool is_news(const struct rivet_qp *qp, const struct rivet_incident *incident)
+{
+	return incident->why.reason != RIVET_MODIFIED &&
+	       !(qp->history->exiting && incident->role == RIVET_REQUESTER);
+}
+
 /* Called just before the state becomes SQE or ERR. */
 void rivet_qp_record_failure(struct rivet_qp *qp,
 			     const struct rivet_incident *incident)
@@ -121,15 +128,15 @@ void rivet_qp_record_failure(struct rivet_qp *qp,
 	lockdep_assert_held(&qp->resp.lock);
 
 	failure.incident.time = ktime_get_boottime();
-	if (incident->why.reason != RIVET_MODIFIED) {
+	if (is_news(qp, incident)) {
 		rivet_count(qp->counters, RIVET_C_qp_failures);
 		rivet_qp_identify(qp, &failure.qp);
 		failure.incident.serial =
 			rivet_failure_log_add(&qp->port->failures, &failure);
-		if (qp->history->watch)
+		if (qp->history->watch && !qp->history->exiting)
 			tell_failure(qp, &failure.incident);
 	} else if (qp->state == IB_QPS_SQE) {
-		/* Keep the record of the failed send, which explains more than this modify does. */
+		/* Keep the record of the failed send, which explains more than this one does. */
 		return;
 	}
 	qp->history->failure = failure.incident;

@@ -51,6 +51,7 @@ struct rivet_history {
 	struct rivet_watch *watch;	/* constant; a reference, or NULL */
 	u32 told_stall;			/* the stalled request that @watch knows of; see report.c */
 	u16 cm_port;			/* the listener's; see qp/cm.c. Read with READ_ONCE(). */
+	bool exiting;			/* see rivet_qps_report_exit(); written under both locks */
 	struct rivet_incident refusal;	/* the last refused segment; under the requester's lock */
 	struct rivet_incident failure;	/* why the QP stopped; under the responder's lock */
 	struct rivet_incident dropped;	/* the last lost arrival; under the responder's lock */

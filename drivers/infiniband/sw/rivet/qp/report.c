@@ -120,7 +120,7 @@ void rivet_qp_report_trouble(struct rivet_qp *qp, bool ending)
 	struct rivet_qp_report report = {};
 	struct rivet_finding finding;
 
-	if (qp->state < IB_QPS_RTR || rivet_qp_is_special(&qp->ibqp))
+	if (qp->state < IB_QPS_RTR || rivet_qp_is_special(&qp->ibqp) || history->exiting)
 		return;
 	report.sq_fill = rivet_ring_fill(&qp->req.ring);
 	report_wait(qp, &report);
@@ -143,6 +143,36 @@ void rivet_qp_report_trouble(struct rivet_qp *qp, bool ending)
 	if (history->told_stall != number)
 		rivet_tell_watch(history->watch, qp->port, &finding);
 	history->told_stall = number;
+}
+
+/**
+ * rivet_qps_report_exit() - make the last reports on the QPs of a program that is exiting
+ * @port: the port of @context's device
+ * @context: the RDMA core is destroying its objects
+ *
+ * The core starts with the newest object, so a QP can outlive a region that its requests use.
+ * They then fail through no fault of the program. So this reports what they were waiting for, and
+ * later failures are not blamed on it. It sleeps.
+ */
+void rivet_qps_report_exit(struct rivet_port *port, const struct ib_ucontext *context)
+{
+	unsigned long qpn = RIVET_GSI_QPN;
+	struct rivet_qp *qp;
+
+	do {
+		qpn++;
+		rivet_section_enter();
+		qp = rivet_qp_find_from(port, &qpn);
+		/* An XRC target has no PD, and can outlive its creator. */
+		if (qp && qp->context == context && qp->pd) {
+			rivet_qp_lock(qp);
+			rivet_qp_report_trouble(qp, true);
+			qp->history->exiting = true;
+			rivet_qp_unlock(qp);
+		}
+		rivet_section_exit();
+		cond_resched();
+	} while (qp);
 }
 
 /* Returns the max_dest_rd_atomic of the QP that is connected to @qp in this kernel, or -1. */

@@ -27,6 +27,7 @@ struct rivet_qp_report {
 bool rivet_qp_report(struct rivet_qp *qp, struct rivet_qp_report *report,
 		     struct rivet_identity *identity);
 void rivet_qp_report_trouble(struct rivet_qp *qp, bool ending);
+void rivet_qps_report_exit(struct rivet_port *port, const struct ib_ucontext *context);
 int rivet_qp_peer_read_depth(struct rivet_qp *qp);
 
 #endif

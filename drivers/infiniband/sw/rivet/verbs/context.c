@@ -7,7 +7,7 @@
 #include <rdma/uverbs_std_types.h>
 
 #include "base/shm.h"
-#include "qp/qp.h"
+#include "qp/report.h"
 #include "verbs/device.h"
 #include "verbs/udata.h"
 
@@ -140,6 +140,20 @@ struct rivet_workers *rivet_program_workers(const struct rivet_program *program)
 	if (program->workers)
 		rivet_workers_ensure_thread(program->workers);
 	return rivet_workers_get(program->workers);
+}
+
+/* Called before a key is revoked. @uobj is its region's or window's, and NULL in the kernel. */
+void rivet_program_check_exit(const struct ib_uobject *uobj)
+{
+	struct rivet_context *context;
+
+	if (!uobj || !(current->flags & PF_EXITING))
+		return;
+
+	context = to_rivet_context(uobj->context);
+	if (!context->exiting)
+		rivet_qps_report_exit(to_rivet_port(uobj->context->device), uobj->context);
+	context->exiting = true;
 }
 
 static void rivet_dealloc_ucontext(struct ib_ucontext *ibuc)

@@ -79,11 +79,12 @@ struct rivet_program {
 	u64 net_cookie;			/* the namespace in which the device was opened */
 };
 
-/* A program's open device. It is constant once the handshake is done. */
+/* A program's open device. Only @exiting changes once the handshake is done. */
 struct rivet_context {
 	struct ib_ucontext ibucontext;
 	struct rivet_program program;
 	struct rivet_poller *poller;	/* NULL unless it is in polling mode */
+	bool exiting;			/* used only by the thread that closes the device */
 };
 
 /*
@@ -146,6 +147,7 @@ static inline int rivet_verb_fault(struct ib_device *ibdev, enum rivet_verb verb
 const struct rivet_program *rivet_program_of(struct ib_ucontext *ibuc);
 struct rivet_nets rivet_program_nets(const struct rivet_program *program);
 struct rivet_workers *rivet_program_workers(const struct rivet_program *program);
+void rivet_program_check_exit(const struct ib_uobject *uobj);
 struct rivet_watch *rivet_current_watch(struct ib_device *ibdev);
 
 /* diagnostics.c */

@@ -237,6 +237,7 @@ static int rivet_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 
 	if (!rivet_region_bar_windows(&mr->region))
 		return -EBUSY;
+	rivet_program_check_exit(ibmr->uobject);
 	rivet_region_revoke(&mr->region);
 	mr_free(mr);
 	return 0;

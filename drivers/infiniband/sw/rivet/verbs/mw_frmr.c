@@ -107,6 +107,7 @@ static int rivet_dealloc_mw(struct ib_mw *ibmw)
 {
 	struct rivet_region *window = window_of(ibmw);
 
+	rivet_program_check_exit(ibmw->uobject);
 	rivet_region_revoke(window);
 	rivet_key_set_invalid(window);
 	kfree_rcu(window, rcu);

@@ -48,7 +48,8 @@ def serving(server: Sequence[str], ready: Callable[[], bool] = tcp_listens) -> I
 def run(server: Sequence[str], client: Sequence[str], ready: Callable[[], bool] = tcp_listens,
         seconds: float = 60) -> tuple[str, str]:
     """Start the client once ready() holds. Both must succeed; returns their outputs."""
-    deadline = time.monotonic() + seconds
+    slowness = 4 if "RIVET_TEST_DEBUG" in os.environ else 1
+    deadline = time.monotonic() + seconds * slowness
     with ExitStack() as stack:
         logs = [stack.enter_context(tempfile.NamedTemporaryFile()) for _ in (server, client)]
         children: list[subprocess.Popen[bytes]] = []

@@ -17,8 +17,14 @@ ULONG_MAX = 2 * sys.maxsize + 1
 SEED = int(os.environ.get('RIVET_TEST_SEED', 1))
 SOAK_SECONDS = int(os.environ.get('RIVET_TEST_SECONDS', 0))
 
+
+def stretched(seconds):
+    """A time in which the running kernel does what others do in so many seconds."""
+    return seconds * 4 if DEBUG_KERNEL else seconds
+
+
 # Seconds. Only a failing test waits this long.
-DEADLINE = 120 if DEBUG_KERNEL else 30
+DEADLINE = stretched(30)
 
 
 def scaled(count):

@@ -3,7 +3,7 @@
 import re
 
 from faults.case import add_rule
-from lib.env import LINK
+from lib.env import LINK, stretched
 from lib.kmod import module
 from lib.net import run
 from manage.observe import rivet_json
@@ -105,7 +105,7 @@ class Mistakes(RunCase):
         self.assert_fixed('cq-overrun')
 
     def test_timeout(self):
-        outcome = self.mistake('timeout', '--timeout', '5')
+        outcome = self.mistake('timeout', '--timeout', stretched(5))
         self.assertEqual((outcome.status, outcome.checks()), (TIMED_OUT, ['stalled', 'timeout']))
         self.assert_points_at(outcome.only('stalled'), 'timeout')
         self.assert_fixed('timeout')
@@ -212,6 +212,6 @@ with refusal():
 
     def test_a_connect_without_an_answer(self):
         add_rule(self.device, 'drop --qpn 1')
-        outcome = self.mistake('connect-rejected', '--timeout', '8', fixed=True)
+        outcome = self.mistake('connect-rejected', '--timeout', stretched(8), fixed=True)
         self.assertEqual(outcome.checks(), ['connect-unanswered', 'timeout'], outcome.text)
         self.assertIn(f'{self.device.ip} port 7471 got no answer', outcome.text)

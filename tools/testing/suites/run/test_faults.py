@@ -4,7 +4,7 @@ import subprocess
 import time
 
 from faults.case import add_rule, clear_rules
-from lib.env import wait_for
+from lib.env import stretched, wait_for
 from manage.observe import BIN, rivet, rivet_json
 from run.case import MISTAKES, UNPRIVILEGED, RunCase, script
 
@@ -66,7 +66,7 @@ for _ in range(3):
                           'injected-fault', 'port 7471 was rejected')
 
     def test_a_connect_gets_no_answer(self):
-        outcome = self.mistake('connect-rejected', '--timeout', '8', '--fault',
+        outcome = self.mistake('connect-rejected', '--timeout', stretched(8), '--fault',
                                'fail connect --errno ETIMEDOUT', fixed=True)
         self.assertIn('got no answer', outcome.only('injected-fault')['message'])
 

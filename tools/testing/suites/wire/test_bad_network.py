@@ -223,18 +223,29 @@ class SlowLoopback(SlowReceiver):
                        struct.pack('HP', 501, ctypes.addressof(code)))
         tap.bind(('lo', ETH_P_IP))
 
-    def crawling_pair(self):
-        """Each packet takes 10 ms, or as long as 255 taps can make it. The window is open."""
-        a, b = self.pair(path_mtu=e.IBV_MTU_256, retry_cnt=0, timeout=23)
-        self.assert_done(a.post(Write(a.filled(256 * KIB), b.blank(256 * KIB))))
+    def slow_down(self, seconds):
+        """Makes each packet take that long, or as long as 255 taps can make it."""
+        a, b = self.pair(path_mtu=e.IBV_MTU_256, timeout=25)
         write = Write(a.filled(8 * KIB), b.blank(8 * KIB))
         for doublings in range(8):
             start = time.monotonic()
             self.assert_done(a.post(write))
-            if time.monotonic() - start > 32 * 0.01:
+            if time.monotonic() - start > 32 * seconds:
                 break
             for _ in range(2 ** doublings):
                 self.add_costly_tap()
+
+    def test_the_window_of_a_long_round_trip_does_not_overflow_that_queue(self):
+        self.slow_down(0.001)
+        a, b = self.pair(path_mtu=e.IBV_MTU_256, retry_cnt=0, timeout=24)
+        a.post(Write(a.filled(MIB), b.blank(MIB)))
+        self.assertEqual(next_completion(a.send_cq, deadline=120).status, e.IBV_WC_SUCCESS)
+
+    def crawling_pair(self):
+        """Its window is open."""
+        a, b = self.pair(path_mtu=e.IBV_MTU_256, retry_cnt=0, timeout=25)
+        self.assert_done(a.post(Write(a.filled(256 * KIB), b.blank(256 * KIB))))
+        self.slow_down(0.01)
         return a, b
 
     def test_an_ack_waits_behind_a_read_that_takes_seconds(self):

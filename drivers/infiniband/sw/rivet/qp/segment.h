@@ -31,6 +31,7 @@ struct rivet_segment {
 	/* These are for a transport that has packets. Strict rules also set @rd_atomic_held. */
 	bool ack_req;			/* the AckReq bit of its last packet */
 	bool may_overtake;		/* it may be sent without waiting for earlier packets */
+	bool far_ahead;			/* at least RIVET_WINDOW_NEAR packets are outstanding */
 	u16 rd_atomic_held;		/* earlier reads and atomics still owed a response */
 	u8 bth_opcode;			/* the packet's, for rivet_unknown_opcode */
 

@@ -167,6 +167,7 @@ static int send_segment(struct rivet_qp *qp, struct rivet_request *request, bool
 	seg->data = out->spans;
 	seg->ack_req = ack_req(qp, seg, packets);
 	seg->may_overtake = pipe->acked == pipe->sent || pipe->one_packet;
+	seg->far_ahead = pipe->next - pipe->acked >= RIVET_WINDOW_NEAR;
 	why = wqe->bad_buffer.reason ? wqe->bad_buffer :
 				       find_data(qp, request, seg->length, out->spans);
 	if (unlikely(why.reason == RIVET_PAGE_ABSENT)) {

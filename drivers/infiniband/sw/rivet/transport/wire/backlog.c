@@ -179,7 +179,7 @@ bool rivet_backlog_keeps_order(struct rivet_backlog_user *user,
 }
 
 /*
- * Whether this CPU's backlog has room for a UC or UD stream, which has no window to limit it.
+ * Whether this CPU's backlog has room for a stream that no small window limits.
  * Call it only after rivet_backlog_keeps_order() has returned true. A stream with no packet in
  * the backlog always has room, so that others cannot starve it.
  */

@@ -43,8 +43,8 @@ static void loop_back(const struct rivet_gid *src, struct rivet_segment *seg)
 }
 
 /*
- * Whether @seg can be sent now. If not, the QP's task will be kicked. RC needs no check for
- * room in the receive backlog, because its window limits it.
+ * Whether @seg can be sent now. If not, the QP's task will be kicked. The RC window of a short
+ * path always fits into the receive backlog. But a busy CPU makes any path seem long.
  */
 static bool may_send(struct rivet_wire_qp *wire, const struct rivet_segment *seg)
 {
@@ -53,6 +53,7 @@ static bool may_send(struct rivet_wire_qp *wire, const struct rivet_segment *seg
 	if (rivet_is_reliable(seg->service))
 		return (seg->may_overtake ||
 			rivet_backlog_keeps_order(backlog, &wire->ep.qp->attrs.retry)) &&
+		       (!seg->far_ahead || rivet_backlog_has_room(backlog)) &&
 		       rivet_txq_has_room(&wire->requests);
 
 	/*

@@ -1,19 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Whatever is taken away under full traffic goes at once, and leaves nothing."""
+import itertools
 import random
 import signal
 import time
 
 from hardening.case import HardCase
 from harness.guest.netns import Namespace
-from lib.env import SEED, SOAK_SECONDS, wait_for
+from lib.env import SEED, rounds, wait_for
 from lib.net import CommandError, Device, run
 
 
 class UnderTraffic(HardCase):
-    """Under `make soak` the eight tests make 1,000 rounds."""
+    """Under `make soak` the eight tests make 1,000 rounds, or as many as they have time for."""
 
-    ROUNDS = 125 if SOAK_SECONDS else 2
+    def rounds(self):
+        return itertools.islice(rounds(2), 125)
 
     def setUp(self):
         super().setUp()
@@ -29,7 +31,7 @@ class UnderTraffic(HardCase):
 class Programs(UnderTraffic):
     def repeat(self, act):
         device = self.device()
-        for number in range(self.ROUNDS):
+        for number in self.rounds():
             act(self.traffic_on(device, number))
 
     def tell(self, program, number):
@@ -58,7 +60,7 @@ class Devices(UnderTraffic):
     """The device's netdev is in a namespace that the program does not hold."""
 
     def repeat(self, act, stop=lambda number: number % 3 == 1):
-        for number in range(self.ROUNDS):
+        for number in self.rounds():
             with Namespace() as home:
                 with home.entered():
                     device = Device().__enter__()

@@ -4,13 +4,14 @@ import json
 import os
 import pathlib
 import subprocess
+import unittest
 
 import pyverbs.enums as e
 
 from lib.case import Case
 from lib.cluster import Cluster, rping
 from lib.endpoint import Endpoint, connect
-from lib.env import wait_for
+from lib.env import DEBUG_KERNEL, wait_for
 from lib.net import CommandError, Device, gid_of, rdma, run
 from lib.process import NOBODY
 from lib.work import Send
@@ -223,6 +224,7 @@ class Options(Case):
 class Largest(Case):
     time_limit = 900
 
+    @unittest.skipIf(DEBUG_KERNEL, 'the debug kernel has no BPF, which a partition needs')
     def test_64_hosts(self):
         for options in ((), ('--infiniband', '--topology', 'fat-tree:8,4', '--routing', 'ftree')):
             with Cluster(64, *options) as cluster:

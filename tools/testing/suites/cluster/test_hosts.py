@@ -236,6 +236,7 @@ class Largest(Case):
                 cluster.tell('heal')
                 rping(first, last)
 
+    @unittest.skipIf(DEBUG_KERNEL, '256 adapters do not fit in memory beside KASAN')
     def test_more_adapters_than_a_switch_has_ports(self):
         """With IPoIB's default queues they need more memory than the guest has."""
         self.addCleanup(run, 'modprobe', '-r', 'ib_ipoib')

@@ -24,7 +24,7 @@ static bool stop_qp(struct rivet_qp *qp, enum rivet_cause cause)
 }
 
 /* QP0 and QP1 are spared, because the MAD layer never recovers them from the error state. */
-static void stop_with_device(struct rivet_qp *qp)
+static void stop_with_device(struct rivet_qp *qp, const void *unused)
 {
 	if (!rivet_qp_is_special(&qp->ibqp))
 		stop_qp(qp, RIVET_CAUSE_MODIFY);
@@ -35,7 +35,7 @@ void rivet_raise_fatal(struct rivet_device *dev)
 {
 	struct ib_event event = { .device = &dev->ibdev, .event = IB_EVENT_DEVICE_FATAL };
 
-	rivet_qps_visit(&dev->port, stop_with_device);
+	rivet_qps_visit(&dev->port, stop_with_device, NULL);
 	ib_dispatch_event(&event);
 }
 

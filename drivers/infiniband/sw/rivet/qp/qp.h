@@ -274,7 +274,8 @@ extern struct rivet_qp * __percpu *rivet_qp_cache;
 
 struct rivet_qp *rivet_qp_find_slow(struct rivet_port *port, u32 qpn);
 struct rivet_qp *rivet_qp_find_from(struct rivet_port *port, unsigned long *qpn);
-void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp));
+void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp, const void *arg),
+		     const void *arg);
 int rivet_qp_publish(struct rivet_qp *qp, enum ib_qp_type type);
 void rivet_qp_unpublish(struct rivet_qp *qp);
 int rivet_qp_cache_init(void);

@@ -145,34 +145,30 @@ void rivet_qp_report_trouble(struct rivet_qp *qp, bool ending)
 	history->told_stall = number;
 }
 
+static void report_exit(struct rivet_qp *qp, const void *context)
+{
+	/* An XRC target has no PD, and can outlive its creator. */
+	if (qp->context != context || !qp->pd)
+		return;
+
+	rivet_qp_lock(qp);
+	rivet_qp_report_trouble(qp, true);
+	qp->history->exiting = true;
+	rivet_qp_unlock(qp);
+}
+
 /**
  * rivet_qps_report_exit() - make the last reports on the QPs of a program that is exiting
  * @port: the port of @context's device
  * @context: the RDMA core is destroying its objects
  *
  * The core starts with the newest object, so a QP can outlive a region that its requests use.
- * They then fail through no fault of the program. So this reports what they were waiting for, and
- * later failures are not blamed on it. It sleeps.
+ * Those requests then fail through no fault of the program. So this function reports what each QP
+ * is waiting for, and keeps later failures from being blamed on the program. It may sleep.
  */
 void rivet_qps_report_exit(struct rivet_port *port, const struct ib_ucontext *context)
 {
-	unsigned long qpn = RIVET_GSI_QPN;
-	struct rivet_qp *qp;
-
-	do {
-		qpn++;
-		rivet_section_enter();
-		qp = rivet_qp_find_from(port, &qpn);
-		/* An XRC target has no PD, and can outlive its creator. */
-		if (qp && qp->context == context && qp->pd) {
-			rivet_qp_lock(qp);
-			rivet_qp_report_trouble(qp, true);
-			qp->history->exiting = true;
-			rivet_qp_unlock(qp);
-		}
-		rivet_section_exit();
-		cond_resched();
-	} while (qp);
+	rivet_qps_visit(port, report_exit, context);
 }
 
 /* Returns the max_dest_rd_atomic of the QP that is connected to @qp in this kernel, or -1. */

@@ -69,7 +69,8 @@ struct rivet_qp *rivet_qp_find_from(struct rivet_port *port, unsigned long *qpn)
 }
 
 /* Calls @visit for each QP except QP 0, each time in a new section. May sleep. */
-void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp))
+void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp, const void *arg),
+		     const void *arg)
 {
 	unsigned long qpn = RIVET_SMI_QPN;
 	struct rivet_qp *qp;
@@ -79,7 +80,7 @@ void rivet_qps_visit(struct rivet_port *port, void (*visit)(struct rivet_qp *qp)
 		rivet_section_enter();
 		qp = rivet_qp_find_from(port, &qpn);
 		if (qp)
-			visit(qp);
+			visit(qp, arg);
 		rivet_section_exit();
 		cond_resched();
 	} while (qp);

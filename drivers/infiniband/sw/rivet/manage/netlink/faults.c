@@ -347,7 +347,7 @@ u32 rivet_nl_remove_rules(struct ib_device *ibdev, u32 id, u64 watch)
 	u32 count = rivet_rules_remove(&port->rules, id, watch);
 
 	if (count)
-		rivet_qps_visit(port, rivet_gate_rule_removed);
+		rivet_qps_visit(port, rivet_gate_rule_removed, NULL);
 	return count;
 }
 

@@ -95,25 +95,22 @@ static __poll_t watch_poll(struct file *file, poll_table *table)
 	return readable ? EPOLLIN | EPOLLRDNORM : 0;
 }
 
+static void survey_qp(struct rivet_qp *qp, const void *watch)
+{
+	if (qp->history->watch != watch)
+		return;
+
+	rivet_qp_lock(qp);
+	rivet_qp_report_trouble(qp, false);
+	rivet_qp_unlock(qp);
+}
+
 static void survey_device(struct ib_device *ibdev, const struct rivet_watch *watch)
 {
 	struct rivet_port *port = to_rivet_port(ibdev);
-	unsigned long qpn = RIVET_GSI_QPN;
-	struct rivet_qp *qp;
 
 	rivet_connections_survey(port, watch);
-	do {
-		qpn++;
-		rivet_section_enter();
-		qp = rivet_qp_find_from(port, &qpn);
-		if (qp && qp->history->watch == watch) {
-			rivet_qp_lock(qp);
-			rivet_qp_report_trouble(qp, false);
-			rivet_qp_unlock(qp);
-		}
-		rivet_section_exit();
-		cond_resched();
-	} while (qp);
+	rivet_qps_visit(port, survey_qp, watch);
 }
 
 static void remove_rules(struct ib_device *ibdev, const struct rivet_watch *watch)

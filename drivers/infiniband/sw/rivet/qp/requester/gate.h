@@ -121,7 +121,7 @@ enum rivet_verdict rivet_gate_transmit(struct rivet_qp *qp, const struct rivet_r
 bool rivet_gate_complete(struct rivet_qp *qp, const struct rivet_request *request,
 			 enum ib_wc_status status);
 void rivet_gate_flush(struct rivet_qp *qp);
-void rivet_gate_rule_removed(struct rivet_qp *qp);
+void rivet_gate_rule_removed(struct rivet_qp *qp, const void *unused);
 
 /* read_depth.c */
 u8 rivet_read_depth_enter(const struct rivet_qp *qp, const struct rivet_request *request,

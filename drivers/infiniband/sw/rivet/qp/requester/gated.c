@@ -128,7 +128,7 @@ void rivet_gate_flush(struct rivet_qp *qp)
 }
 
 /* Ends the delays that a deleted rule has caused. Called in a section, without the QP's locks. */
-void rivet_gate_rule_removed(struct rivet_qp *qp)
+void rivet_gate_rule_removed(struct rivet_qp *qp, const void *unused)
 {
 	spin_lock(&qp->resp.lock);
 	if (qp->history->held_bytes &&

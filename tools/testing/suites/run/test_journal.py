@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """What `rivet why` keeps of programs that nobody watched, and that have gone."""
 import datetime
+import time
 
 from faults.case import add_rule
 from lib.env import wait_for
@@ -62,6 +63,20 @@ class Journal(RunCase):
         self.assertEqual(rivet_json('why', '--since', '1us'), [])
         self.assertEqual([it['pid'] for it in rivet_json('why', '--since', between.isoformat())],
                          [pid])
+
+    def test_each_kind_of_event_has_its_time_and_age(self):
+        before = time.time_ns()
+        self.make('access-flags')
+        self.make('connect-rejected')
+        add_rule(self.device, 'fail create_cq')
+        self.make('small-cq')
+        made = time.time_ns()
+        events = rivet_json('why')
+        listed = time.time_ns()
+        self.assertEqual([it['finding'] for it in events], ['refused', 'unconnected', 'injected'])
+        for it in events:
+            self.assertTrue(before < it['time_ns'] < made < it['time_ns'] + it['age_ns'] < listed,
+                            (before, made, listed, it))
 
     def test_the_exit_status_on_request(self):
         self.make('access-flags', '--fixed')

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 from ..process import HarnessError, capture
+from .pace import stretched
 
 # Where the pingpong and perftest programs exchange their addresses.
 TCP_PORT = 18515
@@ -46,10 +47,9 @@ def serving(server: Sequence[str], ready: Callable[[], bool] = tcp_listens) -> I
 
 
 def run(server: Sequence[str], client: Sequence[str], ready: Callable[[], bool] = tcp_listens,
-        seconds: float = 60) -> tuple[str, str]:
+        seconds: int = 60) -> tuple[str, str]:
     """Start the client once ready() holds. Both must succeed; returns their outputs."""
-    slowness = 4 if "RIVET_TEST_DEBUG" in os.environ else 1
-    deadline = time.monotonic() + seconds * slowness
+    deadline = time.monotonic() + stretched(seconds)
     with ExitStack() as stack:
         logs = [stack.enter_context(tempfile.NamedTemporaryFile()) for _ in (server, client)]
         children: list[subprocess.Popen[bytes]] = []

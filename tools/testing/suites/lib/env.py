@@ -6,22 +6,18 @@ import sys
 import time
 import unittest
 
+from harness.guest.pace import on_debug_kernel, stretched
+
 DRIVER = os.environ.get('RIVET_TEST_DRIVER', 'rivet')
 LINK = os.environ.get('RIVET_TEST_LINK', 'direct')
 KERNEL = tuple(map(int, os.uname().release.split('.')[:2]))
-DEBUG_KERNEL = os.environ.get('RIVET_TEST_DEBUG') == '1'
+DEBUG_KERNEL = on_debug_kernel()
 # A kernel of the user's, or a series of Debian's that the tests do not usually run on.
 OTHER_KERNEL = os.environ.get('RIVET_TEST_OTHER_KERNEL') == '1'
 # pyverbs passes the 64-bit fields of a request as C longs.
 ULONG_MAX = 2 * sys.maxsize + 1
 SEED = int(os.environ.get('RIVET_TEST_SEED', 1))
 SOAK_SECONDS = int(os.environ.get('RIVET_TEST_SECONDS', 0))
-
-
-def stretched(seconds):
-    """A time in which the running kernel does what others do in so many seconds."""
-    return seconds * 4 if DEBUG_KERNEL else seconds
-
 
 # Seconds. Only a failing test waits this long.
 DEADLINE = stretched(30)

@@ -3,7 +3,8 @@
 import re
 
 from faults.case import add_rule
-from lib.env import LINK, stretched
+from harness.guest.pace import stretched
+from lib.env import LINK
 from lib.kmod import module
 from lib.net import run
 from manage.observe import rivet_json

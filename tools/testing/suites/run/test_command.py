@@ -7,7 +7,8 @@ import re
 import shutil
 import signal
 
-from lib.env import stretched, wait_for
+from harness.guest.pace import stretched
+from lib.env import wait_for
 from lib.process import proc_bytes
 from manage.observe import rivet, rivet_json
 from run.case import FOUND, MISTAKES, TIMED_OUT, UNPRIVILEGED, RunCase, script

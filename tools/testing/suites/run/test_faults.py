@@ -4,7 +4,8 @@ import subprocess
 import time
 
 from faults.case import add_rule, clear_rules
-from lib.env import stretched, wait_for
+from harness.guest.pace import stretched
+from lib.env import wait_for
 from manage.observe import BIN, rivet, rivet_json
 from run.case import MISTAKES, UNPRIVILEGED, RunCase, script
 

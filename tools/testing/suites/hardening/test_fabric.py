@@ -12,7 +12,7 @@ from fabric.ipoib import Host
 from hardening.case import HardCase
 from hardening.test_fuzz import EDGES
 from lib import mad
-from lib.env import SEED, SOAK_SECONDS, rounds, wait_for
+from lib.env import SEED, rounds, wait_for
 from lib.fabric import Fabric
 from lib.net import run
 
@@ -78,8 +78,6 @@ class Model(HardCase, FabricCase):
 class Teardown(HardCase):
     """A program runs on one adapter, IPoIB floods it from another, and OpenSM has a third."""
 
-    ROUNDS = 5 if SOAK_SECONDS else 1
-
     def setUp(self):
         super().setUp()
         run('modprobe', 'ib_ipoib')
@@ -108,7 +106,7 @@ class Teardown(HardCase):
 
     def repeat(self, act, *topology):
         rng = random.Random(SEED)
-        for number in range(self.ROUNDS):
+        for number in rounds(1):
             with Fabric() as fabric:
                 manager, sender, victim = fabric.add(*topology), fabric.add(), fabric.add()
                 fabric.manage(manager)
@@ -121,6 +119,7 @@ class Teardown(HardCase):
                     time.sleep(rng.random() / 10)
                     act(fabric, program)
                     self.assert_ends_well(program)
+        print(f'figures: {number + 1} rounds')
 
     def test_deleting_the_adapter_of_a_stopped_program(self):
         def act(fabric, program):

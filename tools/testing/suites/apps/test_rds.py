@@ -5,9 +5,9 @@ import struct
 import unittest
 
 from apps.case import AppCase
-from lib.env import DEBUG_KERNEL
+from lib.env import DEBUG_KERNEL, wait_for
 from lib.memory import KIB, noise
-from lib.net import Device, neighbour, run
+from lib.net import Device, ip, neighbour, rdma, run
 
 SOL_RDS, SO_RDS_TRANSPORT, RDS_TRANS_IB = 276, 8, 0
 
@@ -21,10 +21,21 @@ class Rds(AppCase):
         end.bind((device.ip, 0))
         return end
 
+    def disconnect(self, *devices):
+        """The unloading of Linux 7.3's rds_rdma does not wait for its connections to end."""
+        for device in devices:
+            ip(f'address flush dev {device.netdev}')
+        for device in devices:
+            run('rivet', 'event', device.name, 'fatal')
+        wait_for(lambda: all('state LISTEN' in line
+                             for line in rdma('resource show cm_id').splitlines()),
+                 'RDS to end its connections')
+
     def test_messages_arrive_whole_and_in_order(self):
         other = self.enter(Device(address=neighbour(self.device.ip)))
         run('modprobe', 'rds_rdma')
         self.addCleanup(run, 'modprobe', '-r', 'rds_rdma')
+        self.addCleanup(self.disconnect, self.device, other)
         sender, receiver = self.socket_at(other), self.socket_at(self.device)
         messages = [noise(size) for size in (1, 4 * KIB, 4 * KIB + 1, 100 * KIB) * 20]
         with self.assert_moves(sum(map(len, messages))):

@@ -28,5 +28,5 @@ def measure(adapter: Adapter) -> dict[str, float]:
         # The full size first: memory that an emulated guest touches for the first time is dear.
         full, tenth = (_cost(adapter, case, percent) for percent in (100, 10))
         for kind, large, small in zip(("time", "memory"), full, tenth):
-            rows[f"{case} {kind}"] = large / small if small > 0 else math.nan
+            rows[f"{case} {kind}"] = large / small if min(large, small) > 0 else math.nan
     return rows

@@ -17,10 +17,25 @@ static struct pair pair = { .send_depth = 1, .recv_depth = 1 };
 static long long bytes_before;
 static double start;
 
+/* The module maps its large buffers with vmap(), whose pages /proc/meminfo does not count. */
+static long long vmapped_bytes(void)
+{
+	FILE *file = fopen("/proc/vmallocinfo", "r");
+	long long sum = 0, size, guard = sysconf(_SC_PAGESIZE);
+	char line[512];
+
+	CHECK(file);
+	while (fgets(line, sizeof(line), file))
+		if (strstr(line, " vmap") && sscanf(line, "%*s %lld", &size) == 1)
+			sum += size - guard;
+	fclose(file);
+	return sum;
+}
+
 static long long kernel_bytes(void)
 {
 	FILE *file = fopen("/proc/meminfo", "r");
-	long long sum = 0, value;
+	long long sum = vmapped_bytes(), value;
 	char name[64];
 
 	CHECK(file);

@@ -126,8 +126,8 @@ int rivet_engine_init(void)
 	 * "rivet" and "rivet-comp" need WQ_MEM_RECLAIM, because storage consumers write
 	 * dirty pages back through them. "rivet" is unbound, because the CPU that posts may
 	 * go on to spin on its CQ. "rivet-comp" takes the place of an interrupt, so it is
-	 * bound to a CPU. It has normal priority, like "rivet". With a higher one it would
-	 * preempt that worker at each completion, and consumers would poll them one by one.
+	 * bound to a CPU. It has normal priority, because it would otherwise preempt the
+	 * "rivet" worker at each completion, and completions could not gather into batches.
 	 */
 	rivet_kernel_wq = alloc_workqueue("rivet", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	rivet_event_wq = alloc_workqueue("rivet-event", WQ_UNBOUND, 0);
